@@ -1,0 +1,63 @@
+// Finding and opening the devices that tensors live on.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tilewright {
+
+namespace detail {
+struct Access;
+struct DeviceState;
+}  // namespace detail
+
+struct DeviceInfo {
+  std::string id;         ///< What opens it: "cpu", "webgpu:0", "cuda:1".
+  std::string kind;       ///< "cpu", "webgpu", "cuda" or "hip".
+  std::string name;       ///< The product name.
+  bool software = false;  ///< A GPU emulated on the CPU, which "auto" never takes.
+  std::vector<std::string> features;
+  std::map<std::string, int64_t> limits;
+};
+
+struct DeviceOptions {
+  /// Optional GPU features to leave off: "subgroups", "f16", "timestamps", "matrices".
+  std::vector<std::string> disable = {};
+  /// "adapter" for all that the hardware offers, or "baseline" for WebGPU's default limits.
+  std::string limits = "adapter";
+  /// Threads of the CPU device. 0 means one for each core that the process may use.
+  int threads = 0;
+};
+
+/// A handle to an open device. Opening the same name with the same options gives the same device.
+class Device {
+ public:
+  /// `name` is "auto", "cpu", or a GPU kind with an optional index: "webgpu", "cuda:1", "hip".
+  /// "auto" takes a hardware GPU, else the CPU.
+  Device(const std::string& name, const DeviceOptions& options = {});
+  Device(const char* name = "auto") : Device(std::string(name)) {}
+
+  /// The features and limits that it was opened with.
+  const DeviceInfo& info() const;
+
+  /// Waits for all the work given to it so far.
+  void synchronize() const;
+
+  bool operator==(const Device&) const = default;
+
+ private:
+  friend struct detail::Access;
+  explicit Device(detail::DeviceState* state) : state_(state) {}
+  detail::DeviceState* state_;
+};
+
+/// Every device that can be opened.
+std::vector<DeviceInfo> devices();
+
+/// For each kind of GPU with no device here, the reason.
+std::map<std::string, std::string> missing_devices();
+
+}  // namespace tilewright

@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(tilewright_python NB_SUPPRESS_WARNINGS native.cpp)
+target_link_libraries(tilewright_python PRIVATE tilewright tilewright_internal)
+set(package "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
+set_target_properties(tilewright_python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}")
+
+# The build tree holds a package that can be imported as it is.
+file(MAKE_DIRECTORY "${package}")
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewright" tilewright/*.py)
+foreach(module IN LISTS modules)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${module}" "${package}/${module}" SYMBOLIC)
+endforeach()
+
+# A wheel carries the command and the two shared libraries beside the module.
+if(SKBUILD)
+  set_target_properties(tilewright_python tilewright_command PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS tilewright_python tilewright_command DESTINATION tilewright)
+  get_target_property(highway hwy::hwy LOCATION)
+  if(highway MATCHES "\\.so")
+    install(FILES "${highway}" DESTINATION tilewright RENAME libhwy.so.1)
+  endif()
+  install(FILES "${TILEWRIGHT_WGPU_LIBRARY}" DESTINATION tilewright)
+endif()

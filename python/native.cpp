@@ -1,0 +1,144 @@
+// The C++ API as the private module `tilewright._native`. The package wraps it in Python's idiom.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/state.h"
+#include "tilewright/tilewright.h"
+
+namespace nb = nanobind;
+
+namespace tilewright {
+
+namespace {
+
+using Released = nb::call_guard<nb::gil_scoped_release>;
+using Argument = std::variant<Tensor, int64_t, double>;
+
+nb::dlpack::dtype dlpack_type(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = is_signed_integer(dtype) ? Code::Int : Code::UInt;
+  if (is_float(dtype)) code = dtype == DType::bf16 ? Code::Bfloat : Code::Float;
+  if (dtype == DType::boolean) code = Code::Bool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+// `as` names the type of elements that were passed as others of the same size.
+Tensor wrap(const nb::ndarray<nb::ro>& array, std::optional<DType> as, const Device& device) {
+  for (int i = 0; i < kDTypeCount && !as; ++i) {
+    if (dlpack_type(static_cast<DType>(i)) == array.dtype()) as = static_cast<DType>(i);
+  }
+  if (!as) fail("the array's elements (DLPack code {}, {} bits) are not supported; they must be bool, integers or floats", array.dtype().code, array.dtype().bits);
+  return Tensor::wrap({const_cast<void*>(array.data()), *as, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                       Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()), std::make_shared<nb::ndarray<nb::ro>>(array)}, device);
+}
+
+nb::ndarray<nb::array_api> expose(nb::pointer_and_handle<Tensor> tensor, std::optional<DType> as, int device_type, int device_index) {
+  const Shape shape = tensor.p->shape();
+  const std::vector<size_t> sizes(shape.begin(), shape.end());
+  return {tensor.p->data(), sizes.size(), sizes.data(), tensor.h, tensor.p->strides().data(), dlpack_type(as.value_or(tensor.p->dtype())), device_type, device_index};
+}
+
+void bind_devices(nb::module_& module) {
+  nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def_ro("id", &DeviceInfo::id).def_ro("kind", &DeviceInfo::kind).def_ro("name", &DeviceInfo::name)
+      .def_ro("software", &DeviceInfo::software).def_ro("features", &DeviceInfo::features).def_ro("limits", &DeviceInfo::limits);
+  nb::class_<Device>(module, "Device")
+      .def("__init__", [](Device* self, const std::string& name, const std::vector<std::string>& disable, const std::string& limits, int threads) { new (self) Device(name, {disable, limits, threads}); })
+      .def_prop_ro("info", &Device::info, nb::rv_policy::reference)
+      .def_prop_ro("identity", [](const Device& device) { return reinterpret_cast<uintptr_t>(&device.info()); })
+      .def("synchronize", &Device::synchronize, Released());
+  module.def("devices", devices).def("missing_devices", missing_devices);
+
+  // For the benchmark and the tests.
+  module.def("force", [](const Device& device, const std::string& words) { detail::Access::state(device).set_choices({.forced = words}); });
+  module.def("offered", [](const Device& device, const nb::callable& call) {
+    std::vector<std::vector<std::string>> offered;
+    detail::DeviceState& state = detail::Access::state(device);
+    state.set_choices({.offered = &offered});
+    const std::shared_ptr<void> restore(nullptr, [&](void*) { state.set_choices({}); });
+    call();
+    return offered;
+  });
+  module.def("counters", [](const Device& device) {
+    const Counters counters = detail::Access::state(device).backend->counters();
+    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes}, {"pooled_bytes", counters.pooled_bytes}, {"allocations", counters.allocations}, {"pipelines", counters.pipelines}};
+  });
+}
+
+void bind_tensors(nb::module_& module) {
+  nb::enum_<DType> dtypes(module, "DType");
+  for (int i = 0; i < kDTypeCount; ++i) dtypes.value(std::string(name_of(static_cast<DType>(i))).c_str(), static_cast<DType>(i));
+  nb::class_<Tensor>(module, "Tensor")
+      .def_prop_ro("dtype", &Tensor::dtype).def_prop_ro("shape", &Tensor::shape).def_prop_ro("device", &Tensor::device)
+      .def("to", &Tensor::to, Released());
+  module.def("wrap", wrap).def("expose", expose);
+}
+
+void bind_operations(nb::module_& module) {
+  nb::enum_<Activation>(module, "Activation")
+      .value("none", Activation::none).value("relu", Activation::relu).value("sigmoid", Activation::sigmoid).value("tanh", Activation::tanh).value("gelu", Activation::gelu);
+  for (const auto& [name, function] : std::map<std::string, decltype(&add)>{
+           {"add", add}, {"subtract", subtract}, {"multiply", multiply}, {"divide", divide}, {"power", power}, {"maximum", maximum}, {"minimum", minimum}}) {
+    module.def(name.c_str(), [function](const Argument& a, const Argument& b, const Out& out) {
+      const auto convert = [](const auto& value) { return TensorOrNumber(value); };
+      return function(std::visit(convert, a), std::visit(convert, b), out);
+    }, Released());
+  }
+  for (const auto& [name, function] : std::map<std::string, decltype(&negative)>{{"negative", negative}, {"abs", abs}, {"sqrt", sqrt}, {"exp", exp}, {"log", log}, {"tanh", tanh}}) {
+    module.def(name.c_str(), function, Released());
+  }
+  for (const auto& [name, function] : std::map<std::string, decltype(&sum)>{{"sum", sum}, {"mean", mean}, {"max", max}, {"min", min}}) {
+    module.def(name.c_str(), [function](const Tensor& x, const std::optional<Axes>& axes, bool keepdims, const Out& out) { return function(x, {axes, keepdims}, out); }, Released());
+  }
+  module.def("transpose", [](const Tensor& x, const std::optional<Axes>& axes, const Out& out) { return transpose(x, axes, out); }, Released());
+  module.def("astype", astype, Released()).def("softmax", softmax, Released());
+  module.def("layer_norm", [](const Tensor& x, const Out& scale, const Out& bias, int64_t axis, double epsilon, const Out& out) { return layer_norm(x, {scale, bias, axis, epsilon}, out); }, Released());
+  module.def("matmul", [](const Tensor& a, const Tensor& b, const Out& bias, Activation activation, const Out& out) { return matmul(a, b, {bias, activation}, out); }, Released());
+  module.def("conv2d", [](const Tensor& x, const Tensor& weights, const Out& bias, std::array<int64_t, 2> stride, std::array<int64_t, 4> padding, std::array<int64_t, 2> dilation, int64_t groups, Activation activation, const Out& out) {
+    return conv2d(x, weights, {bias, stride, padding, dilation, groups, activation}, out);
+  }, Released());
+}
+
+void bind_models(nb::module_& module) {
+  nb::class_<ValueInfo>(module, "ValueInfo").def_ro("name", &ValueInfo::name).def_ro("dtype", &ValueInfo::dtype).def_ro("shape", &ValueInfo::shape);
+  nb::class_<Dispatch>(module, "Dispatch")
+      .def_ro("primitive", &Dispatch::primitive).def_ro("variant", &Dispatch::variant).def_ro("shape", &Dispatch::shape).def_ro("nodes", &Dispatch::nodes);
+  nb::class_<Explanation>(module, "Explanation")
+      .def_ro("dispatches", &Explanation::dispatches).def_ro("weight_bytes", &Explanation::weight_bytes).def_ro("peak_bytes", &Explanation::peak_bytes);
+  nb::class_<Model>(module, "Model")
+      .def_static("from_path", [](const std::filesystem::path& path, const Device& device) { return Model(path, device); }, Released())
+      .def_static("from_bytes", [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const Device& device) { return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device); }, Released())
+      .def_prop_ro("inputs", &Model::inputs).def_prop_ro("outputs", &Model::outputs).def_prop_ro("device", &Model::device)
+      .def("run", &Model::run, Released()).def("explain", &Model::explain, Released());
+}
+
+void bind(nb::module_& module) {
+  // Messages quote names from models, which need not be valid UTF-8.
+  module.attr("Error") = nb::steal(PyErr_NewExceptionWithDoc("tilewright.Error", "The base of every error that Tilewright raises.", nullptr, nullptr));
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      PyErr_Format(static_cast<PyObject*>(type), "%s", error.what());
+    }
+  }, module.attr("Error").ptr());
+  module.attr("version") = TILEWRIGHT_VERSION;
+  nb::set_leak_warnings(false);  // Tensors may be alive at exit.
+  bind_devices(module);
+  bind_tensors(module);
+  bind_operations(module);
+  bind_models(module);
+}
+
+}  // namespace
+
+}  // namespace tilewright
+
+NB_MODULE(_native, module) { tilewright::bind(module); }  // NOLINT

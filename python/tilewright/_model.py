@@ -1,0 +1,82 @@
+"""Loading and running ONNX models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._device import Device, DeviceLike, device_of, handle_of
+from ._tensor import NUMPY_TYPES, Tensor, as_handle
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """What a model declares about an input or an output. A name in `shape` is an open size."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...] | None
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One kernel launch, and the ONNX nodes that it covers."""
+
+    primitive: str
+    variant: str
+    shape: tuple[int, ...]
+    nodes: list[str]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a run does. The peak counts weights, inputs, outputs and working memory."""
+
+    dispatches: list[Dispatch]
+    weight_bytes: int
+    peak_bytes: int
+
+
+def _described(values: list[_native.ValueInfo]) -> list[ValueInfo]:
+    return [ValueInfo(v.name, NUMPY_TYPES[v.dtype], None if v.shape is None else tuple(v.shape)) for v in values]
+
+
+class Model:
+    """An ONNX model, from a path or from bytes, loaded on a device.
+
+    Loading fails with a list of every node that the device cannot run. Several threads may run one
+    model at once.
+    """
+
+    def __init__(self, source: str | os.PathLike[str] | bytes | bytearray | memoryview, device: DeviceLike = "auto") -> None:
+        if isinstance(source, str | os.PathLike):
+            self._handle = _native.Model.from_path(source, handle_of(device))
+        else:
+            self._handle = _native.Model.from_bytes(np.frombuffer(source, np.uint8), handle_of(device))
+        self._output_names = [output.name for output in self._handle.outputs]
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._handle.device)
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return _described(self._handle.inputs)
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return _described(self._handle.outputs)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+        """The outputs in the model's order, still on the device. Later runs leave them unchanged."""
+        results = self._handle.run({name: as_handle(value) for name, value in inputs.items()})
+        return {name: Tensor(results[name]) for name in self._output_names}
+
+    def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Explanation:
+        """The plan for these input shapes. An open size that no shape gives is taken as 1."""
+        plan = self._handle.explain({name: list(shape) for name, shape in (shapes or {}).items()})
+        dispatches = [Dispatch(d.primitive, d.variant, tuple(d.shape), d.nodes) for d in plan.dispatches]
+        return Explanation(dispatches, plan.weight_bytes, plan.peak_bytes)

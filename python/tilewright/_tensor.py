@@ -1,0 +1,150 @@
+"""Tensors, and their exchange with NumPy and DLPack."""
+
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._device import Device, DeviceLike, device_of, handle_of
+from ._native import DType, Error
+
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+NUMPY_TYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
+_NATIVE_TYPES = {numpy: native for native, numpy in NUMPY_TYPES.items()}
+_CPU = handle_of("cpu")
+_DLPACK_CPU = (1, 0)
+
+
+class Tensor:
+    """An n-dimensional array on a device. Make one with `asarray`.
+
+    Work on a GPU is queued, and reading the elements waits for it.
+    """
+
+    __slots__ = ("_handle", "_writable")
+
+    def __init__(self, handle: _native.Tensor, writable: bool = True) -> None:
+        if not isinstance(handle, _native.Tensor):
+            raise Error("Tensor: make tensors with tilewright.asarray")
+        self._handle = handle
+        self._writable = writable
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._handle.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[self._handle.dtype]
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._handle.device)
+
+    def to(self, device: DeviceLike) -> "Tensor":
+        """This tensor if it is on `device` already, else a copy there."""
+        target = handle_of(device)
+        return self if target.identity == self._handle.device.identity else Tensor(self._handle.to(target))
+
+    def numpy(self) -> NDArray[Any]:
+        """The elements: shared if they are on the CPU, else copied from the device."""
+        host = self._on_host()
+        carrier = DType.uint16 if host._handle.dtype == DType.bfloat16 else None
+        array = np.asarray(_native.expose(host._handle, carrier, *_DLPACK_CPU)).view(self.dtype)
+        array.flags.writeable = host._writable
+        return array
+
+    def _on_host(self) -> "Tensor":
+        return self if self._handle.device.info.kind == "cpu" else Tensor(self._handle.to(_CPU))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self.device.kind != "cpu":
+            raise ValueError(f"a tensor on {self.device.id} cannot reach NumPy without a copy")
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __dlpack__(self, *, stream: Any = None, max_version: tuple[int, int] | None = None, dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any:
+        """Shares a CPU tensor. WebGPU memory has no address, so that is copied to the host."""
+        host = self._on_host()
+        if copy is False and host is not self:
+            raise BufferError(f"a tensor on {self.device.id} cannot be exported without a copy")
+        if not host._writable:
+            return host.numpy().__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+        handle = as_handle(host.numpy().copy()) if copy and host is self else host._handle
+        return _native.expose(handle, None, *_DLPACK_CPU).__dlpack__(max_version=max_version, dl_device=dl_device)
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.dtype} {list(self.shape)} on {self.device.id}>"
+
+
+def native_type(dtype: DTypeLike) -> DType:
+    found = _NATIVE_TYPES.get(np.dtype(dtype).newbyteorder("="))
+    if found is None:
+        raise Error(f"the element type {np.dtype(dtype)} is not supported; it must be bool, an integer or a float")
+    return found
+
+
+def _share(array: NDArray[Any]) -> _native.Tensor:
+    """A tensor over the array's memory, or over a copy if that is unaligned or byte-swapped."""
+    dtype = _NATIVE_TYPES.get(array.dtype)
+    if dtype is None or not array.flags.aligned:
+        dtype = native_type(array.dtype)
+        array = array.astype(NUMPY_TYPES[dtype])
+    return _native.wrap(array.view(np.uint16) if dtype == DType.bfloat16 else array, dtype, _CPU)
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """A tensor that shares the memory of any object with `__dlpack__`, such as a PyTorch tensor."""
+    if isinstance(source, Tensor):
+        return source
+    if isinstance(source, np.ndarray):
+        return Tensor(_share(source), source.flags.writeable)
+    if source.__dlpack_device__()[0] != _DLPACK_CPU[0]:
+        raise Error(f"from_dlpack: the DLPack device {source.__dlpack_device__()} is not supported; it must be the CPU")
+    return Tensor(_native.wrap(source.__dlpack__(), None, _CPU))
+
+
+def _as_tensor(source: Any) -> Tensor:
+    if hasattr(source, "__dlpack__"):
+        return from_dlpack(source)
+    try:
+        return from_dlpack(np.asarray(source))
+    except ValueError as error:
+        raise Error(f"a {type(source).__name__} cannot become a tensor: {error}") from error
+
+
+def as_handle(source: Any) -> _native.Tensor:
+    return source._handle if isinstance(source, Tensor) else _as_tensor(source)._handle
+
+
+def target_handle(out: Any) -> _native.Tensor:
+    """The tensor through which an operation writes to `out` itself."""
+    if isinstance(out, np.ndarray) and not (out.flags.aligned and out.dtype.isnative):
+        raise Error("out must be aligned, and in the machine's byte order")
+    if not hasattr(out, "__dlpack__"):
+        raise Error(f"out is a {type(out).__name__}; it must be a tensor or an array")
+    tensor = from_dlpack(out)
+    if not tensor._writable:
+        raise Error("out is read-only")
+    return tensor._handle
+
+
+def asarray(source: Any, device: DeviceLike = "auto") -> Tensor:
+    """`source` as a tensor on `device`. Memory that is already there is shared, not copied.
+
+    It may be a tensor, a NumPy array, anything with `__dlpack__`, or nested lists.
+    """
+    return _as_tensor(source).to(device)

@@ -1,0 +1,55 @@
+// Runs one operation as a small plan, cached by everything that its graph depends on.
+#pragma once
+
+#include <functional>
+
+#include "api/state.h"
+#include "tilewright/operations.h"
+
+namespace tilewright::detail {
+
+class EagerCall {
+ public:
+  using Build = std::function<graph::Value(graph::Graph&, std::span<const graph::Value> inputs)>;
+
+  // `name` is a literal that no other operation uses.
+  explicit EagerCall(const char* name);
+
+  // The tensors must outlive the call. An absent one takes no place among the build's inputs.
+  EagerCall& input(const Tensor& tensor) {
+    inputs_.at(input_count_++) = &tensor;
+    return *this;
+  }
+  EagerCall& input(const std::optional<Tensor>& tensor) {
+    key_.add(tensor.has_value());
+    return tensor ? input(*tensor) : *this;
+  }
+
+  // Every other argument that the build reads must be given here.
+  EagerCall& with(int64_t argument) {
+    key_.add(argument);
+    return *this;
+  }
+  EagerCall& with(std::span<const int64_t> argument) {
+    key_.add(argument);
+    return *this;
+  }
+  EagerCall& with(const std::optional<Axes>& argument) { return argument ? with(std::span(*argument)) : with(-1); }
+
+  template <class Function>
+  Tensor run(const Out& out, const Function& build) { return run_build(out, std::cref(build)); }
+
+ private:
+  static constexpr size_t kMaxTensors = 3;
+
+  Tensor run_build(const Out& out, const Build& build);
+  Tensor execute(const Out& out, const Build& build);
+  DeviceState& choose_device(const Out& out) const;
+
+  const char* name_;
+  graph::PlanKey key_;
+  std::array<const Tensor*, kMaxTensors> inputs_{};
+  size_t input_count_ = 0;
+};
+
+}  // namespace tilewright::detail

@@ -1,0 +1,48 @@
+// What the public handles point to. The library's own tests, bindings and tools reach it through
+// Access.
+#pragma once
+
+#include <mutex>
+
+#include "graph/plan.h"
+#include "tilewright/model.h"
+
+namespace tilewright::detail {
+
+// Never destroyed: tensors may outlive every handle, and drivers do not survive exit-time teardown.
+struct DeviceState {
+  // Enough for every distinct call of a large eager pipeline.
+  static constexpr size_t kEagerPlans = 512;
+
+  explicit DeviceState(std::unique_ptr<Backend> opened) : backend(std::move(opened)) {}
+
+  // Replaces the overrides of variants. Models that are already loaded keep theirs.
+  void set_choices(graph::Choices replacement);
+  graph::Choices current_choices();
+
+  const std::unique_ptr<Backend> backend;
+  std::mutex mutex;  // Guards the rest.
+  graph::Choices choices;
+  graph::PlanCache eager_plans{kEagerPlans};
+};
+
+struct TensorState {
+  DeviceState* device = nullptr;
+  graph::Array array;
+};
+
+struct Access {
+  static DeviceState& state(const Device& device) { return *device.state_; }
+  static TensorState& state(const Tensor& tensor) { return *tensor.state_; }
+  static ModelState& state(const Model& model) { return *model.state_; }
+  static Device device(DeviceState& state) { return Device(&state); }
+  static Tensor tensor(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
+};
+
+// The CPU with its default options, which evaluates constants for every device.
+DeviceState& host_device();
+
+// `tensor` as work on `device` can read it. Host memory is uploaded; nothing leaves a GPU unasked.
+Tensor as_input(const Tensor& tensor, DeviceState& device);
+
+}  // namespace tilewright::detail

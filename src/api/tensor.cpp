@@ -1,0 +1,105 @@
+#include "api/eager.h"
+
+namespace tilewright {
+
+using detail::Access;
+using detail::TensorState;
+
+namespace {
+
+int64_t bytes_of(const graph::Array& array) { return array.layout.count() * size_of(array.dtype); }
+
+Tensor row_major(const Tensor& tensor) {
+  if (Access::state(tensor).array.layout.is_row_major()) return tensor;
+  return detail::EagerCall("copy").input(tensor).run({}, [](auto&, auto inputs) { return inputs[0]; });
+}
+
+void require_addresses(const Backend& backend, std::string_view function) {
+  if (!backend.has_addresses()) fail("{}: memory on {} has no address; copy to or from the CPU instead", function, backend.info().id);
+}
+
+}  // namespace
+
+Tensor Tensor::empty(DType dtype, const Shape& shape, const Device& device) {
+  detail::DeviceState& state = Access::state(device);
+  if (!state.backend->supports(dtype)) fail("{} has no {}; convert to float32, or use another device", device.info().id, dtype);
+  auto buffer = state.backend->allocate(checked_bytes(shape, size_of(dtype)));
+  return Tensor(std::make_shared<TensorState>(&state, graph::Array{std::move(buffer), dtype, Layout::row_major(shape)}));
+}
+
+Tensor Tensor::from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape, const Device& device) {
+  const int64_t needed = checked_bytes(shape, size_of(dtype));
+  if (std::ssize(bytes) != needed) fail("Tensor: {} bytes were given, where {} of shape {} needs {}", bytes.size(), dtype, Dims(shape), needed);
+  const Tensor tensor = empty(dtype, shape, device);
+  if (needed > 0) Access::state(device).backend->write(*tensor.state_->array.buffer, bytes);
+  return tensor;
+}
+
+Tensor Tensor::wrap(const ExternalMemory& memory, const Device& device) {
+  detail::DeviceState& state = Access::state(device);
+  require_addresses(*state.backend, "Tensor::wrap");
+  const int width = size_of(memory.dtype);
+  if (checked_bytes(memory.shape, width) == 0) return empty(memory.dtype, memory.shape, device);
+  const auto address = reinterpret_cast<uintptr_t>(memory.data);
+  if (address == 0 || address % width != 0) fail("Tensor::wrap: the address {:#x} must be a non-zero multiple of the element size, {}", address, width);
+  Layout layout = Layout::row_major(memory.shape);
+  if (!memory.strides.empty()) layout.strides = memory.strides;
+  if (layout.strides.size() != layout.rank()) fail("Tensor::wrap: strides {} must have one entry for each axis of {}", layout.strides, layout.shape);
+
+  // A buffer starts below all of its elements, and on a GPU at a whole vector.
+  layout.offset = -layout.first();
+  if (!state.backend->is_host()) layout.offset += static_cast<int64_t>((address - layout.offset * width) % 16) / width;
+  struct External : Buffer {
+    std::shared_ptr<void> owner;
+  };
+  auto buffer = std::make_shared<External>(Buffer{static_cast<std::byte*>(memory.data) - layout.offset * width, layout.end() * width}, memory.owner);
+  return Tensor(std::make_shared<TensorState>(&state, graph::Array{std::move(buffer), memory.dtype, layout}));
+}
+
+DType Tensor::dtype() const { return state_->array.dtype; }
+Shape Tensor::shape() const { return state_->array.layout.shape.to_vector(); }
+std::vector<int64_t> Tensor::strides() const { return state_->array.layout.strides.to_vector(); }
+int64_t Tensor::size() const { return state_->array.layout.count(); }
+Device Tensor::device() const { return Access::device(*state_->device); }
+
+void* Tensor::data() const {
+  const graph::Array& array = state_->array;
+  require_addresses(*state_->device->backend, "Tensor::data");
+  graph::read_checked(*state_->device->backend, array.checks);
+  return static_cast<std::byte*>(array.buffer->handle) + array.layout.offset * size_of(array.dtype);
+}
+
+Tensor Tensor::to(const Device& device) const {
+  if (device == this->device()) return *this;
+  const auto bytes = static_cast<size_t>(bytes_of(state_->array));
+  if (state_->device->backend->is_host()) {
+    const Tensor source = row_major(*this);
+    return from_bytes({static_cast<const std::byte*>(source.data()), bytes}, dtype(), shape(), device);
+  }
+  const Tensor host = empty(dtype(), shape(), Access::state(device).backend->is_host() ? device : Access::device(detail::host_device()));
+  read({static_cast<std::byte*>(host.data()), bytes});
+  return host.to(device);
+}
+
+void Tensor::read(std::span<std::byte> bytes) const {
+  if (std::ssize(bytes) != bytes_of(state_->array)) fail("Tensor::read: {} bytes were given for a tensor of {}", bytes.size(), bytes_of(state_->array));
+  const Tensor source = row_major(*this);
+  const graph::Array& array = source.state_->array;
+  graph::read_checked(*state_->device->backend, array.checks, {{array.buffer.get(), array.layout.offset * size_of(array.dtype), bytes}});
+}
+
+void Tensor::require_dtype(DType wanted) const {
+  if (dtype() != wanted) fail("Tensor::to_vector: the tensor is {}, not {}; convert it with astype", dtype(), wanted);
+}
+
+Tensor detail::as_input(const Tensor& tensor, DeviceState& device) {
+  const Backend& home = *Access::state(tensor).device->backend;
+  if (&home == device.backend.get() || (home.is_host() && device.backend->is_host())) return tensor;
+  if (!home.is_host()) {
+    const std::string& here = device.backend->info().id;
+    fail("a tensor is on {}, but the work is on {}{}; move it there first", home.info().id, here, home.info().id == here ? " opened with other options" : "");
+  }
+  return tensor.to(Access::device(device));
+}
+
+}  // namespace tilewright

@@ -1,0 +1,28 @@
+// Integer helpers for sizes.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace tilewright {
+
+constexpr int64_t kKiB = 1024;
+constexpr int64_t kMiB = 1024 * kKiB;
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+// The nearest powers of two at or above, and at or below, max(n, 1).
+constexpr int64_t power_above(int64_t n) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(n, 1))));
+}
+constexpr int64_t power_below(int64_t n) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(n, 1))));
+}
+constexpr int log2_of(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
+
+// The largest power of two that divides n, and is at most the power of two `limit`.
+constexpr int alignment_of(int64_t n, int limit) { return 1 << log2_of(n | limit); }
+
+}  // namespace tilewright

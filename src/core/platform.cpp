@@ -1,0 +1,88 @@
+#include "core/platform.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+
+namespace tilewright {
+
+namespace {
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+SharedBytes SharedBytes::copy_of(std::span<const std::byte> bytes) {
+  auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {*copy, copy};
+}
+
+SharedBytes map_file(const std::filesystem::path& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) fail("cannot open \"{}\": {}", path.string(), last_system_error());
+  struct stat status {};
+  const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+  const size_t size = regular ? static_cast<size_t>(status.st_size) : 0;
+  void* data = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
+  const std::string reason = regular ? last_system_error() : "it is not a regular file";
+  close(file);
+  if (!regular || data == MAP_FAILED) fail("cannot read \"{}\": {}", path.string(), reason);
+  if (size == 0) return {};
+  return {{static_cast<const std::byte*>(data), size}, std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
+  const auto draft = path.parent_path() / text(".{:08x}.part", std::random_device()());
+  std::ofstream file(draft, std::ios::binary);
+  file.write(contents.data(), static_cast<std::streamsize>(contents.size()));
+  file.close();
+  std::error_code error(file ? 0 : errno, std::generic_category());
+  if (file) std::filesystem::rename(draft, path, error);
+  if (file && !error) return;
+  const std::string reason = error.message();
+  std::filesystem::remove(draft, error);
+  fail("cannot write \"{}\": {}", path.string(), reason);
+}
+
+void* allocate_host(size_t bytes) {
+  // A transpose touches a new 4 KiB page on every row, which huge pages spare the TLB.
+  constexpr int64_t kHugePage = 2 * kMiB;
+  const auto size = static_cast<int64_t>(bytes);
+  const int64_t alignment = size >= 2 * kHugePage ? kHugePage : 64;
+  void* data = std::aligned_alloc(alignment, round_up(size, alignment));
+#ifdef MADV_HUGEPAGE
+  if (data && alignment == kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+int usable_cores() {
+#ifdef __linux__
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("model name")) return line.substr(std::min(line.find(':') + 2, line.size()));
+  }
+  return "CPU";
+}
+
+}  // namespace tilewright

@@ -1,0 +1,36 @@
+// Every call to the operating system: files, libraries, large allocations and cores.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tilewright {
+
+// Bytes, and whatever keeps them alive.
+struct SharedBytes {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+
+  static SharedBytes copy_of(std::span<const std::byte> bytes);
+};
+
+// Maps a whole file for reading.
+SharedBytes map_file(const std::filesystem::path& path);
+
+// Readers, in this process or another, see the old file or the whole new one.
+void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
+
+// Aligned to a cache line, on huge pages where that pays. Release with std::free. May be null.
+void* allocate_host(size_t bytes);
+
+// The cores that this process may run on.
+int usable_cores();
+
+// The processor's product name.
+std::string processor_name();
+
+}  // namespace tilewright

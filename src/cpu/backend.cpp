@@ -1,0 +1,100 @@
+#include "cpu/backend.h"
+
+#include <hwy/targets.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "core/platform.h"
+#include "core/text.h"
+#include "cpu/kernel.h"
+#include "primitive/buffer_pool.h"
+
+namespace tilewright::cpu {
+
+namespace {
+
+DeviceInfo describe(int threads) {
+  DeviceInfo info{"cpu", "cpu", processor_name(), false, {}, {{"threads", threads > 0 ? threads : usable_cores()}}};
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) info.features.emplace_back(hwy::TargetName(target));
+  return info;
+}
+
+std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
+  if (step.is<Copy>()) return plan_copy(chooser, step, threads);
+  if (step.is<Map>()) return plan_map(chooser, step);
+  if (step.is<Reduce>()) return plan_reduce(chooser, step, RowProblem(step));
+  if (step.is<Normalise>()) return plan_normalise(chooser, step);
+  if (step.is<Gather>()) return plan_gather(chooser, step);
+  if (step.is<Pool>() || (step.is<Conv>() && is_depthwise(step))) return plan_window(chooser, step);
+  return plan_product(chooser, step, threads);
+}
+
+class Kernels : public Program {
+ public:
+  Kernels(std::span<const ScheduledStep> steps, ThreadPool& pool) : pool_(pool) {
+    for (const auto& [step, variant] : steps) {
+      Chooser chooser(variant);
+      Entry entry{plan(chooser, step, pool.threads()), {}};
+      if (!entry.kernel) fail("{} has no variant \"{}\" on this device", step.name(), variant);
+      for (const Operand& operand : operands_of(step)) entry.operands.emplace_back(operand.slot, operand.layout.offset * size_of(operand.dtype));
+      entries_.push_back(std::move(entry));
+    }
+  }
+
+  void run(std::span<const Buffer* const> slots) override {
+    for (const Entry& entry : entries_) {
+      Addresses addresses{};
+      for (size_t i = 0; const auto& [slot, offset] : entry.operands) addresses[i++] = static_cast<std::byte*>(slots[slot]->handle) + offset;
+      entry.kernel->run(addresses, pool_);
+    }
+  }
+
+ private:
+  struct Entry {
+    std::unique_ptr<Kernel> kernel;
+    std::vector<std::pair<int, int64_t>> operands;  // The slot, and the offset in bytes.
+  };
+
+  ThreadPool& pool_;
+  std::vector<Entry> entries_;
+};
+
+class Cpu : public Backend {
+ public:
+  explicit Cpu(int threads)
+      : info_(describe(threads)), threads_(static_cast<int>(info_.limits.at("threads"))), buffers_({"cpu", INT64_MAX, allocate_host, [](void* data) { std::free(data); }}) {}
+
+  const DeviceInfo& info() const override { return info_; }
+  bool is_host() const override { return true; }
+  bool has_addresses() const override { return true; }
+
+  std::shared_ptr<Buffer> allocate(int64_t bytes) override { return buffers_.allocate(bytes); }
+  void write(const Buffer& buffer, std::span<const std::byte> bytes) override { std::memcpy(buffer.handle, bytes.data(), bytes.size()); }
+  void read(std::span<const Readback> readbacks) override {
+    for (const auto& [buffer, offset, target] : readbacks) std::memmove(target.data(), static_cast<const std::byte*>(buffer->handle) + offset, target.size());
+  }
+  void finish() override {}
+
+  std::vector<std::string> variants(const Step& step) const override {
+    Chooser chooser(std::nullopt);
+    plan(chooser, step, threads_.threads());
+    return chooser.offered();
+  }
+  StepReport report(const ScheduledStep& step) const override { return {{step.variant.empty() ? variants(step.step)[0] : step.variant}}; }
+  std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override { return std::make_unique<Kernels>(steps, threads_); }
+  Counters counters() const override { return buffers_.counters(); }
+
+ private:
+  DeviceInfo info_;
+  ThreadPool threads_;
+  BufferPool buffers_;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices() { return {describe(0)}; }
+
+std::unique_ptr<Backend> open_device(int, const DeviceOptions& options) { return std::make_unique<Cpu>(options.threads); }
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,64 @@
+// Runs a formula over a patch of elements, one instruction at a time. A patch is small enough that
+// its values stay in the first cache, and large enough that interpreting costs nothing.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/loops.h"
+
+namespace tilewright::cpu {
+
+// An operand's elements over some rows and columns. Strides count elements.
+struct Patch {
+  std::byte* data;
+  int64_t row_stride, column_stride;
+
+  Patch moved(int64_t rows, int64_t columns, int bytes) const { return {data + (rows * row_stride + columns * column_stride) * bytes, row_stride, column_stride}; }
+};
+
+// A formula's operands in order, and then its result, if it has one.
+using Patches = std::array<Patch, kMaxInputs + 1>;
+
+class Evaluator {
+ public:
+  // The elements that a value may take in the evaluator's own memory.
+  static constexpr int64_t kCapacity = 1024;
+
+  Evaluator(const Formula& formula, DType output);
+
+  // Whether the formula only reads an operand of a compute type.
+  bool is_plain() const { return nodes_.size() == 1 && nodes_[0].dtype == type_ && nodes_[0].op != Op::constant; }
+
+  // The values, until this thread next evaluates anything. More than the capacity is allowed only for
+  // a plain formula with contiguous rows.
+  View read(const Patches& inputs, Extent extent) const;
+  // Of any extent.
+  void write(const Patches& inputs, const Patch& output, Extent extent, bool streams = false) const;
+
+ private:
+  struct Node {
+    Op op;
+    DType dtype;  // For an input, as it is stored.
+    std::array<int, 3> arguments;
+    int patch = 0;
+    int place = 0;  // In the evaluator's memory.
+    ArithmeticLoop loop = nullptr;
+    ConvertLoop load = nullptr;
+    alignas(kLineBytes) std::array<std::byte, kLineBytes> constant{};
+  };
+  struct State;
+
+  View input(int number, State& state, const Patch& patch, Extent extent, bool is_flat) const;
+  // The last instruction writes to `target` if that has data.
+  View evaluate(State& state, const Patches& inputs, Extent extent, Patch target) const;
+  void store(const View& values, const Patch& output, Extent extent, bool streams) const;
+
+  std::vector<Node> nodes_;
+  int places_ = 0;
+  DType type_, output_;
+  ConvertLoop store_;
+  StreamLoop stream_;
+};
+
+}  // namespace tilewright::cpu

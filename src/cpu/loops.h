@@ -1,0 +1,101 @@
+// The inner loops of the CPU kernels. The `simd_` files compile them for each instruction set, and
+// each function here returns those for the best one that the machine has.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "primitive/step.h"
+
+namespace tilewright::cpu {
+
+constexpr int64_t kLineBytes = 64;  // A cache line, and the widest vector.
+
+// Rows of values of a compute type.
+struct View {
+  const std::byte* data;
+  int64_t pitch;  // Bytes between rows.
+  int64_t step;   // 1, or 0 if a row is one value, repeated to fill a line.
+};
+
+struct Extent {
+  int64_t rows, columns;
+};
+
+// One instruction of a formula.
+using ArithmeticLoop = void (*)(const View* arguments, std::byte* target, int64_t pitch, Extent extent);
+// Null for the operations that have only the scalar loop.
+ArithmeticLoop vector_loop(Op op, DType type);
+ArithmeticLoop scalar_loop(const Instruction& instruction, DType argument_type);
+
+// Between a storage type and its compute type. Strides count elements.
+using ConvertLoop = void (*)(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride, int64_t count);
+ConvertLoop load_loop(DType dtype);
+ConvertLoop store_loop(DType dtype);
+// The same for f16 that is contiguous on both sides.
+void load_halves(const std::byte* source, std::byte* target, int64_t count);
+void store_halves(const std::byte* source, std::byte* target, int64_t count);
+
+struct FoldLoops {
+  // Each folds the view into `totals`, which has one value for each row, or for each column.
+  void (*along)(const View& view, Extent extent, std::byte* totals);
+  void (*across)(const View& view, Extent extent, std::byte* totals);
+};
+FoldLoops fold_loops(Op fold, DType type);
+
+// On one row, in place. The row starts a line, and has the rest of its last line to spare.
+using NormaliseLoop = void (*)(std::byte* row, int64_t length, double epsilon);
+NormaliseLoop normalise_loop(Normalise::Kind kind, DType type);
+
+// The windows of evenly spaced pixels, which all have the same taps inside the image.
+struct WindowRun {
+  const std::byte* image;
+  const std::byte* weights;               // Null for a pool.
+  std::span<const std::array<int64_t, 2>> taps;  // Offsets in the image and the weights.
+  int64_t pixels, pixel_stride, channels;
+  double scale;
+  std::byte* target;  // [pixels, channels].
+};
+using WindowLoop = void (*)(const WindowRun& run);
+WindowLoop window_loop(std::optional<Pool::Kind> pool, DType type);
+
+// sums[rows, panel] (+)= left[rows, depth] times right[depth, panel]. Pitches count elements.
+struct Panel {
+  const std::byte* left;
+  const std::byte* right;
+  std::byte* sums;
+  int64_t left_pitch, right_pitch, sums_pitch, depth;
+  bool accumulates;
+};
+struct ProductLoops {
+  static constexpr int kRows = 6;
+  int64_t columns;  // Of a panel.
+  std::array<void (*)(const Panel&), kRows> multiply;  // By the number of rows, less one.
+  // Rearranges [depth, columns] as panels, and pads the last with zeros.
+  void (*pack)(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels);
+};
+ProductLoops product_loops(DType type);
+
+// A matrix to transpose, whose rows and columns may lie anywhere. Offsets count bytes.
+struct Turn {
+  const std::byte* source;
+  const std::byte* source_end;  // Loads may pass the end of a row, but not this.
+  std::byte* target;
+  const int64_t* row_offsets;     // In the source.
+  const int64_t* column_offsets;  // In the target.
+  Extent extent;
+  int64_t bytes;  // Of an element.
+};
+using TurnLoop = void (*)(const Turn& turn);
+// The flags say that the rows, or the columns, follow each other with no gaps.
+TurnLoop turn_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target);
+
+// A copy whose whole lines bypass the caches, which spares reading them first. Other threads may see
+// it only after `finish_streaming`.
+using StreamLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
+StreamLoop stream_loop();
+void finish_streaming();
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,106 @@
+// The innermost loop of matrix products.
+#include "cpu/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd_product.cpp"
+#include <hwy/foreach_target.h>
+// Highway wants that one first.
+#include <hwy/highway.h>
+#include <hwy/cache_control.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewright::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Six rows of sums, one row of the right factor and one broadcast fill the registers: 16, or 32.
+constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
+
+template <class T, int kRows>
+void multiply(const Panel& panel) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const T* left = reinterpret_cast<const T*>(panel.left);
+  const T* right = reinterpret_cast<const T*>(panel.right);
+  T* const target = reinterpret_cast<T*>(panel.sums);
+  const int64_t left_pitch = panel.left_pitch;
+  const int64_t right_pitch = panel.right_pitch;
+  const int64_t sums_pitch = panel.sums_pitch;
+  const bool accumulates = panel.accumulates;
+
+  // Starting from zero lets the earlier sums arrive meanwhile, and shortens each chain of roundings.
+  std::array<std::array<V, kVectors>, kRows> sums;
+  HWY_UNROLL(6)
+  for (int row = 0; row < kRows; ++row) {
+    hwy::Prefetch(target + row * sums_pitch);
+    HWY_UNROLL(4)
+    for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::Zero(d);
+  }
+  HWY_UNROLL(4)
+  for (const T* end = left + panel.depth; left != end; ++left, right += right_pitch) {
+    std::array<V, kVectors> columns;
+    HWY_UNROLL(4)
+    for (int i = 0; i < kVectors; ++i) columns[i] = hn::LoadU(d, right + i * lanes);
+    HWY_UNROLL(6)
+    for (int row = 0; row < kRows; ++row) {
+      const V factor = hn::Set(d, left[row * left_pitch]);
+      HWY_UNROLL(4)
+      for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(factor, columns[i], sums[row][i]);
+    }
+  }
+  HWY_UNROLL(6)
+  for (int row = 0; row < kRows; ++row) {
+    HWY_UNROLL(4)
+    for (int i = 0; i < kVectors; ++i) {
+      T* place = target + row * sums_pitch + i * lanes;
+      hn::Store(accumulates ? hn::Add(sums[row][i], hn::Load(d, place)) : sums[row][i], d, place);
+    }
+  }
+}
+
+// Goes through a few rows together: each is a stream for the prefetcher, and a panel gets a longer run.
+template <class T>
+void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels) {
+  constexpr int64_t kBand = 4;
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t width = kVectors * lanes;
+  for (int64_t band = 0; band < extent.rows; band += kBand) {
+    for (int64_t column = 0; column < extent.columns; column += width) {
+      for (int64_t row = band; row < std::min(band + kBand, extent.rows); ++row) {
+        const T* from = reinterpret_cast<const T*>(source) + row * pitch + column;
+        T* to = reinterpret_cast<T*>(panels) + column * extent.rows + row * width;
+        hwy::Prefetch(from + 2 * kBand * pitch);
+        const int64_t rest = extent.columns - column;
+        for (int64_t i = 0; i < width; i += lanes) {
+          hn::Store(rest >= width ? hn::LoadU(d, from + i) : hn::LoadN(d, from + i, std::max<int64_t>(rest - i, 0)), d, to + i);
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+ProductLoops loops_of() {
+  return {kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
+          {multiply<T, 1>, multiply<T, 2>, multiply<T, 3>, multiply<T, 4>, multiply<T, 5>, multiply<T, 6>}, pack<T>};
+}
+
+}  // namespace
+
+ProductLoops find_product(DType type) { return type == DType::f64 ? loops_of<double>() : loops_of<float>(); }
+
+}  // namespace tilewright::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewright::cpu {
+
+HWY_EXPORT(find_product);
+
+ProductLoops product_loops(DType type) { return HWY_DYNAMIC_DISPATCH(find_product)(type); }
+
+}  // namespace tilewright::cpu
+#endif

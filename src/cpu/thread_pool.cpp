@@ -1,0 +1,91 @@
+#include "cpu/thread_pool.h"
+
+#include <hwy/cache_control.h>
+
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <memory>
+
+#include "core/platform.h"
+#include "core/text.h"
+
+namespace tilewright::cpu {
+
+namespace {
+
+// Waking a thread takes longer than many kernels, and a model's next kernel comes well within this.
+constexpr std::chrono::microseconds kSpinTime{200};
+
+template <class Condition>
+bool spin_until(const Condition& is_met) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  for (int turn = 1; !is_met(); ++turn) {
+    if (turn % 64 == 0 && std::chrono::steady_clock::now() > deadline) return false;
+    hwy::Pause();
+  }
+  return true;
+}
+
+}  // namespace
+
+ThreadPool::~ThreadPool() {
+  is_closing_ = true;
+  ++epoch_;
+  epoch_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::Job::drain() {
+  try {
+    for (int64_t number = next++; number < count; number = next++) task(number);
+  } catch (...) {
+    if (!has_failed.exchange(true)) failure = std::current_exception();
+  }
+}
+
+void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) {
+  Job job{task, count};
+  const bool has_pool = threads_ > 1 && !is_taken_.exchange(true);
+  if (has_pool) {
+    while (std::ssize(workers_) + 1 < threads_) workers_.emplace_back([this] { work(); });
+    job_ = &job;
+    ++epoch_;
+    epoch_.notify_all();
+  }
+  job.drain();
+  if (has_pool) {
+    job_ = nullptr;
+    while (!spin_until([&] { return busy_workers_ == 0; })) std::this_thread::yield();
+    is_taken_ = false;
+  }
+  if (job.failure) std::rethrow_exception(job.failure);
+}
+
+void ThreadPool::work() {
+  for (uint32_t seen = 0; !is_closing_;) {
+    if (!spin_until([&] { return epoch_ != seen; })) epoch_.wait(seen);
+    seen = epoch_;
+    if (!job_) continue;
+    ++busy_workers_;
+    if (Job* job = job_) job->drain();
+    --busy_workers_;
+  }
+}
+
+std::byte* thread_memory(Use use, int64_t bytes) {
+  struct Block {
+    std::unique_ptr<void, void (*)(void*)> data{nullptr, std::free};
+    int64_t bytes = 0;
+  };
+  thread_local std::array<Block, static_cast<size_t>(Use::count)> blocks;
+  Block& block = blocks[static_cast<size_t>(use)];
+  if (block.bytes < bytes) {
+    block.data.reset(allocate_host(bytes));
+    block.bytes = block.data ? bytes : 0;
+    if (!block.data) fail("cpu is out of memory: cannot allocate {} bytes to work in", bytes);
+  }
+  return static_cast<std::byte*>(block.data.get());
+}
+
+}  // namespace tilewright::cpu

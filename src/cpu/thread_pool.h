@@ -1,0 +1,60 @@
+// Shares numbered tasks between the calling thread and a few workers.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <thread>
+#include <vector>
+
+namespace tilewright::cpu {
+
+class ThreadPool {
+ public:
+  // Workers start when they are first needed.
+  explicit ThreadPool(int threads) : threads_(threads) {}
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  // A single task runs in place and wakes nobody. So do all of them while another thread has the
+  // pool. The caller never waits for a worker to arrive, so a forked child carries on alone.
+  template <class Task>
+  void run(int64_t count, const Task& task) {
+    if (count == 1) {
+      task(0);
+    } else {
+      share(count, std::cref(task));
+    }
+  }
+
+ private:
+  struct Job {
+    const std::function<void(int64_t)>& task;
+    int64_t count;
+    std::atomic<int64_t> next = 0;
+    std::atomic<bool> has_failed = false;
+    std::exception_ptr failure = nullptr;
+
+    void drain();
+  };
+
+  void share(int64_t count, const std::function<void(int64_t)>& task);
+  void work();
+
+  int threads_;
+  std::vector<std::thread> workers_;
+  std::atomic<bool> is_taken_ = false, is_closing_ = false;
+  alignas(64) std::atomic<uint32_t> epoch_ = 0;
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<int> busy_workers_ = 0;
+};
+
+// Memory of the calling thread's own, aligned to a cache line. It lasts until the thread's next
+// request for the same use.
+enum class Use : uint8_t { registers, left, right, results, shared, count };
+std::byte* thread_memory(Use use, int64_t bytes);
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,133 @@
+// Records a kernel from ordinary C++. C++ loops unroll; `Builder::loop` stays a loop.
+//
+// It is a typed printer and no optimiser: it only folds index arithmetic on known numbers, and drops
+// what no effect needs.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "gpu/builder/kernel.h"
+
+namespace tilewright::gpu {
+
+class Builder;
+
+// A scalar in a kernel, or a known integer, which takes the type of whatever it meets.
+struct Val {
+  Val(int64_t known = 0) : number(known) {}
+  Val(Builder* owner, int statement, DType value_type) : builder(owner), number(statement), type(value_type) {}
+
+  bool is_known() const { return builder == nullptr; }
+  bool is(int64_t known) const { return is_known() && number == known; }
+
+  Builder* builder = nullptr;
+  int64_t number;  // The integer, or the statement.
+  DType type = DType::u32;
+};
+using Vals = std::vector<Val>;
+
+Val apply(Op op, Val a);
+Val apply(Op op, Val a, Val b);
+Val select(Val condition, Val if_true, Val if_false);
+
+Val operator+(Val a, Val b);
+Val operator-(Val a, Val b);
+Val operator*(Val a, Val b);
+Val operator/(Val a, Val b);  // Of floats, or of indices by a divisor that is not zero.
+Val operator%(Val a, Val b);
+Val operator<<(Val a, Val bits);
+Val operator>>(Val a, Val bits);
+Val operator&&(Val a, Val b);  // Both sides are evaluated.
+Val operator!(Val a);
+inline Val operator&(Val a, Val b) { return apply(Op::bit_and, a, b); }
+inline Val operator|(Val a, Val b) { return apply(Op::bit_or, a, b); }
+inline Val operator^(Val a, Val b) { return apply(Op::bit_xor, a, b); }
+inline Val operator<(Val a, Val b) { return apply(Op::less, a, b); }
+inline Val operator<=(Val a, Val b) { return apply(Op::less_equal, a, b); }
+inline Val equal(Val a, Val b) { return apply(Op::equal, a, b); }
+inline Val min(Val a, Val b) { return apply(Op::minimum, a, b); }
+inline Val max(Val a, Val b) { return apply(Op::maximum, a, b); }
+
+Val multiply_add(Val a, Val b, Val addend);
+Val larger(Val a, Val b);
+Val convert(Val a, DType type);
+Val from_half(Val word);
+Val to_half(Val value);
+
+// Between a value and its one or two words.
+Val from_words(std::span<const Val> words, DType type);
+Vals to_words(Val value);
+
+class Variable {
+ public:
+  explicit Variable(Val initial);
+  Val get() const;
+  void set(Val value) const;
+
+ private:
+  Val declaration_;
+};
+
+class Memory {
+ public:
+  Memory(Builder& builder, int number) : builder_(&builder), number_(number) {}
+
+  // `index` counts pieces of `bytes`. A piece of 1 or 2 bytes is the low part of one word.
+  Vals load(Val index, int bytes) const;
+  void store(Val index, int bytes, std::span<const Val> words) const;
+  void store_masked(Val index, Val word, Val mask) const;
+
+ private:
+  Builder* builder_;
+  int number_;
+};
+
+class Builder {
+ public:
+  // `arguments` is an instance of the kernel's argument struct. Its values are never read.
+  Builder(std::string name, DType index_type, std::span<const std::byte> arguments);
+
+  void set_threads(int threads) { kernel_.threads = threads; }
+  int threads() const { return kernel_.threads; }
+
+  Memory input() { return declare({MemoryUse::Role::input}); }
+  Memory table() { return declare({MemoryUse::Role::table}); }
+  Memory shared(int64_t bytes) { return declare({MemoryUse::Role::shared, bytes}); }
+  // Stores of several sizes need `owned`, but for words with parts of words.
+  Memory output(bool owned = false) { return declare({MemoryUse::Role::output, 0, owned}); }
+
+  // A field of the argument struct: as an index, or as the bits of a value of `type`.
+  Val argument(const int64_t& field) { return argument(field, kernel_.index_type); }
+  Val argument(const int64_t& field, DType type);
+
+  Val literal(const Number& number, DType type);
+  Val thread() { return add({Kind::thread}); }
+  Val workgroup() { return convert(add({Kind::workgroup}), kernel_.index_type); }
+  Val global_thread() { return workgroup() * threads() + thread(); }
+
+  // These two must be reached by every thread of the workgroup.
+  void barrier() { add({Kind::barrier}); }
+  Val shuffle_xor(Val value, int bits);
+
+  void when(Val condition, const std::function<void()>& body);
+  void loop(Val begin, Val end, Val step, const std::function<void(Val)>& body);
+
+  Kernel finish() &&;
+
+  // For the functions in this file.
+  Val add(Statement statement);
+  int statement_of(Val value, DType type);
+  // `value` over `factor`, if it was made by multiplying with a multiple of that.
+  std::optional<Val> multiple_of(Val value, int64_t factor);
+  MemoryUse& use(int memory) { return kernel_.memories[memory]; }
+
+ private:
+  Memory declare(const MemoryUse& use);
+
+  Kernel kernel_;
+  std::span<const std::byte> arguments_;
+};
+
+}  // namespace tilewright::gpu

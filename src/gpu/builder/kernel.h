@@ -1,0 +1,76 @@
+// A GPU kernel as the builder records it, and as the printers read it.
+//
+// Values are scalars. Memory is untyped, and moves in pieces of 1 to 16 bytes held in u32 words, so
+// a kernel can move any element bit for bit on a device that has no such type.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "primitive/formula.h"
+
+namespace tilewright::gpu {
+
+enum class Kind : uint8_t {
+  // Printed where they are used.
+  literal,    // `immediate` holds its bits.
+  uniform,    // Word number `immediate` of the arguments.
+  thread,     // Within the workgroup.
+  workgroup,
+  part,       // Word number `immediate` of a load.
+  // Values.
+  apply,      // `op`, with the meaning that formulas give it. Comparisons give a boolean.
+  quotient, remainder,  // Of indices, by a divisor that is not zero.
+  shift_left, shift_right,
+  multiply_add,
+  larger,     // A maximum that may drop a NaN.
+  logical_not,
+  convert, bitcast,
+  join, low, high,      // Between a 64-bit value and its words.
+  from_half,            // The f16 in a word's low bits, as f32.
+  to_half,
+  shuffle_xor,          // From the thread whose number differs in the bits of `immediate`.
+  variable, current,
+  load,       // `immediate` bytes, at an index counted in pieces of that size.
+  // Effects.
+  assign,
+  store,
+  store_masked,  // The bytes of a word that a mask selects. Other threads may store the rest.
+  barrier,
+  branch, loop,  // Each opens a block. A loop's value is its counter.
+  end,
+};
+
+struct Statement {
+  Kind kind;
+  DType type = DType::u32;
+  std::vector<int> arguments = {};  // Earlier statements.
+  uint64_t immediate = 0;
+  Op op = Op::add;
+  int memory = 0;
+  bool live = false;  // Whether any effect depends on it.
+};
+
+struct MemoryUse {
+  enum class Role : uint8_t { input, output, table, shared };
+  Role role;
+  int64_t shared_bytes = 0;
+  // Whether no two threads store into one piece of the widest size.
+  bool owned = false;
+  int widest = 4;
+  int narrowest_store = 16;
+};
+
+struct Kernel {
+  std::string name;
+  int threads = 0;
+  DType index_type = DType::u32;
+  bool uses_subgroups = false;
+  std::vector<MemoryUse> memories;  // Those that are not shared are bound in this order.
+  // Word 0 of the arguments is the number of workgroups. Each further one is copied from this
+  // position among the words of the kernel's argument struct.
+  std::vector<int> uniform_sources;
+  std::vector<Statement> statements;
+};
+
+}  // namespace tilewright::gpu

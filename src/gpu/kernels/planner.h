@@ -1,0 +1,96 @@
+// Turns a step into kernel launches, with no device at hand.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "gpu/builder/builder.h"
+#include "primitive/backend.h"
+#include "primitive/chooser.h"
+
+namespace tilewright::gpu {
+
+// All that a choice may depend on. The defaults are WebGPU's, with no optional feature.
+struct Capabilities {
+  int max_threads = 256;
+  int64_t shared_bytes = 16384;
+  int subgroup_size = 0;   // The smallest that a kernel may get, or 0 without subgroups.
+  int compute_units = 32;  // How many workgroups run side by side without sharing arithmetic.
+  bool wide_indices = false;
+};
+
+// The size that suits most kernels on every GPU, and that WebGPU promises.
+constexpr int kThreads = 256;
+
+// The slot of the buffer that one launch of a step leaves for the next.
+constexpr int kScratchSlot = -1;
+
+struct Launch {
+  const Kernel* kernel;  // Lives as long as the process.
+  std::string variant;
+  int64_t workgroups;
+  std::vector<uint32_t> arguments;
+  std::vector<int> slots;       // Of the kernel's inputs and output.
+  std::vector<uint32_t> table;  // Bound after those, if the kernel has one.
+};
+
+struct Lowering {
+  std::vector<Launch> launches;
+  int64_t scratch_bytes = 0;
+};
+
+class Planner : public Chooser {
+ public:
+  static std::vector<std::string> variants(const Step& step, const Capabilities& device);
+  static Lowering lower(const ScheduledStep& step, const Capabilities& device);
+  static Lowering lower(std::span<const ScheduledStep> steps, const Capabilities& device);
+  static StepReport report(const ScheduledStep& step, const Capabilities& device);
+
+  const Capabilities& device() const { return device_; }
+
+  // Names the next launch, which belongs to the accepted variant.
+  void rename(std::string name) { launch_name_ = std::move(name); }
+  void reserve_scratch(int64_t bytes) { lowering_.scratch_bytes = bytes; }
+
+  // A `Variant` is a comparable value with a name, a struct of int64 `Arguments`, and
+  // `generate(Builder&, const Arguments&)`. It is all that the generator sees, so it is also the
+  // kernel's cache key.
+  template <class Variant>
+  void launch(const Variant& variant, const Variant::Arguments& arguments, std::vector<int> slots, int64_t workgroups, std::vector<uint32_t> table = {}) {
+    static std::mutex mutex;
+    static auto& kernels = *new std::map<std::pair<DType, Variant>, Kernel>;
+    const std::scoped_lock lock(mutex);
+    auto found = kernels.find({index_type_, variant});
+    if (found == kernels.end()) {
+      const typename Variant::Arguments blank{};
+      Builder builder(Variant::kName, index_type_, std::as_bytes(std::span(&blank, 1)));
+      builder.set_threads(kThreads);
+      variant.generate(builder, blank);
+      found = kernels.emplace(std::pair(index_type_, variant), std::move(builder).finish()).first;
+    }
+    add({&found->second, launch_name_.empty() ? accepted() : launch_name_, workgroups, {}, std::move(slots), std::move(table)}, std::as_bytes(std::span(&arguments, 1)));
+  }
+
+ private:
+  Planner(const Capabilities& device, std::optional<std::string> wanted) : Chooser(std::move(wanted)), device_(device) {}
+  void plan(const Step& step);
+  void add(Launch launch, std::span<const std::byte> arguments);
+
+  const Capabilities& device_;
+  std::string launch_name_;
+  DType index_type_ = DType::u32;
+  Lowering lowering_;
+};
+
+void plan_copy(Planner& planner, const Step& step);
+void plan_map(Planner& planner, const Step& step);
+void plan_reduce(Planner& planner, const Step& step);
+void plan_normalise(Planner& planner, const Step& step);
+void plan_product(Planner& planner, const Step& step);
+void plan_window(Planner& planner, const Step& step);
+void plan_gather(Planner& planner, const Step& step);
+
+// The width and height of a grid of at least this many workgroups, each within every API's limit.
+std::array<uint32_t, 2> fold_grid(int64_t workgroups);
+
+}  // namespace tilewright::gpu

@@ -1,0 +1,133 @@
+// Chooses how to run a matmul or a convolution, by estimating the time of each way.
+#include "gpu/kernels/product.h"
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "gpu/kernels/reduce.h"
+
+namespace tilewright::gpu {
+
+namespace {
+
+constexpr auto kTiles = std::to_array<Tile>({
+    {128, 128, 16, 8, 8, 1, 2}, {128, 128, 16, 8, 8, 1, 1}, {128, 128, 8, 8, 8, 1, 2}, {128, 128, 8, 8, 8, 1, 1},
+    {128, 128, 32, 8, 8, 1, 1}, {128, 128, 16, 16, 8, 1, 2}, {128, 128, 8, 16, 8, 1, 2},
+    {128, 64, 16, 8, 8, 1, 2}, {128, 64, 16, 8, 8, 1, 1}, {128, 64, 32, 8, 8, 2, 1},
+    {64, 64, 32, 8, 8, 4, 2}, {64, 64, 16, 8, 4, 1, 2}, {64, 64, 32, 8, 4, 2, 2}, {64, 64, 16, 4, 4, 1, 1},
+    {128, 32, 16, 8, 4, 1, 2}, {32, 64, 32, 8, 4, 4, 2}, {32, 64, 32, 4, 4, 2, 2},
+    {32, 32, 64, 4, 4, 4, 2}, {32, 32, 32, 4, 4, 4, 1}, {32, 32, 64, 8, 4, 8, 2}, {16, 32, 64, 4, 4, 8, 2},
+});
+
+// The estimate counts the clock cycles of a typical compute unit. Only the ratios matter.
+constexpr double kMultipliesPerCycle = 128;
+constexpr double kBytesPerCycle = 24;    // Between a compute unit and the last cache.
+constexpr double kLatency = 600;         // Of a load.
+constexpr double kLaunchCycles = 4000;   // Of a launch that waits for the one before.
+constexpr int64_t kRegisters = 65536;
+// Shorter splits spend more on their partial sums than they save.
+constexpr int64_t kMinSplitDepth = 64;
+
+struct Candidate {
+  const Tile* tile;  // Null to stream the factors through a reduction.
+  int64_t splits;
+  double cycles;
+};
+
+int64_t tile_count(const ProductProblem& problem, const Tile& tile) {
+  return problem.batch.count() * ceil_div(problem.rows.count(), tile.rows) * ceil_div(problem.columns.count(), tile.columns);
+}
+
+int64_t output_count(const ProductProblem& problem) { return problem.batch.count() * problem.rows.count() * problem.columns.count(); }
+
+double estimate(const ProductProblem& problem, const Tile& tile, int64_t splits, const Capabilities& device) {
+  const auto steps = static_cast<double>(ceil_div(ceil_div(problem.depth, tile.depth), splits));
+  const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
+  const int sums = tile.thread_rows * tile.thread_columns;
+  const int64_t resident = std::clamp<int64_t>(kRegisters / (int64_t{sums + 64} * tile.threads()), 1, on_unit);
+
+  // Each load from workgroup memory takes the time of several multiplications.
+  const double share = sums / (sums + 1.25 * (tile.thread_rows + tile.thread_columns));
+  const double staged = (tile.rows + tile.columns) * tile.depth;
+  const double step = std::max(tile.rows * tile.columns * tile.depth / kMultipliesPerCycle / share + staged / 16, staged * 4 / kBytesPerCycle / 2);
+  const double stall = tile.buffers == 2 ? 100 : 200;
+  const double wave = std::max(static_cast<double>(resident) * step + stall, kLatency) * steps + 2 * kLatency +
+                      static_cast<double>(resident) * tile.rows * tile.columns * 4 / kBytesPerCycle;
+  const double merge = kLaunchCycles + static_cast<double>(output_count(problem) * splits) * 4 / kBytesPerCycle / device.compute_units;
+  return wave * static_cast<double>(on_unit) / static_cast<double>(resident) + (splits > 1 ? merge : 0);
+}
+
+// Streaming loads a factor for every multiplication, so it suits products with little to reuse.
+double estimate_streamed(const ProductProblem& problem, const Capabilities& device) {
+  return 3 * kLatency + static_cast<double>(output_count(problem)) * static_cast<double>(problem.depth) * 4 / kBytesPerCycle / device.compute_units;
+}
+
+// The best split of each tile that the device can hold, fastest first.
+std::vector<Candidate> rank_candidates(const ProductProblem& problem, const Capabilities& device) {
+  const DType type = compute_type(problem.operands[0].dtype);
+  std::vector<Candidate> candidates;
+  for (const Tile& tile : kTiles) {
+    if (tile.shared_bytes(type) > device.shared_bytes || tile.thread_rows * tile.thread_columns * size_of(type) > 512) continue;
+    const int64_t steps = ceil_div(problem.depth, tile.depth);
+    Candidate best{&tile, 1, estimate(problem, tile, 1, device)};
+    for (const int64_t on_unit : {1, 2, 3, 4}) {
+      const int64_t wanted = std::min(on_unit * device.compute_units / tile_count(problem, tile), problem.depth / kMinSplitDepth);
+      if (wanted < 2) continue;
+      const int64_t splits = ceil_div(steps, ceil_div(steps, wanted));
+      const double cycles = estimate(problem, tile, splits, device);
+      if (cycles < best.cycles) best = {&tile, splits, cycles};
+    }
+    candidates.push_back(best);
+  }
+  if (!problem.window) candidates.push_back({nullptr, 1, estimate_streamed(problem, device)});
+  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
+  return candidates;
+}
+
+void offer_streamed(Planner& planner, const Step& step, const ProductProblem& problem) {
+  const Step sum = matmul_as_reduce(step);
+  // Walking along the right factor's rows reads it whole, and each left element once for many lanes.
+  const bool by_columns = problem.columns.count() >= 8 && problem.columns.strides[ProductProblem::kRight][0] == 1;
+  const int right = static_cast<int>(sum.prologue.operands.size()) - 1;
+  offer_reduction(planner, sum, RowProblem(sum, by_columns ? std::optional(right) : std::nullopt), "streamed ");
+}
+
+void offer_tiled(Planner& planner, const Step& step, const ProductProblem& whole, const Tile& tile, int64_t splits) {
+  const bool is_split = splits > 1 || tile.slices > 1;
+  if (!planner.offer(text("tile {}x{}x{} thread={}x{} buffers={} {}", tile.rows, tile.columns, tile.depth, tile.thread_rows, tile.thread_columns, tile.buffers,
+                          is_split ? text("slices={} splits={}", tile.slices, splits) : "unsplit"))) {
+    return;
+  }
+  ProductProblem problem = whole;
+  std::optional<Splitting> splitting;
+  if (splits > 1) splitting.emplace(Splitting(step, Op::add, splits, {&problem.batch, &problem.rows, &problem.columns}));
+  const Step& first = splitting ? splitting->first() : step;
+  problem.operands = operands_of(first);
+  const ProductArguments arguments{
+      OperandArguments(first), SpaceArguments(problem.batch), SpaceArguments(problem.rows), SpaceArguments(problem.columns),
+      problem.window ? WindowArguments(*problem.window, step) : WindowArguments(), problem.depth_strides, problem.depth, problem.group_channels,
+      ceil_div(problem.rows.count(), tile.rows), ceil_div(problem.columns.count(), tile.columns),
+      round_up(ceil_div(problem.depth, splits), tile.depth), splitting ? splitting->stride() : 0};
+  launch_tiles(planner, ProductForm(first, problem, tile), tile, arguments, slots_of(problem.operands), tile_count(problem, tile) * splits);
+  if (splitting) splitting->launch_second(planner);
+}
+
+}  // namespace
+
+void plan_product(Planner& planner, const Step& step) {
+  const ProductProblem problem(step);
+  std::vector<Candidate> candidates = rank_candidates(problem, planner.device());
+  for (const Candidate& candidate : candidates) {
+    if (candidate.tile) {
+      offer_tiled(planner, step, problem, *candidate.tile, candidate.splits);
+    } else {
+      offer_streamed(planner, step, problem);
+    }
+    if (planner.has_accepted()) return;
+  }
+  std::erase_if(candidates, [](const Candidate& candidate) { return !candidate.tile; });
+  for (Candidate& candidate : candidates) candidate.cycles = estimate(problem, *candidate.tile, 1, planner.device());
+  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
+  for (const Candidate& candidate : candidates) offer_tiled(planner, step, problem, *candidate.tile, 1);
+}
+
+}  // namespace tilewright::gpu

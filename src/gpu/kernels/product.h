@@ -1,0 +1,81 @@
+// Tiled matrix products and convolutions: what their kernels share.
+#pragma once
+
+#include "gpu/kernels/operands.h"
+#include "gpu/kernels/planner.h"
+#include "gpu/kernels/sliding.h"
+
+namespace tilewright::gpu {
+
+// The part of the output that a workgroup computes, and the depth that it stages at a time.
+struct Tile {
+  int rows, columns, depth;
+  int thread_rows, thread_columns;  // Each thread's share, in multiples of 4.
+  int slices = 1;                   // Teams that share the depth, and add up their sums at the end.
+  int buffers = 1;                  // With two, a step needs one barrier and not two.
+
+  int threads() const { return rows / thread_rows * (columns / thread_columns) * slices; }
+  int64_t shared_bytes(DType type) const;
+  auto operator<=>(const Tile&) const = default;
+};
+
+// How a factor lies in memory. Its lines are the left factor's rows, or the right's columns.
+struct FactorForm {
+  bool along_depth;  // Whether neighbours in memory belong to one line.
+  int lanes;         // How many of them one load may take.
+  auto operator<=>(const FactorForm&) const = default;
+};
+
+struct ProductArguments {
+  OperandArguments operands;
+  SpaceArguments batch, rows, columns;
+  WindowArguments window;
+  std::array<int64_t, 2> depth_strides;
+  int64_t depth, group_channels, row_tiles, column_tiles, split_depth, split_stride;
+};
+
+// The part of a variant that describes the problem.
+struct ProductForm {
+  ProductForm(const Step& step, const ProductProblem& problem, const Tile& tile);
+
+  int output_lanes;
+  Signature signature;
+  std::array<FactorForm, 2> factors;
+  int batch_rank, row_rank, window_rank;
+  bool ragged_depth;  // The last step is not full.
+
+  auto operator<=>(const ProductForm&) const = default;
+};
+
+// One workgroup's part of a product.
+class ProductPart {
+ public:
+  ProductPart(Builder& k, const ProductForm& form, const Tile& tile, const ProductArguments& arguments);
+
+  // A load from a factor. Its values count as zeros unless it is inside.
+  struct Address {
+    Val offset, inside;
+  };
+  // For `lanes` lines from this one of the tile. Lines past the edge repeat the last ones.
+  WindowPlace line(int factor, Val in_tile, int lanes) const;
+  std::vector<Address> addresses(int factor, std::span<const WindowPlace> lines, Val depth) const;
+
+  // Finishes four neighbouring columns, as far as they exist. The place is within the tile.
+  void finish(Val row, Val column, const Vals& sums) const;
+
+  const Operands operands;
+  Val begin, end;  // Of the depth.
+
+ private:
+  Builder& k_;
+  const ProductForm& form_;
+  const ProductArguments& arguments_;
+  std::array<Val, 2> corner_;
+  Val split_;
+  std::optional<Point> batch_;
+};
+
+// Launches one of the kernels.
+void launch_tiles(Planner& planner, const ProductForm& form, const Tile& tile, const ProductArguments& arguments, std::vector<int> slots, int64_t workgroups);
+
+}  // namespace tilewright::gpu

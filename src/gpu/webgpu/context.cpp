@@ -1,0 +1,162 @@
+#include "gpu/webgpu/context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "gpu/webgpu/backend.h"
+
+namespace tilewright::webgpu {
+
+namespace {
+
+struct Adapter {
+  WGPUAdapter handle;
+  std::string name;
+  WGPUAdapterType type;
+  int subgroup_size;
+};
+
+// They live as long as the process, as devices do.
+const std::vector<Adapter>& adapters() {
+  static const auto& found = *[] {
+    WGPUInstanceExtras extras{};
+    extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
+    extras.backends = WGPUInstanceBackend_Primary;
+    WGPUInstanceDescriptor descriptor{};
+    descriptor.nextInChain = &extras.chain;
+    WGPUInstance instance = wgpuCreateInstance(&descriptor);
+    std::vector<WGPUAdapter> handles(instance ? wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr) : 0);
+    if (!handles.empty()) wgpuInstanceEnumerateAdapters(instance, nullptr, handles.data());
+    auto* list = new std::vector<Adapter>;
+    for (WGPUAdapter handle : handles) {
+      WGPUAdapterInfo info{};
+      wgpuAdapterGetInfo(handle, &info);
+      list->push_back({handle, string_of(info.device), info.adapterType, static_cast<int>(info.subgroupMinSize)});
+      wgpuAdapterInfoFreeMembers(info);
+    }
+    std::ranges::stable_sort(*list, {}, [](const Adapter& adapter) { return std::pair(adapter.type == WGPUAdapterType_CPU, adapter.type); });
+    return list;
+  }();
+  return found;
+}
+
+std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& adapter, const DeviceOptions& options) {
+  std::vector<std::pair<std::string, WGPUFeatureName>> features = {
+      {"subgroups", static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup)}, {"f16", WGPUFeatureName_ShaderF16}, {"timestamps", WGPUFeatureName_TimestampQuery}};
+  std::erase_if(features, [&](const auto& feature) {
+    return !wgpuAdapterHasFeature(adapter.handle, feature.second) || std::ranges::count(options.disable, feature.first) > 0;
+  });
+  return features;
+}
+
+WGPULimits limits_of(const Adapter& adapter, const DeviceOptions& options) {
+  WGPULimits limits{};
+  wgpuAdapterGetLimits(adapter.handle, &limits);
+  if (options.limits == "baseline") {
+    limits.maxBufferSize = 256 * kMiB;
+    limits.maxStorageBufferBindingSize = 128 * kMiB;
+    limits.maxStorageBuffersPerShaderStage = 8;
+    limits.maxComputeWorkgroupStorageSize = 16 * kKiB;
+    limits.maxComputeInvocationsPerWorkgroup = limits.maxComputeWorkgroupSizeX = limits.maxComputeWorkgroupSizeY = 256;
+    limits.maxComputeWorkgroupsPerDimension = 65535;
+    limits.minStorageBufferOffsetAlignment = limits.minUniformBufferOffsetAlignment = 256;
+  }
+  // Some drivers report no limit at all.
+  limits.maxBufferSize = std::min(limits.maxBufferSize, uint64_t{1} << 40);
+  return limits;
+}
+
+DeviceInfo describe(int index, const DeviceOptions& options) {
+  const Adapter& adapter = adapters()[index];
+  const WGPULimits limits = limits_of(adapter, options);
+  DeviceInfo info{text("webgpu:{}", index), "webgpu", adapter.name, adapter.type == WGPUAdapterType_CPU, {},
+                  {{"max_buffer_bytes", limits.maxBufferSize},
+                   {"max_binding_bytes", limits.maxStorageBufferBindingSize},
+                   {"max_bindings", limits.maxStorageBuffersPerShaderStage},
+                   {"workgroup_bytes", limits.maxComputeWorkgroupStorageSize},
+                   {"workgroup_threads", std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)}}};
+  for (const auto& [name, feature] : features_of(adapter, options)) {
+    info.features.push_back(name);
+    if (name == "subgroups") info.limits["subgroup_size"] = adapter.subgroup_size;
+  }
+  return info;
+}
+
+// WebGPU does not tell a device's size, so its type stands in.
+int compute_units(WGPUAdapterType type) {
+  if (type == WGPUAdapterType_DiscreteGPU) return 128;
+  return type == WGPUAdapterType_CPU ? 8 : 16;
+}
+
+std::string& thread_error() {
+  thread_local std::string error;
+  return error;
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices() {
+  if (adapters().empty()) fail("WebGPU found no adapter; it needs a GPU driver for Vulkan, Metal or Direct3D 12");
+  std::vector<DeviceInfo> devices;
+  for (int index = 0; index < std::ssize(adapters()); ++index) devices.push_back(describe(index, {}));
+  return devices;
+}
+
+Context::Context(int index, const DeviceOptions& options) : info(describe(index, options)), limits(limits_of(adapters()[index], options)) {
+  const Adapter& adapter = adapters()[index];
+  capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
+  capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
+  capabilities.subgroup_size = info.limits.contains("subgroup_size") ? adapter.subgroup_size : 0;
+  capabilities.compute_units = compute_units(adapter.type);
+
+  std::vector<WGPUFeatureName> features;
+  for (const auto& feature : features_of(adapter, options)) features.push_back(feature.second);
+  WGPUDeviceDescriptor descriptor{};
+  descriptor.requiredFeatureCount = features.size();
+  descriptor.requiredFeatures = features.data();
+  descriptor.requiredLimits = &limits;
+  descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message, void*, void*) {
+    if (thread_error().empty()) thread_error() = string_of(message);
+  };
+  const auto on_loss = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* self, void*) {
+    auto& context = *static_cast<Context*>(self);
+    const std::scoped_lock lock(context.mutex_);
+    context.loss_ = "the device was lost: " + string_of(message);
+  };
+  descriptor.deviceLostCallbackInfo = {nullptr, WGPUCallbackMode_AllowSpontaneous, on_loss, this, nullptr};
+  // wgpu answers before it returns.
+  const auto on_answer = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message, void* self, void*) {
+    static_cast<Context*>(self)->device_.reset(device);
+    if (!device) thread_error() = string_of(message);
+  };
+  wgpuAdapterRequestDevice(adapter.handle, &descriptor, {nullptr, WGPUCallbackMode_AllowSpontaneous, on_answer, this, nullptr});
+  if (!device_) fail("{} cannot be opened: {}", info.id, take_error());
+}
+
+std::string Context::take_error() { return std::exchange(thread_error(), {}); }
+
+void Context::check(std::string_view action) const {
+  const std::string error = take_error();
+  const std::scoped_lock lock(mutex_);
+  if (!loss_.empty() || !error.empty()) fail("{} failed to {}: {}", info.id, action, loss_.empty() ? error : loss_);
+}
+
+Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage) const {
+  WGPUBufferDescriptor descriptor{};
+  descriptor.usage = usage;
+  descriptor.size = bytes;
+  Owned<WGPUBuffer> buffer(wgpuDeviceCreateBuffer(device(), &descriptor));
+  const bool failed = !take_error().empty();
+  check("allocate");
+  return failed ? nullptr : std::move(buffer);
+}
+
+Owned<WGPUBuffer> Context::create_buffer(int64_t bytes, WGPUBufferUsage usage) const {
+  auto buffer = try_create_buffer(bytes, usage);
+  if (!buffer) fail("{} is out of memory: cannot allocate {} bytes", info.id, bytes);
+  return buffer;
+}
+
+}  // namespace tilewright::webgpu

@@ -1,0 +1,131 @@
+#include "gpu/webgpu/queue.h"
+
+#include <cstring>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+
+namespace tilewright::webgpu {
+
+namespace {
+
+// Either takes a large GPU longer than a submission takes the host.
+constexpr int64_t kBatchDispatches = 128;
+constexpr int64_t kBatchBytes = 1024 * kMiB;
+// Bounds the memory that queued work holds.
+constexpr size_t kMaxInFlight = 16;
+constexpr int64_t kMaxStagingBytes = 32 * kMiB;
+
+// Copies move whole words.
+int64_t staged_size(const Readback& readback) { return round_up(readback.offset % 4 + std::ssize(readback.target), 4); }
+
+}  // namespace
+
+WGPUCommandEncoder Queue::encoder() {
+  if (!encoder_) encoder_.reset(wgpuDeviceCreateCommandEncoder(context_.device(), nullptr));
+  return encoder_.get();
+}
+
+void Queue::end_pass() {
+  if (pass_) wgpuComputePassEncoderEnd(pass_.get());
+  pass_.reset();
+}
+
+void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups, int64_t bytes) {
+  if (!pass_) pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), nullptr));
+  const auto [width, height] = gpu::fold_grid(workgroups);
+  wgpuComputePassEncoderSetPipeline(pass_.get(), pipeline);
+  wgpuComputePassEncoderSetBindGroup(pass_.get(), 0, bindings, 0, nullptr);
+  wgpuComputePassEncoderDispatchWorkgroups(pass_.get(), width, height, 1);
+  bytes_ += bytes;
+  // An idle device is given its first work sooner.
+  const int64_t haste = in_flight_.empty() ? 8 : 1;
+  if (++dispatches_ * haste >= kBatchDispatches || bytes_ * haste >= kBatchBytes) submit();
+}
+
+void Queue::submit() {
+  if (!encoder_ && unflushed_bytes_ == 0) return;
+  end_pass();
+  const Owned<WGPUCommandBuffer> commands(wgpuCommandEncoderFinish(encoder(), nullptr));
+  encoder_.reset();
+  dispatches_ = bytes_ = unflushed_bytes_ = 0;
+  // Submitting invalid commands would end the process.
+  context_.check("record its work");
+  WGPUCommandBuffer list = commands.get();
+  in_flight_.push_back(wgpuQueueSubmitForIndex(queue_.get(), 1, &list));
+  if (in_flight_.size() > kMaxInFlight) {
+    wgpuDevicePoll(context_.device(), true, &in_flight_.front());
+    in_flight_.pop_front();
+  }
+}
+
+void Queue::finish() {
+  submit();
+  wgpuDevicePoll(context_.device(), true, nullptr);
+  in_flight_.clear();
+  context_.check("finish its work");
+}
+
+void Queue::write(WGPUBuffer buffer, std::span<const std::byte> bytes) {
+  // A write takes effect before the next submission, and so before the dispatches gathered for it.
+  if (encoder_) submit();
+  initialise(buffer, bytes);
+}
+
+void Queue::initialise(WGPUBuffer buffer, std::span<const std::byte> bytes) {
+  for (size_t done = 0; done < bytes.size();) {
+    const size_t size = std::min<size_t>((bytes.size() - done) / 4 * 4, kMaxStagingBytes);
+    uint32_t tail = 0;
+    if (size == 0) std::memcpy(&tail, &bytes[done], bytes.size() - done);
+    wgpuQueueWriteBuffer(queue_.get(), buffer, done, size == 0 ? static_cast<const void*>(&tail) : &bytes[done], std::max(size, sizeof tail));
+    context_.check("upload");
+    done += std::max(size, sizeof tail);
+    unflushed_bytes_ += static_cast<int64_t>(size + sizeof tail);
+    if (unflushed_bytes_ >= kMaxStagingBytes) finish();
+  }
+}
+
+void Queue::read(std::span<const Readback> readbacks) {
+  std::vector<Readback> batch;
+  int64_t bytes = 0;
+  for (Readback rest : readbacks) {
+    while (!rest.target.empty()) {
+      const Readback part{rest.buffer, rest.offset, rest.target.first(std::min<size_t>(rest.target.size(), kMaxStagingBytes - 4))};
+      if (bytes + staged_size(part) > kMaxStagingBytes) {
+        read_batch(batch, std::exchange(bytes, 0));
+        batch.clear();
+      }
+      batch.push_back(part);
+      bytes += staged_size(part);
+      rest.offset += std::ssize(part.target);
+      rest.target = rest.target.subspan(part.target.size());
+    }
+  }
+  if (bytes > 0) read_batch(batch, bytes);
+}
+
+void Queue::read_batch(std::span<const Readback> readbacks, int64_t bytes) {
+  if (bytes > staging_bytes_) {
+    staging_ = context_.create_buffer(power_above(bytes), WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+    staging_bytes_ = power_above(bytes);
+  }
+  end_pass();
+  for (int64_t place = 0; const Readback& readback : readbacks) {
+    wgpuCommandEncoderCopyBufferToBuffer(encoder(), static_cast<WGPUBuffer>(readback.buffer->handle), readback.offset / 4 * 4, staging_.get(), place, staged_size(readback));
+    place += staged_size(readback);
+  }
+  submit();
+  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* mapped, void*) { *static_cast<bool*>(mapped) = status == WGPUMapAsyncStatus_Success; };
+  wgpuBufferMapAsync(staging_.get(), WGPUMapMode_Read, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped_, nullptr});
+  finish();
+  if (!std::exchange(is_mapped_, false)) fail("{} failed to read a result back", context_.info.id);
+  const auto* staged = static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(staging_.get(), 0, bytes));
+  for (const Readback& readback : readbacks) {
+    std::memcpy(readback.target.data(), staged + readback.offset % 4, readback.target.size());
+    staged += staged_size(readback);
+  }
+  wgpuBufferUnmap(staging_.get());
+}
+
+}  // namespace tilewright::webgpu

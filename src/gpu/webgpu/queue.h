@@ -1,0 +1,42 @@
+// Orders dispatches and transfers. A submission costs as much as dozens of dispatches, so dispatches
+// gather in one pass until there is enough work to be worth it, or something needs their results.
+#pragma once
+
+#include <deque>
+
+#include "gpu/webgpu/context.h"
+
+namespace tilewright::webgpu {
+
+// Not thread-safe.
+class Queue {
+ public:
+  explicit Queue(const Context& context) : context_(context), queue_(wgpuDeviceGetQueue(context.device())) {}
+
+  // `bytes` is about what the kernel reads and writes.
+  void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups, int64_t bytes);
+  void write(WGPUBuffer buffer, std::span<const std::byte> bytes);
+  // For a buffer that no queued work uses, and so needs no submission first.
+  void initialise(WGPUBuffer buffer, std::span<const std::byte> bytes);
+  void read(std::span<const Readback> readbacks);
+  void submit();
+  void finish();
+
+ private:
+  WGPUCommandEncoder encoder();
+  void end_pass();
+  void read_batch(std::span<const Readback> readbacks, int64_t bytes);
+
+  const Context& context_;
+  Owned<WGPUQueue> queue_;
+  Owned<WGPUCommandEncoder> encoder_;
+  Owned<WGPUComputePassEncoder> pass_;
+  int64_t dispatches_ = 0, bytes_ = 0;  // Since the last submission.
+  int64_t unflushed_bytes_ = 0;         // Written, and still in the driver's staging memory.
+  std::deque<WGPUSubmissionIndex> in_flight_;
+  Owned<WGPUBuffer> staging_;
+  int64_t staging_bytes_ = 0;
+  bool is_mapped_ = false;
+};
+
+}  // namespace tilewright::webgpu

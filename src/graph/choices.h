@@ -1,0 +1,25 @@
+// Overrides of a back end's choice of variant: measured winners, or one kind forced for a test or a
+// benchmark.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "primitive/backend.h"
+
+namespace tilewright::graph {
+
+struct Choices {
+  // Each step takes its first variant whose name has these words, if any does.
+  std::string forced = {};
+  std::map<std::string, std::string> tuned = {};  // From a step's signature to a variant's name.
+  std::vector<std::vector<std::string>>* offered = nullptr;  // Receives the variants of each step.
+
+  // Empty, or one of the variants that the back end offers for the step.
+  std::string variant_for(const Step& step, const Backend& backend) const;
+};
+
+// The same for steps that take the same time.
+std::string signature_of(const Step& step);
+
+}  // namespace tilewright::graph

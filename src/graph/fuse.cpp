@@ -1,0 +1,155 @@
+#include "graph/fuse.h"
+
+namespace tilewright::graph {
+
+namespace {
+
+using Readers = std::vector<std::vector<int>>;
+
+// The one step that computes `node`, if it may be merged into its only reader.
+const Step* private_producer(const Graph& graph, const Readers& readers, int node) {
+  const Node& producer = graph.nodes[node];
+  if (producer.is_result || producer.steps.size() != 1 || readers[node].size() != 1) return nullptr;
+  return producer.steps.data();
+}
+
+bool fits(const Step& step) {
+  return step.input_count() <= kMaxInputs && step.prologue.code.size() + step.epilogue.code.size() <= kMaxInstructions;
+}
+
+// Records that `fused` now does the work of both nodes, in the reader's place.
+void merge(Graph& graph, Readers& readers, int producer, int reader, Step fused) {
+  Node& from = graph.nodes[producer];
+  Node& into = graph.nodes[reader];
+  for_each_input(from.steps[0], [&](const Operand& input) {
+    std::vector<int>& list = readers[input.slot];
+    std::erase(list, producer);
+    if (std::ranges::find(list, reader) == list.end()) list.push_back(reader);
+  });
+  readers[producer].clear();
+  from.steps.clear();
+  into.labels.insert(into.labels.end(), from.labels.begin(), from.labels.end());
+  into.steps[0] = std::move(fused);
+}
+
+// Moves a formula that runs over `dense` to run over `view`, another layout of the same buffer.
+std::optional<Formula> reindex(Formula formula, const Layout& view, const Layout& dense) {
+  for (Operand& operand : formula.operands) {
+    const auto layout = compose(view, dense, operand.layout);
+    if (!layout) return std::nullopt;
+    operand.layout = *layout;
+  }
+  return formula;
+}
+
+// `formula`, computing what it read from `map`'s output.
+std::optional<Formula> inline_map(const Formula& formula, const Step& map) {
+  Formula joined;
+  bool possible = true;
+  joined.append(formula, [&](const Instruction& leaf) {
+    if (leaf.op != Op::input || formula.operands[leaf.index].slot != map.output.slot) return -1;
+    // A broadcast would compute each element many times over.
+    const Layout& view = formula.operands[leaf.index].layout;
+    const auto inner = view.is_broadcast() ? std::nullopt : reindex(map.epilogue, view, map.output.layout);
+    possible &= inner.has_value();
+    return inner ? joined.append(*inner, [](const Instruction&) { return -1; }) : -1;
+  });
+  return possible ? std::optional(joined) : std::nullopt;
+}
+
+// Later nodes go first: once the branches of a diamond are joined, its top has one reader too.
+void inline_maps(Graph& graph, Formula Step::* part) {
+  Readers readers = find_readers(graph);
+  for (int reader = static_cast<int>(graph.nodes.size()) - 1; reader >= 0; --reader) {
+    Node& node = graph.nodes[reader];
+    if (node.steps.size() != 1 || (readers[reader].empty() && !node.is_result)) continue;
+    const Step& step = node.steps[0];
+    if (part == &Step::epilogue && !step.is<Map>()) continue;
+    for (size_t i = 0; i < (step.*part).operands.size();) {
+      const int producer = (step.*part).operands[i++].slot;
+      const Step* map = private_producer(graph, readers, producer);
+      if (!map || !map->is<Map>()) continue;
+      const auto formula = inline_map(step.*part, *map);
+      if (!formula) continue;
+      Step fused = step;
+      fused.*part = *formula;
+      bool still_read = false;
+      for_each_input(fused, [&](const Operand& input) { still_read |= input.slot == producer; });
+      if (still_read || !fits(fused)) continue;
+      merge(graph, readers, producer, reader, std::move(fused));
+      i = 0;
+    }
+  }
+}
+
+// Whether a kernel that writes `after` in place of `before` still writes neighbouring elements.
+bool keeps_inner_axis(const Layout& before, const Layout& after) {
+  for (int axis = 0; axis < before.rank(); ++axis) {
+    if (before.shape[axis] > 1 && before.strides[axis] == 1) return after.strides[axis] == 1;
+  }
+  return true;
+}
+
+// `producer`, followed by `reader`, which sees its output as `seen`.
+std::optional<Step> absorb(const Step& producer, const Step& reader, const Operand& seen) {
+  const Layout& written = producer.output.layout;
+  if (producer.epilogue.code.empty() || seen.layout.count() != written.count() || !seen.layout.is_dense()) return std::nullopt;
+  const auto output = compose(written, seen.layout, reader.output.layout);
+  if (!output || !keeps_inner_axis(written, *output)) return std::nullopt;
+
+  Step fused = producer;
+  fused.output = {reader.output.slot, reader.output.dtype, *output};
+  if (reader.is<Copy>()) return fused;
+  const auto after = reindex(reader.epilogue, written, seen.layout);
+  if (!after) return std::nullopt;
+  const int result = fused.epilogue.last();
+  fused.epilogue.append(*after, [&](const Instruction& leaf) { return reader.epilogue.operands[leaf.index] == seen ? result : -1; });
+  const bool still_read = std::ranges::any_of(fused.epilogue.operands, [&](const Operand& operand) { return operand.slot == seen.slot; });
+  return still_read || !fits(fused) ? std::nullopt : std::optional(fused);
+}
+
+}  // namespace
+
+Readers find_readers(const Graph& graph) {
+  Readers readers(graph.nodes.size());
+  for (int node = static_cast<int>(graph.nodes.size()) - 1; node >= 0; --node) {
+    std::ranges::reverse(readers[node]);
+    if (readers[node].empty() && !graph.nodes[node].is_result) continue;
+    for (const Step& step : graph.nodes[node].steps) {
+      for_each_input(step, [&](const Operand& input) {
+        std::vector<int>& list = readers[input.slot];
+        if (list.empty() || list.back() != node) list.push_back(node);
+      });
+    }
+  }
+  return readers;
+}
+
+void fuse_maps(Graph& graph) { inline_maps(graph, &Step::epilogue); }
+
+void fuse_prologues(Graph& graph) { inline_maps(graph, &Step::prologue); }
+
+void fuse_epilogues(Graph& graph) {
+  Readers readers = find_readers(graph);
+  for (int reader = 0; reader < std::ssize(graph.nodes); ++reader) {
+    const Node& node = graph.nodes[reader];
+    if (node.steps.size() != 1 || (readers[reader].empty() && !node.is_result)) continue;
+    const Step& step = node.steps[0];
+    if (!step.is<Map>() && !step.is<Copy>()) continue;
+    for (const Operand& seen : step.is<Map>() ? step.epilogue.operands : step.inputs) {
+      const Step* producer = private_producer(graph, readers, seen.slot);
+      auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;
+      if (!fused) continue;
+      merge(graph, readers, seen.slot, reader, std::move(*fused));
+      break;
+    }
+  }
+}
+
+void fuse(Graph& graph) {
+  fuse_maps(graph);
+  fuse_epilogues(graph);
+  fuse_prologues(graph);
+}
+
+}  // namespace tilewright::graph

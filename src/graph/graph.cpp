@@ -1,0 +1,124 @@
+#include "graph/graph.h"
+
+#include "core/space.h"
+
+namespace tilewright::graph {
+
+Value Graph::add(Node node, DType dtype, const Layout& layout) {
+  const int number = static_cast<int>(nodes.size());
+  for (Step& step : node.steps) step.output.slot = number;
+  if (node.kind == Node::Kind::computed && label_ >= 0) node.labels = {label_};
+  nodes.push_back(std::move(node));
+  return {this, number, dtype, layout};
+}
+
+Value Graph::input(DType dtype, const Layout& layout, std::shared_ptr<Constant> contents) {
+  return add({.kind = Node::Kind::input, .bytes = layout.end() * size_of(dtype), .constant = std::move(contents)}, dtype, layout);
+}
+
+Value Graph::constant(std::shared_ptr<Constant> contents, DType dtype, const Dims& shape) {
+  return add({.kind = Node::Kind::constant, .bytes = contents->bytes(), .constant = std::move(contents)}, dtype, Layout::row_major(shape));
+}
+
+Value Graph::scalar(const Number& number, DType dtype) {
+  const uint64_t bits = number_bits(number, dtype);
+  return literal(std::as_bytes(std::span(&bits, 1)).first(size_of(dtype)), dtype, {});
+}
+
+Value Graph::literal(std::span<const std::byte> contents, DType dtype, const Dims& shape) {
+  return constant(constants_.literal(contents), dtype, shape);
+}
+
+Value Graph::emit(DType dtype, const Layout& layout, std::vector<Step> steps) {
+  const int64_t bytes = checked_bytes(layout.shape, size_of(dtype));
+  std::erase_if(steps, [](const Step& step) { return step.output.layout.count() == 0; });
+  bool all_constant = true;
+  for (Step& step : steps) {
+    step.output.dtype = dtype;
+    for_each_input(step, [&](const Operand& input) { all_constant &= nodes[input.slot].kind == Node::Kind::constant; });
+  }
+  if (!all_constant) return add({.bytes = bytes, .steps = std::move(steps)}, dtype, layout);
+  return constant(fold(bytes, std::move(steps)), dtype, layout.shape).viewed(layout);
+}
+
+Value Graph::emit(DType dtype, const Layout& layout, Step step) {
+  step.output.layout = layout;
+  std::vector<Step> steps;
+  steps.push_back(std::move(step));
+  return emit(dtype, layout, std::move(steps));
+}
+
+std::shared_ptr<Constant> Graph::fold(int64_t bytes, std::vector<Step> steps) {
+  Constant::Recipe recipe{std::move(steps), {}};
+  for (Step& step : recipe.steps) {
+    for_each_input(step, [&](Operand& input) {
+      recipe.inputs.push_back(nodes[input.slot].constant);
+      input.slot = static_cast<int>(recipe.inputs.size()) - 1;
+    });
+  }
+  for (Step& step : recipe.steps) step.output.slot = static_cast<int>(recipe.inputs.size());
+  return constants_.derive(bytes, std::move(recipe));
+}
+
+std::shared_ptr<Constant> Graph::contents(int node) {
+  // Depth first, with a list in place of recursion, since a model may be a very long chain.
+  std::vector<int> pending = {node};
+  while (!pending.empty()) {
+    const int number = pending.back();
+    Node& next = nodes[number];
+    if (!next.constant) {
+      if (next.kind == Node::Kind::input) throw InputContentsNeeded{number};  // NOLINT(*-exception-baseclass)
+      for (const Step& step : next.steps) {
+        for_each_input(step, [&](const Operand& input) {
+          if (!nodes[input.slot].constant) pending.push_back(input.slot);
+        });
+      }
+      if (pending.back() != number) continue;
+      next.constant = fold(next.bytes, next.steps);
+    }
+    next.constant->on_host();
+    pending.pop_back();
+  }
+  return nodes[node].constant;
+}
+
+std::vector<Number> Graph::read(const Value& value) {
+  if (value.count() == 0) return {};
+  const auto buffer = contents(value.node)->on_host();
+  const Space space = Space{value.shape(), {value.layout.strides}}.merged();
+  std::vector<Number> numbers;
+  for (int64_t i = 0; i < value.count(); ++i) {
+    const int64_t element = value.layout.offset + space.offset(0, i);
+    numbers.push_back(read_number(static_cast<std::byte*>(buffer->handle) + element * size_of(value.dtype), value.dtype));
+  }
+  return numbers;
+}
+
+void Graph::require(Check check) {
+  if (is_constant(check.offender)) {
+    const int64_t offender = std::get<int64_t>(read(check.offender)[0]);
+    if (offender != Check::kPassed) fail("{}{}{}", check.before, offender, check.after);
+    return;
+  }
+  check.before = label_name_ + ": " + check.before;
+  nodes[check.offender.node].is_result = true;
+  checks.push_back(std::move(check));
+}
+
+void Graph::output(const Value& value, const Layout& target) {
+  Node& source = nodes[value.node];
+  const bool is_laid_out = value.layout.is_row_major() && target.is_row_major() && value.layout.offset == 0 && target.offset == 0;
+  const int64_t bytes = target.end() * size_of(value.dtype);
+  if (source.kind == Node::Kind::computed && !source.is_result && is_laid_out && source.bytes == bytes) {
+    source.is_result = true;
+    outputs.push_back(value.viewed(target));
+    return;
+  }
+  Node copy{.bytes = bytes, .is_result = true};
+  if (value.count() > 0) {
+    copy.steps.push_back({.primitive = Copy{}, .inputs = {value.operand()}, .output = {0, value.dtype, target}});
+  }
+  outputs.push_back(add(std::move(copy), value.dtype, target));
+}
+
+}  // namespace tilewright::graph

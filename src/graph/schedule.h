@@ -1,0 +1,33 @@
+// A graph as a list of steps over few buffers, which values share when their lives do not overlap.
+// It is the same for every device.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace tilewright::graph {
+
+// WebGPU forbids reading and writing one buffer in a dispatch even at different offsets, so values
+// share whole buffers and never an arena.
+struct Slot {
+  enum class Kind : uint8_t { input, constant, working, result };
+  Kind kind;
+  int64_t bytes;
+  std::shared_ptr<Constant> constant = {};
+};
+
+struct Schedule {
+  struct ScheduledCheck {
+    int slot;
+    std::string before, after;
+  };
+
+  std::vector<Slot> slots;  // The inputs come first.
+  std::vector<Step> steps;
+  std::vector<std::vector<int>> labels;  // Of each step, in order.
+  std::vector<Operand> outputs;
+  std::vector<ScheduledCheck> checks;
+
+  explicit Schedule(Graph&& graph);
+};
+
+}  // namespace tilewright::graph

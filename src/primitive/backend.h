@@ -1,0 +1,79 @@
+// The contract between the graph and a device. A back end holds memory and runs steps; it knows
+// nothing of ONNX or of graphs.
+//
+// Work runs in the order it is given, so a buffer may be released and reused as soon as the work
+// that needs it has been queued. Only `read` and `finish` wait. Every method is thread-safe.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "primitive/step.h"
+#include "tilewright/device.h"
+
+namespace tilewright {
+
+struct Buffer {
+  void* handle = nullptr;  // An address where the device has them, else the API's own object.
+  int64_t bytes = 0;
+  uint64_t id = 0;  // Unique to pooled memory, for caches of bindings; zero for the caller's.
+};
+
+// A fixed list of steps, ready to run on any buffers.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual void run(std::span<const Buffer* const> slots) = 0;
+};
+
+// A step and the name of the variant to run it with. An empty name leaves that to the back end.
+struct ScheduledStep {
+  Step step;
+  std::string variant = {};
+};
+
+// What a step becomes on a device.
+struct StepReport {
+  std::vector<std::string> dispatches;  // The variant of each.
+  int64_t scratch_bytes = 0;
+};
+
+struct Readback {
+  const Buffer* buffer;
+  int64_t offset;
+  std::span<std::byte> target;
+};
+
+struct Counters {
+  int64_t live_bytes = 0;
+  int64_t pooled_bytes = 0;
+  int64_t allocations = 0;  // Made by the driver or the system, rather than reused.
+  int64_t pipelines = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual bool is_host() const { return false; }  // Buffer handles are host addresses.
+  virtual bool has_addresses() const = 0;
+  virtual bool supports(DType) const { return true; }
+
+  virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;
+  virtual void write(const Buffer& buffer, std::span<const std::byte> bytes) = 0;
+  virtual void read(std::span<const Readback> readbacks) = 0;
+  virtual void finish() = 0;
+
+  // The ways to run a step, with the default first.
+  virtual std::vector<std::string> variants(const Step& step) const = 0;
+  virtual StepReport report(const ScheduledStep& step) const = 0;
+  virtual std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) = 0;
+
+  virtual Counters counters() const = 0;
+};
+
+}  // namespace tilewright

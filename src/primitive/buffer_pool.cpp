@@ -1,0 +1,76 @@
+#include "primitive/buffer_pool.h"
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+
+namespace tilewright {
+
+namespace {
+
+// Sixteen sizes to an octave waste at most 6%, and let nearby shapes share buffers.
+int64_t size_class(int64_t bytes) {
+  return round_up(std::max<int64_t>(bytes, 1), std::max<int64_t>(power_below(bytes) / 16, 256));
+}
+
+}  // namespace
+
+std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
+  if (bytes > allocator_.max_bytes) {
+    fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes, allocator_.device, allocator_.max_bytes);
+  }
+  Buffer buffer{nullptr, std::min(size_class(bytes), allocator_.max_bytes)};
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto found = idle_.lower_bound({buffer.bytes, 0});
+    if (found != idle_.end() && found->first.first == buffer.bytes) {
+      buffer.handle = found->second.handle;
+      buffer.id = found->first.second;
+      counters_.pooled_bytes -= buffer.bytes;
+      idle_.erase(found);
+    } else {
+      // Shapes that keep changing would otherwise leave idle buffers of every size behind.
+      trim(peak_live_bytes_ / 2 + 64 * kMiB);
+      buffer.handle = allocator_.create(buffer.bytes);
+      if (!buffer.handle) {
+        trim(0);
+        buffer.handle = allocator_.create(buffer.bytes);
+      }
+      if (!buffer.handle) {
+        fail("{} is out of memory: cannot allocate {} bytes beside the {} in use", allocator_.device, bytes, counters_.live_bytes);
+      }
+      buffer.id = ++counters_.allocations;
+    }
+    counters_.live_bytes += buffer.bytes;
+    peak_live_bytes_ = std::max(peak_live_bytes_, counters_.live_bytes);
+  }
+
+  struct Lease : Buffer {
+    Lease(const Buffer& buffer, BufferPool* pool) : Buffer(buffer), pool(pool) {}
+    ~Lease() { pool->release(*this); }
+    BufferPool* pool;
+  };
+  return std::make_shared<Lease>(buffer, this);
+}
+
+void BufferPool::release(const Buffer& buffer) {
+  const std::scoped_lock lock(mutex_);
+  idle_.emplace(std::pair(buffer.bytes, buffer.id), Idle{buffer.handle, ++clock_});
+  counters_.live_bytes -= buffer.bytes;
+  counters_.pooled_bytes += buffer.bytes;
+}
+
+void BufferPool::trim(int64_t keep_bytes) {
+  while (counters_.pooled_bytes > keep_bytes) {
+    const auto oldest = std::ranges::min_element(idle_, {}, [](const auto& entry) { return entry.second.released_at; });
+    allocator_.destroy(oldest->second.handle);
+    counters_.pooled_bytes -= oldest->first.first;
+    idle_.erase(oldest);
+  }
+}
+
+Counters BufferPool::counters() const {
+  const std::scoped_lock lock(mutex_);
+  return counters_;
+}
+
+}  // namespace tilewright

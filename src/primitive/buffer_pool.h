@@ -1,0 +1,47 @@
+// Keeps released buffers for reuse, so that repeated work allocates nothing and meets the same
+// buffers, whose bindings are then already cached.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "primitive/backend.h"
+
+namespace tilewright {
+
+// It must outlive its buffers.
+class BufferPool {
+ public:
+  struct Allocator {
+    std::string device;  // For messages.
+    int64_t max_bytes;
+    std::function<void*(int64_t bytes)> create;  // Null when memory has run out.
+    std::function<void(void* handle)> destroy;
+  };
+
+  explicit BufferPool(Allocator allocator) : allocator_(std::move(allocator)) {}
+  ~BufferPool() { trim(0); }
+
+  std::shared_ptr<Buffer> allocate(int64_t bytes);
+  Counters counters() const;
+
+ private:
+  struct Idle {
+    void* handle;
+    uint64_t released_at;
+  };
+
+  void release(const Buffer& buffer);
+  void trim(int64_t keep_bytes);
+
+  Allocator allocator_;
+  mutable std::mutex mutex_;
+  std::map<std::pair<int64_t, uint64_t>, Idle> idle_;  // By size, then id.
+  Counters counters_;
+  int64_t peak_live_bytes_ = 0;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,142 @@
+#include "primitive/problem.h"
+
+#include <cstdlib>
+#include <limits>
+
+#include "core/arithmetic.h"
+
+namespace tilewright {
+
+namespace {
+
+Space space_of(const Dims& shape, const std::vector<Operand>& operands) {
+  Space space{shape, {}};
+  space.strides.reserve(operands.size());
+  for (const Operand& operand : operands) space.strides.push_back(operand.layout.strides);
+  return space;
+}
+
+// The prologue operand with the most distinct elements, whose layout decides the walk.
+int leading_operand(const Step& step) {
+  int leader = 0;
+  int64_t most = 0;
+  for (int i = 0; const Operand& operand : step.prologue.operands) {
+    int64_t distinct = 1;
+    for (int axis = 0; axis < operand.layout.rank(); ++axis) {
+      if (operand.layout.strides[axis] != 0) distinct *= operand.layout.shape[axis];
+    }
+    if (distinct > most) std::tie(leader, most) = std::pair(i, distinct);
+    ++i;
+  }
+  return leader;
+}
+
+}  // namespace
+
+std::vector<Operand> operands_of(const Step& step) {
+  std::vector<Operand> operands;
+  operands.reserve(step.input_count() + 1);
+  for_each_input(step, [&](const Operand& operand) { operands.push_back(operand); });
+  operands.push_back(step.output);
+  return operands;
+}
+
+MapProblem::MapProblem(const Step& step)
+    : operands(operands_of(step)),
+      space(space_of(step.output.layout.shape, operands).sorted_by(step.input_count()).merged()) {}
+
+CopyProblem::CopyProblem(const Step& step, int max_bytes)
+    : bytes(size_of(step.output.dtype)), space(MapProblem(step).space),
+      offsets{step.inputs[0].layout.offset, step.output.layout.offset} {
+  const int inner = space.rank() - 1;
+  if (unit_axis(kSource) != inner || unit_axis(kTarget) != inner) return;
+  int factor = alignment_of(space.shape[inner], std::max(max_bytes / bytes, 1));
+  for (const int side : {kSource, kTarget}) {
+    factor = alignment_of(offsets[side], factor);
+    for (int axis = 0; axis < inner; ++axis) factor = alignment_of(space.strides[side][axis], factor);
+  }
+  bytes *= factor;
+  space.shape[inner] /= factor;
+  for (const int side : {kSource, kTarget}) {
+    offsets[side] /= factor;
+    for (int axis = 0; axis < inner; ++axis) space.strides[side][axis] /= factor;
+  }
+  space = space.merged();
+}
+
+int CopyProblem::unit_axis(int side) const {
+  for (int axis = space.rank() - 1; axis >= 0; --axis) {
+    if (space.strides[side][axis] == 1) return axis;
+  }
+  return -1;
+}
+
+RowProblem::RowProblem(const Step& step, std::optional<int> chosen_leader) : operands(operands_of(step)), leader(chosen_leader.value_or(leading_operand(step))) {
+  const auto* reduce = std::get_if<Reduce>(&step.primitive);
+  const Dims& axes = reduce ? reduce->axes : std::get<Normalise>(step.primitive).axes;
+  Space all = space_of(reduce ? reduce->shape : step.output.layout.shape, operands);
+  if (reduce) {
+    for (int i = static_cast<int>(step.prologue.operands.size()); i < all.operands(); ++i) {
+      for (const int64_t axis : axes) all.strides[i][axis] = 0;
+    }
+  }
+  // Axes that the leader is broadcast along go outermost.
+  Dims order_key = all.strides[leader];
+  std::replace(order_key.begin(), order_key.end(), int64_t{0}, std::numeric_limits<int64_t>::max());
+  Dims kept_axes;
+  Dims folded_axes;
+  for (const int64_t axis : falling_order(order_key)) {
+    if (all.shape[axis] == 1) continue;
+    across = !axes.contains(axis);
+    (across ? kept_axes : folded_axes).push_back(axis);
+  }
+  kept = all.select(kept_axes).merged();
+  folded = all.select(folded_axes).merged();
+}
+
+ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)) {
+  const Layout& left = operands[kLeft].layout;
+  const Layout& right = operands[kRight].layout;
+  const int rank = step.output.layout.rank();
+  Space all = space_of(step.output.layout.shape, operands);
+  depth = right.shape[right.rank() - 2];
+  depth_strides = {left.strides.back(), right.strides[right.rank() - 2]};
+
+  if (const auto* conv = std::get_if<Conv>(&step.primitive)) {
+    window = conv->window;
+    group_channels = left.shape.back() / conv->groups;
+    all.strides[kLeft] = all.strides[kRight] = Dims::filled(rank, 0);
+    all.strides[kRight].back() = 1;
+    batch = columns = all.pop_axis();
+    columns.shape[0] /= conv->groups;
+    batch.shape[0] = conv->groups;
+    for (Dims& strides : batch.strides) strides[0] *= columns.shape[0];
+    batch.strides[kLeft][0] = group_channels;
+    rows = all.merged();
+    return;
+  }
+
+  all.strides[kLeft][rank - 1] = 0;
+  all.strides[kRight][rank - 2] = 0;
+  columns = all.pop_axis();
+  Dims batch_axes;
+  Dims row_axes;
+  for (int axis = 0; axis < rank - 1; ++axis) {
+    (all.strides[kRight][axis] == 0 ? row_axes : batch_axes).push_back(axis);
+  }
+  batch = all.select(batch_axes).merged();
+  rows = all.select(row_axes).merged();
+}
+
+WindowProblem::WindowProblem(const Step& step)
+    : operands(operands_of(step)), multiplier(step.output.layout.shape.back() / step.inputs[0].layout.shape.back()) {
+  const auto* pooling = std::get_if<Pool>(&step.primitive);
+  window = pooling ? pooling->window : std::get<Conv>(step.primitive).window;
+  if (pooling) pool = pooling->kind;
+  Space all = space_of(step.output.layout.shape, operands);
+  for (size_t i = 0; i < step.inputs.size(); ++i) all.strides[i] = Dims::filled(all.rank(), 0);
+  channels = all.pop_axis();
+  pixels = all.merged();
+}
+
+}  // namespace tilewright

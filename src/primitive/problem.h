@@ -1,0 +1,76 @@
+// Steps with their axes simplified, as every back end schedules them.
+//
+// In the spaces here, operands are numbered in the order of `operands`: the step's own inputs, the
+// prologue's, the epilogue's, and last the output.
+#pragma once
+
+#include <vector>
+
+#include "core/space.h"
+#include "primitive/step.h"
+
+namespace tilewright {
+
+std::vector<Operand> operands_of(const Step& step);
+
+// A map or a copy, walked in the output's memory order.
+struct MapProblem {
+  std::vector<Operand> operands;
+  Space space;
+
+  explicit MapProblem(const Step& step);
+};
+
+// A copy in units of `bytes`: the widest power of two, up to `max_bytes`, that strides allow.
+struct CopyProblem {
+  static constexpr int kSource = 0;
+  static constexpr int kTarget = 1;
+  int bytes;
+  Space space;  // In the target's memory order.
+  std::array<int64_t, 2> offsets;
+
+  CopyProblem(const Step& step, int max_bytes);
+
+  // The axis along which that side is contiguous, or -1.
+  int unit_axis(int side) const;
+};
+
+// A reduction or a normalisation: `kept` numbers the rows, and `folded` the elements of each.
+struct RowProblem {
+  std::vector<Operand> operands;
+  Space kept, folded;
+  // Whether neighbours in memory belong to different rows, as in a sum over the first axis.
+  bool across = false;
+  int leader;  // The operand whose layout decides the walk: by default, the largest.
+
+  explicit RowProblem(const Step& step, std::optional<int> chosen_leader = {});
+};
+
+// A matmul, or a convolution as the product of its unfolded input with its weights. Axes that the
+// right factor is broadcast along count as rows, so that a batch of products becomes a tall one.
+struct ProductProblem {
+  static constexpr int kLeft = 0;
+  static constexpr int kRight = 1;
+  std::vector<Operand> operands;
+  Space batch, rows, columns;  // Columns have rank 1. A convolution's batch is its groups.
+  int64_t depth;
+  std::array<int64_t, 2> depth_strides{};
+  // For a convolution, the left factor's row and depth strides give way to the window.
+  std::optional<Window> window;
+  int64_t group_channels = 0;
+
+  explicit ProductProblem(const Step& step);
+};
+
+// A pool or a depthwise convolution. The step's own inputs have no strides in these spaces.
+struct WindowProblem {
+  std::vector<Operand> operands;
+  Space pixels, channels;  // Of the output. Channels have rank 1.
+  Window window;
+  std::optional<Pool::Kind> pool;
+  int64_t multiplier;  // Output channels for each input channel.
+
+  explicit WindowProblem(const Step& step);
+};
+
+}  // namespace tilewright

@@ -1,0 +1,65 @@
+#include "primitive/step.h"
+
+#include <utility>
+
+#include "core/arithmetic.h"
+
+namespace tilewright {
+
+int64_t Window::positions(int axis, int64_t input_size, bool ceil_mode) const {
+  const int64_t reach = (size[axis] - 1) * dilation[axis] + 1;
+  const int64_t room = input_size + pad_before[axis] + pad_after[axis] - reach;
+  if (room < 0) return 0;
+  if (!ceil_mode) return room / stride[axis] + 1;
+  // The extra window of ceil mode must start before the trailing padding.
+  const int64_t last = ceil_div(room, stride[axis]);
+  return last * stride[axis] >= input_size + pad_before[axis] ? last : last + 1;
+}
+
+std::string_view Step::name() const {
+  static constexpr std::array<std::string_view, std::variant_size_v<Primitive>> kNames = {
+      "copy", "map", "reduce", "normalise", "matmul", "conv", "pool", "gather"};
+  return kNames.at(primitive.index());
+}
+
+Number identity_of(Op fold, DType type) {
+  if (fold == Op::add) return int64_t{0};
+  return fold == Op::maximum ? lowest_value(type) : highest_value(type);
+}
+
+bool is_depthwise(const Step& conv) {
+  const int64_t groups = std::get<Conv>(conv.primitive).groups;
+  return groups > 1 && groups == conv.inputs[0].layout.shape.back();
+}
+
+Step copy_as_map(const Step& copy) {
+  Step map{.primitive = Map{}, .output = copy.output};
+  Operand source = copy.inputs[0];
+  source.dtype = map.output.dtype = unsigned_type(size_of(source.dtype));
+  map.epilogue = Formula::of_operand(source);
+  return map;
+}
+
+Step matmul_as_reduce(const Step& matmul) {
+  // The sum runs over [..., m, n, k].
+  Operand a = matmul.inputs[0];
+  Operand b = matmul.inputs[1];
+  const int rank = a.layout.rank();
+  const Dims shape = matmul.output.layout.shape + Dims{a.layout.shape.back()};
+  a.layout.strides.insert(rank - 1, 0);
+  b.layout.strides.push_back(std::exchange(b.layout.strides[rank - 2], 0));
+  a.layout.shape = b.layout.shape = shape;
+
+  Step step{.primitive = Reduce{Op::add, shape, {rank}}, .epilogue = matmul.epilogue, .output = matmul.output};
+  const int left = step.prologue.input(a);
+  step.prologue.apply(Op::multiply, left, step.prologue.input(b));
+  const auto add_unit_axis = [](Operand& operand) {
+    operand.layout.shape.push_back(1);
+    operand.layout.strides.push_back(0);
+  };
+  add_unit_axis(step.output);
+  for (Operand& operand : step.epilogue.operands) add_unit_axis(operand);
+  return step;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,127 @@
+// The primitives: all that a back end has to compute. A step is one of them with its operands.
+//
+// Steps reach a back end already checked. The output has at least one element and overlaps no
+// input, and each formula's operands are broadcast to the shape that the formula runs over.
+#pragma once
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "primitive/formula.h"
+
+namespace tilewright {
+
+// output = inputs[0], bit for bit, with any strides on either side.
+struct Copy {
+  auto operator<=>(const Copy&) const = default;
+};
+
+// output = epilogue.
+struct Map {
+  auto operator<=>(const Map&) const = default;
+};
+
+// output = epilogue(the prologue, folded along `axes`). The output keeps those axes, at size 1.
+struct Reduce {
+  Op fold = Op::add;  // add, minimum or maximum.
+  Dims shape;         // Of the prologue. It is not empty.
+  Dims axes;
+  auto operator<=>(const Reduce&) const = default;
+};
+
+// output = epilogue(the prologue, normalised along `axes`), for floats.
+struct Normalise {
+  enum class Kind : uint8_t { softmax, layer };
+  // A row is held in registers. Longer ones are composed from reductions, which split them.
+  static constexpr int64_t kMaxLength = 16384;
+
+  Kind kind = Kind::softmax;
+  Dims axes;
+  uint64_t epsilon = 0;  // Its bits in the prologue's type.
+  auto operator<=>(const Normalise&) const = default;
+};
+
+// output[..., m, n] = epilogue(inputs[0][..., m, k] times inputs[1][..., k, n]), for floats and
+// k > 0. The leading axes are the same in all three.
+struct Matmul {
+  auto operator<=>(const Matmul&) const = default;
+};
+
+// A window that slides over 1 to 3 spatial axes. Its tensors are [batch, spatial..., channels].
+struct Window {
+  static constexpr int kMaxRank = 3;
+  Dims size, stride, dilation, pad_before, pad_after;
+
+  int rank() const { return size.size(); }
+  // How many positions fit along an axis of the input. Zero or less if the window is too large.
+  int64_t positions(int axis, int64_t input_size, bool ceil_mode) const;
+  auto operator<=>(const Window&) const = default;
+};
+
+// output = epilogue(inputs[0] convolved with inputs[1]), for floats. Both are row-major, and the
+// weights are [window positions * channels in a group, output channels].
+struct Conv {
+  Window window;
+  int64_t groups = 1;
+  auto operator<=>(const Conv&) const = default;
+};
+
+// output = epilogue(each window of inputs[0], folded). The input is row-major, of floats.
+struct Pool {
+  enum class Kind : uint8_t { maximum, mean, mean_with_padding };
+  Kind kind = Kind::maximum;
+  Window window;
+  auto operator<=>(const Pool&) const = default;
+};
+
+// output[a, i, b] = inputs[0][a, inputs[1][i], b], all row-major, with i32 or i64 indices.
+// A negative index counts from the end. One still out of range is clamped; the graph reports it.
+struct Gather {
+  auto operator<=>(const Gather&) const = default;
+};
+
+using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather>;
+
+// WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
+constexpr int kMaxInputs = 6;
+
+struct Step {
+  Primitive primitive;
+  std::vector<Operand> inputs = {};
+  Formula prologue = {};
+  Formula epilogue = {};
+  Operand output = {};
+
+  template <class Kind>
+  bool is() const { return std::holds_alternative<Kind>(primitive); }
+  std::string_view name() const;
+  int input_count() const {
+    return static_cast<int>(inputs.size() + prologue.operands.size() + epilogue.operands.size());
+  }
+
+  auto operator<=>(const Step&) const = default;
+};
+
+// Visits every operand that a step, const or not, reads.
+template <class AnyStep, class Visitor>
+void for_each_input(AnyStep& step, const Visitor& visit) {
+  for (auto& operand : step.inputs) visit(operand);
+  for (auto& operand : step.prologue.operands) visit(operand);
+  for (auto& operand : step.epilogue.operands) visit(operand);
+}
+
+// The value that leaves a fold unchanged.
+Number identity_of(Op fold, DType type);
+
+// Whether each output channel of a convolution reads a single input channel.
+bool is_depthwise(const Step& conv);
+
+// The same copy as a map, which reads the elements as unsigned integers and so keeps their bits.
+Step copy_as_map(const Step& copy);
+
+// The same product as a sum over broadcast operands. It suits products that reuse little, and
+// serves the types that have no tiled kernel.
+Step matmul_as_reduce(const Step& matmul);
+
+}  // namespace tilewright

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "cases/table.h"
+
+namespace tilewright::testing {
+
+namespace {
+
+// One type of each width. Random bits include NaNs with payloads, which a copy must keep.
+constexpr std::array kTypes = {DType::u8, DType::f16, DType::f32, DType::i64};
+
+Case transposing(DType dtype, const Shape& shape, const Axes& axes, int skew = 0) {
+  return {text("transpose {} {} by {}", dtype, Dims(shape), Dims(axes)), {Array::random_bits(dtype, shape)},
+          [=](Inputs inputs, const Out& out) { return transpose(inputs[0], axes, out); },
+          [=](const auto& inputs) { return reference::transpose(inputs[0], axes); }, true, skew};
+}
+
+}  // namespace
+
+void permutations(const Visit& visit) {
+  const std::vector<Shape> shapes = {{}, {7}, {5, 3}, {3, 17, 4}, {8, 16, 8}, {2, 9, 1, 7}, {4, 3, 8, 5}, {3, 4, 2, 5, 7}};
+  for (const Shape& shape : shapes) {
+    Axes axes = Dims::iota(static_cast<int>(shape.size())).to_vector();
+    for (bool more = true; more; more = std::ranges::next_permutation(axes).found) {
+      for (const DType dtype : kTypes) visit(transposing(dtype, shape, axes));
+    }
+  }
+}
+
+void transposes(const Visit& visit) {
+  for (const DType dtype : kTypes) {
+    // Either side of the edges of vectors, register squares and tiles.
+    for (const int64_t rows : {2, 3, 4, 7, 16, 31, 33, 64, 120, 129, 136}) {
+      for (const int64_t columns : {2, 3, 4, 5, 15, 32, 63, 65, 128, 264}) visit(transposing(dtype, {rows, columns}, {1, 0}));
+    }
+    for (const int skew : {0, 1, 3}) {
+      visit(transposing(dtype, {3, 72, 136}, {0, 2, 1}, skew));
+      visit(transposing(dtype, {2, 75, 67, 3}, {0, 3, 1, 2}, skew));
+      visit(transposing(dtype, {2, 3, 75, 67}, {0, 2, 3, 1}, skew));
+      visit(transposing(dtype, {2, 37, 19, 64}, {0, 2, 1, 3}, skew));
+      visit(transposing(dtype, {41, 53, 3}, {1, 0, 2}, skew));
+      visit(transposing(dtype, {5, 7, 1201}, {1, 0, 2}, skew));
+      visit(transposing(dtype, {40, 24, 56}, {2, 1, 0}, skew));
+      visit(transposing(dtype, {6, 7, 5, 6, 7, 5}, {5, 4, 3, 2, 1, 0}, skew));
+      visit(transposing(dtype, {3, 2, 5, 4, 3, 2, 7, 3}, {6, 2, 0, 7, 4, 1, 5, 3}, skew));
+    }
+    visit(transposing(dtype, Shape(8, 2), {7, 6, 5, 4, 3, 2, 1, 0}));
+    visit(transposing(dtype, Shape(12, 2), {11, 0, 9, 2, 7, 4, 5, 6, 3, 8, 1, 10}));
+    visit(transposing(dtype, {3, 0, 5}, {2, 0, 1}));
+    visit(transposing(dtype, {701, 523}, {1, 0}));
+  }
+}
+
+}  // namespace tilewright::testing

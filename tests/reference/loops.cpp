@@ -1,0 +1,189 @@
+#include "reference/loops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/dtype.h"
+
+namespace tilewright::reference {
+
+namespace {
+
+Shape broadcast(Shape a, Shape b) {
+  if (a.size() < b.size()) std::swap(a, b);
+  for (size_t i = 1; i <= b.size(); ++i) {
+    if (a[a.size() - i] == 1) a[a.size() - i] = b[b.size() - i];
+  }
+  return a;
+}
+
+Real precision_of(DType dtype) { return epsilon_of(compute_type(dtype)); }
+
+// Rounding errors add up like a random walk, each bounded by the size of the running sum.
+Real sum_tolerance(DType dtype, Real squares, int64_t count) { return precision_of(dtype) * std::sqrt(squares) * (4 + 2 * std::sqrt(static_cast<Real>(count))); }
+
+Real activate(Real x, Activation activation) {
+  switch (activation) {
+    case Activation::relu: return std::max<Real>(x, 0);
+    case Activation::sigmoid: return 1 / (1 + std::exp(-x));
+    case Activation::tanh: return std::tanh(x);
+    case Activation::gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    default: return x;
+  }
+}
+
+// A sum of products, and its entry in a result.
+struct Dot {
+  Real sum = 0, squares = 0;
+  int64_t count = 0;
+
+  void add(Real term) {
+    sum += term;
+    squares += term * term;
+    ++count;
+  }
+  void append_to(Expected& result, Activation activation) const {
+    result.values.push_back(activate(sum, activation));
+    result.tolerances.push_back(sum_tolerance(result.dtype, squares, count) + (activation == Activation::none ? 0 : 4 * precision_of(result.dtype)));
+  }
+};
+
+// The positions in `x` of each row along `axes`, with the rows in row-major order.
+std::vector<std::vector<int64_t>> rows_of(const Array& x, const Axes& axes) {
+  Shape kept = x.shape;
+  for (const int64_t axis : axes) kept[axis] = 1;
+  std::vector<std::vector<int64_t>> rows(count_of(kept));
+  int64_t position = 0;
+  for_each_index(x.shape, [&](const Shape& index) { rows[position_of(index, kept)].push_back(position++); });
+  return rows;
+}
+
+}  // namespace
+
+Expected transpose(const Array& x, const Axes& axes) {
+  Expected result{x.dtype, {}};
+  for (const int64_t axis : axes) result.shape.push_back(x.shape[axis]);
+  Shape source(axes.size());
+  for_each_index(result.shape, [&](const Shape& index) {
+    for (size_t i = 0; i < axes.size(); ++i) source[axes[i]] = index[i];
+    const auto element = x.bytes.begin() + position_of(source, x.shape) * size_of(x.dtype);
+    result.bits.insert(result.bits.end(), element, element + size_of(x.dtype));
+  });
+  return result;
+}
+
+Expected map(DType dtype, const std::vector<Array>& inputs, const std::function<Real(Real, Real)>& function, Real ulps) {
+  const Array& a = inputs.front();
+  const Array& b = inputs.back();
+  Expected result{dtype, broadcast(a.shape, b.shape)};
+  for_each_index(result.shape, [&](const Shape& index) {
+    result.values.push_back(function(a[position_of(index, a.shape)], b[position_of(index, b.shape)]));
+    result.tolerances.push_back(ulps * precision_of(dtype) * std::abs(result.values.back()));
+  });
+  return result;
+}
+
+Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype) {
+  Expected result{dtype, {}};
+  for (int64_t axis = 0; axis < std::ssize(x.shape); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) result.shape.push_back(x.shape[axis]);
+  }
+  for (const auto& row : rows_of(x, axes)) {
+    Dot total;
+    Real extreme = row.empty() ? 0 : x[row[0]];
+    for (const int64_t i : row) {
+      total.add(x[i]);
+      if (std::isnan(x[i]) || (fold == Fold::max ? x[i] > extreme : x[i] < extreme)) extreme = x[i];
+    }
+    const Real scale = fold == Fold::mean ? 1.0L / row.size() : 1;
+    const bool is_sum = fold == Fold::sum || fold == Fold::mean;
+    result.values.push_back(is_sum ? total.sum * scale : extreme);
+    result.tolerances.push_back(is_sum ? sum_tolerance(dtype, total.squares, total.count) * scale : 0);
+  }
+  return result;
+}
+
+Expected softmax(const Array& x, int64_t axis) {
+  Expected result{x.dtype, x.shape, x.values(), x.values()};
+  for (const auto& row : rows_of(x, {axis})) {
+    Real total = 0;
+    for (const int64_t i : row) total += std::exp(x[i]);
+    for (const int64_t i : row) {
+      result.values[i] = std::exp(x[i]) / total;
+      result.tolerances[i] = result.values[i] * precision_of(x.dtype) * (8 + std::sqrt(static_cast<Real>(row.size())));
+    }
+  }
+  return result;
+}
+
+Expected layer_norm(const std::vector<Array>& inputs, int64_t axis, double epsilon) {
+  const Array& x = inputs[0];
+  Axes axes;
+  for (; axis < std::ssize(x.shape); ++axis) axes.push_back(axis);
+  Expected result{x.dtype, x.shape, x.values(), x.values()};
+  for (const auto& row : rows_of(x, axes)) {
+    Real mean = 0;
+    Real variance = 0;
+    for (const int64_t i : row) mean += x[i] / row.size();
+    for (const int64_t i : row) variance += (x[i] - mean) * (x[i] - mean) / row.size();
+    const Real gain = 1 / std::sqrt(variance + epsilon);
+    for (int64_t column = 0; const int64_t i : row) {
+      result.values[i] = (x[i] - mean) * gain * inputs[1][column] + inputs[2][column];
+      result.tolerances[i] = precision_of(x.dtype) * (1 + gain * (std::abs(x[i]) + std::abs(mean))) * (8 + std::sqrt(static_cast<Real>(row.size())));
+      ++column;
+    }
+  }
+  return result;
+}
+
+Expected matmul(const std::vector<Array>& inputs, Activation activation) {
+  const Array& a = inputs[0];
+  const Array& b = inputs[1];
+  const int64_t depth = a.shape.back();
+  const int64_t columns = b.shape.back();
+  Shape rows_shape = a.shape;
+  Shape columns_shape = b.shape;
+  rows_shape.back() = columns_shape[b.shape.size() - 2] = 1;
+  Expected result{a.dtype, broadcast(rows_shape, columns_shape)};
+  const std::vector<Real> left = a.values();
+  const std::vector<Real> right = b.values();
+  for_each_index(result.shape, [&](const Shape& index) {
+    const int64_t row = position_of(index, rows_shape) * depth;
+    const int64_t column = position_of(index, columns_shape) / columns * depth * columns + index.back();
+    Dot dot;
+    for (int64_t k = 0; k < depth; ++k) dot.add(left[row + k] * right[column + k * columns]);
+    if (inputs.size() > 2) dot.add(inputs[2][position_of(index, inputs[2].shape)]);
+    dot.append_to(result, activation);
+  });
+  return result;
+}
+
+Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options) {
+  const Shape& image = inputs[0].shape;
+  const Shape& kernel = inputs[1].shape;
+  Expected result{inputs[0].dtype, {image[0], kernel[0]}};
+  for (const int i : {0, 1}) {
+    const int64_t reach = (kernel[2 + i] - 1) * options.dilation[i] + 1;
+    result.shape.push_back((image[2 + i] + options.padding[i] + options.padding[2 + i] - reach) / options.stride[i] + 1);
+  }
+  const std::vector<Real> pixels = inputs[0].values();
+  const std::vector<Real> weights = inputs[1].values();
+  for_each_index(result.shape, [&](const Shape& index) {
+    const int64_t first_channel = index[1] / (kernel[0] / options.groups) * kernel[1];
+    int64_t weight = index[1] * count_of(kernel) / kernel[0];
+    Dot dot;
+    for (int64_t channel = first_channel; channel < first_channel + kernel[1]; ++channel) {
+      for (int64_t tap = 0; tap < kernel[2] * kernel[3]; ++tap, ++weight) {
+        const int64_t y = index[2] * options.stride[0] - options.padding[0] + tap / kernel[3] * options.dilation[0];
+        const int64_t x = index[3] * options.stride[1] - options.padding[1] + tap % kernel[3] * options.dilation[1];
+        if (y >= 0 && y < image[2] && x >= 0 && x < image[3]) dot.add(pixels[((index[0] * image[1] + channel) * image[2] + y) * image[3] + x] * weights[weight]);
+      }
+    }
+    if (inputs.size() > 2) dot.add(inputs[2][index[1]]);
+    dot.append_to(result, options.activation);
+  });
+  return result;
+}
+
+}  // namespace tilewright::reference
