@@ -105,6 +105,7 @@ class Builder {
   Val literal(const Number& number, DType type);
   Val thread() { return add({Kind::thread}); }
   Val workgroup() { return convert(add({Kind::workgroup}), kernel_.index_type); }
+  Val subgroup_size() { return add({Kind::subgroup_size}); }
   Val global_thread() { return workgroup() * threads() + thread(); }
 
   // These two must be reached by every thread of the workgroup.

@@ -17,6 +17,7 @@ enum class Kind : uint8_t {
   uniform,    // Word number `immediate` of the arguments.
   thread,     // Within the workgroup.
   workgroup,
+  subgroup_size,
   part,       // Word number `immediate` of a load.
   // Values.
   apply,      // `op`, with the meaning that formulas give it. Comparisons give a boolean.

@@ -239,6 +239,7 @@ class WgslPrinter : Printer {
       case Kind::uniform: return text("arguments.w{}", statement.immediate);
       case Kind::thread: return "thread";
       case Kind::workgroup: return "workgroup_number";
+      case Kind::subgroup_size: return "lanes";
       case Kind::part: return text("{}.{}", name(statement, 0), "xyzw"[statement.immediate]);
       case Kind::apply: return fill(operation(statement), statement);
       case Kind::quotient: return fill("{0} / {1}", statement);

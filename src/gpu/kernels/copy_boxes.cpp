@@ -168,10 +168,10 @@ class BoxLayout {
     }
   }
 
-  // Even, which bounds the number of kernels.
+  // A multiple of 4, which bounds the number of kernels.
   int items() const {
     const int64_t units = std::max({ceil_div(elements_, in_unit_), run_count(kSource) * units_[kSource], run_count(kTarget) * units_[kTarget]});
-    return static_cast<int>(round_up(ceil_div(units, kThreads), 2));
+    return static_cast<int>(round_up(ceil_div(units, kThreads), 4));
   }
 
   std::string name() const { return text("box {}x{} items={}", box_.runs[kSource].length, box_.runs[kTarget].length, items()); }
@@ -188,7 +188,7 @@ class BoxLayout {
     Space boxes{{}, {{}, {}}};
     for (int axis = 0; axis < space_.rank(); ++axis) {
       const int64_t extent = box_.extents[axis];
-      if (extent == space_.shape[axis] && (axis + 1 < space_.rank() || boxes.rank() > 0)) continue;
+      if (extent == space_.shape[axis]) continue;
       const int i = boxes.rank();
       boxes.shape.push_back(ceil_div(space_.shape[axis], extent));
       arguments.sizes[i] = space_.shape[axis];
@@ -199,6 +199,12 @@ class BoxLayout {
         if (box_.runs[side].axes[0] != axis) continue;
         arguments.sides[side].length_factors[i] = std::exchange(arguments.sides[side].length, 0) / extent;
       }
+    }
+    // Unit axes, which cost little, bound the number of kernels too.
+    while (boxes.rank() == 0 || (boxes.rank() % 3 != 0 && boxes.rank() < kMaxRank)) {
+      arguments.sizes[boxes.rank()] = arguments.extents[boxes.rank()] = 1;
+      boxes.shape.push_back(1);
+      for (Dims& strides : boxes.strides) strides.push_back(0);
     }
     arguments.boxes = SpaceArguments(boxes);
     planner.launch(BoxKernel{problem_.bytes, boxes.rank(), items(), aligned_[kTarget]}, arguments, {step.inputs[0].slot, step.output.slot}, boxes.count(), std::move(table));
@@ -285,7 +291,7 @@ void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem,
   // Runs that are not aligned take more units than their elements fill.
   for (int64_t volume = box_bytes / problem.bytes;; volume -= ceil_div(volume, 8)) {
     const BoxLayout layout(problem, volume);
-    if (layout.items() > 2 && int64_t{layout.items()} * kThreads * unit_bytes(problem.bytes) > box_bytes) continue;
+    if (layout.items() > 4 && int64_t{layout.items()} * kThreads * unit_bytes(problem.bytes) > box_bytes) continue;
     if (planner.offer(layout.name())) layout.launch(planner, step);
     return;
   }

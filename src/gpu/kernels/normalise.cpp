@@ -50,7 +50,7 @@ struct NormaliseKernel {
       held.push_back({index < length, point, operands.prologue(offsets_at(point), team.lanes)});
     }
 
-    TeamFold team_fold(k, team, type);
+    TeamFold team_fold(k, team);
     // One result for each row that the thread has a part of.
     const auto fold_rows = [&](const std::function<Val(const Item&, int lane)>& term, const std::function<Val(Val, Val)>& fold) {
       Vals results(team.row_lanes());
@@ -87,7 +87,7 @@ struct NormaliseKernel {
 void offer(Planner& planner, const Step& step, const RowProblem& problem, int lanes, int64_t values) {
   const int64_t length = problem.folded.count();
   while (problem.across && length * lanes > Normalise::kMaxLength) lanes /= 2;
-  Team team{kThreads, 1, problem.across, lanes, planner.device().subgroup_size};
+  Team team{kThreads, 1, problem.across, lanes, planner.device().subgroups};
   const auto items = [&] { return ceil_div(length / team.element_lanes(), team.size); };
   while (team.size < kThreads && items() * lanes > values && items() > 1) team.size *= 2;
   if (!planner.offer(team.name())) return;

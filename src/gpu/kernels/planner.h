@@ -14,7 +14,7 @@ namespace tilewright::gpu {
 struct Capabilities {
   int max_threads = 256;
   int64_t shared_bytes = 16384;
-  int subgroup_size = 0;   // The smallest that a kernel may get, or 0 without subgroups.
+  bool subgroups = false;
   int compute_units = 32;  // How many workgroups run side by side without sharing arithmetic.
   bool wide_indices = false;
 };

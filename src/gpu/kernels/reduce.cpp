@@ -78,7 +78,7 @@ struct ReduceKernel {
         results[0] = combine(results[0], total.get());
       }
     }
-    results = TeamFold(k, team, type)(results, combine);
+    results = TeamFold(k, team)(results, combine);
     k.when(equal(team.member(k), 0) && row < rows, [&] {
       operands.finish([&](int operand, int lane) { return kept.offset(operand, lane) + split * k.argument(arguments.split_stride); }, results);
     });
@@ -90,7 +90,7 @@ int64_t loads_per_thread(const RowProblem& problem, const Schedule& schedule) {
 }
 
 Schedule choose(const Step& step, const RowProblem& problem, int lanes, const Capabilities& device) {
-  Schedule schedule{{kThreads, 1, problem.across, lanes, device.subgroup_size}};
+  Schedule schedule{{kThreads, 1, problem.across, lanes, device.subgroups}};
   Team& team = schedule.team;
   const int64_t rows = problem.kept.count();
   const auto loads = [&] { return loads_per_thread(problem, schedule); };

@@ -12,7 +12,7 @@ struct Team {
   // Whether neighbouring threads take neighbouring rows, and lanes too. Otherwise both run along one.
   bool across;
   int lanes;
-  int subgroup_size;
+  bool subgroups;
 
   int rows_in_workgroup() const { return threads / size; }
   int row_lanes() const { return across ? lanes : 1; }
@@ -35,14 +35,19 @@ int best_lanes(const Step& step, const RowProblem& problem);
 // Folds each value over a team, in a fixed order, and gives every member the result.
 class TeamFold {
  public:
-  TeamFold(Builder& k, const Team& team, DType type);
-  Vals operator()(Vals values, const std::function<Val(Val, Val)>& fold);
+  using Fold = std::function<Val(Val, Val)>;
+
+  TeamFold(Builder& k, const Team& team) : k_(k), team_(team) {}
+  Vals operator()(Vals values, const Fold& fold);
 
  private:
+  // Each folds over the threads whose numbers differ in these bits.
+  Vals shuffle(Vals values, int bit, const Fold& fold) const;
+  Vals exchange(Vals values, int bit, int bits, const Fold& fold);
+
   Builder& k_;
-  int first_bit_, shared_bit_, end_bit_;  // Of the thread's number. Those below `shared_bit_` shuffle.
-  std::optional<Memory> exchange_;
-  bool is_used_ = false;
+  Team team_;
+  std::optional<Memory> shared_;
 };
 
 }  // namespace tilewright::gpu

@@ -15,7 +15,6 @@ struct Adapter {
   WGPUAdapter handle;
   std::string name;
   WGPUAdapterType type;
-  int subgroup_size;
 };
 
 // They live as long as the process, as devices do.
@@ -33,7 +32,7 @@ const std::vector<Adapter>& adapters() {
     for (WGPUAdapter handle : handles) {
       WGPUAdapterInfo info{};
       wgpuAdapterGetInfo(handle, &info);
-      list->push_back({handle, string_of(info.device), info.adapterType, static_cast<int>(info.subgroupMinSize)});
+      list->push_back({handle, string_of(info.device), info.adapterType});
       wgpuAdapterInfoFreeMembers(info);
     }
     std::ranges::stable_sort(*list, {}, [](const Adapter& adapter) { return std::pair(adapter.type == WGPUAdapterType_CPU, adapter.type); });
@@ -77,10 +76,7 @@ DeviceInfo describe(int index, const DeviceOptions& options) {
                    {"max_bindings", limits.maxStorageBuffersPerShaderStage},
                    {"workgroup_bytes", limits.maxComputeWorkgroupStorageSize},
                    {"workgroup_threads", std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)}}};
-  for (const auto& [name, feature] : features_of(adapter, options)) {
-    info.features.push_back(name);
-    if (name == "subgroups") info.limits["subgroup_size"] = adapter.subgroup_size;
-  }
+  for (const auto& feature : features_of(adapter, options)) info.features.push_back(feature.first);
   return info;
 }
 
@@ -108,7 +104,7 @@ Context::Context(int index, const DeviceOptions& options) : info(describe(index,
   const Adapter& adapter = adapters()[index];
   capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
-  capabilities.subgroup_size = info.limits.contains("subgroup_size") ? adapter.subgroup_size : 0;
+  capabilities.subgroups = std::ranges::count(info.features, "subgroups") > 0;
   capabilities.compute_units = compute_units(adapter.type);
 
   std::vector<WGPUFeatureName> features;

@@ -1,0 +1,1 @@
+"""Times Tilewright beside its peers. `./tw bench --help` lists the options."""
