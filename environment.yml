@@ -15,15 +15,18 @@ dependencies:
   - cli11
   - nlohmann_json
   - gtest
-  - dlpack
   - mesa-lavapipe=26
   - libvulkan-loader
   - cuda-nvrtc-dev=13.0
+  - cuda-cudart-dev=13.0
+  - hip-runtime-amd=6.3
+  - nodejs=22
   - python=3.12
   - pip
   - nanobind
   - scikit-build-core
   - numpy
+  - libblas=*=*openblas
   - pytest
   - ruff
   - mypy
@@ -36,3 +39,4 @@ dependencies:
       - wgpu==0.33.0
       - onnx==1.23.1
       - onnxruntime==1.30.0
+      - onnxruntime-ep-webgpu==0.4.0

@@ -25,7 +25,7 @@ class Case:
         words = [self.op, *("[" + ",".join(map(str, shape)) + "]" for shape in self.shapes)]
         if self.op == "add" and len(self.shapes) == 1:
             words.append("scalar")
-        if self.op == "sum" or (self.op == "transpose" and len(self.axes) > 2):
+        if self.op == "sum" or len(self.axes) > 2:
             words.append(("axes " if self.op == "sum" else "by ") + ",".join(map(str, self.axes)))
         return " ".join(words if self.dtype == "float32" else [*words, self.dtype])
 
@@ -34,11 +34,21 @@ class Case:
         return self.shapes[1][2] // 2
 
     @property
+    def regions(self) -> tuple[list[Shape], list[Shape]]:
+        """Begins and sizes that take from half to all of each axis, but all of a few channels."""
+        rng = random.Random(0)
+        batch, *sample = self.shapes[0]
+        sizes = [tuple(n if n <= 4 else rng.randint(n // 2, n) for n in sample) for _ in range(batch)]
+        return [tuple(rng.randint(0, n - m) for n, m in zip(sample, size, strict=True)) for size in sizes], sizes
+
+    @property
     def result_shape(self) -> Shape:
         first = self.shapes[0]
         match self.op:
             case "transpose":
                 return tuple(first[axis] for axis in self.axes)
+            case "regions":
+                return (first[0], *(first[axis + 1] for axis in self.axes))
             case "sum":
                 return tuple(size for axis, size in enumerate(first) if axis not in self.axes)
             case "matmul":
@@ -50,6 +60,8 @@ class Case:
     @property
     def bytes(self) -> int:
         """Read and written, if each element moves once."""
+        if self.op == "regions":
+            return 2 * sum(map(math.prod, self.regions[1])) * np.dtype(self.dtype).itemsize
         return sum(map(math.prod, [*self.shapes, self.result_shape])) * np.dtype(self.dtype).itemsize
 
     @property
@@ -80,6 +92,8 @@ GPU_CASES = [
     transpose((64, 1024, 16, 64), (0, 2, 1, 3)),
     transpose((384, 384, 384), (2, 0, 1)),
     transpose((20,) * 6, (5, 4, 3, 2, 1, 0)),
+    Case("regions", ((64, 1024, 1024),), (1, 0)),
+    Case("regions", ((64, 720, 1280, 3),), (2, 0, 1), "uint8"),
     Case("add", (_BIG,)),
     Case("add", (_BIG, (8192,))),
     Case("add", ((64, 512, 512, 3), (3,))),

@@ -33,8 +33,16 @@ def random_inputs(case: Case) -> list[NDArray[Any]]:
 
 def _torch_operation(case: Case, inputs: list[Any]) -> Callable[[], Any]:
     x = inputs[0]
-    out = torch.empty(case.result_shape, dtype=x.dtype, device=x.device)
+    out = torch.zeros(case.result_shape, dtype=x.dtype, device=x.device)
+
+    def regions() -> Any:
+        for i, (begin, size) in enumerate(zip(*case.regions, strict=True)):
+            region = x[i][tuple(slice(b, b + n) for b, n in zip(begin, size, strict=True))].permute(case.axes)
+            out[i][tuple(map(slice, region.shape))].copy_(region)
+        return out
+
     operations: dict[str, Callable[[], Any]] = {
+        "regions": regions,
         "transpose": lambda: out.copy_(x.permute(case.axes)),
         "add": lambda: torch.add(x, inputs[1] if len(inputs) > 1 else 1.5, out=out),
         "sum": lambda: torch.sum(x, case.axes, out=out),
@@ -51,16 +59,18 @@ class Expected:
 
     def __init__(self, case: Case, arrays: list[NDArray[Any]]) -> None:
         inputs = [torch.from_numpy(array).to(_FASTEST) for array in arrays]
-        self._is_exact = case.op in ("transpose", "add")
+        self._is_exact = case.op in ("transpose", "regions", "add")
         self._value = _torch_operation(case, inputs if self._is_exact else [x.double() for x in inputs])()
         # Some peers add f16 in f16.
         self._tolerance = 3e-2 if case.dtype == "float16" else 1e-4
+        # A sum of random terms may be far smaller than the partial sums that were rounded.
+        self._least_scale = (arrays[0].size / self._value.numel()) ** 0.5 * 10 if case.op == "sum" else 0
 
     def matches(self, result: NDArray[Any]) -> bool:
         actual = torch.from_numpy(result).to(_FASTEST)
         if self._is_exact:
             return bool(torch.equal(actual, self._value))
-        return bool((actual - self._value).abs().max() <= self._tolerance * self._value.abs().max())
+        return bool((actual - self._value).abs().max() <= self._tolerance * max(self._value.abs().max(), self._least_scale))
 
 
 def torch_runner(operation: Callable[[], Any], on_cuda: bool, repeats: int = 8) -> Runner:

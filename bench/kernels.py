@@ -9,10 +9,12 @@ import tilewright as tw
 
 from . import frameworks, onnx_runtime
 from .cases import MIB, Case, transpose
+from .on_dawn import OnDawn
 from .ours import Ours
 from .timing import Method, Runner
 
 OURS = "Tilewright"
+DAWN = "Our WGSL on Dawn"
 
 
 @dataclass
@@ -76,6 +78,8 @@ class Kernels:
                 ours = Ours(case, arrays, device)
                 variants.append(" + ".join(step[0] for step in ours.variants()))
                 chosen[f"{OURS} {device.kind}"] = ours.runner
+            if case.op == "matmul" and case.dtype == "float16" and "webgpu" in (device.kind for device in self.devices):
+                chosen[DAWN] = lambda: OnDawn(tw.matmul, arrays).runner()
             if threads and case.op == "transpose":
                 chosen["memcpy"] = lambda: frameworks.memcpy(case.bytes // 2, threads)
             return chosen | {peer: known[peer] for peer in peers}

@@ -30,6 +30,8 @@ def _model(node: Any, inputs: Arrays, constants: Arrays) -> bytes:
 
 def case_model(case: Case, arrays: list[NDArray[Any]]) -> tuple[bytes, Arrays]:
     """A model of one node, and its inputs. Weights are constants, which the runtime may pack."""
+    if case.op == "regions":
+        raise RuntimeError("ONNX has no such operator")
     inputs = dict(zip("abc", arrays, strict=False))
     constants = {name: inputs.pop(name) for name in list(inputs)[1:] if case.op in ("conv", "layer_norm")}
     attributes: dict[str, Any] = {}

@@ -18,6 +18,8 @@ def _operation(case: Case, inputs: list[tw.Tensor]) -> Callable[..., tw.Tensor]:
     match case.op:
         case "transpose":
             return partial(tw.transpose, inputs[0], case.axes)
+        case "regions":
+            return partial(tw.transpose_regions, inputs[0], case.axes, *case.regions)
         case "sum":
             return partial(tw.sum, inputs[0], case.axes)
         case "conv":

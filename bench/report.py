@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .cases import MIB
-from .kernels import OURS, Row
+from .kernels import DAWN, OURS, Row
 
 # Smaller tensors stay in a cache, where a copy from memory is no ceiling.
 _LARGE_BYTES = 64 * MIB
@@ -51,7 +51,7 @@ def _ours(row: Row) -> list[str]:
 
 
 def _best_peer(row: Row) -> float | None:
-    return min((time for name, (time, _) in row.times.items() if name not in [*_ours(row), "memcpy"]), default=None)
+    return min((time for name, (time, _) in row.times.items() if name not in [*_ours(row), DAWN, "memcpy"]), default=None)
 
 
 def peers_table(results: Results, rows: list[Row]) -> str:

@@ -40,10 +40,12 @@ class Method:
         counts = {}
         for name, runner in runners.items():
             runner.prepare()
+            # The final wait has a cost of its own, so short batches overstate the time of a run.
+            runner.seconds(1)
             count = 1
-            while (each := runner.seconds(count)) * count < self.seconds / 16:
-                count *= 4
-            counts[name] = max(1, round(self.seconds / (each if count > 1 else runner.seconds(1))))
+            while (each := runner.seconds(count)) * count < self.seconds / 3:
+                count = max(2 * count, round(self.seconds / 2 / each))
+            counts[name] = max(1, round(self.seconds / each))
         samples: dict[str, list[float]] = {name: [] for name in runners}
         for _ in range(self.rounds):
             for name, runner in runners.items():

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "api/model_state.h"
 #include "core/dims.h"
 #include "core/platform.h"
 #include "core/text.h"
@@ -143,6 +144,31 @@ void explain(const Options& options) {
   }
   print("{} dispatches on {}; {} bytes at the peak, of which {} are weights", dispatches.size(), describe(model.device()), plan.peak_bytes, plan.weight_bytes);
   if (!options.emit.empty()) print("wrote {} kernels to {}", files.size(), options.output);
+}
+
+void tune(const Options& options) {
+  const Model model(options.model, options.device);
+  Backend& backend = *detail::Access::state(model.device()).backend;
+  std::map<std::string, std::string> winners;
+  Json list = Json::array();
+  const graph::Schedule schedule = detail::Access::state(model).schedule_for(shapes_of(model, options));
+  for (const Step& step : schedule.steps) {
+    const std::string signature = graph::signature_of(step);
+    if (winners.contains(signature) || backend.variants(step).size() < 2) continue;
+    const graph::Contest contest = graph::time_variants(step, backend);
+    winners[signature] = contest.winner;
+    list.push_back({{"primitive", step.name()}, {"shape", step.output.layout.shape.to_vector()}, {"variant", contest.winner},
+                    {"default_seconds", contest.default_seconds}, {"best_seconds", contest.best_seconds}});
+    if (options.json) continue;
+    print("{:<9} {:<20} {:9.1f} us, from {:9.1f}: {}", step.name(), step.output.layout.shape, contest.best_seconds * 1e6, contest.default_seconds * 1e6, contest.winner);
+    std::fflush(stdout);
+  }
+  const std::string file = graph::store_tuning(backend.info(), winners).string();
+  if (options.json) {
+    print_json({{"device", backend.info().id}, {"file", file}, {"steps", list}});
+  } else {
+    print("stored {} winners for {} in {}", winners.size(), describe(model.device()), file);
+  }
 }
 
 }  // namespace tilewright::cli

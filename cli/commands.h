@@ -21,5 +21,6 @@ struct Options {
 void list_devices(const Options& options);
 void run(const Options& options);
 void explain(const Options& options);
+void tune(const Options& options);
 
 }  // namespace tilewright::cli

@@ -9,7 +9,7 @@ namespace {
 using namespace tilewright::cli;
 
 int dispatch(int count, char** arguments) {
-  CLI::App app("Runs ONNX models on WebGPU and the CPU.", "tilewright");
+  CLI::App app("Runs ONNX models on WebGPU, CUDA, HIP and the CPU.", "tilewright");
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   app.require_subcommand(1);
   Options options;
@@ -32,9 +32,14 @@ int dispatch(int count, char** arguments) {
   command->add_option("--input", options.inputs, "An input and its file")->type_name("NAME=FILE.npy");
   command->add_option("--output", options.output, "The folder to write each output to, as NAME.npy")->type_name("DIR");
 
-  command = with_model(add("explain", "Show the kernels and the memory of a run", "explain model.onnx --shape input_ids=1x128", explain));
-  command->add_option("--shape", options.shapes, "An input and its shape; open sizes are otherwise 1")->type_name("NAME=1x128");
-  CLI::Option* emit = command->add_option("--emit", options.emit, "Write the source of each GPU kernel")->type_name("wgsl");
+  const auto with_shapes = [&](CLI::App* shaped) {
+    shaped->add_option("--shape", options.shapes, "An input and its shape; open sizes are otherwise 1")->type_name("NAME=1x128");
+    return with_model(shaped);
+  };
+  with_shapes(add("tune", "Time each kernel's variants, and store the winners for later runs", "tune model.onnx --shape input_ids=1x128", tune));
+
+  command = with_shapes(add("explain", "Show the kernels and the memory of a run", "explain model.onnx --shape input_ids=1x128", explain));
+  CLI::Option* emit = command->add_option("--emit", options.emit, "Write the source of each GPU kernel")->type_name("wgsl|cuda|hip");
   emit->needs(command->add_option("--output", options.output, "The folder for --emit")->type_name("DIR")->needs(emit));
 
   try {

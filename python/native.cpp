@@ -10,6 +10,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/state.h"
+#include "gpu/builder/wgsl.h"
+#include "gpu/kernels/planner.h"
 #include "tilewright/tilewright.h"
 
 namespace nb = nanobind;
@@ -20,6 +22,8 @@ namespace {
 
 using Released = nb::call_guard<nb::gil_scoped_release>;
 using Argument = std::variant<Tensor, int64_t, double>;
+
+Backend& backend_of(const Device& device) { return *detail::Access::state(device).backend; }
 
 nb::dlpack::dtype dlpack_type(DType dtype) {
   using Code = nb::dlpack::dtype_code;
@@ -39,10 +43,26 @@ Tensor wrap(const nb::ndarray<nb::ro>& array, std::optional<DType> as, const Dev
                        Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()), std::make_shared<nb::ndarray<nb::ro>>(array)}, device);
 }
 
-nb::ndarray<nb::array_api> expose(nb::pointer_and_handle<Tensor> tensor, std::optional<DType> as, int device_type, int device_index) {
-  const Shape shape = tensor.p->shape();
+// `stream` is the one that the consumer will use, unless that keeps its order with ours anyway.
+nb::ndarray<nb::array_api> expose(const Tensor& tensor, std::optional<DType> as, int device_type, int device_index, std::optional<uintptr_t> stream) {
+  struct Loan {
+    Tensor tensor;
+    Streams* streams;
+  };
+  const Shape shape = tensor.shape();
   const std::vector<size_t> sizes(shape.begin(), shape.end());
-  return {tensor.p->data(), sizes.size(), sizes.data(), tensor.h, tensor.p->strides().data(), dlpack_type(as.value_or(tensor.p->dtype())), device_type, device_index};
+  void* data = tensor.data();
+  Streams* streams = stream ? backend_of(tensor.device()).streams() : nullptr;
+  if (stream && streams) streams->hold_back(reinterpret_cast<void*>(*stream));  // NOLINT(performance-no-int-to-ptr)
+  const nb::capsule owner(new Loan{tensor, streams}, [](void* pointer) noexcept {
+    const std::unique_ptr<Loan> loan(static_cast<Loan*>(pointer));
+    try {
+      // The memory may now be reused, and by now the consumer's stream may be gone.
+      if (loan->streams) loan->streams->finish_all_streams();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the device's next call reports its failure
+    }
+  });
+  return {data, sizes.size(), sizes.data(), owner, tensor.strides().data(), dlpack_type(as.value_or(tensor.dtype())), device_type, device_index};
 }
 
 void bind_devices(nb::module_& module) {
@@ -53,22 +73,45 @@ void bind_devices(nb::module_& module) {
       .def("__init__", [](Device* self, const std::string& name, const std::vector<std::string>& disable, const std::string& limits, int threads) { new (self) Device(name, {disable, limits, threads}); })
       .def_prop_ro("info", &Device::info, nb::rv_policy::reference)
       .def_prop_ro("identity", [](const Device& device) { return reinterpret_cast<uintptr_t>(&device.info()); })
+      .def_prop_ro("stream", [](const Device& device) { return reinterpret_cast<uintptr_t>(backend_of(device).streams() ? backend_of(device).streams()->own_stream() : nullptr); })
       .def("synchronize", &Device::synchronize, Released());
   module.def("devices", devices).def("missing_devices", missing_devices);
 
-  // For the benchmark and the tests.
+}
+
+// The steps that `call` plans on the device.
+std::vector<Step> steps_of(const Device& device, const nb::callable& call) {
+  std::vector<Step> steps;
+  detail::DeviceState& state = detail::Access::state(device);
+  const std::shared_ptr<void> restore(nullptr, [&, before = state.current_choices()](void*) { state.set_choices(before); });
+  state.set_choices({.seen = &steps});
+  call();
+  return steps;
+}
+
+// For the benchmark and the tests.
+void bind_probes(nb::module_& module) {
   module.def("force", [](const Device& device, const std::string& words) { detail::Access::state(device).set_choices({.forced = words}); });
   module.def("offered", [](const Device& device, const nb::callable& call) {
     std::vector<std::vector<std::string>> offered;
-    detail::DeviceState& state = detail::Access::state(device);
-    state.set_choices({.offered = &offered});
-    const std::shared_ptr<void> restore(nullptr, [&](void*) { state.set_choices({}); });
-    call();
+    for (const Step& step : steps_of(device, call)) offered.push_back(backend_of(device).variants(step));
     return offered;
   });
   module.def("counters", [](const Device& device) {
-    const Counters counters = detail::Access::state(device).backend->counters();
+    const Counters counters = backend_of(device).counters();
     return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes}, {"pooled_bytes", counters.pooled_bytes}, {"allocations", counters.allocations}, {"pipelines", counters.pipelines}};
+  });
+  // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
+  module.def("matrix_launches", [](const Device& device, const nb::callable& call, int side) {
+    const gpu::Capabilities capabilities{1024, side == 16 ? 49152 : 32768, true, 128, false, side};
+    const Step step = steps_of(device, call).back();
+    nb::dict launches;
+    for (const std::string& variant : gpu::Planner::variants(step, capabilities)) {
+      if (!variant.starts_with("matrices") || !variant.ends_with("unsplit")) continue;
+      const gpu::Launch launch = gpu::Planner::lower({step, variant}, capabilities).launches[0];
+      launches[variant.c_str()] = nb::make_tuple(gpu::print_wgsl(*launch.kernel), launch.arguments, gpu::fold_grid(launch.workgroups));
+    }
+    return launches;
   });
 }
 
@@ -77,7 +120,7 @@ void bind_tensors(nb::module_& module) {
   for (int i = 0; i < kDTypeCount; ++i) dtypes.value(std::string(name_of(static_cast<DType>(i))).c_str(), static_cast<DType>(i));
   nb::class_<Tensor>(module, "Tensor")
       .def_prop_ro("dtype", &Tensor::dtype).def_prop_ro("shape", &Tensor::shape).def_prop_ro("device", &Tensor::device)
-      .def("to", &Tensor::to, Released());
+      .def("strided", &Tensor::strided).def("to", &Tensor::to, Released());
   module.def("wrap", wrap).def("expose", expose);
 }
 
@@ -98,6 +141,7 @@ void bind_operations(nb::module_& module) {
     module.def(name.c_str(), [function](const Tensor& x, const std::optional<Axes>& axes, bool keepdims, const Out& out) { return function(x, {axes, keepdims}, out); }, Released());
   }
   module.def("transpose", [](const Tensor& x, const std::optional<Axes>& axes, const Out& out) { return transpose(x, axes, out); }, Released());
+  module.def("transpose_regions", transpose_regions, Released());
   module.def("astype", astype, Released()).def("softmax", softmax, Released());
   module.def("layer_norm", [](const Tensor& x, const Out& scale, const Out& bias, int64_t axis, double epsilon, const Out& out) { return layer_norm(x, {scale, bias, axis, epsilon}, out); }, Released());
   module.def("matmul", [](const Tensor& a, const Tensor& b, const Out& bias, Activation activation, const Out& out) { return matmul(a, b, {bias, activation}, out); }, Released());
@@ -132,6 +176,7 @@ void bind(nb::module_& module) {
   module.attr("version") = TILEWRIGHT_VERSION;
   nb::set_leak_warnings(false);  // Tensors may be alive at exit.
   bind_devices(module);
+  bind_probes(module);
   bind_tensors(module);
   bind_operations(module);
   bind_models(module);

@@ -14,3 +14,24 @@ foreach(bits 128 512)
   set_tests_properties(subgroups_of_${bits}_bits PROPERTIES
     ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits} SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 endforeach()
+
+# The declarations of the CUDA and HIP calls are compiled against each vendor's real headers.
+find_path(TILEWRIGHT_CUDA_HEADERS nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include)
+find_path(TILEWRIGHT_HIP_HEADERS hip/hiprtc.h PATH_SUFFIXES hip-headers/usr/include)
+if(TILEWRIGHT_CUDA_HEADERS AND TILEWRIGHT_HIP_HEADERS)
+  set_source_files_properties(gpu/declarations_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS TILEWRIGHT_HAS_VENDOR_HEADERS
+    COMPILE_OPTIONS "-isystem${TILEWRIGHT_CUDA_HEADERS};-isystem${TILEWRIGHT_HIP_HEADERS}")
+endif()
+
+foreach(program examples/crop_batch bench/tiny_call)
+  cmake_path(GET program FILENAME name)
+  add_executable(${name} ../${program}.cpp)
+  target_link_libraries(${name} PRIVATE tilewright::tilewright)
+endforeach()
+foreach(device cpu webgpu)
+  add_test(NAME crop_batch_on_${device} COMMAND crop_batch ${device})
+  set_tests_properties(crop_batch_on_${device} PROPERTIES
+    PASS_REGULAR_EXPRESSION "^24 27 40 43 25 28 41 44 26 29 42 45 59 62 0 0 60 63 0 0 61 64 0 0 "
+    SKIP_REGULAR_EXPRESSION "is not available")
+endforeach()

@@ -15,6 +15,8 @@ const std::vector<Target>& targets() {
       {"cpu_third_set", "cpu", {.threads = 1}, 2},
       {"webgpu", "webgpu"},
       {"webgpu_baseline", "webgpu", {.disable = {"subgroups", "f16", "timestamps", "matrices"}, .limits = "baseline"}},
+      {"cuda", "cuda"},
+      {"hip", "hip"},
   };
   return all;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ struct DeviceOptions {
   std::string limits = "adapter";
   /// Threads of the CPU device. 0 means one for each core that the process may use.
   int threads = 0;
+  /// For CUDA and HIP, the caller's stream, on which all work is then queued. It must outlive that
+  /// work. Otherwise the device has one of its own, which keeps its order with the default stream.
+  std::optional<void*> stream = {};
 };
 
 /// A handle to an open device. Opening the same name with the same options gives the same device.

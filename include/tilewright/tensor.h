@@ -24,7 +24,7 @@ struct ExternalMemory {
   DType dtype = DType::f32;
   Shape shape = {};
   std::vector<int64_t> strides = {};  ///< In elements, of either sign. Empty means row-major.
-  std::shared_ptr<void> owner = {};   ///< Released when the last tensor that uses `data` is gone.
+  std::shared_ptr<void> owner = {};   ///< Released when nothing needs `data` any more.
 };
 
 /// A handle: copies share their elements. GPU work is queued, and reading waits for it.
@@ -54,6 +54,10 @@ class Tensor {
 
   /// The address of the element at index zero. WebGPU memory has none, which is an error.
   void* data() const;
+
+  /// A view of some of the elements of this tensor, which must be row-major. `strides` count
+  /// elements, and `byte_offset` is a multiple of the element size.
+  Tensor strided(const Shape& shape, const std::vector<int64_t>& strides, int64_t byte_offset = 0) const;
 
   /// This tensor if it is on `device` already, else a row-major copy there.
   Tensor to(const Device& device) const;

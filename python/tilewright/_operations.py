@@ -4,10 +4,10 @@ Each runs on the device of its GPU arguments, to which other arguments are copie
 CPU. It returns a new row-major tensor; or, given `out`, writes there and returns `out`.
 """
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
@@ -15,6 +15,7 @@ from ._native import Error
 from ._tensor import Tensor, as_handle, native_type, target_handle
 
 _Axes: TypeAlias = int | Sequence[int] | None
+_ACTIVATIONS = dict(_native.Activation.__members__)
 
 
 def _call(function: Callable[..., _native.Tensor], out: Any, *arguments: Any) -> Tensor:
@@ -36,17 +37,21 @@ def _optional(value: Any) -> _native.Tensor | None:
 
 
 def _axes(axes: _Axes) -> list[int] | None:
-    return None if axes is None else [int(axis) for axis in ([axes] if isinstance(axes, int | np.integer) else axes)]
+    if axes is None:
+        return None
+    return list(map(operator.index, axes)) if isinstance(axes, Iterable) else [operator.index(axes)]
 
 
 def _activation(name: str | None) -> _native.Activation:
-    known = _native.Activation.__members__
-    if (name or "none") not in known:
-        raise Error(f"the activation {name!r} is unknown; the names are {', '.join(known)}")
-    return known[name or "none"]
+    activation = _ACTIVATIONS.get(name or "none")
+    if activation is None:
+        raise Error(f"the activation {name!r} is unknown; the names are {', '.join(_ACTIVATIONS)}")
+    return activation
 
 
 def _sizes(role: str, value: int | Sequence[int], count: int) -> list[int]:
+    if type(value) is int:
+        return [value] * count
     sizes = _axes(value) or []
     if len(sizes) not in (1, 2, count):
         raise Error(f"conv2d: {role} is {value}; it must be one number or {count}")
@@ -56,6 +61,16 @@ def _sizes(role: str, value: int | Sequence[int], count: int) -> list[int]:
 def transpose(x: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Tensor:
     """Axis i of the result is axis `axes[i]` of `x`. Without `axes`, their order is reversed."""
     return _call(_native.transpose, out, as_handle(x), _axes(axes))
+
+
+def transpose_regions(x: Any, axes: Sequence[int], begins: Sequence[Sequence[int]], sizes: Sequence[Sequence[int]], *, out: Any = None) -> Tensor:
+    """Transposes a region of each sample of a batch to the origin of its slot in the result.
+
+    `axes`, `begins[i]` and `sizes[i]` leave out the batch axis, and the last two follow the axes
+    of `x`. The rest of a new result is zero. The rest of `out` is untouched, and its slots may
+    have any shape that the regions fit in.
+    """
+    return _call(_native.transpose_regions, out, as_handle(x), _axes(axes), begins, sizes)
 
 
 def astype(x: Any, dtype: DTypeLike, *, out: Any = None) -> Tensor:

@@ -1,6 +1,7 @@
 """Tensors, and their exchange with NumPy and DLPack."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
@@ -16,6 +17,9 @@ NUMPY_TYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
 _NATIVE_TYPES = {numpy: native for native, numpy in NUMPY_TYPES.items()}
 _CPU = handle_of("cpu")
 _DLPACK_CPU = (1, 0)
+_DLPACK_GPUS = {"cuda": 2, "hip": 10}
+# The numbers by which DLPack names the default stream, or asks for no ordering.
+_ORDERED_STREAMS = (None, -1, 0, 1)
 
 
 class Tensor:
@@ -57,11 +61,15 @@ class Tensor:
         target = handle_of(device)
         return self if target.identity == self._handle.device.identity else Tensor(self._handle.to(target))
 
+    def strided(self, shape: Sequence[int], strides: Sequence[int], byte_offset: int = 0) -> "Tensor":
+        """A view of some of the elements of a row-major tensor. `strides` count elements."""
+        return Tensor(self._handle.strided(list(shape), list(strides), byte_offset), self._writable)
+
     def numpy(self) -> NDArray[Any]:
         """The elements: shared if they are on the CPU, else copied from the device."""
         host = self._on_host()
         carrier = DType.uint16 if host._handle.dtype == DType.bfloat16 else None
-        array = np.asarray(_native.expose(host._handle, carrier, *_DLPACK_CPU)).view(self.dtype)
+        array = np.asarray(_native.expose(host._handle, carrier, *_DLPACK_CPU, None)).view(self.dtype)
         array.flags.writeable = host._writable
         return array
 
@@ -74,17 +82,19 @@ class Tensor:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        kind, _, index = self._handle.device.info.id.partition(":")
+        return (_DLPACK_GPUS[kind], int(index)) if kind in _DLPACK_GPUS else _DLPACK_CPU
 
     def __dlpack__(self, *, stream: Any = None, max_version: tuple[int, int] | None = None, dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any:
-        """Shares a CPU tensor. WebGPU memory has no address, so that is copied to the host."""
-        host = self._on_host()
-        if copy is False and host is not self:
-            raise BufferError(f"a tensor on {self.device.id} cannot be exported without a copy")
-        if not host._writable:
-            return host.numpy().__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
-        handle = as_handle(host.numpy().copy()) if copy and host is self else host._handle
-        return _native.expose(handle, None, *_DLPACK_CPU).__dlpack__(max_version=max_version, dl_device=dl_device)
+        """Shares the memory. That of WebGPU has no address, so it is copied to the host."""
+        place = dl_device or self.__dlpack_device__()
+        lent = self._on_host() if place == _DLPACK_CPU else self
+        if lent.__dlpack_device__() != place or (copy is False and lent is not self):
+            raise BufferError(f"a tensor on {self.device.id} cannot be shared with the DLPack device {place}")
+        if not lent._writable:
+            return lent.numpy().__dlpack__(max_version=max_version, copy=copy)
+        handle = _native.transpose(lent._handle, range(self.ndim), None) if copy and lent is self else lent._handle
+        return _native.expose(handle, None, *place, None if stream in _ORDERED_STREAMS else stream).__dlpack__(max_version=max_version)
 
     def __repr__(self) -> str:
         return f"<Tensor {self.dtype} {list(self.shape)} on {self.device.id}>"
@@ -112,9 +122,14 @@ def from_dlpack(source: Any) -> Tensor:
         return source
     if isinstance(source, np.ndarray):
         return Tensor(_share(source), source.flags.writeable)
-    if source.__dlpack_device__()[0] != _DLPACK_CPU[0]:
-        raise Error(f"from_dlpack: the DLPack device {source.__dlpack_device__()} is not supported; it must be the CPU")
-    return Tensor(_native.wrap(source.__dlpack__(), None, _CPU))
+    code, index = source.__dlpack_device__()
+    if code == _DLPACK_CPU[0]:
+        return Tensor(_native.wrap(source.__dlpack__(), None, _CPU))
+    for kind, known in _DLPACK_GPUS.items():
+        if code == known:
+            device = handle_of(f"{kind}:{index}")
+            return Tensor(_native.wrap(source.__dlpack__(stream=device.stream), None, device))
+    raise Error(f"from_dlpack: the DLPack device type {code} is not supported; it must be the CPU, CUDA or ROCm")
 
 
 def _as_tensor(source: Any) -> Tensor:

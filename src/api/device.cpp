@@ -69,12 +69,13 @@ void check(const DeviceOptions& options) {
 Device::Device(const std::string& name, const DeviceOptions& options) {
   check(options);
   const auto [kind, index] = resolve(name);
+  if (options.stream && kind->name != "cuda" && kind->name != "hip") fail("Device: a stream was given for {}; only cuda and hip have streams", kind->name);
   const std::string variety = kind->name == "cpu" ? text("{}", options.threads) : options.limits + join(std::set(options.disable.begin(), options.disable.end()));
 
   static std::mutex mutex;
   static auto& open = *new std::map<std::string, DeviceState*>;
   const std::scoped_lock lock(mutex);
-  DeviceState*& state = open[text("{}:{} {}", kind->name, index, variety)];
+  DeviceState*& state = open[text("{}:{} {} {}", kind->name, index, variety, options.stream ? text("{}", *options.stream) : "")];
   if (!state) state = new DeviceState(kind->open(index, options));
   state_ = state;
 }

@@ -79,7 +79,7 @@ Explanation Model::explain(const Shapes& shapes) const {
 }
 
 std::map<std::string, std::string> Model::emit(const std::string& dialect, const Shapes& shapes) const {
-  return gpu::emit_sources(state_->schedule_for(shapes).steps, dialect);
+  return gpu::emit_sources(state_->schedule_for(shapes).steps, gpu::Dialect::named(dialect));
 }
 
 }  // namespace tilewright

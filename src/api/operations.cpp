@@ -4,6 +4,7 @@
 #include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/reduction.h"
+#include "ops/regions.h"
 #include "ops/shape.h"
 
 namespace tilewright {
@@ -90,6 +91,18 @@ Tensor transpose(const Tensor& x, const std::optional<Axes>& axes, const Out& ou
     Dims reversed = Dims::iota(inputs[0].rank());
     std::ranges::reverse(reversed);
     return ops::transpose(inputs[0], axes ? Dims(*axes) : reversed);
+  });
+}
+
+Tensor transpose_regions(const Tensor& x, const Axes& axes, const std::vector<Shape>& begins, const std::vector<Shape>& sizes, const Out& out) {
+  EagerCall call("transpose_regions");
+  call.input(x).with(std::span(axes));
+  for (const auto* list : {&begins, &sizes}) {
+    call.with(std::ssize(*list));
+    for (const Shape& entry : *list) call.with(std::span(entry));
+  }
+  return call.run(out, [&](Graph&, Inputs inputs) {
+    return ops::transpose_regions(inputs[0], axes, begins, sizes, out ? std::optional(detail::Access::state(*out).array.layout) : std::nullopt);
   });
 }
 

@@ -18,6 +18,34 @@ void require_addresses(const Backend& backend, std::string_view function) {
   if (!backend.has_addresses()) fail("{}: memory on {} has no address; copy to or from the CPU instead", function, backend.info().id);
 }
 
+// No strides mean row-major.
+Layout checked_layout(std::string_view function, const Dims& shape, const Dims& strides, int width) {
+  checked_bytes(shape, width);
+  if (strides.empty()) return Layout::row_major(shape);
+  if (strides.size() != shape.size()) fail("{}: strides {} must have one entry for each axis of {}", function, strides, shape);
+  Layout layout{shape, strides};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 1) layout.strides[axis] = 0;
+    const int64_t largest = (int64_t{1} << 48) / std::max<int64_t>(shape[axis], 1);
+    if (layout.strides[axis] > largest || layout.strides[axis] < -largest) fail("{}: strides {} reach too far; an axis may span at most 2^48 elements", function, strides);
+  }
+  return layout;
+}
+
+// The caller's memory.
+struct External : Buffer {
+  External(const Buffer& buffer, std::shared_ptr<void> keeper, Streams* device) : Buffer(buffer), owner(std::move(keeper)), streams(device) {}
+  ~External() {
+    try {
+      if (owner && streams) streams->release_later(std::move(owner));
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a device that has failed no longer uses the memory
+    }
+  }
+
+  std::shared_ptr<void> owner;
+  Streams* streams;
+};
+
 }  // namespace
 
 Tensor Tensor::empty(DType dtype, const Shape& shape, const Device& device) {
@@ -42,17 +70,12 @@ Tensor Tensor::wrap(const ExternalMemory& memory, const Device& device) {
   if (checked_bytes(memory.shape, width) == 0) return empty(memory.dtype, memory.shape, device);
   const auto address = reinterpret_cast<uintptr_t>(memory.data);
   if (address == 0 || address % width != 0) fail("Tensor::wrap: the address {:#x} must be a non-zero multiple of the element size, {}", address, width);
-  Layout layout = Layout::row_major(memory.shape);
-  if (!memory.strides.empty()) layout.strides = memory.strides;
-  if (layout.strides.size() != layout.rank()) fail("Tensor::wrap: strides {} must have one entry for each axis of {}", layout.strides, layout.shape);
+  Layout layout = checked_layout("Tensor::wrap", memory.shape, memory.strides, width);
 
   // A buffer starts below all of its elements, and on a GPU at a whole vector.
   layout.offset = -layout.first();
   if (!state.backend->is_host()) layout.offset += static_cast<int64_t>((address - layout.offset * width) % 16) / width;
-  struct External : Buffer {
-    std::shared_ptr<void> owner;
-  };
-  auto buffer = std::make_shared<External>(Buffer{static_cast<std::byte*>(memory.data) - layout.offset * width, layout.end() * width}, memory.owner);
+  auto buffer = std::make_shared<External>(Buffer{static_cast<std::byte*>(memory.data) - layout.offset * width, layout.end() * width}, memory.owner, state.backend->streams());
   return Tensor(std::make_shared<TensorState>(&state, graph::Array{std::move(buffer), memory.dtype, layout}));
 }
 
@@ -67,6 +90,21 @@ void* Tensor::data() const {
   require_addresses(*state_->device->backend, "Tensor::data");
   graph::read_checked(*state_->device->backend, array.checks);
   return static_cast<std::byte*>(array.buffer->handle) + array.layout.offset * size_of(array.dtype);
+}
+
+Tensor Tensor::strided(const Shape& shape, const std::vector<int64_t>& strides, int64_t byte_offset) const {
+  TensorState view = *state_;
+  const Layout& whole = state_->array.layout;
+  const int width = size_of(dtype());
+  if (!whole.is_row_major()) fail("Tensor::strided: the tensor has strides {}; it must be row-major", whole.strides);
+  if (byte_offset % width != 0) fail("Tensor::strided: the byte offset {} must be a multiple of the element size, {}", byte_offset, width);
+  Layout& layout = view.array.layout = checked_layout("Tensor::strided", shape, strides, width);
+  const int64_t offset = byte_offset / width;
+  if (offset < -layout.first() || offset > whole.count() - layout.end()) {
+    fail("Tensor::strided: shape {} with strides {} from byte {} must lie inside the tensor's {} elements", layout.shape, layout.strides, byte_offset, whole.count());
+  }
+  layout.offset = whole.offset + offset;
+  return Tensor(std::make_shared<TensorState>(std::move(view)));
 }
 
 Tensor Tensor::to(const Device& device) const {

@@ -1,5 +1,6 @@
 #include "core/platform.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -55,6 +56,30 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
   const std::string reason = error.message();
   std::filesystem::remove(draft, error);
   fail("cannot write \"{}\": {}", path.string(), reason);
+}
+
+std::optional<std::filesystem::path> cache_folder() {
+  for (const auto& [variable, below] : {std::pair("TILEWRIGHT_CACHE", ""), {"XDG_CACHE_HOME", "tilewright"}, {"HOME", ".cache/tilewright"}}) {
+    const char* value = std::getenv(variable);
+    if (value && *value != '\0') return std::filesystem::path(value) / below;
+  }
+  return std::nullopt;
+}
+
+Library::Library(std::string title, std::initializer_list<const char*> files) : title_(std::move(title)) {
+  std::string reason;
+  for (const char* file : files) {
+    handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (handle_) return;
+    if (reason.empty()) reason = dlerror();
+  }
+  fail("{} cannot be loaded: {}", title_, reason);
+}
+
+void* Library::find(const char* symbol) const {
+  void* address = dlsym(handle_, symbol);
+  if (!address) fail("{} is too old: it has no {}", title_, symbol);
+  return address;
 }
 
 void* allocate_host(size_t bytes) {

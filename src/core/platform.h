@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +24,21 @@ SharedBytes map_file(const std::filesystem::path& path);
 
 // Readers, in this process or another, see the old file or the whole new one.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
+
+// TILEWRIGHT_CACHE, or else a folder in the user's cache. It may not exist yet.
+std::optional<std::filesystem::path> cache_folder();
+
+// A shared library, loaded for the life of the process.
+class Library {
+ public:
+  // Takes the first of `files` that loads, or throws the reason. `title` is for messages.
+  Library(std::string title, std::initializer_list<const char*> files);
+  void* find(const char* symbol) const;
+
+ private:
+  std::string title_;
+  void* handle_ = nullptr;
+};
 
 // Aligned to a cache line, on huge pages where that pays. Release with std::free. May be null.
 void* allocate_host(size_t bytes);

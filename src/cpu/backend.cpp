@@ -21,7 +21,7 @@ DeviceInfo describe(int threads) {
 }
 
 std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
-  if (step.is<Copy>()) return plan_copy(chooser, step, threads);
+  if (const auto* copy = std::get_if<Copy>(&step.primitive)) return (copy->regions.empty() ? plan_copy : plan_regions)(chooser, step, threads);
   if (step.is<Map>()) return plan_map(chooser, step);
   if (step.is<Reduce>()) return plan_reduce(chooser, step, RowProblem(step));
   if (step.is<Normalise>()) return plan_normalise(chooser, step);

@@ -21,6 +21,7 @@ class Kernel {
 
 // Each offers the step's variants, and returns the one that is accepted, if any.
 std::unique_ptr<Kernel> plan_copy(Chooser& chooser, const Step& step, int threads);
+std::unique_ptr<Kernel> plan_regions(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_map(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_reduce(Chooser& chooser, const Step& step, const RowProblem& problem);
 std::unique_ptr<Kernel> plan_normalise(Chooser& chooser, const Step& step);

@@ -8,7 +8,16 @@
 
 namespace tilewright::gpu {
 
-// By file name. The kernels are those for a typical device of that dialect.
-std::map<std::string, std::string> emit_sources(std::span<const Step> steps, const std::string& dialect);
+struct Dialect {
+  // "wgsl", "cuda" or "hip".
+  static Dialect named(const std::string& name);
+
+  std::string_view extension;
+  Capabilities device;  // A typical one. For WGSL, the least that WebGPU promises.
+  std::string (*print)(const Kernel&);
+};
+
+// By file name.
+std::map<std::string, std::string> emit_sources(std::span<const Step> steps, const Dialect& dialect);
 
 }  // namespace tilewright::gpu

@@ -6,7 +6,7 @@
 namespace tilewright::graph {
 
 std::string Choices::variant_for(const Step& step, const Backend& backend) const {
-  if (offered) offered->push_back(backend.variants(step));
+  if (seen) seen->push_back(step);
   if (forced.empty() && tuned.empty()) return {};
   const auto winner = tuned.find(signature_of(step));
   if (forced.empty() && winner == tuned.end()) return {};

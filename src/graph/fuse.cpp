@@ -135,7 +135,7 @@ void fuse_epilogues(Graph& graph) {
     const Node& node = graph.nodes[reader];
     if (node.steps.size() != 1 || (readers[reader].empty() && !node.is_result)) continue;
     const Step& step = node.steps[0];
-    if (!step.is<Map>() && !step.is<Copy>()) continue;
+    if (!step.is<Map>() && step.primitive != Primitive(Copy{})) continue;
     for (const Operand& seen : step.is<Map>() ? step.epilogue.operands : step.inputs) {
       const Step* producer = private_producer(graph, readers, seen.slot);
       auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;

@@ -30,7 +30,8 @@ Value Graph::literal(std::span<const std::byte> contents, DType dtype, const Dim
 }
 
 Value Graph::emit(DType dtype, const Layout& layout, std::vector<Step> steps) {
-  const int64_t bytes = checked_bytes(layout.shape, size_of(dtype));
+  checked_bytes(layout.shape, size_of(dtype));
+  const int64_t bytes = layout.end() * size_of(dtype);
   std::erase_if(steps, [](const Step& step) { return step.output.layout.count() == 0; });
   bool all_constant = true;
   for (Step& step : steps) {
@@ -107,7 +108,7 @@ void Graph::require(Check check) {
 
 void Graph::output(const Value& value, const Layout& target) {
   Node& source = nodes[value.node];
-  const bool is_laid_out = value.layout.is_row_major() && target.is_row_major() && value.layout.offset == 0 && target.offset == 0;
+  const bool is_laid_out = value.layout == target || (value.layout.is_row_major() && target.is_row_major() && value.layout.offset == target.offset);
   const int64_t bytes = target.end() * size_of(value.dtype);
   if (source.kind == Node::Kind::computed && !source.is_result && is_laid_out && source.bytes == bytes) {
     source.is_result = true;

@@ -65,9 +65,12 @@ class Graph {
   Value literal(std::span<const std::byte> contents, DType dtype, const Dims& shape);
   Value scalar(const Number& number, DType dtype);
 
-  // A new node of this dense layout. Each step's output layout says which part of it it fills.
+  // A new node of this layout. Each step's output layout says which part of it it fills.
   Value emit(DType dtype, const Layout& layout, std::vector<Step> steps);
   Value emit(DType dtype, const Layout& layout, Step step);
+
+  // A node that no step writes to.
+  Value untouched(DType dtype, const Layout& layout) { return add({.bytes = layout.end() * size_of(dtype)}, dtype, layout); }
 
   bool is_constant(const Value& value) const { return nodes[value.node].kind == Node::Kind::constant; }
   // The elements, now. For shapes, axes and the like.

@@ -54,6 +54,18 @@ struct Counters {
   int64_t pipelines = 0;
 };
 
+// What a device that works on a stream offers, to share memory safely with other libraries.
+class Streams {
+ public:
+  virtual ~Streams() = default;
+  virtual void* own_stream() const = 0;
+  // Later work on another stream waits for the work queued here so far.
+  virtual void hold_back(void* other_stream) = 0;
+  virtual void finish_all_streams() = 0;
+  // Keeps `owner` alive until the work queued so far is done.
+  virtual void release_later(std::shared_ptr<void> owner) = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -61,6 +73,7 @@ class Backend {
   virtual const DeviceInfo& info() const = 0;
   virtual bool is_host() const { return false; }  // Buffer handles are host addresses.
   virtual bool has_addresses() const = 0;
+  virtual Streams* streams() { return nullptr; }
   virtual bool supports(DType) const { return true; }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;

@@ -48,6 +48,38 @@ MapProblem::MapProblem(const Step& step)
 CopyProblem::CopyProblem(const Step& step, int max_bytes)
     : bytes(size_of(step.output.dtype)), space(MapProblem(step).space),
       offsets{step.inputs[0].layout.offset, step.output.layout.offset} {
+  if (std::get<Copy>(step.primitive).regions.empty()) {
+    widen(max_bytes);
+    parts = {{offsets, space.shape}};
+  } else {
+    take_regions(step);
+  }
+}
+
+void CopyProblem::take_regions(const Step& step) {
+  const auto& copy = std::get<Copy>(step.primitive);
+  pads = copy.pads;
+  Space all = space_of(step.output.layout.shape, operands_of(step));
+  const Dims sample = Dims::iota(all.rank()).slice(1, all.rank());
+  const Dims order = falling_order(all.strides[kTarget].select(sample));
+  space = all.select(sample).select(order);
+  if (!pads) space.shape = Dims::filled(space.rank(), 1);
+  for (int64_t i = 0; const Copy::Region& region : copy.regions) {
+    parts.push_back({{offsets[kSource] + i * all.strides[kSource][0] + region.start, offsets[kTarget] + i * all.strides[kTarget][0]}, region.shape.select(order)});
+    for (int axis = 0; axis < space.rank(); ++axis) space.shape[axis] = std::max(space.shape[axis], parts.back().shape[axis]);
+    ++i;
+  }
+}
+
+Dims CopyProblem::ragged_axes() const {
+  Dims axes;
+  for (int axis = 0; axis < space.rank(); ++axis) {
+    if (std::ranges::any_of(parts, [&](const Part& part) { return part.shape[axis] != space.shape[axis]; })) axes.push_back(axis);
+  }
+  return axes;
+}
+
+void CopyProblem::widen(int max_bytes) {
   const int inner = space.rank() - 1;
   if (unit_axis(kSource) != inner || unit_axis(kTarget) != inner) return;
   int factor = alignment_of(space.shape[inner], std::max(max_bytes / bytes, 1));

@@ -29,10 +29,24 @@ struct CopyProblem {
   Space space;  // In the target's memory order.
   std::array<int64_t, 2> offsets;
 
+  // What is copied, from the origin of `space`, which spans them all. Without regions, all of it.
+  struct Part {
+    std::array<int64_t, 2> offsets;
+    Dims shape;
+  };
+  std::vector<Part> parts;
+  bool pads = false;
+
   CopyProblem(const Step& step, int max_bytes);
 
   // The axis along which that side is contiguous, or -1.
   int unit_axis(int side) const;
+  // Those along which some part is shorter than the space.
+  Dims ragged_axes() const;
+
+ private:
+  void widen(int max_bytes);
+  void take_regions(const Step& step);
 };
 
 // A reduction or a normalisation: `kept` numbers the rows, and `folded` the elements of each.

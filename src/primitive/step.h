@@ -14,6 +14,15 @@ namespace tilewright {
 
 // output = inputs[0], bit for bit, with any strides on either side.
 struct Copy {
+  // One sample's part of a copy whose first axis is a batch. The shapes leave out that axis.
+  struct Region {
+    int64_t start;  // Within the input's sample, in elements. In the output it is the origin.
+    Dims shape;
+    auto operator<=>(const Region&) const = default;
+  };
+
+  std::vector<Region> regions = {};  // If there are none, everything is copied.
+  bool pads = false;                 // The output is zero outside the regions, and else untouched.
   auto operator<=>(const Copy&) const = default;
 };
 

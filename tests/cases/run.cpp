@@ -12,8 +12,6 @@ namespace {
 using detail::Access;
 
 constexpr int64_t kGuardBytes = 256;
-// As floats of any width these are NaN, which spreads from any stray read.
-constexpr std::byte kPoison{0xFF};
 
 class Fenced {
  public:
@@ -76,25 +74,20 @@ void check(const Case& test, const Device& device) {
     SCOPED_TRACE(text("{} with skew {}, as \"{}\"", test.name, test.skew, choices.forced));
     state.set_choices(choices);
     const Fenced output(expected.dtype, expected.shape, {}, test.skew, device);
-    ASSERT_NO_THROW(test.run(inputs, output.tensor()));
-    compare({expected.dtype, expected.shape, output.read_inside()}, expected);
+    const Tensor result = test.run(inputs, test.allocates ? Out() : output.tensor());
+    Array actual{expected.dtype, expected.shape, output.read_inside()};
+    if (test.allocates) result.read(actual.bytes);
+    compare(actual, expected);
   };
-  std::vector<std::vector<std::string>> offered;
-  run({.offered = &offered});
-  for (const auto& variants : offered) {
-    for (size_t i = 1; test.every_variant && i < variants.size(); ++i) run({.forced = variants[i]});
+  std::vector<Step> steps;
+  run({.seen = &steps});
+  for (const Step& step : steps) {
+    const std::vector<std::string> variants = state.backend->variants(step);
+    for (size_t i = 1; i < variants.size(); ++i) {
+      if (test.every_variant || variants[i].starts_with("matrices")) run({.forced = variants[i]});
+    }
   }
 }
-
-struct Family {
-  const char* name;
-  void (*cases)(const Visit&);
-};
-
-constexpr auto kFamilies = std::to_array<Family>({
-    {"permutations", permutations}, {"transposes", transposes}, {"broadcasts", broadcasts}, {"functions", functions}, {"casts", casts},
-    {"reductions", reductions}, {"normalisations", normalisations}, {"matmuls", matmuls}, {"convolutions", convolutions},
-});
 
 class Table : public OnTarget, public ::testing::WithParamInterface<std::tuple<Family, Target>> {
  protected:

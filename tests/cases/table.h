@@ -16,21 +16,28 @@ using reference::Expected;
 using reference::Real;
 using Inputs = std::span<const Tensor>;
 
+// Fills guards and outputs beforehand. As floats of any width it is NaN, which spreads from any stray read.
+constexpr std::byte kPoison{0xFF};
+
 struct Case {
   std::string name;
   std::vector<Array> inputs;
   std::function<Tensor(Inputs, const Out&)> run;
   std::function<Expected(const std::vector<Array>&)> expect;
-  // Otherwise only the default runs, since a software GPU takes long to compile each.
+  // Otherwise only the default and those for matrix units run, since a software GPU takes long to
+  // compile each.
   bool every_variant = true;
   // How many elements past an aligned address each tensor starts.
   int skew = 0;
+  // Whether it is run with no `out`, and so with no guards around its result.
+  bool allocates = false;
 };
 
 using Visit = std::function<void(const Case&)>;
 
 void permutations(const Visit& visit);
 void transposes(const Visit& visit);
+void regions(const Visit& visit);
 void broadcasts(const Visit& visit);
 void functions(const Visit& visit);
 void casts(const Visit& visit);
@@ -38,5 +45,15 @@ void reductions(const Visit& visit);
 void normalisations(const Visit& visit);
 void matmuls(const Visit& visit);
 void convolutions(const Visit& visit);
+
+struct Family {
+  const char* name;
+  void (*cases)(const Visit&);
+};
+
+constexpr auto kFamilies = std::to_array<Family>({
+    {"permutations", permutations}, {"transposes", transposes}, {"regions", regions}, {"broadcasts", broadcasts}, {"functions", functions}, {"casts", casts},
+    {"reductions", reductions}, {"normalisations", normalisations}, {"matmuls", matmuls}, {"convolutions", convolutions},
+});
 
 }  // namespace tilewright::testing

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <random>
 
 #include "cases/table.h"
 
@@ -48,6 +49,39 @@ void transposes(const Visit& visit) {
     visit(transposing(dtype, Shape(12, 2), {11, 0, 9, 2, 7, 4, 5, 6, 3, 8, 1, 10}));
     visit(transposing(dtype, {3, 0, 5}, {2, 0, 1}));
     visit(transposing(dtype, {701, 523}, {1, 0}));
+    // Large enough that each workgroup takes several boxes.
+    Case large = transposing(dtype, {3, 1001, 3001 / size_of(dtype) | 1}, {0, 2, 1});
+    large.every_variant = false;
+    visit(large);
+  }
+}
+
+void regions(const Visit& visit) {
+  const std::vector<std::pair<Shape, Axes>> batches = {
+      {{7, 150, 131}, {1, 0}}, {{6, 61, 70, 3}, {2, 0, 1}}, {{5, 3, 40, 64}, {1, 2, 0}}, {{4, 9, 10, 11, 6}, {3, 1, 0, 2}}, {{4, 33, 50}, {0, 1}}, {{5, 300}, {0}}, {{1, 1, 1}, {1, 0}}};
+  std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto up_to = [&](int64_t most) { return static_cast<int64_t>(generator() % (most + 1)); };
+  for (const DType dtype : kTypes) {
+    for (const auto& batch : batches) {
+      const Shape& shape = batch.first;
+      const Axes& axes = batch.second;
+      // The second sample is whole, the third is empty, and axes of 3 are channels and never cut.
+      std::vector<Shape> begins(shape[0]);
+      std::vector<Shape> sizes(shape[0]);
+      for (int64_t sample = 0; sample < shape[0]; ++sample) {
+        for (const int64_t length : std::span(shape).subspan(1)) {
+          sizes[sample].push_back(sample == 1 || length == 3 ? length : up_to(length));
+          begins[sample].push_back(up_to(length - sizes[sample].back()));
+        }
+        if (sample == 2) sizes[sample].back() = 0;
+      }
+      for (const bool allocates : {false, true}) {
+        visit({text("transpose_regions {} {} by {}", dtype, Dims(shape), Dims(axes)), {Array::random_bits(dtype, shape)},
+               [=](Inputs inputs, const Out& out) { return transpose_regions(inputs[0], axes, begins, sizes, out); },
+               [=](const auto& inputs) { return reference::transpose_regions(inputs[0], axes, begins, sizes, allocates ? std::byte{0} : kPoison); },
+               true, static_cast<int>(up_to(1)), allocates});
+      }
+    }
   }
 }
 

@@ -73,6 +73,24 @@ Expected transpose(const Array& x, const Axes& axes) {
   return result;
 }
 
+Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<Shape>& begins, const std::vector<Shape>& sizes, std::byte rest) {
+  Expected result{x.dtype, {x.shape[0]}, {}, {}, std::vector(x.bytes.size(), rest)};
+  for (const int64_t axis : axes) result.shape.push_back(x.shape[axis + 1]);
+  const int width = size_of(x.dtype);
+  for (int64_t sample = 0; sample < x.shape[0]; ++sample) {
+    for_each_index(sizes[sample], [&](const Shape& index) {
+      Shape source = {sample};
+      Shape target = {sample};
+      for (size_t i = 0; i < axes.size(); ++i) {
+        source.push_back(begins[sample][i] + index[i]);
+        target.push_back(index[axes[i]]);
+      }
+      std::copy_n(&x.bytes[position_of(source, x.shape) * width], width, &result.bits[position_of(target, result.shape) * width]);
+    });
+  }
+  return result;
+}
+
 Expected map(DType dtype, const std::vector<Array>& inputs, const std::function<Real(Real, Real)>& function, Real ulps) {
   const Array& a = inputs.front();
   const Array& b = inputs.back();

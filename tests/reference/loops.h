@@ -8,6 +8,9 @@ namespace tilewright::reference {
 
 Expected transpose(const Array& x, const Axes& axes);
 
+// `rest` is the byte that fills the output around the regions.
+Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<Shape>& begins, const std::vector<Shape>& sizes, std::byte rest);
+
 // `ulps` is the tolerance, in units of the compute type's precision.
 Expected map(DType dtype, const std::vector<Array>& inputs, const std::function<Real(Real, Real)>& function, Real ulps = 0);
 

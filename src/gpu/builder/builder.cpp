@@ -112,7 +112,7 @@ Val operator&&(Val a, Val b) {
 
 Val operator!(Val a) { return a.is_known() ? Val(a.is(0)) : combine({Kind::logical_not}, {a}); }
 
-Val multiply_add(Val a, Val b, Val addend) { return combine({Kind::multiply_add}, {a, b, addend}); }
+Val multiply_add(Val a, Val b, Val addend) { return combine({a.type == kMatrix ? Kind::matrix_multiply_add : Kind::multiply_add}, {a, b, addend}); }
 Val larger(Val a, Val b) { return combine({Kind::larger}, {a, b}); }
 Val convert(Val a, DType type) { return a.is_known() || a.type == type ? a : transform(Kind::convert, a, type); }
 Val from_half(Val word) { return transform(Kind::from_half, word, DType::f32); }
@@ -157,6 +157,22 @@ void Memory::store_masked(Val index, Val word, Val mask) const {
   builder_->add({.kind = Kind::store_masked,
                  .arguments = {builder_->statement_of(index, index.type), builder_->statement_of(word, DType::u32), builder_->statement_of(mask, DType::u32)},
                  .memory = number_});
+}
+
+Val Memory::load_matrix(Val offset, int pitch, uint64_t flags) const {
+  builder_->use(number_).matrix_elements = DType::f16;
+  return builder_->add({.kind = Kind::matrix_load, .type = kMatrix, .arguments = {builder_->statement_of(offset, DType::u32), builder_->statement_of(pitch, DType::u32)}, .immediate = flags, .memory = number_});
+}
+
+void Memory::store_matrix(Val offset, int pitch, Val sums) const {
+  builder_->use(number_).matrix_elements = DType::f32;
+  builder_->add({.kind = Kind::matrix_store, .arguments = {builder_->statement_of(offset, DType::u32), builder_->statement_of(pitch, DType::u32), builder_->statement_of(sums, kMatrix)}, .memory = number_});
+}
+
+Val Builder::zero_matrix(int side) {
+  kernel_.uses_subgroups = true;
+  kernel_.matrix_side = side;
+  return add({Kind::matrix_zero, kMatrix});
 }
 
 Builder::Builder(std::string name, DType index_type, std::span<const std::byte> arguments) : arguments_(arguments) {

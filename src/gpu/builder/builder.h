@@ -50,7 +50,7 @@ inline Val equal(Val a, Val b) { return apply(Op::equal, a, b); }
 inline Val min(Val a, Val b) { return apply(Op::minimum, a, b); }
 inline Val max(Val a, Val b) { return apply(Op::maximum, a, b); }
 
-Val multiply_add(Val a, Val b, Val addend);
+Val multiply_add(Val a, Val b, Val addend);  // Of floats, or of matrices.
 Val larger(Val a, Val b);
 Val convert(Val a, DType type);
 Val from_half(Val word);
@@ -79,6 +79,10 @@ class Memory {
   void store(Val index, int bytes, std::span<const Val> words) const;
   void store_masked(Val index, Val word, Val mask) const;
 
+  // For workgroup memory. Offsets and pitches count elements, and are multiples of 8.
+  Val load_matrix(Val offset, int pitch, uint64_t flags) const;
+  void store_matrix(Val offset, int pitch, Val sums) const;
+
  private:
   Builder* builder_;
   int number_;
@@ -90,6 +94,7 @@ class Builder {
   Builder(std::string name, DType index_type, std::span<const std::byte> arguments);
 
   void set_threads(int threads) { kernel_.threads = threads; }
+  void set_resident(int workgroups) { kernel_.resident = workgroups; }
   int threads() const { return kernel_.threads; }
 
   Memory input() { return declare({MemoryUse::Role::input}); }
@@ -111,6 +116,8 @@ class Builder {
   // These two must be reached by every thread of the workgroup.
   void barrier() { add({Kind::barrier}); }
   Val shuffle_xor(Val value, int bits);
+
+  Val zero_matrix(int side);
 
   void when(Val condition, const std::function<void()>& body);
   void loop(Val begin, Val end, Val step, const std::function<void(Val)>& body);

@@ -33,14 +33,23 @@ enum class Kind : uint8_t {
   shuffle_xor,          // From the thread whose number differs in the bits of `immediate`.
   variable, current,
   load,       // `immediate` bytes, at an index counted in pieces of that size.
+  matrix_zero, matrix_load, matrix_multiply_add,
   // Effects.
   assign,
   store,
   store_masked,  // The bytes of a word that a mask selects. Other threads may store the rest.
+  matrix_store,
   barrier,
   branch, loop,  // Each opens a block. A loop's value is its counter.
   end,
 };
+
+// The type of a square matrix that a subgroup holds: f16 factors, or f32 sums.
+constexpr DType kMatrix = DType::f16;
+
+// The bits of a matrix load's `immediate`.
+constexpr uint64_t kRightFactor = 1;
+constexpr uint64_t kColumnMajor = 2;
 
 struct Statement {
   Kind kind;
@@ -60,11 +69,14 @@ struct MemoryUse {
   bool owned = false;
   int widest = 4;
   int narrowest_store = 16;
+  DType matrix_elements = DType::u32;  // Of the matrices that are loaded from it or stored to it.
 };
 
 struct Kernel {
   std::string name;
   int threads = 0;
+  int resident = 1;  // Workgroups that should fit on a compute unit, which bounds their registers.
+  int matrix_side = 0;
   DType index_type = DType::u32;
   bool uses_subgroups = false;
   std::vector<MemoryUse> memories;  // Those that are not shared are bound in this order.

@@ -26,6 +26,7 @@ std::string Printer::body() {
         ++depth;
         break;
       case Kind::loop:
+        if (!before_loop().empty()) line(std::string(before_loop()));
         line(text("for ({0} = {2}; {1} < {3}; {1} += {4}) {{", declaration(statement, own), own, name(statement, 0), name(statement, 1), name(statement, 2)));
         ++depth;
         break;

@@ -35,6 +35,8 @@ class Printer {
   // What stands before the equals sign of a new value or variable.
   virtual std::string declaration(const Statement& statement, const std::string& name) = 0;
 
+  virtual std::string_view before_loop() const { return {}; }
+
   const Kernel& kernel_;
 
  private:

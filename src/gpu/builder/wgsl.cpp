@@ -119,6 +119,10 @@ class WgslPrinter : Printer {
   std::string print() {
     const std::string statements = body();
     std::string source = kernel_.uses_subgroups && options_.directives ? "enable subgroups;\n" : "";
+    if (kernel_.matrix_side > 0) {
+      // Each subgroup works at offsets of its own.
+      source += "enable f16;\nenable chromium_experimental_subgroup_matrix;\ndiagnostic(off, chromium.subgroup_matrix_uniformity);\n";
+    }
     source += "struct Arguments {";
     for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word) source += text(" w{}: u32,", word);
     source += " }\n@group(0) @binding(0) var<uniform> arguments: Arguments;\n";
@@ -142,6 +146,7 @@ class WgslPrinter : Printer {
   // declared by its narrowest store, and the rest by its widest access.
   int element_bytes(int memory) const {
     const MemoryUse& used = use(memory);
+    if (is_float(used.matrix_elements)) return 4;
     return used.role == Role::shared || (used.role == Role::output && !used.owned) ? std::max(std::min(used.narrowest_store, used.widest), 4) : used.widest;
   }
 
@@ -153,6 +158,9 @@ class WgslPrinter : Printer {
 
   std::string declare(int memory, int& binding) const {
     const int bytes = element_bytes(memory);
+    if (const DType type = use(memory).matrix_elements; is_float(type)) {
+      return text("var<workgroup> m{}: array<f{}, {}>;\n", memory, 8 * size_of(type), use(memory).shared_bytes / size_of(type));
+    }
     const std::string_view element = is_atomic(memory) ? "atomic<u32>" : piece_type(bytes);
     if (use(memory).role == Role::shared) return text("var<workgroup> m{}: array<{}, {}>;\n", memory, element, use(memory).shared_bytes / bytes);
     std::string source;
@@ -177,7 +185,10 @@ class WgslPrinter : Printer {
     return text("switch (({}) / {}u) {{ {}}}", index, length, cases);
   }
 
-  std::string element(int memory, const std::string& index) const { return text(windows(memory) > 1 ? "read{}({})" : "m{}[{}]", memory, index); }
+  std::string element(int memory, const std::string& index) const {
+    if (use(memory).matrix_elements == DType::f32) return text("bitcast<u32>(m{}[{}])", memory, index);
+    return text(windows(memory) > 1 ? "read{}({})" : "m{}[{}]", memory, index);
+  }
 
   std::string load(int memory, const std::string& index, int bytes) const {
     const int declared = element_bytes(memory);
@@ -199,6 +210,9 @@ class WgslPrinter : Printer {
 
   // Replaces the bits of `mask` in word number `index`.
   std::string store_word(int memory, const std::string& index, const std::string& word, const std::string& mask) const {
+    if (use(memory).matrix_elements == DType::f16) {
+      return text("m{0}[({1}) * 2u] = bitcast<vec2h>({2}).x; m{0}[({1}) * 2u + 1u] = bitcast<vec2h>({2}).y;", memory, index, word);
+    }
     const int words = element_bytes(memory) / 4;
     return at_element(memory, words == 1 ? index : text("({}) >> {}u", index, words / 2), [&](const std::string& place) {
       if (is_atomic(memory)) {
@@ -260,6 +274,12 @@ class WgslPrinter : Printer {
       case Kind::load: return load(statement.memory, name(statement, 0), static_cast<int>(statement.immediate));
       case Kind::store: return store(statement);
       case Kind::store_masked: return store_word(statement.memory, name(statement, 0), name(statement, 1), name(statement, 2));
+      case Kind::matrix_zero: return text("subgroup_matrix_result<f32, {0}, {0}>()", kernel_.matrix_side);
+      case Kind::matrix_load:
+        return text("subgroupMatrixLoad<subgroup_matrix_{0}<f16, {1}, {1}>, {2}_major>(&m{3}, {4})", (statement.immediate & kRightFactor) != 0 ? "right" : "left", kernel_.matrix_side,
+                    (statement.immediate & kColumnMajor) != 0 ? "col" : "row", statement.memory, fill("{0}, {1}", statement));
+      case Kind::matrix_multiply_add: return fill("subgroupMatrixMultiplyAccumulate({0}, {1}, {2})", statement);
+      case Kind::matrix_store: return text("subgroupMatrixStore<row_major>(&m{}, {});", statement.memory, fill("{0}, {2}, {1}", statement));
       case Kind::barrier: return "workgroupBarrier();";
       default: fail("internal error: WGSL has no statement {}", static_cast<int>(statement.kind));
     }

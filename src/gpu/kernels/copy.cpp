@@ -15,10 +15,32 @@ constexpr int64_t kLongRunBytes = 128;
 // Below this, idle threads cost the tiles more than tables cost the boxes.
 constexpr double kGoodCoverage = 0.7;
 
+void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& problem) {
+  const int unit = std::max(problem.bytes, 4);
+  const int64_t bytes = problem.space.count() * std::ssize(problem.parts) * problem.bytes;
+  const auto offer = [&](int threads, int thread_bytes) {
+    if (planner.has_accepted() || threads > planner.device().max_threads || int64_t{threads} * thread_bytes > planner.device().shared_bytes) return;
+    offer_boxes(planner, step, problem, threads, thread_bytes / unit);
+  };
+  // Smaller boxes spread a modest copy over the whole device.
+  if (bytes < 32 * kKiB * planner.device().compute_units) offer(kThreads, 16);
+  offer(2 * kThreads, 32);
+  offer(kThreads, 32);
+  if (bytes < 8 * kMiB) return;
+  offer(kThreads, 64);
+  offer(2 * kThreads, 16);
+  offer(4 * kThreads, 16);
+  offer(4 * kThreads, 32);
+}
+
 }  // namespace
 
 void plan_copy(Planner& planner, const Step& step) {
   const CopyProblem problem(step, kVectorBytes);
+  if (!std::get<Copy>(step.primitive).regions.empty()) {
+    offer_all_boxes(planner, step, problem);
+    return;
+  }
   const Space& space = problem.space;
   const int source_axis = problem.unit_axis(CopyProblem::kSource);
   const int target_axis = problem.unit_axis(CopyProblem::kTarget);
@@ -30,9 +52,7 @@ void plan_copy(Planner& planner, const Step& step) {
   if (!has_runs) return;
   const double coverage = tile_coverage(problem);
   if (coverage >= kGoodCoverage) offer_tiles(planner, step, problem);
-  // Smaller boxes spread a modest copy over the whole device.
-  offer_boxes(planner, step, problem, std::clamp(power_below(bytes / planner.device().compute_units), 4 * kKiB, 16 * kKiB));
-  for (const int64_t box_bytes : {16 * kKiB, 8 * kKiB}) offer_boxes(planner, step, problem, box_bytes);
+  offer_all_boxes(planner, step, problem);
   if (coverage > 0) offer_tiles(planner, step, problem);
   plan_map(planner, copy_as_map(step));
 }

@@ -12,7 +12,7 @@ namespace tilewright::gpu {
 double tile_coverage(const CopyProblem& problem);
 void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem);
 
-// Boxes of any shape and alignment, of up to `box_bytes`.
-void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int64_t box_bytes);
+// Boxes of any shape and alignment, in which each of `threads` moves `items` words or elements.
+void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads, int items);
 
 }  // namespace tilewright::gpu

@@ -86,6 +86,10 @@ Vals Operands::read(int operand, Val offset, int count) const {
   return read_elements(memories_[operand], signature_.forms[operand].dtype, k_.argument(arguments_.offsets[operand]) + offset, count);
 }
 
+Vals Operands::read_words(int operand, Val offset, int count) const {
+  return memories_[operand].load((k_.argument(arguments_.offsets[operand]) + offset) / count, count * size_of(signature_.forms[operand].dtype));
+}
+
 Vals Operands::read(int operand, const Offsets& offsets, int lanes) const {
   const Access access = signature_.forms[operand].access;
   if (access == Access::vector) return read(operand, offsets(operand, 0), lanes);

@@ -81,6 +81,7 @@ class Operands {
 
   // Neighbours in memory, whatever the operand's form.
   Vals read(int operand, Val offset, int count) const;
+  Vals read_words(int operand, Val offset, int count) const;  // The same, as they are stored.
   Vals read(int operand, const Offsets& offsets, int lanes) const;
 
   Vals prologue(const Offsets& offsets, int lanes) const;

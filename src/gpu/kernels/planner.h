@@ -17,6 +17,8 @@ struct Capabilities {
   bool subgroups = false;
   int compute_units = 32;  // How many workgroups run side by side without sharing arithmetic.
   bool wide_indices = false;
+  // The side of the f16 matrices that a subgroup multiplies, holding 8 sums in each thread, or 0.
+  int matrix_side = 0;
 };
 
 // The size that suits most kernels on every GPU, and that WebGPU promises.

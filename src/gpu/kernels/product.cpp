@@ -10,12 +10,17 @@ namespace tilewright::gpu {
 namespace {
 
 constexpr auto kTiles = std::to_array<Tile>({
-    {128, 128, 16, 8, 8, 1, 2}, {128, 128, 16, 8, 8, 1, 1}, {128, 128, 8, 8, 8, 1, 2}, {128, 128, 8, 8, 8, 1, 1},
-    {128, 128, 32, 8, 8, 1, 1}, {128, 128, 16, 16, 8, 1, 2}, {128, 128, 8, 16, 8, 1, 2},
-    {128, 64, 16, 8, 8, 1, 2}, {128, 64, 16, 8, 8, 1, 1}, {128, 64, 32, 8, 8, 2, 1},
-    {64, 64, 32, 8, 8, 4, 2}, {64, 64, 16, 8, 4, 1, 2}, {64, 64, 32, 8, 4, 2, 2}, {64, 64, 16, 4, 4, 1, 1},
-    {128, 32, 16, 8, 4, 1, 2}, {32, 64, 32, 8, 4, 4, 2}, {32, 64, 32, 4, 4, 2, 2},
-    {32, 32, 64, 4, 4, 4, 2}, {32, 32, 32, 4, 4, 4, 1}, {32, 32, 64, 8, 4, 8, 2}, {16, 32, 64, 4, 4, 8, 2},
+    {128, 128, 32, 8, 8, 1, 1}, {128, 128, 16, 8, 8, 1, 1}, {128, 128, 16, 8, 8, 1, 2},
+    {128, 64, 16, 8, 8, 1, 1}, {128, 64, 32, 8, 8, 2, 1}, {128, 64, 32, 8, 4, 1, 1},
+    {64, 64, 16, 8, 4, 1, 2}, {64, 64, 32, 8, 4, 2, 1}, {64, 64, 32, 8, 8, 2, 1}, {64, 64, 16, 4, 4, 1, 1},
+    {128, 32, 16, 8, 4, 1, 2}, {32, 64, 32, 8, 4, 4, 2}, {32, 64, 64, 8, 4, 4, 1}, {32, 64, 32, 4, 4, 2, 1},
+    {32, 32, 64, 4, 4, 4, 1}, {32, 32, 32, 4, 4, 4, 1}, {16, 32, 64, 4, 4, 8, 1},
+});
+
+// For matrices of side 16.
+constexpr auto kMatrixTiles = std::to_array<Tile>({
+    {128, 256, 32, 64, 64, 1, 2, 16}, {128, 256, 64, 64, 64, 1, 2, 16}, {128, 128, 32, 64, 64, 1, 2, 16}, {128, 128, 32, 64, 32, 1, 2, 16}, {128, 128, 64, 64, 64, 1, 1, 16},
+    {128, 128, 64, 64, 32, 1, 1, 16}, {128, 128, 32, 64, 64, 1, 1, 16}, {128, 256, 32, 64, 64, 1, 1, 16}, {64, 64, 64, 32, 32, 1, 1, 16},
 });
 
 // The estimate counts the clock cycles of a typical compute unit. Only the ratios matter.
@@ -28,7 +33,7 @@ constexpr int64_t kRegisters = 65536;
 constexpr int64_t kMinSplitDepth = 64;
 
 struct Candidate {
-  const Tile* tile;  // Null to stream the factors through a reduction.
+  std::optional<Tile> tile;  // Absent to stream the factors through a reduction.
   int64_t splits;
   double cycles;
 };
@@ -42,11 +47,11 @@ int64_t output_count(const ProductProblem& problem) { return problem.batch.count
 double estimate(const ProductProblem& problem, const Tile& tile, int64_t splits, const Capabilities& device) {
   const auto steps = static_cast<double>(ceil_div(ceil_div(problem.depth, tile.depth), splits));
   const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
-  const int sums = tile.thread_rows * tile.thread_columns;
+  const int sums = tile.rows * tile.columns * tile.slices / tile.threads();
   const int64_t resident = std::clamp<int64_t>(kRegisters / (int64_t{sums + 64} * tile.threads()), 1, on_unit);
 
   // Each load from workgroup memory takes the time of several multiplications.
-  const double share = sums / (sums + 1.25 * (tile.thread_rows + tile.thread_columns));
+  const double share = tile.matrix_side > 0 ? 8 : sums / (sums + 1.25 * (tile.thread_rows + tile.thread_columns));
   const double staged = (tile.rows + tile.columns) * tile.depth;
   const double step = std::max(tile.rows * tile.columns * tile.depth / kMultipliesPerCycle / share + staged / 16, staged * 4 / kBytesPerCycle / 2);
   const double stall = tile.buffers == 2 ? 100 : 200;
@@ -61,24 +66,36 @@ double estimate_streamed(const ProductProblem& problem, const Capabilities& devi
   return 3 * kLatency + static_cast<double>(output_count(problem)) * static_cast<double>(problem.depth) * 4 / kBytesPerCycle / device.compute_units;
 }
 
+std::vector<Tile> usable_tiles(DType dtype, const Capabilities& device) {
+  const DType type = compute_type(dtype);
+  std::vector<Tile> tiles;
+  for (const Tile& tile : kTiles) {
+    if (TileKernel::shared_bytes(tile, type) <= device.shared_bytes && tile.thread_rows * tile.thread_columns * size_of(type) <= 256) tiles.push_back(tile);
+  }
+  if (dtype != DType::f16 || device.matrix_side == 0) return tiles;
+  for (Tile tile : kMatrixTiles) {
+    for (int* size : {&tile.rows, &tile.columns, &tile.thread_rows, &tile.thread_columns, &tile.matrix_side}) *size = *size * device.matrix_side / 16;
+    if (MatrixKernel::shared_bytes(tile) <= device.shared_bytes) tiles.push_back(tile);
+  }
+  return tiles;
+}
+
 // The best split of each tile that the device can hold, fastest first.
 std::vector<Candidate> rank_candidates(const ProductProblem& problem, const Capabilities& device) {
-  const DType type = compute_type(problem.operands[0].dtype);
   std::vector<Candidate> candidates;
-  for (const Tile& tile : kTiles) {
-    if (tile.shared_bytes(type) > device.shared_bytes || tile.thread_rows * tile.thread_columns * size_of(type) > 512) continue;
+  for (const Tile& tile : usable_tiles(problem.operands[0].dtype, device)) {
     const int64_t steps = ceil_div(problem.depth, tile.depth);
-    Candidate best{&tile, 1, estimate(problem, tile, 1, device)};
+    Candidate best{tile, 1, estimate(problem, tile, 1, device)};
     for (const int64_t on_unit : {1, 2, 3, 4}) {
       const int64_t wanted = std::min(on_unit * device.compute_units / tile_count(problem, tile), problem.depth / kMinSplitDepth);
       if (wanted < 2) continue;
       const int64_t splits = ceil_div(steps, ceil_div(steps, wanted));
       const double cycles = estimate(problem, tile, splits, device);
-      if (cycles < best.cycles) best = {&tile, splits, cycles};
+      if (cycles < best.cycles) best = {tile, splits, cycles};
     }
     candidates.push_back(best);
   }
-  if (!problem.window) candidates.push_back({nullptr, 1, estimate_streamed(problem, device)});
+  if (!problem.window) candidates.push_back({std::nullopt, 1, estimate_streamed(problem, device)});
   std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
   return candidates;
 }
@@ -93,7 +110,7 @@ void offer_streamed(Planner& planner, const Step& step, const ProductProblem& pr
 
 void offer_tiled(Planner& planner, const Step& step, const ProductProblem& whole, const Tile& tile, int64_t splits) {
   const bool is_split = splits > 1 || tile.slices > 1;
-  if (!planner.offer(text("tile {}x{}x{} thread={}x{} buffers={} {}", tile.rows, tile.columns, tile.depth, tile.thread_rows, tile.thread_columns, tile.buffers,
+  if (!planner.offer(text("{} {}x{}x{} share={}x{} buffers={} {}", tile.matrix_side > 0 ? "matrices" : "tile", tile.rows, tile.columns, tile.depth, tile.thread_rows, tile.thread_columns, tile.buffers,
                           is_split ? text("slices={} splits={}", tile.slices, splits) : "unsplit"))) {
     return;
   }
@@ -107,7 +124,12 @@ void offer_tiled(Planner& planner, const Step& step, const ProductProblem& whole
       problem.window ? WindowArguments(*problem.window, step) : WindowArguments(), problem.depth_strides, problem.depth, problem.group_channels,
       ceil_div(problem.rows.count(), tile.rows), ceil_div(problem.columns.count(), tile.columns),
       round_up(ceil_div(problem.depth, splits), tile.depth), splitting ? splitting->stride() : 0};
-  launch_tiles(planner, ProductForm(first, problem, tile), tile, arguments, slots_of(problem.operands), tile_count(problem, tile) * splits);
+  const auto launch = [&](const auto& kernel) { planner.launch(kernel, arguments, slots_of(problem.operands), tile_count(problem, tile) * splits); };
+  if (tile.matrix_side > 0) {
+    launch(MatrixKernel{ProductForm(first, problem, tile), tile});
+  } else {
+    launch(TileKernel{ProductForm(first, problem, tile), tile});
+  }
   if (splitting) splitting->launch_second(planner);
 }
 

@@ -13,9 +13,11 @@ struct Tile {
   int thread_rows, thread_columns;  // Each thread's share, in multiples of 4.
   int slices = 1;                   // Teams that share the depth, and add up their sums at the end.
   int buffers = 1;                  // With two, a step needs one barrier and not two.
+  // If this is not 0, the shares are those of subgroups, which multiply matrices of this side.
+  int matrix_side = 0;
 
-  int threads() const { return rows / thread_rows * (columns / thread_columns) * slices; }
-  int64_t shared_bytes(DType type) const;
+  int subgroup_size() const { return matrix_side * matrix_side / 8; }
+  int threads() const { return rows / thread_rows * (columns / thread_columns) * (matrix_side > 0 ? subgroup_size() : slices); }
   auto operator<=>(const Tile&) const = default;
 };
 
@@ -75,7 +77,29 @@ class ProductPart {
   std::optional<Point> batch_;
 };
 
-// Launches one of the kernels.
-void launch_tiles(Planner& planner, const ProductForm& form, const Tile& tile, const ProductArguments& arguments, std::vector<int> slots, int64_t workgroups);
+// The two kernels.
+struct TileKernel {
+  static constexpr auto kName = "product";
+  using Arguments = ProductArguments;
+  static int64_t shared_bytes(const Tile& tile, DType type);
+
+  ProductForm form;
+  Tile tile;
+
+  void generate(Builder& k, const Arguments& arguments) const;
+  auto operator<=>(const TileKernel&) const = default;
+};
+
+struct MatrixKernel {
+  static constexpr auto kName = "matrix_product";
+  using Arguments = ProductArguments;
+  static int64_t shared_bytes(const Tile& tile);
+
+  ProductForm form;
+  Tile tile;
+
+  void generate(Builder& k, const Arguments& arguments) const;
+  auto operator<=>(const MatrixKernel&) const = default;
+};
 
 }  // namespace tilewright::gpu

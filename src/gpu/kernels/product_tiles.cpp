@@ -91,22 +91,19 @@ class Stage {
 // How many vectors of sums each thread hands over at a time, when slices add up.
 int merged_at_once(const Tile& tile) { return std::min(tile.slices, 4); }
 
-struct TileKernel {
-  static constexpr auto kName = "product";
-  using Arguments = ProductArguments;
-
-  ProductForm form;
-  Tile tile;
-
-  auto operator<=>(const TileKernel&) const = default;
+struct Generator {
+  const ProductForm& form;
+  const Tile& tile;
 
   DType type() const { return compute_type(form.signature.forms[0].dtype); }
   int team() const { return tile.threads() / tile.slices; }
 
-  void generate(Builder& k, const Arguments& arguments) const {
+  void generate(Builder& k, const ProductArguments& arguments) const {
     k.set_threads(tile.threads());
+    // Leaves a thread 128 registers, so that one workgroup computes while another waits.
+    k.set_resident(tile.depth * (tile.rows + tile.columns) <= 16 * tile.threads() && tile.threads() == 256 ? 2 : 1);
     const ProductPart part(k, form, tile, arguments);
-    const Memory shared = k.shared(tile.shared_bytes(type()));
+    const Memory shared = k.shared(TileKernel::shared_bytes(tile, type()));
     std::array stages = {Stage(k, part, tile, 0, form.factors[0], type(), shared), Stage(k, part, tile, 1, form.factors[1], type(), shared)};
 
     // Thirty-two neighbouring threads cover 4 by 8 blocks, so they share most of what they load.
@@ -186,13 +183,11 @@ struct TileKernel {
 
 }  // namespace
 
-int64_t Tile::shared_bytes(DType type) const {
-  const int64_t staged = int64_t{pitch_of(rows) + pitch_of(columns)} * depth * buffers;
-  return std::max<int64_t>(staged, slices > 1 ? int64_t{4} * threads() * merged_at_once(*this) : 0) * size_of(type);
+int64_t TileKernel::shared_bytes(const Tile& tile, DType type) {
+  const int64_t staged = int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth * tile.buffers;
+  return std::max<int64_t>(staged, tile.slices > 1 ? int64_t{4} * tile.threads() * merged_at_once(tile) : 0) * size_of(type);
 }
 
-void launch_tiles(Planner& planner, const ProductForm& form, const Tile& tile, const ProductArguments& arguments, std::vector<int> slots, int64_t workgroups) {
-  planner.launch(TileKernel{form, tile}, arguments, std::move(slots), workgroups);
-}
+void TileKernel::generate(Builder& k, const Arguments& arguments) const { Generator{form, tile}.generate(k, arguments); }
 
 }  // namespace tilewright::gpu

@@ -1,0 +1,205 @@
+#include "gpu/hip/backend.h"
+
+#include <deque>
+
+#include "gpu/hip/context.h"
+#include "primitive/buffer_pool.h"
+
+namespace tilewright::hip {
+
+namespace {
+
+using Owned = std::unique_ptr<void, int (*)(Handle)>;
+
+class Gpu : public Backend, public Streams {
+ public:
+  Gpu(Vendor vendor, int index, const DeviceOptions& options)
+      : context(vendor, index, options), driver_(context.driver),
+        pool_({context.info.id, context.info.limits.at("max_buffer_bytes"), [this](int64_t bytes) { return create(bytes); }, [this](void* data) { destroy(data); }}) {}
+
+  const DeviceInfo& info() const override { return context.info; }
+  bool has_addresses() const override { return true; }
+  Streams* streams() override { return this; }
+
+  std::shared_ptr<Buffer> allocate(int64_t bytes) override {
+    release_finished();
+    return pool_.allocate(bytes);
+  }
+  void write(const Buffer& buffer, std::span<const std::byte> bytes) override {
+    const Context::Current current(context);
+    driver_.check(driver_.upload(buffer.handle, bytes.data(), bytes.size(), context.stream), "upload");
+    // A copy from pinned memory would otherwise still be reading it.
+    finish_stream();
+  }
+  void read(std::span<const Readback> readbacks) override {
+    const Context::Current current(context);
+    for (const auto& [buffer, offset, target] : readbacks) {
+      driver_.check(driver_.download(target.data(), static_cast<std::byte*>(buffer->handle) + offset, target.size(), context.stream), "read a result back");
+    }
+    finish_stream();
+  }
+  void finish() override {
+    const Context::Current current(context);
+    finish_stream();
+    release_finished();
+  }
+
+  std::vector<std::string> variants(const Step& step) const override { return gpu::Planner::variants(step, context.capabilities); }
+  StepReport report(const ScheduledStep& step) const override { return gpu::Planner::report(step, context.capabilities); }
+  std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override;
+
+  Counters counters() const override {
+    Counters counters = pool_.counters();
+    counters.pipelines = context.function_count();
+    return counters;
+  }
+
+  void* own_stream() const override { return context.stream; }
+  void hold_back(void* other_stream) override {
+    const Context::Current current(context);
+    driver_.check(driver_.wait_for_event(other_stream, mark().get(), 0), "order two streams");
+  }
+  void finish_all_streams() override {
+    const Context::Current current(context);
+    driver_.check(driver_.finish_device(), "finish its work");
+  }
+  void release_later(std::shared_ptr<void> owner) override {
+    release_finished();
+    const Context::Current current(context);
+    const std::scoped_lock lock(mutex_);
+    leaving_.emplace_back(mark(), std::move(owner));
+  }
+
+  Context context;
+
+ private:
+  void* create(int64_t bytes) const {
+    const Context::Current current(context);
+    void* data = nullptr;
+    const int status = driver_.allocate(&data, bytes);
+    if (status == driver_.out_of_memory) return nullptr;
+    driver_.check(status, "allocate");
+    return data;
+  }
+
+  void destroy(void* data) const {
+    const Context::Current current(context);
+    finish_stream();
+    driver_.check(driver_.free(data), "free memory");
+  }
+
+  void finish_stream() const { driver_.check(driver_.finish_stream(context.stream), "finish its work"); }
+
+  // An event that happens when the work queued so far is done.
+  Owned mark() const {
+    Handle event = nullptr;
+    driver_.check(driver_.create_event(&event, driver_.untimed), "create an event");
+    Owned owned(event, driver_.destroy_event);
+    driver_.check(driver_.record_event(event, context.stream), "record an event");
+    return owned;
+  }
+
+  void release_finished() {
+    // An owner may call back into the library, so it is released outside the lock.
+    std::vector<std::shared_ptr<void>> finished;
+    const std::scoped_lock lock(mutex_);
+    for (; !leaving_.empty() && driver_.query_event(leaving_.front().first.get()) != driver_.not_ready; leaving_.pop_front()) {
+      finished.push_back(std::move(leaving_.front().second));
+    }
+  }
+
+  const Driver& driver_;
+  BufferPool pool_;
+  std::mutex mutex_;
+  std::deque<std::pair<Owned, std::shared_ptr<void>>> leaving_;
+};
+
+class Launches : public Program {
+ public:
+  Launches(Gpu& device, gpu::Lowering lowering) : device_(device), driver_(device.context.driver), lowering_(std::move(lowering)) {
+    std::vector<const gpu::Kernel*> kernels;
+    for (gpu::Launch& launch : lowering_.launches) {
+      kernels.push_back(launch.kernel);
+      const std::vector<uint32_t> table = std::move(launch.table);
+      tables_.push_back(table.empty() ? nullptr : device.allocate(std::ssize(table) * 4));
+      if (!table.empty()) device.write(*tables_.back(), std::as_bytes(std::span(table)));
+    }
+    functions_ = device.context.functions(kernels);
+  }
+
+  void run(std::span<const Buffer* const> slots) override {
+    const auto scratch = lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
+    Addresses addresses = {scratch ? scratch->handle : nullptr};
+    for (const Buffer* slot : slots) addresses.push_back(slot->handle);
+    const Context::Current current(device_.context);
+    if (functions_.size() < kReplayWorthLaunches) {
+      launch_all(addresses, device_.context.stream);
+      return;
+    }
+    // Recording costs several runs, so it waits until a set of addresses comes a second time.
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(replays_, addresses, &Replay::addresses);
+    if (found == replays_.end()) {
+      launch_all(addresses, device_.context.stream);
+      if (replays_.size() == kMaxReplays) replays_.pop_back();
+      replays_.push_front({std::move(addresses), Owned(nullptr, driver_.destroy_replay)});
+      return;
+    }
+    if (!found->graph) found->graph.reset(record(addresses));
+    driver_.check(driver_.replay(found->graph.get(), device_.context.stream), "replay a plan");
+  }
+
+ private:
+  static constexpr size_t kReplayWorthLaunches = 4;
+  static constexpr size_t kMaxReplays = 8;
+
+  // The scratch buffer's, and then those of the slots.
+  using Addresses = std::vector<void*>;
+  struct Replay {
+    Addresses addresses;
+    Owned graph;
+  };
+
+  void launch_all(Addresses& addresses, Handle stream) {
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      gpu::Launch& launch = lowering_.launches[i];
+      std::array<void*, kMaxInputs + 3> parameters = {launch.arguments.data()};
+      size_t count = 1;
+      for (const int slot : launch.slots) parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
+      if (tables_[i]) parameters[count] = static_cast<void*>(&tables_[i]->handle);
+      const auto [width, height] = gpu::fold_grid(launch.workgroups);
+      driver_.check(driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1, gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr), "launch a kernel");
+    }
+  }
+
+  // On a stream of its own, so that other threads can go on using the device's.
+  Handle record(Addresses& addresses) {
+    Handle stream = nullptr;
+    driver_.check(driver_.create_stream(&stream, driver_.non_blocking), "create a stream");
+    const Owned stream_owner(stream, driver_.destroy_stream);
+    driver_.check(driver_.begin_capture(stream, driver_.relaxed_capture), "record a plan");
+    launch_all(addresses, stream);
+    Handle graph = nullptr;
+    driver_.check(driver_.end_capture(stream, &graph), "record a plan");
+    const Owned graph_owner(graph, driver_.destroy_graph);
+    Handle replay = nullptr;
+    driver_.check(driver_.instantiate(&replay, graph, 0), "record a plan");
+    return replay;
+  }
+
+  Gpu& device_;
+  const Driver& driver_;
+  gpu::Lowering lowering_;
+  std::vector<const Handle*> functions_;
+  std::vector<std::shared_ptr<Buffer>> tables_;
+  std::mutex mutex_;
+  std::deque<Replay> replays_;
+};
+
+std::unique_ptr<Program> Gpu::compile(std::span<const ScheduledStep> steps) { return std::make_unique<Launches>(*this, gpu::Planner::lower(steps, context.capabilities)); }
+
+}  // namespace
+
+std::unique_ptr<Backend> open_device(Vendor vendor, int index, const DeviceOptions& options) { return std::make_unique<Gpu>(vendor, index, options); }
+
+}  // namespace tilewright::hip

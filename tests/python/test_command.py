@@ -1,0 +1,113 @@
+"""The `tilewright` command."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from graphs import build, floats, node
+
+X = floats(40, 3)
+NAMES = ["/head/out:0", "../head_out", "y"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
+    nodes = [node("Neg", ["x"], [NAMES[0]]), node("ReduceMax", ["x"], [NAMES[1]], keepdims=0), node("Transpose", ["x"], ["y"])]
+    (tmp_path / "model.onnx").write_bytes(build(nodes, {"x": X}, outputs=NAMES, open_axes=True))
+    return tmp_path
+
+
+def run(line, status=0):
+    done = subprocess.run(["tilewright", *line.split()], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def report(line):
+    return json.loads(run(line + " --json").stdout)
+
+
+def test_devices_lists_each_kind_or_why_it_is_missing():
+    found = report("devices")
+    assert {device["kind"] for device in found["devices"]} | set(found["missing"]) == {"cpu", "webgpu", "cuda", "hip"}
+    assert all(reason in run("devices").stdout for reason in found["missing"].values())
+
+
+@pytest.mark.parametrize(("x", "version"), [(X, (1, 0)), (np.asfortranarray(X), (2, 0)), (X.astype(">f4"), (3, 0))])
+def test_run_writes_each_output_inside_the_folder(device, folder, x, version):
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array(file, x, version)
+    run(f"run model.onnx --device {device.id} --input x=x.npy --output out")
+    results = {path.name: np.load(path) for path in (folder / "out").iterdir()}
+    assert np.array_equal(results.pop("_head_out_0.npy"), -X)
+    assert np.array_equal(results.pop("y.npy"), X.T)
+    assert results == {"_._head_out.npy": X.max()}
+
+
+def test_explain_reports_dispatches_and_memory(device):
+    plan = report(f"explain model.onnx --device {device.id} --shape x=40x3")
+    assert [dispatch["primitive"] for dispatch in plan["dispatches"]] == ["map", "reduce", "copy"]
+    assert plan["peak_bytes"] == 3 * X.nbytes + 4
+
+
+@pytest.mark.parametrize(("dialect", "word"), [("wgsl", "@compute"), ("cuda", "__global__"), ("hip", "hip_runtime.h")])
+def test_explain_emits_sources_with_no_such_device(folder, dialect, word):
+    run(f"explain model.onnx --device cpu --shape x=400x300 --emit {dialect} --output kernels")
+    sources = [path.read_text() for path in (folder / "kernels").iterdir()]
+    assert len(sources) >= 3 and all(word in source for source in sources)
+
+
+@pytest.mark.parametrize(("line", "status", "words"), [
+    ("run absent.onnx", 1, "absent.onnx"), ("run model.onnx", 1, '"x" is missing'), ("run model.onnx --input x=model.onnx", 1, ".npy"),
+    ("run model.onnx --input x", 1, "NAME=FILE.npy"), ("run model.onnx --device tpu", 1, "unknown"), ("explain model.onnx --shape x=2y3", 1, "1x128"),
+    ("explain model.onnx --emit wgsl", 2, "--output"), ("fly", 2, "subcommand"),
+])
+def test_failures_go_to_standard_error(line, status, words):
+    done = run(line, status)
+    assert words in done.stderr and not done.stdout
+
+
+def checksum(data):
+    value = 0xCBF29CE484222325
+    for byte in data:
+        value = (value ^ byte) * 0x100000001B3 % 2**64
+    return b"%016x" % value
+
+
+def test_tuning_is_stored_used_and_ignored_when_damaged_or_foreign(folder):
+    shaped = "model.onnx --device cpu --shape x=40x3"
+    default = report(f"explain {shaped}")
+    path = folder / report(f"tune {shaped}")["file"]
+    header, _, body = path.read_bytes().split(b"\n", 2)
+    assert header == b"tilewright tuning 1" and list(path.parent.iterdir()) == [path]
+
+    def sealed(contents, first=header):
+        return b"\n".join([first, checksum(contents), contents])
+
+    # Version 1, written by hand, with a winner that timing would not pick.
+    owner = body.split(b"\n")[0]
+    winner = b"\nmap 0+2 float32[40, 3]/[3, 1] float32[40, 3]/[3, 1]\tdirect streaming\n"
+    path.write_bytes(sealed(owner + winner))
+    assert report(f"explain {shaped}")["dispatches"][0]["variant"] == "direct streaming" != default["dispatches"][0]["variant"]
+
+    for contents, words in [(sealed(owner + winner)[:-3], "damaged"), (sealed(b"cpu other" + winner), "another device"), (sealed(owner + winner, b"tilewright tuning 2"), "does not start"), (b"", "does not start")]:
+        path.write_bytes(contents)
+        done = run(f"explain {shaped} --json")
+        assert "warning" in done.stderr and words in done.stderr and json.loads(done.stdout) == default
+
+
+def test_compiled_kernels_are_cached_and_survive_damage(device, folder):
+    if device.kind not in ("cuda", "hip"):
+        pytest.skip("only CUDA and HIP cache kernels on disk")
+    np.save("x.npy", X)
+    line = f"run model.onnx --device {device.id} --input x=x.npy --output out"
+    run(line)
+    first, *rest = (folder / "cache/kernel").iterdir()
+    contents, stamps = first.read_bytes(), [path.stat().st_mtime_ns for path in rest]
+    first.write_bytes(contents[:-100])
+    run(line)
+    assert np.array_equal(np.load("out/y.npy"), X.T)
+    assert len(first.read_bytes()) == len(contents) and [path.stat().st_mtime_ns for path in rest] == stamps
