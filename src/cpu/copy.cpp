@@ -1,8 +1,6 @@
-// Transposing copies, a box at a time. A large copy turns each box into a buffer that stays in the
-// second cache, and streams the buffer's runs out while it turns the next box.
+// Transposing copies, a box at a time. A large copy turns each box into a buffer that stays in
+// cache, and streams the buffer's runs out while it turns the next box.
 #include <hwy/cache_control.h>
-
-#include <cstdlib>
 
 #include "core/text.h"
 #include "cpu/kernel.h"
@@ -15,14 +13,16 @@ namespace {
 constexpr int kSource = CopyProblem::kSource;
 constexpr int kTarget = CopyProblem::kTarget;
 
-int64_t knob(const char* name, int64_t otherwise) { const char* v = std::getenv(name); return v ? std::atol(v) : otherwise; }
-const int64_t kStreamedBoxBytes = knob("BOX", 128) * kKiB;
-const int64_t kCachedBoxBytes = knob("CBOX", 16) * kKiB;
-const int64_t kBias = knob("BIAS", 1);
-const int64_t kAhead = knob("AHEAD", 1);
+// Long runs matter more to main memory than it matters that both buffers fit the second cache.
+constexpr int64_t kStreamedBoxBytes = 256 * kKiB;
+constexpr int64_t kCachedBoxBytes = 16 * kKiB;
 // The source is read in strips of about this size, each prefetched during the one before.
-const int64_t kStripBytes = knob("STRIP", 4) * kKiB;
-const int64_t kStripRows = knob("ROWS", 8);
+constexpr int64_t kStripBytes = 8 * kKiB;
+// A strip's rows fill at least the widest store of a turn.
+constexpr int64_t kStoreBytes = 32;
+// With more rows than a cache set has ways, a line could be evicted before it is used up. Such a
+// strip is first gathered into rows that are an odd number of lines apart.
+constexpr int64_t kCacheWays = 8;
 
 // The byte offset, by one operand of `space`, of each of its positions.
 std::vector<int64_t> offsets_of(const Space& space, int operand) {
@@ -73,9 +73,12 @@ class Piece {
     const Extent whole{std::ssize(rows_), std::ssize(columns_)};
     has_dense_source_ = is_dense(rows_, lengths[kSource]);
     // Whole vectors of rows, and a last strip that takes what is left over.
-    const int64_t granule = bytes_ <= 8 ? std::max<int64_t>(32 / bytes_, kStripRows) : 1;
+    const int64_t granule = bytes_ <= 8 ? kStoreBytes / bytes_ : 1;
     strip_rows_ = std::min(round_up(ceil_div(kStripBytes, lengths[kSource]), granule), whole.rows);
     strips_ = whole.rows / strip_rows_;
+    if (streams && !has_dense_source_ && granule > kCacheWays && lengths[kSource] >= kLineBytes) {
+      for (int64_t row = 0; row <= 2 * strip_rows_; ++row) staged_rows_.push_back(row * (round_up(lengths[kSource], kLineBytes) | kLineBytes));
+    }
     turn_ = turn_loop(bytes_, {strip_rows_, whole.columns}, has_dense_source_, strips_ == 1 && is_dense(columns_, lengths[kTarget]));
   }
 
@@ -87,23 +90,26 @@ class Piece {
     std::byte* buffers = streams ? thread_memory(Use::results, 2 * run_pitch_ * std::ssize(runs_)) : nullptr;
     const auto buffer = [&](int64_t box) { return buffers + box % 2 * run_pitch_ * std::ssize(runs_); };
     const int64_t strips = strips_ * std::ssize(matrices_[kSource]);
-    const int64_t box_lines = std::ssize(runs_) * run_bytes_;
+    const int64_t box_bytes = std::ssize(runs_) * run_bytes_;
 
     for (int64_t box = first; box < end; ++box) {
       const std::byte* source = corner(kSource, box);
-      const std::byte* next_source = corner(kSource, std::min(box + 1, end - 1));
       std::byte* target = streams ? buffer(box) : corner(kTarget, box);
-      Drain drain{buffer(box - 1 + 2), streams && box > first ? corner(kTarget, box - 1) : nullptr};
+      Drain drain{buffer(box + 1), streams && box > first ? corner(kTarget, box - 1) : nullptr};
       for (int64_t number = 0; number < strips; ++number) {
-        const int64_t ahead = number + kAhead;
-        if (streams && kAhead > 0) prefetch(strip(ahead % strips, ahead < strips ? source : next_source, nullptr, target));
-        turn_(strip(number, source, source_end, target));
-        if (drain.target) advance(drain, box_lines * (number + 1) / strips);
+        Prefetcher ahead;
+        if (streams && number + 1 < strips) {
+          ahead = lines_of(strip(number + 1, source, source_end, target));
+        } else if (streams && box + 1 < end) {
+          ahead = lines_of(strip(0, corner(kSource, box + 1), source_end, target));
+        }
+        turn_(staged(strip(number, source, source_end, target)), ahead);
+        if (drain.target) advance(drain, box_bytes * (number + 1) / strips);
       }
     }
     if (!streams) return;
     Drain drain{buffer(end - 1), corner(kTarget, end - 1)};
-    advance(drain, box_lines);
+    advance(drain, box_bytes);
     finish_streaming();
   }
 
@@ -134,12 +140,19 @@ class Piece {
     return {source + matrices_[kSource][matrix], source_end, target + matrices_[kTarget][matrix] + row * bytes_, &rows_[row], columns_.data(), {rows, std::ssize(columns_)}, bytes_};
   }
 
-  void prefetch(const Turn& turn) const {
-    const int64_t length = turn.extent.columns * bytes_ * (has_dense_source_ ? turn.extent.rows : 1);
-    for (int64_t row = 0; row < (has_dense_source_ ? 1 : turn.extent.rows); ++row) {
-      const std::byte* start = turn.source + turn.row_offsets[row];
-      for (int64_t i = 0; i < length + kLineBytes - 1; i += kLineBytes) hwy::Prefetch(start + std::min(i, length - 1));
-    }
+  Prefetcher lines_of(const Turn& turn) const {
+    const int64_t together = has_dense_source_ ? turn.extent.rows : 1;
+    return {turn.source, turn.row_offsets, turn.extent.rows / together, together * turn.extent.columns * bytes_};
+  }
+
+  Turn staged(Turn turn) const {
+    if (staged_rows_.empty()) return turn;
+    std::byte* stage = thread_memory(Use::left, staged_rows_.back());
+    for (int64_t row = 0; row < turn.extent.rows; ++row) gather_(turn.source + turn.row_offsets[row], stage + staged_rows_[row], turn.extent.columns * bytes_);
+    turn.source = stage;
+    turn.source_end = stage + staged_rows_.back();
+    turn.row_offsets = staged_rows_.data();
+    return turn;
   }
 
   // Streams up to about byte `goal` of the box, stopping within a run only at the edge of a line.
@@ -164,11 +177,12 @@ class Piece {
   Space boxes_;
   std::array<int64_t, 2> offsets_;
   int64_t bytes_;  // Of an element of the matrices.
-  std::vector<int64_t> rows_, columns_, runs_;
+  std::vector<int64_t> rows_, columns_, runs_, staged_rows_;
   std::array<std::vector<int64_t>, 2> matrices_;
   int64_t strip_rows_ = 0, strips_ = 0, run_bytes_ = 0, run_pitch_ = 0;
   bool has_dense_source_ = false;
   TurnLoop turn_ = nullptr;
+  GatherLoop gather_ = gather_loop();
   StreamLoop stream_ = stream_loop();
 };
 
@@ -190,7 +204,7 @@ class BoxKernel : public Kernel {
         boxes.shape[axis] /= extents[axis];
         for (Dims& strides : boxes.strides) strides[axis] *= extents[axis];
       }
-      pieces_.emplace_back(Space{extents, part.strides}, boxes.sorted_by(knob("ORDER", 0)).merged(), offsets, problem.bytes, streams);
+      pieces_.emplace_back(Space{extents, part.strides}, boxes.sorted_by(kSource).merged(), offsets, problem.bytes, streams);
       const int64_t in_task = ceil_div(task_elements, extents.product());
       for (int64_t first = 0; first < boxes.count(); first += in_task) tasks_.push_back({pieces_.size() - 1, first, std::min(first + in_task, boxes.count())});
     });
@@ -242,7 +256,7 @@ std::unique_ptr<Kernel> plan_copy(Chooser& chooser, const Step& step, int thread
   if (source_axis < 0 || target_axis < 0) return plan_map(chooser, copy_as_map(step));
   const bool is_large = problem.space.count() * problem.bytes >= kStreamingBytes;
   for (const bool streams : {is_large, !is_large}) {
-    const Box box = choose_box(problem.space, {(streams ? kStreamedBoxBytes : kCachedBoxBytes) / problem.bytes, kLineBytes / problem.bytes, streams ? kBias : 1});
+    const Box box = choose_box(problem.space, {(streams ? kStreamedBoxBytes : kCachedBoxBytes) / problem.bytes, kLineBytes / problem.bytes});
     if (chooser.offer(text("box {}x{} {}", box.runs[kSource].length, box.runs[kTarget].length, streams ? "streaming" : "cached"))) {
       return std::make_unique<BoxKernel>(step, problem, box, streams, threads);
     }

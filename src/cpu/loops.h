@@ -88,9 +88,48 @@ struct Turn {
   Extent extent;
   int64_t bytes;  // Of an element.
 };
-using TurnLoop = void (*)(const Turn& turn);
+
+// Walks the cache lines of some rows. A loop that steps it as it computes keeps memory busy meanwhile.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+  Prefetcher(const std::byte* base, const int64_t* row_offsets, int64_t rows, int64_t row_bytes)
+      : base_(base), row_(row_offsets), last_row_(row_offsets + rows), row_bytes_(row_bytes) {}
+
+  // Returns false once all have been asked for.
+  bool step() {
+    if (line_ >= end_) {
+      if (row_ == last_row_) return false;
+      line_ = reinterpret_cast<uintptr_t>(base_ + *row_++);
+      end_ = line_ + row_bytes_;
+      line_ -= line_ % kLineBytes;
+    }
+    __builtin_prefetch(reinterpret_cast<const void*>(line_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    line_ += kLineBytes;
+    return true;
+  }
+  void step(int64_t bytes) {
+    for (int64_t done = 0; done < bytes; done += kLineBytes) step();
+  }
+  void finish() {
+    while (step()) {
+    }
+  }
+
+ private:
+  const std::byte* base_ = nullptr;
+  const int64_t *row_ = nullptr, *last_row_ = nullptr;
+  int64_t row_bytes_ = 0;
+  uintptr_t line_ = 0, end_ = 0;
+};
+
+using TurnLoop = void (*)(const Turn& turn, Prefetcher ahead);
 // The flags say that the rows, or the columns, follow each other with no gaps.
 TurnLoop turn_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target);
+
+// A copy of at least a line.
+using GatherLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
+GatherLoop gather_loop();
 
 // A copy whose whole lines bypass the caches, which spares reading them first. Other threads may see
 // it only after `finish_streaming`.

@@ -83,18 +83,20 @@ HWY_INLINE void move_bytes(const std::byte* source, std::byte* target, int64_t b
 }
 
 // Elements of any size, one at a time.
-void turn_elements(const Turn& given) {
+void turn_elements(const Turn& given, Prefetcher ahead) {
   const Turn turn = given;
   for (int64_t row = 0; row < turn.extent.rows; ++row) {
     const std::byte* source = turn.source + turn.row_offsets[row];
     std::byte* target = turn.target + row * turn.bytes;
+    ahead.step(turn.extent.columns * turn.bytes);
     for (int64_t column = 0; column < turn.extent.columns; ++column) move_bytes(source + column * turn.bytes, target + turn.column_offsets[column], turn.bytes);
   }
+  ahead.finish();
 }
 
 // For at least a vector of rows and a square of columns. The last of each steps back to stay whole.
 template <class D>
-void turn_squares(const Turn& given) {
+void turn_squares(const Turn& given, Prefetcher ahead) {
   using T = hn::TFromD<D>;
   const D d;
   constexpr auto kRows = static_cast<int64_t>(hn::MaxLanes(D()));
@@ -103,6 +105,7 @@ void turn_squares(const Turn& given) {
     const int64_t row = std::min(band, turn.extent.rows - kRows);
     for (int64_t next = 0; next < turn.extent.columns; next += kSide<T>) {
       const int64_t column = std::min(next, turn.extent.columns - kSide<T>);
+      ahead.step(kRows * kBlockBytes);
       Square<D> square;
       HWY_UNROLL(16)
       for (int64_t i = 0; i < kSide<T>; ++i) square[i] = load_rows(d, turn.source + column * sizeof(T), turn.row_offsets + row + i);
@@ -111,17 +114,19 @@ void turn_squares(const Turn& given) {
       for (int64_t i = 0; i < kSide<T>; ++i) hn::StoreU(square[i], d, reinterpret_cast<T*>(turn.target + turn.column_offsets[column + i]) + row);
     }
   }
+  ahead.finish();
 }
 
 // For fewer rows or columns than a square has. It loads past them, and stores only what exists.
 template <class T>
-void turn_partial_squares(const Turn& given) {
+void turn_partial_squares(const Turn& given, Prefetcher ahead) {
   const Narrow<T> d;
   const Turn turn = given;
   for (int64_t row = 0; row < turn.extent.rows; row += kSide<T>) {
     const int64_t rows = std::min(turn.extent.rows - row, kSide<T>);
     for (int64_t column = 0; column < turn.extent.columns; column += kSide<T>) {
       const int64_t columns = std::min(turn.extent.columns - column, kSide<T>);
+      ahead.step(rows * kBlockBytes);
       Square<Narrow<T>> square;
       HWY_UNROLL(16)
       for (int64_t i = 0; i < kSide<T>; ++i) {
@@ -135,11 +140,12 @@ void turn_partial_squares(const Turn& given) {
       }
     }
   }
+  ahead.finish();
 }
 
 // Interleaved channels to planes.
 template <class T, int kChannels>
-void split_channels(const Turn& turn) {
+void split_channels(const Turn& turn, Prefetcher ahead) {
   const Wide<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const T* source = reinterpret_cast<const T*>(turn.source + turn.row_offsets[0]);
@@ -147,16 +153,18 @@ void split_channels(const Turn& turn) {
   for (int i = 0; i < kChannels; ++i) planes[i] = reinterpret_cast<T*>(turn.target + turn.column_offsets[i]);
   for (int64_t next = 0, count = turn.extent.rows; next < count; next += lanes) {
     const int64_t pixel = std::min(next, count - lanes);
+    ahead.step(kChannels * lanes * sizeof(T));
     std::array<hn::Vec<Wide<T>>, 4> v;
     if constexpr (kChannels == 2) hn::LoadInterleaved2(d, source + 2 * pixel, v[0], v[1]);
     if constexpr (kChannels == 3) hn::LoadInterleaved3(d, source + 3 * pixel, v[0], v[1], v[2]);
     if constexpr (kChannels == 4) hn::LoadInterleaved4(d, source + 4 * pixel, v[0], v[1], v[2], v[3]);
     for (int i = 0; i < kChannels; ++i) hn::StoreU(v[i], d, planes[i] + pixel);
   }
+  ahead.finish();
 }
 
 template <class T, int kChannels>
-void join_channels(const Turn& turn) {
+void join_channels(const Turn& turn, Prefetcher ahead) {
   const Wide<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   T* target = reinterpret_cast<T*>(turn.target + turn.column_offsets[0]);
@@ -164,12 +172,14 @@ void join_channels(const Turn& turn) {
   for (int i = 0; i < kChannels; ++i) planes[i] = reinterpret_cast<const T*>(turn.source + turn.row_offsets[i]);
   for (int64_t next = 0, count = turn.extent.columns; next < count; next += lanes) {
     const int64_t pixel = std::min(next, count - lanes);
+    ahead.step(kChannels * lanes * sizeof(T));
     std::array<hn::Vec<Wide<T>>, 4> v;
     for (int i = 0; i < kChannels; ++i) v[i] = hn::LoadU(d, planes[i] + pixel);
     if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], d, target + 2 * pixel);
     if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target + 3 * pixel);
     if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target + 4 * pixel);
   }
+  ahead.finish();
 }
 
 template <class T>
@@ -184,6 +194,17 @@ TurnLoop turn_of(Extent extent, bool dense_source, bool dense_target) {
   }
   if (std::min(extent.rows, extent.columns) < kSide<T>) return turn_partial_squares<T>;
   return extent.rows >= kLanes ? turn_squares<Wide<T>> : turn_squares<Narrow<T>>;
+}
+
+void gather(const std::byte* source, std::byte* target, int64_t bytes) {
+  const hn::ScalableTag<uint8_t> d;
+  const auto move_line = [&](int64_t start) HWY_ATTR {
+    for (int64_t i = start; i < start + kLineBytes; i += static_cast<int64_t>(hn::Lanes(d))) {
+      hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(source + i)), d, reinterpret_cast<uint8_t*>(target + i));
+    }
+  };
+  for (int64_t start = 0; start < bytes - kLineBytes; start += kLineBytes) move_line(start);
+  move_line(bytes - kLineBytes);
 }
 
 void stream(const std::byte* source, std::byte* target, int64_t bytes) {
@@ -211,6 +232,7 @@ TurnLoop find_turn(int64_t bytes, Extent extent, bool dense_source, bool dense_t
   }
 }
 
+GatherLoop find_gather() { return gather; }
 StreamLoop find_stream() { return stream; }
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
@@ -220,11 +242,13 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_turn);
+HWY_EXPORT(find_gather);
 HWY_EXPORT(find_stream);
 
 TurnLoop turn_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target) {
   return HWY_DYNAMIC_DISPATCH(find_turn)(bytes, extent, dense_source, dense_target);
 }
+GatherLoop gather_loop() { return HWY_DYNAMIC_DISPATCH(find_gather)(); }
 StreamLoop stream_loop() { return HWY_DYNAMIC_DISPATCH(find_stream)(); }
 void finish_streaming() { hwy::FlushStream(); }
 

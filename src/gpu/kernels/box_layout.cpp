@@ -13,8 +13,6 @@ constexpr int kTarget = CopyProblem::kTarget;
 constexpr int kSectorBytes = 32;
 // The coordinate of the runs that only pad the table.
 constexpr int64_t kPaddingMark = 1 << 30;
-// A workgroup works out its threads' places once, which costs as much as moving two boxes.
-constexpr int64_t kMaxBoxesInRecord = 8;
 // Neighbouring boxes share memory sectors, so they go to workgroups that run at about the same time.
 constexpr int64_t kRecordsInWindow = 128;
 
@@ -35,7 +33,7 @@ BoxLayout BoxLayout::fit(const CopyProblem& problem, int64_t units) {
 }
 
 BoxLayout::BoxLayout(const CopyProblem& problem, const Dims& ragged, int64_t volume)
-    : problem_(problem), space_(problem.space), in_unit_(unit_bytes(problem.bytes) / problem.bytes), box_(choose_box(space_, {volume, kSectorBytes / problem.bytes, 1, ragged})),
+    : problem_(problem), space_(problem.space), in_unit_(unit_bytes(problem.bytes) / problem.bytes), box_(choose_box(space_, {volume, kSectorBytes / problem.bytes, ragged})),
       strides_(space_.strides[kSource]), fields_(Dims::filled(space_.rank(), 0)), spare_bits_(2 * kPaddingMark) {
   for (const int side : {kSource, kTarget}) {
     aligned_[side] = is_aligned(side);

@@ -18,6 +18,8 @@ namespace tilewright::gpu {
 
 constexpr int kBankBytes = 128;
 constexpr int kRecordHeader = 2;
+// A workgroup works out its threads' places once, which costs as much as moving two boxes.
+constexpr int64_t kMaxBoxesInRecord = 16;
 
 constexpr int unit_bytes(int bytes) { return std::max(bytes, 4); }
 

@@ -13,14 +13,14 @@ constexpr int64_t kSmallBytes = 32 * kKiB;
 // Runs this long fill whole memory transactions with no help.
 constexpr int64_t kLongRunBytes = 128;
 // Below this, idle threads cost the tiles more than tables cost the boxes.
-constexpr double kGoodCoverage = 0.7;
+constexpr double kGoodCoverage = 0.5;
 
 void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& problem) {
   const int unit = std::max(problem.bytes, 4);
   const int64_t bytes = problem.space.count() * std::ssize(problem.parts) * problem.bytes;
   const auto offer = [&](int threads, int thread_bytes) {
-    if (planner.has_accepted() || threads > planner.device().max_threads || int64_t{threads} * thread_bytes > planner.device().shared_bytes) return;
-    offer_boxes(planner, step, problem, threads, thread_bytes / unit);
+    if (planner.has_accepted() || threads > planner.device().max_threads || int64_t{threads} * (thread_bytes + unit) >= planner.device().shared_bytes) return;
+    for (int w : {4096, 2048, 16384}) offer_boxes(planner, step, problem, threads, thread_bytes / unit, w);
   };
   // Smaller boxes spread a modest copy over the whole device.
   if (bytes < 32 * kKiB * planner.device().compute_units) offer(kThreads, 16);
@@ -29,7 +29,7 @@ void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& prob
   if (bytes < 8 * kMiB) return;
   offer(kThreads, 64);
   offer(2 * kThreads, 16);
-  offer(4 * kThreads, 16);
+  offer(2 * kThreads, 64);
   offer(4 * kThreads, 32);
 }
 

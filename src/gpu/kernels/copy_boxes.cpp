@@ -63,7 +63,8 @@ struct BoxKernel {
       item.offset = select(exists, convert(start >> log2_of(in_unit()), index_type) + number, 0);
 
       const Val run_start = first_box[0] % in_unit() + entry[2];
-      if (side == kSource) item.places = {swizzled(run_start / in_unit() + number, 1)};
+      // A unit that does not exist is stored after the box, which saves a register and a branch.
+      if (side == kSource) item.places = {select(exists, swizzled(run_start / in_unit() + number, 1), k.thread() + int64_t{threads} * items)};
       const Vals positions = table.load(word(arguments.first_position) + skew * word(own.units) + number, in_unit() == 4 ? 8 : 4);
       for (int element = 0; side == kTarget && element < in_unit(); ++element) {
         item.places.push_back(swizzled(run_start + ((positions[element / 2] >> (element % 2 * 16)) & 0xFFFF), in_unit()));
@@ -78,12 +79,18 @@ struct BoxKernel {
     const Memory source = k.input();
     const Memory target = k.output();
     const Memory table = k.table();
-    const Memory box = k.shared(int64_t{threads} * items * unit());
+    const Memory box = k.shared(int64_t{threads} * (items + 1) * unit());
+    const Memory corners = k.shared(kMaxBoxesInRecord * kVectorBytes);
     const Val record = k.argument(arguments.first_record) + k.workgroup() * k.argument(arguments.record_length);
     const auto corner = [&](Val number, int side) {
-      const Vals entry = table.load(record + kRecordHeader + number, kVectorBytes);
+      const Vals entry = number.is(0) ? table.load(record + kRecordHeader, kVectorBytes) : corners.load(number, kVectorBytes);
       return from_words(std::span(entry).subspan(size_t{2} * side), record.type) / in_unit();
     };
+    // Read as they are needed, the corners would put a trip to memory before every box.
+    const Val count = table.load(record + 1, kVectorBytes)[0];
+    k.when(k.thread() + kRecordHeader < k.argument(arguments.record_length), [&] {
+      corners.store(k.thread(), kVectorBytes, table.load(record + kRecordHeader + k.thread(), kVectorBytes));
+    });
 
     const std::vector<Item> reads = locate(k, arguments, table, record, kSource);
     const auto fetch = [&](Val number) {
@@ -98,12 +105,11 @@ struct BoxKernel {
     for (int64_t i = 0; pads && i < items; ++i) box.store(k.thread() + i * threads, unit(), Vals(unit() / 4));
     if (pads) k.barrier();
 
-    const Val count = table.load(record + 1, kVectorBytes)[0];
     k.loop(0, count, 1, [&](Val number) {
       for (size_t next = 0; const Item& item : reads) {
         Vals words(unit() / 4);
         for (Val& word : words) word = pads ? held[next++].get() & item.mask : held[next++].get();
-        k.when(0 < item.mask, [&] { box.store(item.places[0], unit(), words); });
+        box.store(item.places[0], unit(), words);
       }
       k.barrier();
       // The next box is on its way while this one is written.
@@ -116,13 +122,9 @@ struct BoxKernel {
   }
 
   void write(Builder& k, const Memory& box, const Memory& target, const std::vector<Item>& writes, Val corner) const {
-    std::vector<Vals> gathered;
     for (const Item& item : writes) {
-      Vals& words = gathered.emplace_back(box.load(item.places[0], bytes));
+      Vals words = box.load(item.places[0], bytes);
       for (int element = 1; element < in_unit(); ++element) words[0] = words[0] | box.load(item.places[element], bytes)[0] << (8 * bytes * element);
-    }
-    for (size_t i = 0; const Item& item : writes) {
-      const Vals& words = gathered[i++];
       k.when(equal(item.mask, kOnes), [&] { target.store(corner + item.offset, unit(), words); });
       k.when(!whole_units && item.mask - 1 < kOnes - 1, [&] { target.store_masked(corner + item.offset, words[0], item.mask); });
     }
@@ -131,12 +133,10 @@ struct BoxKernel {
 
 }  // namespace
 
-void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads, int items) {
-  // Enough for several waves, so that their uneven end costs little.
-  constexpr int64_t kThreadsPerUnit = 4096;
+void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads, int items, int64_t kThreadsPerUnit) {
   const int64_t units = int64_t{threads} * items;
   const BoxLayout layout = BoxLayout::fit(problem, units);
-  if (!planner.offer(text("box {}x{} threads={} items={}", layout.run_length(kSource), layout.run_length(kTarget), threads, items))) return;
+  if (!planner.offer(text("box {}x{} threads={} items={} w={}", layout.run_length(kSource), layout.run_length(kTarget), threads, items, kThreadsPerUnit))) return;
   BoxLayout::Tables tables = layout.tables(units, planner.device().compute_units * kThreadsPerUnit / threads);
   planner.launch(BoxKernel{problem.bytes, threads, items, layout.has_whole_units(), problem.pads}, tables.arguments, {step.inputs[0].slot, step.output.slot}, tables.workgroups, std::move(tables.words));
 }

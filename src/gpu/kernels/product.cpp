@@ -9,25 +9,27 @@ namespace tilewright::gpu {
 
 namespace {
 
+// With two buffers, some compilers delay the fetches of the larger tiles until they are needed.
 constexpr auto kTiles = std::to_array<Tile>({
-    {128, 128, 32, 8, 8, 1, 1}, {128, 128, 16, 8, 8, 1, 1}, {128, 128, 16, 8, 8, 1, 2},
-    {128, 64, 16, 8, 8, 1, 1}, {128, 64, 32, 8, 8, 2, 1}, {128, 64, 32, 8, 4, 1, 1},
-    {64, 64, 16, 8, 4, 1, 2}, {64, 64, 32, 8, 4, 2, 1}, {64, 64, 32, 8, 8, 2, 1}, {64, 64, 16, 4, 4, 1, 1},
-    {128, 32, 16, 8, 4, 1, 2}, {32, 64, 32, 8, 4, 4, 2}, {32, 64, 64, 8, 4, 4, 1}, {32, 64, 32, 4, 4, 2, 1},
-    {32, 32, 64, 4, 4, 4, 1}, {32, 32, 32, 4, 4, 4, 1}, {16, 32, 64, 4, 4, 8, 1},
+    {128, 128, 32, 8, 8, 1, 1}, {128, 64, 16, 8, 8, 1, 1}, {128, 64, 32, 8, 8, 2, 1}, {64, 64, 32, 8, 8, 2, 1}, {64, 64, 32, 8, 4, 2, 1},
+    {128, 32, 16, 8, 4, 1, 2}, {32, 64, 32, 8, 4, 4, 2}, {32, 64, 32, 4, 4, 2, 1}, {32, 32, 32, 4, 4, 4, 1}, {16, 32, 64, 4, 4, 8, 1},
 });
 
 // For matrices of side 16.
-constexpr auto kMatrixTiles = std::to_array<Tile>({
-    {128, 256, 32, 64, 64, 1, 2, 16}, {128, 256, 64, 64, 64, 1, 2, 16}, {128, 128, 32, 64, 64, 1, 2, 16}, {128, 128, 32, 64, 32, 1, 2, 16}, {128, 128, 64, 64, 64, 1, 1, 16},
-    {128, 128, 64, 64, 32, 1, 1, 16}, {128, 128, 32, 64, 64, 1, 1, 16}, {128, 256, 32, 64, 64, 1, 1, 16}, {64, 64, 64, 32, 32, 1, 1, 16},
-});
+constexpr auto kMatrixTiles = std::to_array<Tile>({{128, 256, 64, 64, 64, 1, 2, 16}, {128, 128, 64, 64, 64, 1, 1, 16}, {64, 64, 64, 32, 32, 1, 1, 16}});
 
-// The estimate counts the clock cycles of a typical compute unit. Only the ratios matter.
+// The estimate counts the clock cycles of a typical compute unit, and only its ratios matter. The
+// figures are a fit to the times of every tile on 27 shapes, through Vulkan and CUDA on one GPU.
 constexpr double kMultipliesPerCycle = 128;
-constexpr double kBytesPerCycle = 24;    // Between a compute unit and the last cache.
-constexpr double kLatency = 600;         // Of a load.
-constexpr double kLaunchCycles = 4000;   // Of a launch that waits for the one before.
+constexpr double kMatrixSpeedup = 12;
+constexpr double kSharedLoadMultiplies = 0.7;  // The time of taking one value from workgroup memory.
+constexpr double kStagingCycles = 0.05;        // For each element.
+constexpr double kBarrierCycles = 150;
+constexpr double kLeastStepCycles = 260;
+constexpr double kStartCycles = 1800;
+constexpr double kOutputCycles = 0.075;
+constexpr double kMergeCycles = 8000;  // The second launch of a split product.
+constexpr double kStreamedCycles = 0.17;
 constexpr int64_t kRegisters = 65536;
 // Shorter splits spend more on their partial sums than they save.
 constexpr int64_t kMinSplitDepth = 64;
@@ -48,22 +50,18 @@ double estimate(const ProductProblem& problem, const Tile& tile, int64_t splits,
   const auto steps = static_cast<double>(ceil_div(ceil_div(problem.depth, tile.depth), splits));
   const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
   const int sums = tile.rows * tile.columns * tile.slices / tile.threads();
-  const int64_t resident = std::clamp<int64_t>(kRegisters / (int64_t{sums + 64} * tile.threads()), 1, on_unit);
+  const auto resident = static_cast<double>(std::clamp<int64_t>(kRegisters / (int64_t{sums + 64} * tile.threads()), 1, on_unit));
 
-  // Each load from workgroup memory takes the time of several multiplications.
-  const double share = tile.matrix_side > 0 ? 8 : sums / (sums + 1.25 * (tile.thread_rows + tile.thread_columns));
-  const double staged = (tile.rows + tile.columns) * tile.depth;
-  const double step = std::max(tile.rows * tile.columns * tile.depth / kMultipliesPerCycle / share + staged / 16, staged * 4 / kBytesPerCycle / 2);
-  const double stall = tile.buffers == 2 ? 100 : 200;
-  const double wave = std::max(static_cast<double>(resident) * step + stall, kLatency) * steps + 2 * kLatency +
-                      static_cast<double>(resident) * tile.rows * tile.columns * 4 / kBytesPerCycle;
-  const double merge = kLaunchCycles + static_cast<double>(output_count(problem) * splits) * 4 / kBytesPerCycle / device.compute_units;
-  return wave * static_cast<double>(on_unit) / static_cast<double>(resident) + (splits > 1 ? merge : 0);
+  const double multiplies = tile.rows * tile.columns * tile.depth / kMultipliesPerCycle;
+  const double slowdown = tile.matrix_side > 0 ? 1 / kMatrixSpeedup : 1 + kSharedLoadMultiplies * (tile.thread_rows + tile.thread_columns) / sums;
+  const double step = multiplies * slowdown + (tile.rows + tile.columns) * tile.depth * kStagingCycles;
+  const double wave = std::max(resident * step + kBarrierCycles, kLeastStepCycles) * steps + kStartCycles + resident * tile.rows * tile.columns * kOutputCycles;
+  return wave * static_cast<double>(on_unit) / resident + (splits > 1 ? kMergeCycles : 0);
 }
 
 // Streaming loads a factor for every multiplication, so it suits products with little to reuse.
 double estimate_streamed(const ProductProblem& problem, const Capabilities& device) {
-  return 3 * kLatency + static_cast<double>(output_count(problem)) * static_cast<double>(problem.depth) * 4 / kBytesPerCycle / device.compute_units;
+  return kStartCycles + static_cast<double>(output_count(problem)) * static_cast<double>(problem.depth) * kStreamedCycles / device.compute_units;
 }
 
 std::vector<Tile> usable_tiles(DType dtype, const Capabilities& device) {

@@ -101,7 +101,7 @@ struct Generator {
   void generate(Builder& k, const ProductArguments& arguments) const {
     k.set_threads(tile.threads());
     // Leaves a thread 128 registers, so that one workgroup computes while another waits.
-    k.set_resident(tile.depth * (tile.rows + tile.columns) <= 16 * tile.threads() && tile.threads() == 256 ? 2 : 1);
+    k.set_resident(size_of(type()) == 4 ? 512 / tile.threads() : 1);
     const ProductPart part(k, form, tile, arguments);
     const Memory shared = k.shared(TileKernel::shared_bytes(tile, type()));
     std::array stages = {Stage(k, part, tile, 0, form.factors[0], type(), shared), Stage(k, part, tile, 1, form.factors[1], type(), shared)};
