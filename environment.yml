@@ -8,6 +8,7 @@ dependencies:
   - cmake
   - ninja
   - ccache
+  - clang-22
   - clang-tools=22
   - clang-format=22
   - libhwy=1.4

@@ -31,16 +31,33 @@ TECHNIQUES = [
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("./tw bench", description="Times Tilewright beside its peers, after checking every result.")
+    parser = argparse.ArgumentParser(
+        "./tw bench", description="Times Tilewright beside its peers, after checking every result."
+    )
     add = parser.add_argument
-    add("sections", nargs="*", metavar="SECTION", help="of cases, techniques and sweep (the default), and variants")
-    add("--device", action="append", help="auto by default; repeat it to time one GPU through several APIs")
+    add(
+        "sections",
+        nargs="*",
+        metavar="SECTION",
+        help="of cases, techniques and sweep (the default), and variants",
+    )
+    add(
+        "--device",
+        action="append",
+        help="auto by default; repeat it to time one GPU through several APIs",
+    )
     add("--match", default="", metavar="REGEX", help="only the cases whose names match")
     add("--sweep", type=int, default=28, metavar="N", help="the number of random transposes")
     add("--seconds", type=float, default=0.1, help="the length of a batch")
     add("--rounds", type=int, default=5, help="the batches of each contestant")
     add("--no-peers", action="store_true")
-    add("--output", type=Path, default=Path("build/bench"), metavar="DIR", help="for results.json, results.md and chart.svg")
+    add(
+        "--output",
+        type=Path,
+        default=Path("build/bench"),
+        metavar="DIR",
+        help="for results.json, results.md and chart.svg",
+    )
     options = parser.parse_args()
     if unknown := set(options.sections) - {"cases", "techniques", "sweep", "variants"}:
         parser.error(f"unknown section {min(unknown)}")
@@ -49,7 +66,11 @@ def parse() -> argparse.Namespace:
 
 def versions() -> dict[str, str]:
     wanted = {"numpy", "torch", "onnxruntime", "onnxruntime-ep-webgpu"}
-    return {d.name: d.version for d in importlib.metadata.distributions() if d.name.replace("_", "-") in wanted}
+    return {
+        d.name: d.version
+        for d in importlib.metadata.distributions()
+        if d.name.replace("_", "-") in wanted
+    }
 
 
 def plan(options: argparse.Namespace, kernels: Kernels) -> list[tuple[str, str, Callable[[], Row]]]:
@@ -62,9 +83,17 @@ def plan(options: argparse.Namespace, kernels: Kernels) -> list[tuple[str, str, 
     sweep = cases.sweep(options.sweep, (32 if on_cpu else 128) * MIB)
     work: list[tuple[str, str, Callable[[], Row]]] = []
     work += [("cases", case.name, partial(kernels.against_peers, case, peers)) for case in named]
-    work += [("techniques", case.name, partial(kernels.technique, case, name, **how)) for name, case, how in TECHNIQUES if not on_cpu]
+    work += [
+        ("techniques", case.name, partial(kernels.technique, case, name, **how))
+        for name, case, how in TECHNIQUES
+        if not on_cpu
+    ]
     work += [("sweep", case.name, partial(kernels.against_peers, case, peers)) for case in sweep]
-    work += [("variants", case.name, partial(kernels.every_variant, case, device)) for case in named for device in kernels.devices]
+    work += [
+        ("variants", case.name, partial(kernels.every_variant, case, device))
+        for case in named
+        for device in kernels.devices
+    ]
     sections = options.sections or ["cases", "techniques", "sweep"]
     return [item for item in work if item[0] in sections and re.search(options.match, item[1])]
 
@@ -76,8 +105,13 @@ def main() -> None:
     if threads:
         torch.set_num_threads(threads)
     # Idle threads of a peer spin for a while, and would take cores from the next contestant.
-    kernels = Kernels(devices, Method(options.seconds, options.rounds, 0.15 if threads and not options.no_peers else 0))
-    results = report.Results(devices[0].name + (f", {threads} threads" if threads else ""), versions())
+    kernels = Kernels(
+        devices,
+        Method(options.seconds, options.rounds, 0.15 if threads and not options.no_peers else 0),
+    )
+    results = report.Results(
+        devices[0].name + (f", {threads} threads" if threads else ""), versions()
+    )
     if not threads:
         copy = kernels.copy_ceiling()
         results.copy_gb_per_s = copy.bytes / min(time for time, _ in copy.times.values()) / 1e3
@@ -89,9 +123,13 @@ def main() -> None:
         row = measure()
         for contestant in row.times:
             if not threads and (results.copy_share(row, contestant) or 0) > 1.5:
-                sys.exit(f"{contestant} is far faster than a copy on {name}, so its timing is broken")
+                sys.exit(
+                    f"{contestant} is far faster than a copy on {name}, so its timing is broken"
+                )
         results.sections.setdefault(section, []).append(row)
-        (options.output / "results.json").write_text(json.dumps(dataclasses.asdict(results), indent=1))
+        (options.output / "results.json").write_text(
+            json.dumps(dataclasses.asdict(results), indent=1)
+        )
 
     tables = report.markdown(results)
     (options.output / "results.md").write_text(tables, encoding="utf-8")

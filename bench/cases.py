@@ -38,8 +38,13 @@ class Case:
         """Begins and sizes that take from half to all of each axis, but all of a few channels."""
         rng = random.Random(0)
         batch, *sample = self.shapes[0]
-        sizes = [tuple(n if n <= 4 else rng.randint(n // 2, n) for n in sample) for _ in range(batch)]
-        return [tuple(rng.randint(0, n - m) for n, m in zip(sample, size, strict=True)) for size in sizes], sizes
+        sizes = [
+            tuple(n if n <= 4 else rng.randint(n // 2, n) for n in sample) for _ in range(batch)
+        ]
+        return [
+            tuple(rng.randint(0, n - m) for n, m in zip(sample, size, strict=True))
+            for size in sizes
+        ], sizes
 
     @property
     def result_shape(self) -> Shape:
@@ -62,7 +67,9 @@ class Case:
         """Read and written, if each element moves once."""
         if self.op == "regions":
             return 2 * sum(map(math.prod, self.regions[1])) * np.dtype(self.dtype).itemsize
-        return sum(map(math.prod, [*self.shapes, self.result_shape])) * np.dtype(self.dtype).itemsize
+        return (
+            sum(map(math.prod, [*self.shapes, self.result_shape])) * np.dtype(self.dtype).itemsize
+        )
 
     @property
     def flops(self) -> int:
@@ -157,12 +164,22 @@ def sweep(count: int, tensor_bytes: int, seed: int = 0) -> Iterator[Case]:
         axes = list(range(rank))
         while axes == sorted(axes):
             rng.shuffle(axes)
-        yield transpose(_random_shape(rng, rank, tensor_bytes // np.dtype(dtype).itemsize), tuple(axes), dtype)
+        yield transpose(
+            _random_shape(rng, rank, tensor_bytes // np.dtype(dtype).itemsize), tuple(axes), dtype
+        )
     for _ in range(count // 4):
         shape = _random_shape(rng, rng.randint(2, 5), tensor_bytes // 4)
         some = tuple(sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape) - 1))))
-        yield Case("add", (shape, tuple(1 if axis in some else size for axis, size in enumerate(shape))))
+        yield Case(
+            "add", (shape, tuple(1 if axis in some else size for axis, size in enumerate(shape)))
+        )
         yield Case("sum", (shape,), some)
         yield matmul(_size(rng, 16, 4096), _size(rng, 64, 4096), _size(rng, 16, 4096))
         channels, side, window = _size(rng, 8, 256), _size(rng, 7, 80), rng.choice((1, 3, 3, 5))
-        yield Case("conv", ((_size(rng, 1, 8), channels, side, side), (_size(rng, 16, 256), channels, window, window)))
+        yield Case(
+            "conv",
+            (
+                (_size(rng, 1, 8), channels, side, side),
+                (_size(rng, 16, 256), channels, window, window),
+            ),
+        )

@@ -13,8 +13,13 @@ def draw(rows: list[Row], title: str, path: Path) -> None:
     figure = Figure(figsize=(9, 1.5 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()
     for name, marker in zip(others, "osD^v", strict=False):
-        points = [(row.times[name][0] / row.times[base][0], i) for i, row in enumerate(rows) if name in row.times]
-        axes.scatter(*zip(*points, strict=True), label=name, marker=marker, s=26, zorder=3)
+        points = [
+            (row.times[name][0] / row.times[base][0], i)
+            for i, row in enumerate(rows)
+            if name in row.times
+        ]
+        ratios, places = zip(*points, strict=True)
+        axes.scatter(ratios, places, label=name, marker=marker, s=26, zorder=3)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")

@@ -1,4 +1,4 @@
-"""PyTorch, NumPy and memcpy as contestants. PyTorch also makes the data and the expected results."""
+"""PyTorch, NumPy and memcpy as contestants. PyTorch also makes the data and the answers."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +37,9 @@ def _torch_operation(case: Case, inputs: list[Any]) -> Callable[[], Any]:
 
     def regions() -> Any:
         for i, (begin, size) in enumerate(zip(*case.regions, strict=True)):
-            region = x[i][tuple(slice(b, b + n) for b, n in zip(begin, size, strict=True))].permute(case.axes)
+            region = x[i][tuple(slice(b, b + n) for b, n in zip(begin, size, strict=True))].permute(
+                case.axes
+            )
             out[i][tuple(map(slice, region.shape))].copy_(region)
         return out
 
@@ -60,17 +62,24 @@ class Expected:
     def __init__(self, case: Case, arrays: list[NDArray[Any]]) -> None:
         inputs = [torch.from_numpy(array).to(_FASTEST) for array in arrays]
         self._is_exact = case.op in ("transpose", "regions", "add")
-        self._value = _torch_operation(case, inputs if self._is_exact else [x.double() for x in inputs])()
+        self._value = _torch_operation(
+            case, inputs if self._is_exact else [x.double() for x in inputs]
+        )()
         # Some peers add f16 in f16.
         self._tolerance = 3e-2 if case.dtype == "float16" else 1e-4
         # A sum of random terms may be far smaller than the partial sums that were rounded.
-        self._least_scale = (arrays[0].size / self._value.numel()) ** 0.5 * 10 if case.op == "sum" else 0
+        self._least_scale = (
+            (arrays[0].size / self._value.numel()) ** 0.5 * 10 if case.op == "sum" else 0
+        )
 
     def matches(self, result: NDArray[Any]) -> bool:
         actual = torch.from_numpy(result).to(_FASTEST)
         if self._is_exact:
             return bool(torch.equal(actual, self._value))
-        return bool((actual - self._value).abs().max() <= self._tolerance * max(self._value.abs().max(), self._least_scale))
+        return bool(
+            (actual - self._value).abs().max()
+            <= self._tolerance * max(self._value.abs().max(), self._least_scale)
+        )
 
 
 def torch_runner(operation: Callable[[], Any], on_cuda: bool, repeats: int = 8) -> Runner:
@@ -84,13 +93,20 @@ def torch_runner(operation: Callable[[], Any], on_cuda: bool, repeats: int = 8) 
         for _ in range(repeats):
             result = operation()
     # The graph does not keep its tensors alive, and the operation does.
-    return Runner(graph.replay, lambda: (operation, result.cpu().numpy())[1], torch.cuda.synchronize, repeats)
+    return Runner(
+        graph.replay, lambda: (operation, result.cpu().numpy())[1], torch.cuda.synchronize, repeats
+    )
 
 
 def pytorch(case: Case, arrays: list[NDArray[Any]], on_cuda: bool) -> Runner:
     if on_cuda and not HAS_CUDA:
         raise RuntimeError("PyTorch has no CUDA device")
-    return torch_runner(_torch_operation(case, [torch.from_numpy(array).to("cuda" if on_cuda else "cpu") for array in arrays]), on_cuda)
+    return torch_runner(
+        _torch_operation(
+            case, [torch.from_numpy(array).to("cuda" if on_cuda else "cpu") for array in arrays]
+        ),
+        on_cuda,
+    )
 
 
 def numpy(case: Case, arrays: list[NDArray[Any]]) -> Runner:
@@ -109,7 +125,12 @@ def numpy(case: Case, arrays: list[NDArray[Any]]) -> Runner:
 def memcpy(size: int, threads: int) -> Runner:
     """Copies `size` bytes, each thread an equal part."""
     source, target = np.ones(size, np.uint8), np.empty(size, np.uint8)
-    parts = [partial(np.copyto, *pair) for pair in zip(np.array_split(target, threads), np.array_split(source, threads), strict=True)]
+    parts = [
+        partial(np.copyto, *pair)
+        for pair in zip(
+            np.array_split(target, threads), np.array_split(source, threads), strict=True
+        )
+    ]
     pool = ThreadPoolExecutor(threads)
 
     def start() -> None:

@@ -30,7 +30,12 @@ class Row:
     variant: str = ""
 
 
-def contest(row: Row, entrants: dict[str, Callable[[], Runner]], is_right: Callable[[Runner], bool], method: Method) -> Row:
+def contest(
+    row: Row,
+    entrants: dict[str, Callable[[], Runner]],
+    is_right: Callable[[Runner], bool],
+    method: Method,
+) -> Row:
     """A peer that fails or is wrong is absent. Our own fault ends the benchmark."""
     runners = {}
     for name, enter in entrants.items():
@@ -55,10 +60,17 @@ class Kernels:
         self.devices = devices
         self.method = method
 
-    def _contest(self, case: Case, entrants: Callable[[list[np.ndarray]], dict[str, Callable[[], Runner]]]) -> Row:
+    def _contest(
+        self, case: Case, entrants: Callable[[list[np.ndarray]], dict[str, Callable[[], Runner]]]
+    ) -> Row:
         arrays = frameworks.random_inputs(case)
         expected = frameworks.Expected(case, arrays)
-        return contest(Row(case.name, case.op, case.bytes, case.flops), entrants(arrays), lambda runner: expected.matches(runner.result()), self.method)
+        return contest(
+            Row(case.name, case.op, case.bytes, case.flops),
+            entrants(arrays),
+            lambda runner: expected.matches(runner.result()),
+            self.method,
+        )
 
     def against_peers(self, case: Case, peers: Iterable[str]) -> Row:
         variants: list[str] = []
@@ -67,18 +79,26 @@ class Kernels:
         def entrants(arrays: list[np.ndarray]) -> dict[str, Callable[[], Runner]]:
             like = np.empty(case.result_shape, case.dtype)
             known: dict[str, Callable[[], Runner]] = {
-                "ORT WebGPU": lambda: onnx_runtime.on_webgpu(*onnx_runtime.case_model(case, arrays), like),
+                "ORT WebGPU": lambda: onnx_runtime.on_webgpu(
+                    *onnx_runtime.case_model(case, arrays), like
+                ),
                 "PyTorch CUDA": lambda: frameworks.pytorch(case, arrays, on_cuda=True),
                 "NumPy": lambda: frameworks.numpy(case, arrays),
                 "PyTorch": lambda: frameworks.pytorch(case, arrays, on_cuda=False),
-                "ORT": lambda: onnx_runtime.on_cpu(*onnx_runtime.case_model(case, arrays), like, threads),
+                "ORT": lambda: onnx_runtime.on_cpu(
+                    *onnx_runtime.case_model(case, arrays), like, threads
+                ),
             }
             chosen: dict[str, Callable[[], Runner]] = {}
             for device in self.devices:
                 ours = Ours(case, arrays, device)
                 variants.append(" + ".join(step[0] for step in ours.variants()))
                 chosen[f"{OURS} {device.kind}"] = ours.runner
-            if case.op == "matmul" and case.dtype == "float16" and "webgpu" in (device.kind for device in self.devices):
+            if (
+                case.op == "matmul"
+                and case.dtype == "float16"
+                and "webgpu" in (device.kind for device in self.devices)
+            ):
                 chosen[DAWN] = lambda: OnDawn(tw.matmul, arrays).runner()
             if threads and case.op == "transpose":
                 chosen["memcpy"] = lambda: frameworks.memcpy(case.bytes // 2, threads)
@@ -107,7 +127,9 @@ class Kernels:
         def entrants(arrays: list[np.ndarray]) -> dict[str, Callable[[], Runner]]:
             ours = Ours(case, arrays, device)
             other = Ours(case, arrays, tw.Device(device.id, disable=[disable])) if disable else ours
-            if forced and not any(f"{forced} " in f"{name} " for step in ours.variants() for name in step):
+            if forced and not any(
+                f"{forced} " in f"{name} " for step in ours.variants() for name in step
+            ):
                 raise RuntimeError(f"{case.name} has no variant with {forced!r}")
             return {f"{OURS} with": ours.runner, f"{OURS} without": lambda: other.runner(forced)}
 

@@ -1,4 +1,4 @@
-"""Our kernels for matrix units as a contestant. wgpu-native will not enable those, and Dawn will."""
+"""Our kernels for matrix units as a contestant. Dawn can enable those, unlike wgpu-native."""
 
 import json
 import subprocess
@@ -21,10 +21,16 @@ class OnDawn:
 
     def __init__(self, operation: Callable[..., tw.Tensor], arrays: list[NDArray[Any]]) -> None:
         script = Path(__file__).with_name("dawn") / "run.js"
-        self._node = subprocess.Popen(["node", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self._node = subprocess.Popen(
+            ["node", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
         self._folder = tempfile.TemporaryDirectory()
         results: list[tw.Tensor] = []
-        self.launches = _native.matrix_launches(tw.Device("cpu")._handle, lambda: results.append(operation(*arrays)), max(self._ask("sides")))
+        self.launches = _native.matrix_launches(
+            tw.Device("cpu")._handle,
+            lambda: results.append(operation(*arrays)),
+            max(self._ask("sides")),
+        )
         self._like = np.zeros(results[0].shape, results[0].dtype)
         self._paths = [f"{self._folder.name}/{i}" for i in range(len(arrays) + 1)]
         for path, array in zip(self._paths, [*arrays, self._like], strict=True):
@@ -49,8 +55,12 @@ class OnDawn:
 
     def _result(self) -> NDArray[Any]:
         self._ask("read", f"{self._folder.name}/result")
-        return np.fromfile(f"{self._folder.name}/result", self._like.dtype, self._like.size).reshape(self._like.shape)
+        return np.fromfile(
+            f"{self._folder.name}/result", self._like.dtype, self._like.size
+        ).reshape(self._like.shape)
 
     def runner(self, variant: str = "") -> Runner:
         launch = self.launches[variant or next(iter(self.launches))]
-        return Runner(self._start, self._result, self._wait, prepare=lambda: self._ask("use", launch))
+        return Runner(
+            self._start, self._result, self._wait, prepare=lambda: self._ask("use", launch)
+        )

@@ -25,7 +25,11 @@ class Results:
             return None
         if "memcpy" in row.times:
             return row.times["memcpy"][0] / row.times[contestant][0]
-        return row.bytes / row.times[contestant][0] / 1e3 / self.copy_gb_per_s if self.copy_gb_per_s else None
+        return (
+            row.bytes / row.times[contestant][0] / 1e3 / self.copy_gb_per_s
+            if self.copy_gb_per_s
+            else None
+        )
 
 
 def _table(header: list[str], lines: Iterable[list[str]]) -> str:
@@ -37,7 +41,9 @@ def _time(row: Row, contestant: str) -> str:
     if contestant not in row.times:
         return "absent" if contestant in row.absent else ""
     value, spread = row.times[contestant]
-    return (f"{value:,.0f}" if value >= 100 else f"{value:.1f}") + (f" ±{spread / 2:.0%}" if spread >= 0.1 else "")
+    return (f"{value:,.0f}" if value >= 100 else f"{value:.1f}") + (
+        f" ±{spread / 2:.0%}" if spread >= 0.1 else ""
+    )
 
 
 def _rate(results: Results, row: Row, contestant: str) -> str:
@@ -51,14 +57,31 @@ def _ours(row: Row) -> list[str]:
 
 
 def _best_peer(row: Row) -> float | None:
-    return min((time for name, (time, _) in row.times.items() if name not in [*_ours(row), DAWN, "memcpy"]), default=None)
+    return min(
+        (
+            time
+            for name, (time, _) in row.times.items()
+            if name not in [*_ours(row), DAWN, "memcpy"]
+        ),
+        default=None,
+    )
 
 
 def peers_table(results: Results, rows: list[Row]) -> str:
     ours = _ours(rows[0])
     names = list(dict.fromkeys(name for row in rows for name in [*row.times, *row.absent]))
     header = ["Microseconds", *names, *(f"Rate, {name.split()[-1]}" for name in ours)]
-    return _table(header, ([row.name, *(_time(row, name) for name in names), *(_rate(results, row, name) for name in ours)] for row in rows))
+    return _table(
+        header,
+        (
+            [
+                row.name,
+                *(_time(row, name) for name in names),
+                *(_rate(results, row, name) for name in ours),
+            ]
+            for row in rows
+        ),
+    )
 
 
 def summary(results: Results, rows: list[Row]) -> str:
@@ -69,12 +92,19 @@ def summary(results: Results, rows: list[Row]) -> str:
             some = [row for row in rows if row.op == op]
             shares = [share for row in some if (share := results.copy_share(row, contestant))]
             leads = [peer / row.times[contestant][0] for row in some if (peer := _best_peer(row))]
-            lines.append([
-                f"{op}, {contestant.split()[-1]}", str(len(some)),
-                f"{statistics.geometric_mean(shares):.0%} ({min(shares):.0%})" if shares else "",
-                f"{statistics.geometric_mean(leads):.2f} ({min(leads):.2f})" if leads else "",
-            ])
-    return _table(["Geometric mean (worst)", "Cases", "Share of copy", "Speed over the best peer"], lines)
+            lines.append(
+                [
+                    f"{op}, {contestant.split()[-1]}",
+                    str(len(some)),
+                    f"{statistics.geometric_mean(shares):.0%} ({min(shares):.0%})"
+                    if shares
+                    else "",
+                    f"{statistics.geometric_mean(leads):.2f} ({min(leads):.2f})" if leads else "",
+                ]
+            )
+    return _table(
+        ["Geometric mean (worst)", "Cases", "Share of copy", "Speed over the best peer"], lines
+    )
 
 
 def worst(results: Results, rows: list[Row], count: int = 10) -> list[Row]:
@@ -82,23 +112,53 @@ def worst(results: Results, rows: list[Row], count: int = 10) -> list[Row]:
 
     def score(row: Row) -> float:
         contestant = _ours(row)[0]
-        return results.copy_share(row, contestant) or (_best_peer(row) or float("inf")) / row.times[contestant][0]
+        return (
+            results.copy_share(row, contestant)
+            or (_best_peer(row) or float("inf")) / row.times[contestant][0]
+        )
 
     return sorted(rows, key=score)[:count]
 
 
 def markdown(results: Results) -> str:
-    parts = [f"{results.hardware}; " + ", ".join(f"{name} {version}" for name, version in results.versions.items())]
+    parts = [
+        f"{results.hardware}; "
+        + ", ".join(f"{name} {version}" for name, version in results.versions.items())
+    ]
     if results.copy_gb_per_s:
         parts.append(f"A copy moves {results.copy_gb_per_s:,.0f} GB/s, read plus written.")
     for section, rows in results.sections.items():
         parts.append(f"## {section.title()}")
         if section == "techniques":
-            lines = ([f"{row.variant}: {row.name}", *(_time(row, name) for name in row.times), f"{row.times[f'{OURS} without'][0] / row.times[f'{OURS} with'][0]:.2f}"] for row in rows)
+            lines = (
+                [
+                    f"{row.variant}: {row.name}",
+                    *(_time(row, name) for name in row.times),
+                    f"{row.times[f'{OURS} without'][0] / row.times[f'{OURS} with'][0]:.2f}",
+                ]
+                for row in rows
+            )
             parts.append(_table(["Microseconds", "With", "Without", "Gain"], lines))
         elif section == "variants":
-            parts += [_table([row.name, "Microseconds"], ([name.removeprefix(OURS + " "), _time(row, name)] for name in row.times)) for row in rows]
+            parts += [
+                _table(
+                    [row.name, "Microseconds"],
+                    ([name.removeprefix(OURS + " "), _time(row, name)] for name in row.times),
+                )
+                for row in rows
+            ]
         elif rows:
-            parts += [peers_table(results, worst(results, rows) if section == "sweep" else rows), summary(results, rows)]
-    reasons = {f"- {name}, {row.name}: {reason}" for rows in results.sections.values() for row in rows for name, reason in row.absent.items()}
-    return "\n\n".join([*parts, *(["## Absent", "\n".join(sorted(reasons))] if reasons else [])]) + "\n"
+            parts += [
+                peers_table(results, worst(results, rows) if section == "sweep" else rows),
+                summary(results, rows),
+            ]
+    reasons = {
+        f"- {name}, {row.name}: {reason}"
+        for rows in results.sections.values()
+        for row in rows
+        for name, reason in row.absent.items()
+    }
+    return (
+        "\n\n".join([*parts, *(["## Absent", "\n".join(sorted(reasons))] if reasons else [])])
+        + "\n"
+    )

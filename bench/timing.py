@@ -54,4 +54,7 @@ class Method:
                 runner.seconds(1)
                 samples[name].append(runner.seconds(counts[name]) / runner.repeats * 1e6)
         medians = {name: statistics.median(times) for name, times in samples.items()}
-        return {name: (medians[name], (max(times) - min(times)) / medians[name]) for name, times in samples.items()}
+        return {
+            name: (medians[name], (max(times) - min(times)) / medians[name])
+            for name, times in samples.items()
+        }

@@ -16,7 +16,9 @@ void report(const char* name, const Call& call) {
   for (double& each : nanoseconds) {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < kCalls; ++i) call();
-    each = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / kCalls;
+    each =
+        std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() /
+        kCalls;
   }
   std::ranges::sort(nanoseconds);
   std::cout << name << ": " << static_cast<int>(nanoseconds[2]) << " ns\n";

@@ -22,10 +22,14 @@ void print(fmt::string_view pattern, const Arguments&... arguments) {
 }
 
 // Names in a model need not be valid UTF-8.
-void print_json(const Json& report) { print("{}", report.dump(2, ' ', false, Json::error_handler_t::replace)); }
+void print_json(const Json& report) {
+  print("{}", report.dump(2, ' ', false, Json::error_handler_t::replace));
+}
 
 // Splits each NAME=VALUE, whose name may itself hold an equals sign, by the model's input names.
-std::map<std::string, std::string> by_input(const Model& model, const std::vector<std::string>& arguments, std::string_view form) {
+std::map<std::string, std::string> by_input(const Model& model,
+                                            const std::vector<std::string>& arguments,
+                                            std::string_view form) {
   std::map<std::string, std::string> values;
   for (const std::string& argument : arguments) {
     size_t split = argument.find('=');
@@ -33,7 +37,8 @@ std::map<std::string, std::string> by_input(const Model& model, const std::vecto
     for (const ValueInfo& input : model.inputs()) {
       if (argument.starts_with(input.name + "=")) split = std::max(split, input.name.size());
     }
-    if (!values.emplace(argument.substr(0, split), argument.substr(split + 1)).second) fail("input \"{}\" is given twice", argument.substr(0, split));
+    if (!values.emplace(argument.substr(0, split), argument.substr(split + 1)).second)
+      fail("input \"{}\" is given twice", argument.substr(0, split));
   }
   return values;
 }
@@ -44,8 +49,10 @@ Model::Shapes shapes_of(const Model& model, const Options& options) {
     Shape& shape = shapes[name];
     for (size_t start = 0; !sizes.empty() && start <= sizes.size();) {
       const size_t end = std::min(sizes.find('x', start), sizes.size());
-      const auto parsed = std::from_chars(sizes.data() + start, sizes.data() + end, shape.emplace_back());
-      if (parsed.ec != std::errc() || parsed.ptr != sizes.data() + end) fail("the shape \"{}\" must be sizes joined by x, such as 1x128", sizes);
+      const auto parsed =
+          std::from_chars(sizes.data() + start, sizes.data() + end, shape.emplace_back());
+      if (parsed.ec != std::errc() || parsed.ptr != sizes.data() + end)
+        fail("the shape \"{}\" must be sizes joined by x, such as 1x128", sizes);
       start = end + 1;
     }
   }
@@ -59,11 +66,13 @@ std::filesystem::path make_folder(const std::string& path) {
   return path;
 }
 
-// A name that stays inside the folder, and differs from those `taken` even where case does not count.
+// A name that stays inside the folder, and differs from those `taken` even where case does not
+// count.
 std::string file_name_for(const std::string& output, std::set<std::string>& taken) {
   constexpr size_t kMaxLength = 200;
   std::string stem = output.empty() ? "_" : output.substr(0, kMaxLength);
-  std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  std::ranges::replace_if(
+      stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
   if (stem[0] == '.') stem[0] = '_';
   for (int copy = 1;; ++copy) {
     std::string name = copy == 1 ? stem + ".npy" : text("{}_{}.npy", stem, copy);
@@ -73,18 +82,26 @@ std::string file_name_for(const std::string& output, std::set<std::string>& take
   }
 }
 
-std::string describe(const Device& device) { return text("{} ({})", device.info().id, device.info().name); }
+std::string describe(const Device& device) {
+  return text("{} ({})", device.info().id, device.info().name);
+}
 
 }  // namespace
 
 void list_devices(const Options& options) {
   Json list = Json::array();
   for (const DeviceInfo& device : devices()) {
-    list.push_back({{"id", device.id}, {"kind", device.kind}, {"name", device.name}, {"software", device.software}, {"features", device.features}, {"limits", device.limits}});
+    list.push_back({{"id", device.id},
+                    {"kind", device.kind},
+                    {"name", device.name},
+                    {"software", device.software},
+                    {"features", device.features},
+                    {"limits", device.limits}});
     if (options.json) continue;
     std::vector<std::string> limits;
     for (const auto& [name, value] : device.limits) limits.push_back(text("{}={}", name, value));
-    print("{:<9} {}{}\n{:<9} features: {}\n{:<9} limits: {}", device.id, device.name, device.software ? " (software)" : "", "", join(device.features), "", join(limits));
+    print("{:<9} {}{}\n{:<9} features: {}\n{:<9} limits: {}", device.id, device.name,
+          device.software ? " (software)" : "", "", join(device.features), "", join(limits));
   }
   if (options.json) {
     print_json({{"devices", list}, {"missing", missing_devices()}});
@@ -96,7 +113,8 @@ void list_devices(const Options& options) {
 void run(const Options& options) {
   const Model model(options.model, options.device);
   Model::Tensors inputs;
-  for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy")) inputs.emplace(name, read_npy(path));
+  for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy"))
+    inputs.emplace(name, read_npy(path));
   Model::Tensors outputs = model.run(inputs);
   // A fault in the data shows when a result is read, which should be before any file is written.
   for (auto& entry : outputs) entry.second = entry.second.to("cpu");
@@ -106,7 +124,8 @@ void run(const Options& options) {
   if (!options.json) print("ran on {}", describe(model.device()));
   for (const ValueInfo& output : model.outputs()) {
     const Tensor& tensor = outputs.at(output.name);
-    Json entry = {{"name", output.name}, {"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
+    Json entry = {
+        {"name", output.name}, {"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
     std::string line = text("{}: {} {}", output.name, tensor.dtype(), Dims(tensor.shape()));
     if (!options.output.empty()) {
       const auto path = make_folder(options.output) / file_name_for(output.name, taken);
@@ -127,22 +146,32 @@ void explain(const Options& options) {
   std::vector<std::string> files;
   if (!options.emit.empty()) {
     for (const auto& [name, source] : model.emit(options.emit, shapes)) {
-      write_file_atomically(files.emplace_back((make_folder(options.output) / name).string()), source);
+      write_file_atomically(files.emplace_back((make_folder(options.output) / name).string()),
+                            source);
     }
   }
   Json dispatches = Json::array();
   for (const Dispatch& dispatch : plan.dispatches) {
     if (!options.json) {
-      print("{:>4}  {:<9} {:<20} {}", dispatches.size(), dispatch.primitive, Dims(dispatch.shape), dispatch.variant);
+      print("{:>4}  {:<9} {:<20} {}", dispatches.size(), dispatch.primitive, Dims(dispatch.shape),
+            dispatch.variant);
       if (!dispatch.nodes.empty()) print("      {}", join(dispatch.nodes));
     }
-    dispatches.push_back({{"primitive", dispatch.primitive}, {"variant", dispatch.variant}, {"shape", dispatch.shape}, {"nodes", dispatch.nodes}});
+    dispatches.push_back({{"primitive", dispatch.primitive},
+                          {"variant", dispatch.variant},
+                          {"shape", dispatch.shape},
+                          {"nodes", dispatch.nodes}});
   }
   if (options.json) {
-    print_json({{"device", model.device().info().id}, {"dispatches", dispatches}, {"weight_bytes", plan.weight_bytes}, {"peak_bytes", plan.peak_bytes}, {"files", files}});
+    print_json({{"device", model.device().info().id},
+                {"dispatches", dispatches},
+                {"weight_bytes", plan.weight_bytes},
+                {"peak_bytes", plan.peak_bytes},
+                {"files", files}});
     return;
   }
-  print("{} dispatches on {}; {} bytes at the peak, of which {} are weights", dispatches.size(), describe(model.device()), plan.peak_bytes, plan.weight_bytes);
+  print("{} dispatches on {}; {} bytes at the peak, of which {} are weights", dispatches.size(),
+        describe(model.device()), plan.peak_bytes, plan.weight_bytes);
   if (!options.emit.empty()) print("wrote {} kernels to {}", files.size(), options.output);
 }
 
@@ -151,16 +180,21 @@ void tune(const Options& options) {
   Backend& backend = *detail::Access::state(model.device()).backend;
   std::map<std::string, std::string> winners;
   Json list = Json::array();
-  const graph::Schedule schedule = detail::Access::state(model).schedule_for(shapes_of(model, options));
+  const graph::Schedule schedule =
+      detail::Access::state(model).schedule_for(shapes_of(model, options));
   for (const Step& step : schedule.steps) {
     const std::string signature = graph::signature_of(step);
     if (winners.contains(signature) || backend.variants(step).size() < 2) continue;
     const graph::Contest contest = graph::time_variants(step, backend);
     winners[signature] = contest.winner;
-    list.push_back({{"primitive", step.name()}, {"shape", step.output.layout.shape.to_vector()}, {"variant", contest.winner},
-                    {"default_seconds", contest.default_seconds}, {"best_seconds", contest.best_seconds}});
+    list.push_back({{"primitive", step.name()},
+                    {"shape", step.output.layout.shape.to_vector()},
+                    {"variant", contest.winner},
+                    {"default_seconds", contest.default_seconds},
+                    {"best_seconds", contest.best_seconds}});
     if (options.json) continue;
-    print("{:<9} {:<20} {:9.1f} us, from {:9.1f}: {}", step.name(), step.output.layout.shape, contest.best_seconds * 1e6, contest.default_seconds * 1e6, contest.winner);
+    print("{:<9} {:<20} {:9.1f} us, from {:9.1f}: {}", step.name(), step.output.layout.shape,
+          contest.best_seconds * 1e6, contest.default_seconds * 1e6, contest.winner);
     std::fflush(stdout);
   }
   const std::string file = graph::store_tuning(backend.info(), winners).string();

@@ -1,4 +1,5 @@
-// The `tilewright` command. It exits with 0 on success, 1 on failure, and 2 on a wrong command line.
+// The `tilewright` command. It exits with 0 on success, 1 on failure, and 2 on a wrong command
+// line.
 #include <CLI/CLI.hpp>
 #include <iostream>
 
@@ -13,7 +14,8 @@ int dispatch(int count, char** arguments) {
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   app.require_subcommand(1);
   Options options;
-  const auto add = [&](const char* name, const char* description, const char* example, void (*action)(const Options&)) {
+  const auto add = [&](const char* name, const char* description, const char* example,
+                       void (*action)(const Options&)) {
     CLI::App* command = app.add_subcommand(name, description);
     command->add_flag("--json", options.json, "Report as JSON");
     command->footer(std::string("Example: tilewright ") + example);
@@ -22,25 +24,39 @@ int dispatch(int count, char** arguments) {
   };
   const auto with_model = [&](CLI::App* command) {
     command->add_option("MODEL", options.model, "An .onnx file")->required();
-    command->add_option("--device", options.device, "auto, or a name that `tilewright devices` lists")->capture_default_str();
+    command
+        ->add_option("--device", options.device, "auto, or a name that `tilewright devices` lists")
+        ->capture_default_str();
     return command;
   };
 
   add("devices", "List the devices, and why others are missing", "devices --json", list_devices);
 
-  CLI::App* command = with_model(add("run", "Run a model", "run model.onnx --input x=x.npy --output results", run));
-  command->add_option("--input", options.inputs, "An input and its file")->type_name("NAME=FILE.npy");
-  command->add_option("--output", options.output, "The folder to write each output to, as NAME.npy")->type_name("DIR");
+  CLI::App* command =
+      with_model(add("run", "Run a model", "run model.onnx --input x=x.npy --output results", run));
+  command->add_option("--input", options.inputs, "An input and its file")
+      ->type_name("NAME=FILE.npy");
+  command->add_option("--output", options.output, "The folder to write each output to, as NAME.npy")
+      ->type_name("DIR");
 
   const auto with_shapes = [&](CLI::App* shaped) {
-    shaped->add_option("--shape", options.shapes, "An input and its shape; open sizes are otherwise 1")->type_name("NAME=1x128");
+    shaped
+        ->add_option("--shape", options.shapes,
+                     "An input and its shape; open sizes are otherwise 1")
+        ->type_name("NAME=1x128");
     return with_model(shaped);
   };
-  with_shapes(add("tune", "Time each kernel's variants, and store the winners for later runs", "tune model.onnx --shape input_ids=1x128", tune));
+  with_shapes(add("tune", "Time each kernel's variants, and store the winners for later runs",
+                  "tune model.onnx --shape input_ids=1x128", tune));
 
-  command = with_shapes(add("explain", "Show the kernels and the memory of a run", "explain model.onnx --shape input_ids=1x128", explain));
-  CLI::Option* emit = command->add_option("--emit", options.emit, "Write the source of each GPU kernel")->type_name("wgsl|cuda|hip");
-  emit->needs(command->add_option("--output", options.output, "The folder for --emit")->type_name("DIR")->needs(emit));
+  command = with_shapes(add("explain", "Show the kernels and the memory of a run",
+                            "explain model.onnx --shape input_ids=1x128", explain));
+  CLI::Option* emit =
+      command->add_option("--emit", options.emit, "Write the source of each GPU kernel")
+          ->type_name("wgsl|cuda|hip");
+  emit->needs(command->add_option("--output", options.output, "The folder for --emit")
+                  ->type_name("DIR")
+                  ->needs(emit));
 
   try {
     app.parse(count, arguments);

@@ -45,9 +45,12 @@ def main(query: str = QUERY, *given: str) -> None:
     embeddings = (tokens * mask[..., None]).sum(axis=1)
     embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
     print(query)
-    for score, sentence in sorted(zip(embeddings[1:] @ embeddings[0], sentences, strict=True), reverse=True):
+    for score, sentence in sorted(
+        zip(embeddings[1:] @ embeddings[0], sentences, strict=True), reverse=True
+    ):
         print(f"  {score:6.3f}  {sentence}")
-    print(f"{model.device.id} ({model.device.name}): {seconds[1] * 1e3:.1f} ms, after {seconds[0] * 1e3:.0f} ms for the first run")
+    first, second = (f"{each * 1e3:.1f} ms" for each in seconds)
+    print(f"{model.device.id} ({model.device.name}): {second}, after {first} for the first run")
 
 
 if __name__ == "__main__":

@@ -38,13 +38,21 @@ Tensor wrap(const nb::ndarray<nb::ro>& array, std::optional<DType> as, const Dev
   for (int i = 0; i < kDTypeCount && !as; ++i) {
     if (dlpack_type(static_cast<DType>(i)) == array.dtype()) as = static_cast<DType>(i);
   }
-  if (!as) fail("the array's elements (DLPack code {}, {} bits) are not supported; they must be bool, integers or floats", array.dtype().code, array.dtype().bits);
-  return Tensor::wrap({const_cast<void*>(array.data()), *as, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                       Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()), std::make_shared<nb::ndarray<nb::ro>>(array)}, device);
+  if (!as)
+    fail(
+        "the array's elements (DLPack code {}, {} bits) are not supported; they must be bool, "
+        "integers or floats",
+        array.dtype().code, array.dtype().bits);
+  return Tensor::wrap({const_cast<void*>(array.data()), *as,
+                       Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                       Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()),
+                       std::make_shared<nb::ndarray<nb::ro>>(array)},
+                      device);
 }
 
 // `stream` is the one that the consumer will use, unless that keeps its order with ours anyway.
-nb::ndarray<nb::array_api> expose(const Tensor& tensor, std::optional<DType> as, int device_type, int device_index, std::optional<uintptr_t> stream) {
+nb::ndarray<nb::array_api> expose(const Tensor& tensor, std::optional<DType> as, int device_type,
+                                  int device_index, std::optional<uintptr_t> stream) {
   struct Loan {
     Tensor tensor;
     Streams* streams;
@@ -53,7 +61,8 @@ nb::ndarray<nb::array_api> expose(const Tensor& tensor, std::optional<DType> as,
   const std::vector<size_t> sizes(shape.begin(), shape.end());
   void* data = tensor.data();
   Streams* streams = stream ? backend_of(tensor.device()).streams() : nullptr;
-  if (stream && streams) streams->hold_back(reinterpret_cast<void*>(*stream));  // NOLINT(performance-no-int-to-ptr)
+  if (stream && streams)
+    streams->hold_back(reinterpret_cast<void*>(*stream));  // NOLINT(performance-no-int-to-ptr)
   const nb::capsule owner(new Loan{tensor, streams}, [](void* pointer) noexcept {
     const std::unique_ptr<Loan> loan(static_cast<Loan*>(pointer));
     try {
@@ -62,28 +71,47 @@ nb::ndarray<nb::array_api> expose(const Tensor& tensor, std::optional<DType> as,
     } catch (...) {  // NOLINT(bugprone-empty-catch): the device's next call reports its failure
     }
   });
-  return {data, sizes.size(), sizes.data(), owner, tensor.strides().data(), dlpack_type(as.value_or(tensor.dtype())), device_type, device_index};
+  return {data,
+          sizes.size(),
+          sizes.data(),
+          owner,
+          tensor.strides().data(),
+          dlpack_type(as.value_or(tensor.dtype())),
+          device_type,
+          device_index};
 }
 
 void bind_devices(nb::module_& module) {
   nb::class_<DeviceInfo>(module, "DeviceInfo")
-      .def_ro("id", &DeviceInfo::id).def_ro("kind", &DeviceInfo::kind).def_ro("name", &DeviceInfo::name)
-      .def_ro("software", &DeviceInfo::software).def_ro("features", &DeviceInfo::features).def_ro("limits", &DeviceInfo::limits);
+      .def_ro("id", &DeviceInfo::id)
+      .def_ro("kind", &DeviceInfo::kind)
+      .def_ro("name", &DeviceInfo::name)
+      .def_ro("software", &DeviceInfo::software)
+      .def_ro("features", &DeviceInfo::features)
+      .def_ro("limits", &DeviceInfo::limits);
   nb::class_<Device>(module, "Device")
-      .def("__init__", [](Device* self, const std::string& name, const std::vector<std::string>& disable, const std::string& limits, int threads) { new (self) Device(name, {disable, limits, threads}); })
+      .def("__init__", [](Device* self, const std::string& name,
+                          const std::vector<std::string>& disable, const std::string& limits,
+                          int threads) { new (self) Device(name, {disable, limits, threads}); })
       .def_prop_ro("info", &Device::info, nb::rv_policy::reference)
-      .def_prop_ro("identity", [](const Device& device) { return reinterpret_cast<uintptr_t>(&device.info()); })
-      .def_prop_ro("stream", [](const Device& device) { return reinterpret_cast<uintptr_t>(backend_of(device).streams() ? backend_of(device).streams()->own_stream() : nullptr); })
+      .def_prop_ro("identity",
+                   [](const Device& device) { return reinterpret_cast<uintptr_t>(&device.info()); })
+      .def_prop_ro("stream",
+                   [](const Device& device) {
+                     return reinterpret_cast<uintptr_t>(
+                         backend_of(device).streams() ? backend_of(device).streams()->own_stream()
+                                                      : nullptr);
+                   })
       .def("synchronize", &Device::synchronize, Released());
   module.def("devices", devices).def("missing_devices", missing_devices);
-
 }
 
 // The steps that `call` plans on the device.
 std::vector<Step> steps_of(const Device& device, const nb::callable& call) {
   std::vector<Step> steps;
   detail::DeviceState& state = detail::Access::state(device);
-  const std::shared_ptr<void> restore(nullptr, [&, before = state.current_choices()](void*) { state.set_choices(before); });
+  const std::shared_ptr<void> restore(
+      nullptr, [&, before = state.current_choices()](void*) { state.set_choices(before); });
   state.set_choices({.seen = &steps});
   call();
   return steps;
@@ -91,15 +119,21 @@ std::vector<Step> steps_of(const Device& device, const nb::callable& call) {
 
 // For the benchmark and the tests.
 void bind_probes(nb::module_& module) {
-  module.def("force", [](const Device& device, const std::string& words) { detail::Access::state(device).set_choices({.forced = words}); });
+  module.def("force", [](const Device& device, const std::string& words) {
+    detail::Access::state(device).set_choices({.forced = words});
+  });
   module.def("offered", [](const Device& device, const nb::callable& call) {
     std::vector<std::vector<std::string>> offered;
-    for (const Step& step : steps_of(device, call)) offered.push_back(backend_of(device).variants(step));
+    for (const Step& step : steps_of(device, call))
+      offered.push_back(backend_of(device).variants(step));
     return offered;
   });
   module.def("counters", [](const Device& device) {
     const Counters counters = backend_of(device).counters();
-    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes}, {"pooled_bytes", counters.pooled_bytes}, {"allocations", counters.allocations}, {"pipelines", counters.pipelines}};
+    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes},
+                                          {"pooled_bytes", counters.pooled_bytes},
+                                          {"allocations", counters.allocations},
+                                          {"pipelines", counters.pipelines}};
   });
   // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
   module.def("matrix_launches", [](const Device& device, const nb::callable& call, int side) {
@@ -109,7 +143,8 @@ void bind_probes(nb::module_& module) {
     for (const std::string& variant : gpu::Planner::variants(step, capabilities)) {
       if (!variant.starts_with("matrices") || !variant.ends_with("unsplit")) continue;
       const gpu::Launch launch = gpu::Planner::lower({step, variant}, capabilities).launches[0];
-      launches[variant.c_str()] = nb::make_tuple(gpu::print_wgsl(*launch.kernel), launch.arguments, gpu::fold_grid(launch.workgroups));
+      launches[variant.c_str()] = nb::make_tuple(gpu::print_wgsl(*launch.kernel), launch.arguments,
+                                                 gpu::fold_grid(launch.workgroups));
     }
     return launches;
   });
@@ -117,62 +152,132 @@ void bind_probes(nb::module_& module) {
 
 void bind_tensors(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType");
-  for (int i = 0; i < kDTypeCount; ++i) dtypes.value(std::string(name_of(static_cast<DType>(i))).c_str(), static_cast<DType>(i));
+  for (int i = 0; i < kDTypeCount; ++i)
+    dtypes.value(std::string(name_of(static_cast<DType>(i))).c_str(), static_cast<DType>(i));
   nb::class_<Tensor>(module, "Tensor")
-      .def_prop_ro("dtype", &Tensor::dtype).def_prop_ro("shape", &Tensor::shape).def_prop_ro("device", &Tensor::device)
-      .def("strided", &Tensor::strided).def("to", &Tensor::to, Released());
+      .def_prop_ro("dtype", &Tensor::dtype)
+      .def_prop_ro("shape", &Tensor::shape)
+      .def_prop_ro("device", &Tensor::device)
+      .def("strided", &Tensor::strided)
+      .def("to", &Tensor::to, Released());
   module.def("wrap", wrap).def("expose", expose);
 }
 
 void bind_operations(nb::module_& module) {
   nb::enum_<Activation>(module, "Activation")
-      .value("none", Activation::none).value("relu", Activation::relu).value("sigmoid", Activation::sigmoid).value("tanh", Activation::tanh).value("gelu", Activation::gelu);
-  for (const auto& [name, function] : std::map<std::string, decltype(&add)>{
-           {"add", add}, {"subtract", subtract}, {"multiply", multiply}, {"divide", divide}, {"power", power}, {"maximum", maximum}, {"minimum", minimum}}) {
-    module.def(name.c_str(), [function](const Argument& a, const Argument& b, const Out& out) {
-      const auto convert = [](const auto& value) { return TensorOrNumber(value); };
-      return function(std::visit(convert, a), std::visit(convert, b), out);
-    }, Released());
+      .value("none", Activation::none)
+      .value("relu", Activation::relu)
+      .value("sigmoid", Activation::sigmoid)
+      .value("tanh", Activation::tanh)
+      .value("gelu", Activation::gelu);
+  for (const auto& [name, function] : std::map<std::string, decltype(&add)>{{"add", add},
+                                                                            {"subtract", subtract},
+                                                                            {"multiply", multiply},
+                                                                            {"divide", divide},
+                                                                            {"power", power},
+                                                                            {"maximum", maximum},
+                                                                            {"minimum", minimum}}) {
+    module.def(
+        name.c_str(),
+        [function](const Argument& a, const Argument& b, const Out& out) {
+          const auto convert = [](const auto& value) { return TensorOrNumber(value); };
+          return function(std::visit(convert, a), std::visit(convert, b), out);
+        },
+        Released());
   }
-  for (const auto& [name, function] : std::map<std::string, decltype(&negative)>{{"negative", negative}, {"abs", abs}, {"sqrt", sqrt}, {"exp", exp}, {"log", log}, {"tanh", tanh}}) {
+  for (const auto& [name, function] :
+       std::map<std::string, decltype(&negative)>{{"negative", negative},
+                                                  {"abs", abs},
+                                                  {"sqrt", sqrt},
+                                                  {"exp", exp},
+                                                  {"log", log},
+                                                  {"tanh", tanh}}) {
     module.def(name.c_str(), function, Released());
   }
-  for (const auto& [name, function] : std::map<std::string, decltype(&sum)>{{"sum", sum}, {"mean", mean}, {"max", max}, {"min", min}}) {
-    module.def(name.c_str(), [function](const Tensor& x, const std::optional<Axes>& axes, bool keepdims, const Out& out) { return function(x, {axes, keepdims}, out); }, Released());
+  for (const auto& [name, function] : std::map<std::string, decltype(&sum)>{
+           {"sum", sum}, {"mean", mean}, {"max", max}, {"min", min}}) {
+    module.def(
+        name.c_str(),
+        [function](const Tensor& x, const std::optional<Axes>& axes, bool keepdims,
+                   const Out& out) { return function(x, {axes, keepdims}, out); },
+        Released());
   }
-  module.def("transpose", [](const Tensor& x, const std::optional<Axes>& axes, const Out& out) { return transpose(x, axes, out); }, Released());
+  module.def(
+      "transpose",
+      [](const Tensor& x, const std::optional<Axes>& axes, const Out& out) {
+        return transpose(x, axes, out);
+      },
+      Released());
   module.def("transpose_regions", transpose_regions, Released());
   module.def("astype", astype, Released()).def("softmax", softmax, Released());
-  module.def("layer_norm", [](const Tensor& x, const Out& scale, const Out& bias, int64_t axis, double epsilon, const Out& out) { return layer_norm(x, {scale, bias, axis, epsilon}, out); }, Released());
-  module.def("matmul", [](const Tensor& a, const Tensor& b, const Out& bias, Activation activation, const Out& out) { return matmul(a, b, {bias, activation}, out); }, Released());
-  module.def("conv2d", [](const Tensor& x, const Tensor& weights, const Out& bias, std::array<int64_t, 2> stride, std::array<int64_t, 4> padding, std::array<int64_t, 2> dilation, int64_t groups, Activation activation, const Out& out) {
-    return conv2d(x, weights, {bias, stride, padding, dilation, groups, activation}, out);
-  }, Released());
+  module.def(
+      "layer_norm",
+      [](const Tensor& x, const Out& scale, const Out& bias, int64_t axis, double epsilon,
+         const Out& out) { return layer_norm(x, {scale, bias, axis, epsilon}, out); },
+      Released());
+  module.def(
+      "matmul",
+      [](const Tensor& a, const Tensor& b, const Out& bias, Activation activation, const Out& out) {
+        return matmul(a, b, {bias, activation}, out);
+      },
+      Released());
+  module.def(
+      "conv2d",
+      [](const Tensor& x, const Tensor& weights, const Out& bias, std::array<int64_t, 2> stride,
+         std::array<int64_t, 4> padding, std::array<int64_t, 2> dilation, int64_t groups,
+         Activation activation, const Out& out) {
+        return conv2d(x, weights, {bias, stride, padding, dilation, groups, activation}, out);
+      },
+      Released());
 }
 
 void bind_models(nb::module_& module) {
-  nb::class_<ValueInfo>(module, "ValueInfo").def_ro("name", &ValueInfo::name).def_ro("dtype", &ValueInfo::dtype).def_ro("shape", &ValueInfo::shape);
+  nb::class_<ValueInfo>(module, "ValueInfo")
+      .def_ro("name", &ValueInfo::name)
+      .def_ro("dtype", &ValueInfo::dtype)
+      .def_ro("shape", &ValueInfo::shape);
   nb::class_<Dispatch>(module, "Dispatch")
-      .def_ro("primitive", &Dispatch::primitive).def_ro("variant", &Dispatch::variant).def_ro("shape", &Dispatch::shape).def_ro("nodes", &Dispatch::nodes);
+      .def_ro("primitive", &Dispatch::primitive)
+      .def_ro("variant", &Dispatch::variant)
+      .def_ro("shape", &Dispatch::shape)
+      .def_ro("nodes", &Dispatch::nodes);
   nb::class_<Explanation>(module, "Explanation")
-      .def_ro("dispatches", &Explanation::dispatches).def_ro("weight_bytes", &Explanation::weight_bytes).def_ro("peak_bytes", &Explanation::peak_bytes);
+      .def_ro("dispatches", &Explanation::dispatches)
+      .def_ro("weight_bytes", &Explanation::weight_bytes)
+      .def_ro("peak_bytes", &Explanation::peak_bytes);
   nb::class_<Model>(module, "Model")
-      .def_static("from_path", [](const std::filesystem::path& path, const Device& device) { return Model(path, device); }, Released())
-      .def_static("from_bytes", [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const Device& device) { return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device); }, Released())
-      .def_prop_ro("inputs", &Model::inputs).def_prop_ro("outputs", &Model::outputs).def_prop_ro("device", &Model::device)
-      .def("run", &Model::run, Released()).def("explain", &Model::explain, Released());
+      .def_static(
+          "from_path",
+          [](const std::filesystem::path& path, const Device& device) {
+            return Model(path, device);
+          },
+          Released())
+      .def_static(
+          "from_bytes",
+          [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const Device& device) {
+            return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device);
+          },
+          Released())
+      .def_prop_ro("inputs", &Model::inputs)
+      .def_prop_ro("outputs", &Model::outputs)
+      .def_prop_ro("device", &Model::device)
+      .def("run", &Model::run, Released())
+      .def("explain", &Model::explain, Released());
 }
 
 void bind(nb::module_& module) {
   // Messages quote names from models, which need not be valid UTF-8.
-  module.attr("Error") = nb::steal(PyErr_NewExceptionWithDoc("tilewright.Error", "The base of every error that Tilewright raises.", nullptr, nullptr));
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void* type) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const Error& error) {
-      PyErr_Format(static_cast<PyObject*>(type), "%s", error.what());
-    }
-  }, module.attr("Error").ptr());
+  module.attr("Error") = nb::steal(PyErr_NewExceptionWithDoc(
+      "tilewright.Error", "The base of every error that Tilewright raises.", nullptr, nullptr));
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& error) {
+          PyErr_Format(static_cast<PyObject*>(type), "%s", error.what());
+        }
+      },
+      module.attr("Error").ptr());
   module.attr("version") = TILEWRIGHT_VERSION;
   nb::set_leak_warnings(false);  // Tensors may be alive at exit.
   bind_devices(module);

@@ -14,7 +14,9 @@ const std::vector<Target>& targets() {
       {"cpu_second_set", "cpu", {.threads = 2}, 1},
       {"cpu_third_set", "cpu", {.threads = 1}, 2},
       {"webgpu", "webgpu"},
-      {"webgpu_baseline", "webgpu", {.disable = {"subgroups", "f16", "timestamps", "matrices"}, .limits = "baseline"}},
+      {"webgpu_baseline",
+       "webgpu",
+       {.disable = {"subgroups", "f16", "timestamps", "matrices"}, .limits = "baseline"}},
       {"cuda", "cuda"},
       {"hip", "hip"},
   };
@@ -23,7 +25,8 @@ const std::vector<Target>& targets() {
 
 std::optional<Device> open(const Target& target) {
   const char* required = std::getenv("TILEWRIGHT_REQUIRE");  // NOLINT(concurrency-mt-unsafe)
-  if (missing_devices().contains(target.device) && (!required || target.device != required)) return std::nullopt;
+  if (missing_devices().contains(target.device) && (!required || target.device != required))
+    return std::nullopt;
   const std::vector<int64_t> sets = hwy::SupportedAndGeneratedTargets();
   if (target.instruction_set >= std::ssize(sets)) return std::nullopt;
   hwy::SetSupportedTargetsForTest(sets[target.instruction_set]);

@@ -36,8 +36,11 @@ class OnDevice : public OnTarget, public ::testing::WithParamInterface<Target> {
   void SetUp() override { use(GetParam()); }
 };
 
-#define TILEWRIGHT_ON_EVERY_DEVICE(Suite) \
-  class Suite : public OnDevice {};       \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(targets()), [](const auto& test) { return test.param.label; })
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TILEWRIGHT_ON_EVERY_DEVICE(Suite)                           \
+  class Suite : public OnDevice {};                                 \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(targets()), \
+                           [](const auto& test) { return test.param.label; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace tilewright::testing

@@ -6,17 +6,34 @@ import { createInterface } from "node:readline";
 import { create, globals } from "webgpu";
 
 const { GPUBufferUsage: Usage, GPUMapMode } = globals;
-const toggles = "allow_unsafe_apis,vulkan_enable_f16_on_nvidia,disable_robustness,disable_workgroup_init";
+const toggles =
+  "allow_unsafe_apis,vulkan_enable_f16_on_nvidia,disable_robustness,disable_workgroup_init";
 const gpu = create([`enable-dawn-features=${toggles}`]);
-const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
-const limits = ["maxComputeWorkgroupStorageSize", "maxStorageBufferBindingSize", "maxBufferSize"];
+const adapter = await gpu.requestAdapter({
+  powerPreference: "high-performance",
+});
+const limits = [
+  "maxComputeWorkgroupStorageSize",
+  "maxStorageBufferBindingSize",
+  "maxBufferSize",
+];
 const device = await adapter.requestDevice({
-  requiredFeatures: ["shader-f16", "subgroups", "chromium-experimental-subgroup-matrix"],
-  requiredLimits: Object.fromEntries(limits.map((name) => [name, adapter.limits[name]])),
+  requiredFeatures: [
+    "shader-f16",
+    "subgroups",
+    "chromium-experimental-subgroup-matrix",
+  ],
+  requiredLimits: Object.fromEntries(
+    limits.map((name) => [name, adapter.limits[name]]),
+  ),
 });
 
 function upload(bytes, usage) {
-  const buffer = device.createBuffer({ size: Math.ceil(bytes.byteLength / 16) * 16, usage, mappedAtCreation: true });
+  const buffer = device.createBuffer({
+    size: Math.ceil(bytes.byteLength / 16) * 16,
+    usage,
+    mappedAtCreation: true,
+  });
   new Uint8Array(buffer.getMappedRange()).set(bytes);
   buffer.unmap();
   return buffer;
@@ -28,20 +45,40 @@ const requests = {
   // The sides of the matrices that multiply f16 into f32 sums.
   sides: () =>
     [...adapter.info.subgroupMatrixConfigs]
-      .filter((c) => c.componentType === "f16" && c.resultComponentType === "f32" && c.M === c.N && c.N === c.K)
+      .filter(
+        (c) =>
+          c.componentType === "f16" &&
+          c.resultComponentType === "f32" &&
+          c.M === c.N &&
+          c.N === c.K,
+      )
       .map((c) => c.M),
 
   // The inputs, and last the output.
   load(paths) {
-    tensors = paths.map((path) => upload(readFileSync(path), Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST));
+    tensors = paths.map((path) =>
+      upload(
+        readFileSync(path),
+        Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST,
+      ),
+    );
   },
 
   use([code, words, size]) {
-    pipeline = device.createComputePipeline({ layout: "auto", compute: { module: device.createShaderModule({ code }) } });
-    const buffers = [upload(new Uint8Array(new Uint32Array(words).buffer), Usage.UNIFORM), ...tensors];
+    pipeline = device.createComputePipeline({
+      layout: "auto",
+      compute: { module: device.createShaderModule({ code }) },
+    });
+    const buffers = [
+      upload(new Uint8Array(new Uint32Array(words).buffer), Usage.UNIFORM),
+      ...tensors,
+    ];
     bindings = device.createBindGroup({
       layout: pipeline.getBindGroupLayout(0),
-      entries: buffers.map((buffer, binding) => ({ binding, resource: { buffer } })),
+      entries: buffers.map((buffer, binding) => ({
+        binding,
+        resource: { buffer },
+      })),
     });
     grid = size;
     const encoder = device.createCommandEncoder();
@@ -62,7 +99,10 @@ const requests = {
 
   async read(path) {
     const output = tensors.at(-1);
-    const staging = device.createBuffer({ size: output.size, usage: Usage.MAP_READ | Usage.COPY_DST });
+    const staging = device.createBuffer({
+      size: output.size,
+      usage: Usage.MAP_READ | Usage.COPY_DST,
+    });
     const encoder = device.createCommandEncoder();
     encoder.copyBufferToBuffer(output, 0, staging, 0, output.size);
     device.queue.submit([encoder.finish()]);

@@ -13,9 +13,16 @@ enum class DType : uint8_t { boolean, u8, i8, u16, i16, u32, i32, u64, i64, f16,
 /// The bytes in one element.
 constexpr int size_of(DType dtype) {
   switch (dtype) {
-    case DType::boolean: case DType::u8: case DType::i8: return 1;
-    case DType::u16: case DType::i16: case DType::f16: case DType::bf16: return 2;
-    case DType::u32: case DType::i32: case DType::f32: return 4;
+    case DType::boolean:
+    case DType::u8:
+    case DType::i8: return 1;
+    case DType::u16:
+    case DType::i16:
+    case DType::f16:
+    case DType::bf16: return 2;
+    case DType::u32:
+    case DType::i32:
+    case DType::f32: return 4;
     default: return 8;
   }
 }

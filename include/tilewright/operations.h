@@ -35,9 +35,10 @@ inline Tensor transpose(const Tensor& x, std::initializer_list<int64_t> axes, co
 
 /// Transposes a region of each sample of a batch to the origin of that sample's slot in the result.
 /// `axes`, `begins[i]` and `sizes[i]` leave out the batch axis, and the last two follow the axes of
-/// `x`. The rest of a new result is zero. The rest of `out` is untouched, and its slots may have any
-/// shape that the regions fit in.
-Tensor transpose_regions(const Tensor& x, const Axes& axes, const std::vector<Shape>& begins, const std::vector<Shape>& sizes, const Out& out = {});
+/// `x`. The rest of a new result is zero. The rest of `out` is untouched, and its slots may have
+/// any shape that the regions fit in.
+Tensor transpose_regions(const Tensor& x, const Axes& axes, const std::vector<Shape>& begins,
+                         const std::vector<Shape>& sizes, const Out& out = {});
 
 Tensor astype(const Tensor& x, DType dtype, const Out& out = {});
 

@@ -57,7 +57,8 @@ class Tensor {
 
   /// A view of some of the elements of this tensor, which must be row-major. `strides` count
   /// elements, and `byte_offset` is a multiple of the element size.
-  Tensor strided(const Shape& shape, const std::vector<int64_t>& strides, int64_t byte_offset = 0) const;
+  Tensor strided(const Shape& shape, const std::vector<int64_t>& strides,
+                 int64_t byte_offset = 0) const;
 
   /// This tensor if it is on `device` already, else a row-major copy there.
   Tensor to(const Device& device) const;

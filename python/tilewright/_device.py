@@ -31,8 +31,19 @@ class Device(DeviceInfo):
     keeps to WebGPU's default limits, and `threads` sizes the CPU's pool (0 for every core).
     """
 
-    def __init__(self, name: str = "auto", *, disable: Iterable[str] = (), limits: str = "adapter", threads: int = 0) -> None:
-        self._adopt(_native.Device(name, [disable] if isinstance(disable, str) else list(disable), limits, threads))
+    def __init__(
+        self,
+        name: str = "auto",
+        *,
+        disable: Iterable[str] = (),
+        limits: str = "adapter",
+        threads: int = 0,
+    ) -> None:
+        self._adopt(
+            _native.Device(
+                name, [disable] if isinstance(disable, str) else list(disable), limits, threads
+            )
+        )
 
     def _adopt(self, handle: _native.Device) -> None:
         super().__init__(*_fields(handle.info))

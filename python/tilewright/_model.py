@@ -41,7 +41,10 @@ class Explanation:
 
 
 def _described(values: list[_native.ValueInfo]) -> list[ValueInfo]:
-    return [ValueInfo(v.name, NUMPY_TYPES[v.dtype], None if v.shape is None else tuple(v.shape)) for v in values]
+    return [
+        ValueInfo(v.name, NUMPY_TYPES[v.dtype], None if v.shape is None else tuple(v.shape))
+        for v in values
+    ]
 
 
 class Model:
@@ -51,11 +54,17 @@ class Model:
     model at once.
     """
 
-    def __init__(self, source: str | os.PathLike[str] | bytes | bytearray | memoryview, device: DeviceLike = "auto") -> None:
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        device: DeviceLike = "auto",
+    ) -> None:
         if isinstance(source, str | os.PathLike):
             self._handle = _native.Model.from_path(source, handle_of(device))
         else:
-            self._handle = _native.Model.from_bytes(np.frombuffer(source, np.uint8), handle_of(device))
+            self._handle = _native.Model.from_bytes(
+                np.frombuffer(source, np.uint8), handle_of(device)
+            )
         self._output_names = [output.name for output in self._handle.outputs]
 
     @property
@@ -71,12 +80,14 @@ class Model:
         return _described(self._handle.outputs)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
-        """The outputs in the model's order, still on the device. Later runs leave them unchanged."""
+        """The outputs in order, still on the device. Later runs do not change them."""
         results = self._handle.run({name: as_handle(value) for name, value in inputs.items()})
         return {name: Tensor(results[name]) for name in self._output_names}
 
     def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Explanation:
         """The plan for these input shapes. An open size that no shape gives is taken as 1."""
         plan = self._handle.explain({name: list(shape) for name, shape in (shapes or {}).items()})
-        dispatches = [Dispatch(d.primitive, d.variant, tuple(d.shape), d.nodes) for d in plan.dispatches]
+        dispatches = [
+            Dispatch(d.primitive, d.variant, tuple(d.shape), d.nodes) for d in plan.dispatches
+        ]
         return Explanation(dispatches, plan.weight_bytes, plan.peak_bytes)

@@ -63,7 +63,14 @@ def transpose(x: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> 
     return _call(_native.transpose, out, as_handle(x), _axes(axes))
 
 
-def transpose_regions(x: Any, axes: Sequence[int], begins: Sequence[Sequence[int]], sizes: Sequence[Sequence[int]], *, out: Any = None) -> Tensor:
+def transpose_regions(
+    x: Any,
+    axes: Sequence[int],
+    begins: Sequence[Sequence[int]],
+    sizes: Sequence[Sequence[int]],
+    *,
+    out: Any = None,
+) -> Tensor:
     """Transposes a region of each sample of a batch to the origin of its slot in the result.
 
     `axes`, `begins[i]` and `sizes[i]` leave out the batch axis, and the last two follow the axes
@@ -168,21 +175,58 @@ def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Tensor:
     return _call(_native.softmax, out, as_handle(x), axis)
 
 
-def layer_norm(x: Any, scale: Any = None, bias: Any = None, *, axis: int = -1, epsilon: float = 1e-5, out: Any = None) -> Tensor:
-    """Normalises `axis` and all the axes after it to mean 0 and variance 1, then scales and shifts."""
-    return _call(_native.layer_norm, out, as_handle(x), _optional(scale), _optional(bias), axis, epsilon)
+def layer_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    out: Any = None,
+) -> Tensor:
+    """Normalises `axis` and those after it to mean 0 and variance 1, then scales and shifts."""
+    return _call(
+        _native.layer_norm, out, as_handle(x), _optional(scale), _optional(bias), axis, epsilon
+    )
 
 
-def matmul(a: Any, b: Any, *, bias: Any = None, activation: str | None = None, out: Any = None) -> Tensor:
+def matmul(
+    a: Any, b: Any, *, bias: Any = None, activation: str | None = None, out: Any = None
+) -> Tensor:
     """a @ b. The bias, and then "relu", "sigmoid", "tanh" or "gelu", apply in the same kernel."""
-    return _call(_native.matmul, out, as_handle(a), as_handle(b), _optional(bias), _activation(activation))
+    return _call(
+        _native.matmul, out, as_handle(a), as_handle(b), _optional(bias), _activation(activation)
+    )
 
 
-def conv2d(x: Any, weights: Any, bias: Any = None, *, stride: int | Sequence[int] = 1, padding: int | Sequence[int] = 0,
-           dilation: int | Sequence[int] = 1, groups: int = 1, activation: str | None = None, out: Any = None) -> Tensor:
+def conv2d(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    activation: str | None = None,
+    out: Any = None,
+) -> Tensor:
     """Convolves [batch, channels, height, width] with [outputs, channels / groups, height, width].
 
     `padding` is one number, (vertical, horizontal), or (top, left, bottom, right).
     """
-    window = _sizes("stride", stride, 2), _sizes("padding", padding, 4), _sizes("dilation", dilation, 2)
-    return _call(_native.conv2d, out, as_handle(x), as_handle(weights), _optional(bias), *window, groups, _activation(activation))
+    window = (
+        _sizes("stride", stride, 2),
+        _sizes("padding", padding, 4),
+        _sizes("dilation", dilation, 2),
+    )
+    return _call(
+        _native.conv2d,
+        out,
+        as_handle(x),
+        as_handle(weights),
+        _optional(bias),
+        *window,
+        groups,
+        _activation(activation),
+    )

@@ -59,9 +59,15 @@ class Tensor:
     def to(self, device: DeviceLike) -> "Tensor":
         """This tensor if it is on `device` already, else a copy there."""
         target = handle_of(device)
-        return self if target.identity == self._handle.device.identity else Tensor(self._handle.to(target))
+        return (
+            self
+            if target.identity == self._handle.device.identity
+            else Tensor(self._handle.to(target))
+        )
 
-    def strided(self, shape: Sequence[int], strides: Sequence[int], byte_offset: int = 0) -> "Tensor":
+    def strided(
+        self, shape: Sequence[int], strides: Sequence[int], byte_offset: int = 0
+    ) -> "Tensor":
         """A view of some of the elements of a row-major tensor. `strides` count elements."""
         return Tensor(self._handle.strided(list(shape), list(strides), byte_offset), self._writable)
 
@@ -69,7 +75,9 @@ class Tensor:
         """The elements: shared if they are on the CPU, else copied from the device."""
         host = self._on_host()
         carrier = DType.uint16 if host._handle.dtype == DType.bfloat16 else None
-        array = np.asarray(_native.expose(host._handle, carrier, *_DLPACK_CPU, None)).view(self.dtype)
+        array = np.asarray(_native.expose(host._handle, carrier, *_DLPACK_CPU, None)).view(
+            self.dtype
+        )
         array.flags.writeable = host._writable
         return array
 
@@ -85,16 +93,31 @@ class Tensor:
         kind, _, index = self._handle.device.info.id.partition(":")
         return (_DLPACK_GPUS[kind], int(index)) if kind in _DLPACK_GPUS else _DLPACK_CPU
 
-    def __dlpack__(self, *, stream: Any = None, max_version: tuple[int, int] | None = None, dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any:
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
         """Shares the memory. That of WebGPU has no address, so it is copied to the host."""
         place = dl_device or self.__dlpack_device__()
         lent = self._on_host() if place == _DLPACK_CPU else self
         if lent.__dlpack_device__() != place or (copy is False and lent is not self):
-            raise BufferError(f"a tensor on {self.device.id} cannot be shared with the DLPack device {place}")
+            raise BufferError(
+                f"a tensor on {self.device.id} cannot be shared with the DLPack device {place}"
+            )
         if not lent._writable:
             return lent.numpy().__dlpack__(max_version=max_version, copy=copy)
-        handle = _native.transpose(lent._handle, range(self.ndim), None) if copy and lent is self else lent._handle
-        return _native.expose(handle, None, *place, None if stream in _ORDERED_STREAMS else stream).__dlpack__(max_version=max_version)
+        handle = (
+            _native.transpose(lent._handle, range(self.ndim), None)
+            if copy and lent is self
+            else lent._handle
+        )
+        return _native.expose(
+            handle, None, *place, None if stream in _ORDERED_STREAMS else stream
+        ).__dlpack__(max_version=max_version)
 
     def __repr__(self) -> str:
         return f"<Tensor {self.dtype} {list(self.shape)} on {self.device.id}>"
@@ -103,7 +126,9 @@ class Tensor:
 def native_type(dtype: DTypeLike) -> DType:
     found = _NATIVE_TYPES.get(np.dtype(dtype).newbyteorder("="))
     if found is None:
-        raise Error(f"the element type {np.dtype(dtype)} is not supported; it must be bool, an integer or a float")
+        raise Error(
+            f"the element type is {np.dtype(dtype)}; it must be bool, an integer or a float"
+        )
     return found
 
 
@@ -129,7 +154,7 @@ def from_dlpack(source: Any) -> Tensor:
         if code == known:
             device = handle_of(f"{kind}:{index}")
             return Tensor(_native.wrap(source.__dlpack__(stream=device.stream), None, device))
-    raise Error(f"from_dlpack: the DLPack device type {code} is not supported; it must be the CPU, CUDA or ROCm")
+    raise Error(f"from_dlpack: the DLPack device type is {code}; it must be the CPU, CUDA or ROCm")
 
 
 def _as_tensor(source: Any) -> Tensor:

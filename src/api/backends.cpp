@@ -10,7 +10,10 @@ namespace {
 
 template <gpu::Vendor kVendor>
 constexpr BackendKind of_vendor(std::string_view name) {
-  return {name, [] { return hip::list_devices(kVendor); }, [](int index, const DeviceOptions& options) { return hip::open_device(kVendor, index, options); }};
+  return {name, [] { return hip::list_devices(kVendor); },
+          [](int index, const DeviceOptions& options) {
+            return hip::open_device(kVendor, index, options);
+          }};
 }
 
 }  // namespace

@@ -44,24 +44,31 @@ std::pair<const BackendKind*, int> resolve(const std::string& name) {
     if (colon != std::string::npos) {
       const char* end = name.data() + name.size();
       const auto parsed = std::from_chars(name.data() + colon + 1, end, index);
-      if (parsed.ec != std::errc() || parsed.ptr != end) fail("device \"{}\": the part after the colon must be an index", name);
+      if (parsed.ec != std::errc() || parsed.ptr != end)
+        fail("device \"{}\": the part after the colon must be an index", name);
     }
     const Survey& found = survey(kind);
     if (found.devices.empty()) fail("device \"{}\" is not available: {}", name, found.reason);
-    if (index >= found.devices.size()) fail("device \"{}\" is not available: the last of its kind is {}", name, found.devices.back().id);
+    if (index >= found.devices.size())
+      fail("device \"{}\" is not available: the last of its kind is {}", name,
+           found.devices.back().id);
     return {&kind, static_cast<int>(index)};
   }
   fail("device \"{}\" is unknown; the names are {}", name, join(names));
 }
 
 void check(const DeviceOptions& options) {
-  static constexpr std::array<std::string_view, 4> kFeatures = {"subgroups", "f16", "timestamps", "matrices"};
+  static constexpr std::array<std::string_view, 4> kFeatures = {"subgroups", "f16", "timestamps",
+                                                                "matrices"};
   constexpr int kMaxThreads = 1024;
   for (const std::string& feature : options.disable) {
-    if (std::ranges::find(kFeatures, feature) == kFeatures.end()) fail("Device: cannot disable \"{}\"; the optional features are {}", feature, join(kFeatures));
+    if (std::ranges::find(kFeatures, feature) == kFeatures.end())
+      fail("Device: cannot disable \"{}\"; the optional features are {}", feature, join(kFeatures));
   }
-  if (options.limits != "adapter" && options.limits != "baseline") fail("Device: limits is \"{}\"; it must be adapter or baseline", options.limits);
-  if (options.threads < 0 || options.threads > kMaxThreads) fail("Device: threads is {}; it must be between 0 and {}", options.threads, kMaxThreads);
+  if (options.limits != "adapter" && options.limits != "baseline")
+    fail("Device: limits is \"{}\"; it must be adapter or baseline", options.limits);
+  if (options.threads < 0 || options.threads > kMaxThreads)
+    fail("Device: threads is {}; it must be between 0 and {}", options.threads, kMaxThreads);
 }
 
 }  // namespace
@@ -69,13 +76,18 @@ void check(const DeviceOptions& options) {
 Device::Device(const std::string& name, const DeviceOptions& options) {
   check(options);
   const auto [kind, index] = resolve(name);
-  if (options.stream && kind->name != "cuda" && kind->name != "hip") fail("Device: a stream was given for {}; only cuda and hip have streams", kind->name);
-  const std::string variety = kind->name == "cpu" ? text("{}", options.threads) : options.limits + join(std::set(options.disable.begin(), options.disable.end()));
+  if (options.stream && kind->name != "cuda" && kind->name != "hip")
+    fail("Device: a stream was given for {}; only cuda and hip have streams", kind->name);
+  const std::string variety =
+      kind->name == "cpu"
+          ? text("{}", options.threads)
+          : options.limits + join(std::set(options.disable.begin(), options.disable.end()));
 
   static std::mutex mutex;
   static auto& open = *new std::map<std::string, DeviceState*>;
   const std::scoped_lock lock(mutex);
-  DeviceState*& state = open[text("{}:{} {} {}", kind->name, index, variety, options.stream ? text("{}", *options.stream) : "")];
+  DeviceState*& state = open[text("{}:{} {} {}", kind->name, index, variety,
+                                  options.stream ? text("{}", *options.stream) : "")];
   if (!state) state = new DeviceState(kind->open(index, options));
   state_ = state;
 }
@@ -86,7 +98,8 @@ void Device::synchronize() const { state_->backend->finish(); }
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> all;
-  for (const BackendKind& kind : detail::backend_kinds()) std::ranges::copy(survey(kind).devices, std::back_inserter(all));
+  for (const BackendKind& kind : detail::backend_kinds())
+    std::ranges::copy(survey(kind).devices, std::back_inserter(all));
   return all;
 }
 

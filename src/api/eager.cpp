@@ -8,23 +8,31 @@ namespace {
 
 bool overlap(const graph::Array& a, const graph::Array& b, bool has_addresses) {
   if (!has_addresses) return a.buffer == b.buffer;
-  const auto start = [](const graph::Array& array) { return reinterpret_cast<uintptr_t>(array.buffer->handle); };
+  const auto start = [](const graph::Array& array) {
+    return reinterpret_cast<uintptr_t>(array.buffer->handle);
+  };
   return start(a) < start(b) + b.buffer->bytes && start(b) < start(a) + a.buffer->bytes;
 }
 
-std::shared_ptr<graph::Plan> make_plan(DeviceState& device, std::span<const graph::Array* const> inputs, const graph::Array* out, const EagerCall::Build& build) {
+std::shared_ptr<graph::Plan> make_plan(DeviceState& device,
+                                       std::span<const graph::Array* const> inputs,
+                                       const graph::Array* out, const EagerCall::Build& build) {
   graph::ConstantStore constants(*host_device().backend);
   graph::Graph graph(constants);
   std::vector<graph::Value> values;
-  for (const graph::Array* input : inputs) values.push_back(graph.input(input->dtype, input->layout));
+  for (const graph::Array* input : inputs)
+    values.push_back(graph.input(input->dtype, input->layout));
   const graph::Value result = build(graph, values);
   if (out && (out->dtype != result.dtype || out->layout.shape != result.shape())) {
-    fail("out is {} of shape {}; it must match the result, {} of shape {}", out->dtype, out->layout.shape, result.dtype, result.shape());
+    fail("out is {} of shape {}; it must match the result, {} of shape {}", out->dtype,
+         out->layout.shape, result.dtype, result.shape());
   }
-  if (out && result.count() > 0 && out->layout.is_broadcast()) fail("out has strides {}; its elements must not share memory", out->layout.strides);
+  if (out && result.count() > 0 && out->layout.is_broadcast())
+    fail("out has strides {}; its elements must not share memory", out->layout.strides);
   graph.output(result, out ? out->layout : Layout::row_major(result.shape()));
   graph::fuse(graph);
-  return std::make_shared<graph::Plan>(graph::Schedule(std::move(graph)), *device.backend, device.choices);
+  return std::make_shared<graph::Plan>(graph::Schedule(std::move(graph)), *device.backend,
+                                       device.choices);
 }
 
 }  // namespace
@@ -43,7 +51,8 @@ DeviceState& EagerCall::choose_device(const Out& out) const {
   consider(*out);
   const Backend& target = *Access::state(*out).device->backend;
   if (&target != chosen->backend.get() && !chosen->backend->is_host()) {
-    fail("out is on {}, but the work is on {}; they must be one device", target.info().id, chosen->backend->info().id);
+    fail("out is on {}, but the work is on {}; they must be one device", target.info().id,
+         chosen->backend->info().id);
   }
   return *chosen;
 }
@@ -63,11 +72,13 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
   std::array<const graph::Array*, kMaxTensors> arrays{};
   for (size_t i = 0; i < input_count_; ++i) {
     const TensorState* state = &Access::state(*inputs_[i]);
-    if (state->device != &device) state = &Access::state(moved[i].emplace(as_input(*inputs_[i], device)));
+    if (state->device != &device)
+      state = &Access::state(moved[i].emplace(as_input(*inputs_[i], device)));
     if (target && overlap(state->array, *target, device.backend->has_addresses())) {
       // No kernel may read what it writes.
       const Tensor& source = moved[i] ? *moved[i] : *inputs_[i];
-      state = &Access::state(moved[i].emplace(EagerCall("copy").input(source).run({}, [](auto&, auto inputs) { return inputs[0]; })));
+      state = &Access::state(moved[i].emplace(
+          EagerCall("copy").input(source).run({}, [](auto&, auto inputs) { return inputs[0]; })));
     }
     arrays[i] = &state->array;
     key_.add(state->array);

@@ -34,10 +34,14 @@ class EagerCall {
     key_.add(argument);
     return *this;
   }
-  EagerCall& with(const std::optional<Axes>& argument) { return argument ? with(std::span(*argument)) : with(-1); }
+  EagerCall& with(const std::optional<Axes>& argument) {
+    return argument ? with(std::span(*argument)) : with(-1);
+  }
 
   template <class Function>
-  Tensor run(const Out& out, const Function& build) { return run_build(out, std::cref(build)); }
+  Tensor run(const Out& out, const Function& build) {
+    return run_build(out, std::cref(build));
+  }
 
  private:
   static constexpr size_t kMaxTensors = 3;

@@ -14,12 +14,16 @@ constexpr int64_t kMaxShapeInputSize = 1024;
 }  // namespace
 
 ModelState::ModelState(onnx::File file, DeviceState& target)
-    : device(target), importer(std::move(file), *target.backend), choices(target.current_choices()), constants_(*host_device().backend) {}
+    : device(target),
+      importer(std::move(file), *target.backend),
+      choices(target.current_choices()),
+      constants_(*host_device().backend) {}
 
 graph::Schedule ModelState::build(std::span<const Input> inputs) {
   graph::Graph graph(constants_);
   std::vector<graph::Value> values;
-  for (size_t i = 0; i < inputs.size(); ++i) values.push_back(graph.input(importer.inputs()[i].dtype, inputs[i].layout, inputs[i].contents));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    values.push_back(graph.input(importer.inputs()[i].dtype, inputs[i].layout, inputs[i].contents));
   importer.lower(graph, values);
   graph::fuse(graph);
   return graph::Schedule(std::move(graph));
@@ -27,12 +31,16 @@ graph::Schedule ModelState::build(std::span<const Input> inputs) {
 
 graph::Schedule ModelState::schedule_for(const Model::Shapes& shapes) {
   std::vector<Input> inputs;
-  for (const Dims& shape : complete_shapes(importer.inputs(), shapes)) inputs.push_back({Layout::row_major(shape)});
+  for (const Dims& shape : complete_shapes(importer.inputs(), shapes))
+    inputs.push_back({Layout::row_major(shape)});
   const std::scoped_lock lock(mutex_);
   try {
     return build(inputs);
   } catch (const graph::InputContentsNeeded& needed) {
-    fail("the model's shapes depend on the contents of input \"{}\", so its input shapes do not decide a plan", importer.inputs()[needed.input].name);
+    fail(
+        "the model's shapes depend on the contents of input \"{}\", so its input shapes do not "
+        "decide a plan",
+        importer.inputs()[needed.input].name);
   }
 }
 
@@ -47,7 +55,9 @@ std::shared_ptr<graph::Plan> ModelState::plan_for(std::span<const Tensor> tensor
       const int64_t bytes = array.layout.end() * size_of(array.dtype);
       std::vector<int64_t>& words = contents[index];
       words.resize(ceil_div(bytes, sizeof(int64_t)));
-      graph::read_checked(*Access::state(tensors[index]).device->backend, array.checks, {{array.buffer.get(), 0, std::as_writable_bytes(std::span(words)).first(bytes)}});
+      graph::read_checked(
+          *Access::state(tensors[index]).device->backend, array.checks,
+          {{array.buffer.get(), 0, std::as_writable_bytes(std::span(words)).first(bytes)}});
       key.add(index);
       key.add(words);
     }
@@ -55,14 +65,18 @@ std::shared_ptr<graph::Plan> ModelState::plan_for(std::span<const Tensor> tensor
 
     std::vector<Input> inputs;
     for (const Tensor& tensor : tensors) inputs.push_back({Access::state(tensor).array.layout});
-    for (const auto& [index, words] : contents) inputs[index].contents = constants_.literal(std::as_bytes(std::span(words)));
+    for (const auto& [index, words] : contents)
+      inputs[index].contents = constants_.literal(std::as_bytes(std::span(words)));
     try {
       auto plan = std::make_shared<graph::Plan>(build(inputs), *device.backend, choices);
       plans_.insert(key, plan);
       return plan;
     } catch (const graph::InputContentsNeeded& needed) {
       if (tensors[needed.input].size() > kMaxShapeInputSize) {
-        fail("a shape in the model depends on the contents of input \"{}\"; such an input may have at most {} elements", importer.inputs()[needed.input].name, kMaxShapeInputSize);
+        fail(
+            "a shape in the model depends on the contents of input \"{}\"; such an input may have "
+            "at most {} elements",
+            importer.inputs()[needed.input].name, kMaxShapeInputSize);
       }
       shape_inputs_.insert(needed.input);
     }

@@ -28,10 +28,12 @@ void require_match(const ValueInfo& input, DType dtype, const Dims& shape) {
     const auto* fixed = std::get_if<int64_t>(&(*input.shape)[axis]);
     matches = !fixed || *fixed == shape[axis];
   }
-  if (!matches) fail("input \"{}\" is {} {}; the model wants {}", input.name, dtype, shape, describe(input));
+  if (!matches)
+    fail("input \"{}\" is {} {}; the model wants {}", input.name, dtype, shape, describe(input));
 }
 
-std::vector<Dims> complete_shapes(const std::vector<ValueInfo>& inputs, const Model::Shapes& given) {
+std::vector<Dims> complete_shapes(const std::vector<ValueInfo>& inputs,
+                                  const Model::Shapes& given) {
   std::map<std::string, int64_t> named;
   for (const auto& [name, shape] : given) {
     require_input(inputs, name);
@@ -50,7 +52,8 @@ std::vector<Dims> complete_shapes(const std::vector<ValueInfo>& inputs, const Mo
     } else if (input.shape) {
       for (const Dimension& dimension : *input.shape) {
         const auto* label = std::get_if<std::string>(&dimension);
-        shape.push_back(label ? named.try_emplace(*label, 1).first->second : std::get<int64_t>(dimension));
+        shape.push_back(label ? named.try_emplace(*label, 1).first->second
+                              : std::get<int64_t>(dimension));
       }
     } else {
       fail("input \"{}\" declares no shape, so one must be given", input.name);

@@ -15,7 +15,8 @@ struct DeviceState {
   // Enough for every distinct call of a large eager pipeline.
   static constexpr size_t kEagerPlans = 512;
 
-  explicit DeviceState(std::unique_ptr<Backend> opened) : backend(std::move(opened)), choices(graph::load_tuning(backend->info())) {}
+  explicit DeviceState(std::unique_ptr<Backend> opened)
+      : backend(std::move(opened)), choices(graph::load_tuning(backend->info())) {}
 
   // Replaces the overrides of variants. Models that are already loaded keep theirs.
   void set_choices(graph::Choices replacement);

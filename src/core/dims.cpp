@@ -55,7 +55,8 @@ int64_t checked_bytes(const Dims& shape, int element_bytes) {
 }
 
 int checked_axis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for a tensor with {} axes", axis, rank);
+  if (axis < -rank || axis >= rank)
+    fail("axis {} is out of range for a tensor with {} axes", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
@@ -78,7 +79,10 @@ Dims broadcast_shapes(const Dims& a, const Dims& b) {
     if (size == 1) {
       size = other;
     } else if (other != 1 && other != size) {
-      fail("shapes {} and {} do not broadcast: axis {} has sizes {} and {}, which must be equal or 1", a, b, -i, a[a.size() - i], b[b.size() - i]);
+      fail(
+          "shapes {} and {} do not broadcast: axis {} has sizes {} and {}, which must be equal or "
+          "1",
+          a, b, -i, a[a.size() - i], b[b.size() - i]);
     }
   }
   return common;

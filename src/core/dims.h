@@ -61,7 +61,9 @@ class Dims {
     for (const int64_t value : second) first.push_back(value);
     return first;
   }
-  bool operator==(const Dims& other) const { return std::equal(begin(), end(), other.begin(), other.end()); }
+  bool operator==(const Dims& other) const {
+    return std::equal(begin(), end(), other.begin(), other.end());
+  }
   std::strong_ordering operator<=>(const Dims& other) const;
 
  private:

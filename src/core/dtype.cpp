@@ -12,7 +12,8 @@ static_assert(std::endian::native == std::endian::little, "elements are read by 
 
 std::string_view name_of(DType dtype) {
   static constexpr std::array<std::string_view, kDTypeCount> kNames = {
-      "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", "bfloat16", "float32", "float64"};
+      "bool",   "uint8", "int8",    "uint16",   "int16",   "uint32", "int32",
+      "uint64", "int64", "float16", "bfloat16", "float32", "float64"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 

@@ -39,7 +39,8 @@ inline float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t
 inline uint16_t float_to_bf16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   const bool is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
-  return static_cast<uint16_t>((is_nan ? bits | 0x400000 : bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+  return static_cast<uint16_t>((is_nan ? bits | 0x400000 : bits + 0x7FFF + ((bits >> 16) & 1)) >>
+                               16);
 }
 
 // One element of any type. A u64 is held by its bits.

@@ -28,7 +28,9 @@ struct Layout {
   bool is_broadcast() const;
   Dims memory_order() const;  // The axes by falling stride.
 
-  Layout permuted(const Dims& axes) const { return {shape.select(axes), strides.select(axes), offset}; }
+  Layout permuted(const Dims& axes) const {
+    return {shape.select(axes), strides.select(axes), offset};
+  }
   Layout sliced(int axis, int64_t start, int64_t size, int64_t step = 1) const;
   Layout broadcast_to(const Dims& target) const;  // The shapes must be compatible.
   // The same elements in the same row-major order, if strides can describe that.
@@ -39,9 +41,10 @@ struct Layout {
 
 Dims inverse_permutation(const Dims& axes);
 
-// `dense` and `view` both address one buffer, and `dense` covers it exactly. `operand` has the shape
-// of `dense`. Returns the layout with `view`'s shape that reads, wherever `view` meets an element
-// of `dense`, the element of `operand` with that index. Empty if strides cannot describe it.
+// `dense` and `view` both address one buffer, and `dense` covers it exactly. `operand` has the
+// shape of `dense`. Returns the layout with `view`'s shape that reads, wherever `view` meets an
+// element of `dense`, the element of `operand` with that index. Empty if strides cannot describe
+// it.
 std::optional<Layout> compose(const Layout& view, const Layout& dense, const Layout& operand);
 
 }  // namespace tilewright

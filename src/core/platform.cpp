@@ -34,7 +34,7 @@ SharedBytes SharedBytes::copy_of(std::span<const std::byte> bytes) {
 SharedBytes map_file(const std::filesystem::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) fail("cannot open \"{}\": {}", path.string(), last_system_error());
-  struct stat status {};
+  struct stat status{};
   const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
   const size_t size = regular ? static_cast<size_t>(status.st_size) : 0;
   void* data = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
@@ -42,7 +42,8 @@ SharedBytes map_file(const std::filesystem::path& path) {
   close(file);
   if (!regular || data == MAP_FAILED) fail("cannot read \"{}\": {}", path.string(), reason);
   if (size == 0) return {};
-  return {{static_cast<const std::byte*>(data), size}, std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
+  return {{static_cast<const std::byte*>(data), size},
+          std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
 }
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
@@ -59,14 +60,17 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
 }
 
 std::optional<std::filesystem::path> cache_folder() {
-  for (const auto& [variable, below] : {std::pair("TILEWRIGHT_CACHE", ""), {"XDG_CACHE_HOME", "tilewright"}, {"HOME", ".cache/tilewright"}}) {
+  for (const auto& [variable, below] : {std::pair("TILEWRIGHT_CACHE", ""),
+                                        {"XDG_CACHE_HOME", "tilewright"},
+                                        {"HOME", ".cache/tilewright"}}) {
     const char* value = std::getenv(variable);
     if (value && *value != '\0') return std::filesystem::path(value) / below;
   }
   return std::nullopt;
 }
 
-Library::Library(std::string title, std::initializer_list<const char*> files) : title_(std::move(title)) {
+Library::Library(std::string title, std::initializer_list<const char*> files)
+    : title_(std::move(title)) {
   std::string reason;
   for (const char* file : files) {
     handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
@@ -105,7 +109,8 @@ int usable_cores() {
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name")) return line.substr(std::min(line.find(':') + 2, line.size()));
+    if (line.starts_with("model name"))
+      return line.substr(std::min(line.find(':') + 2, line.size()));
   }
   return "CPU";
 }

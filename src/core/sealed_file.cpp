@@ -17,7 +17,8 @@ std::string checksum_of(std::string_view bytes) {
 
 }  // namespace
 
-SealedFile::SealedFile(const std::string& kind, int version, std::string owner) : header_(text("tilewright {} {}\n", kind, version)), owner_(std::move(owner) + "\n") {
+SealedFile::SealedFile(const std::string& kind, int version, std::string owner)
+    : header_(text("tilewright {} {}\n", kind, version)), owner_(std::move(owner) + "\n") {
   if (const auto folder = cache_folder()) path_ = *folder / kind / checksum_of(owner_);
 }
 
@@ -26,9 +27,11 @@ SealedFile::Reading SealedFile::read() const {
   try {
     const SharedBytes mapped = map_file(path_);
     std::string_view rest(reinterpret_cast<const char*>(mapped.bytes.data()), mapped.bytes.size());
-    if (!rest.starts_with(header_)) fail("it does not start with \"{}\"", header_.substr(0, header_.size() - 1));
+    if (!rest.starts_with(header_))
+      fail("it does not start with \"{}\"", header_.substr(0, header_.size() - 1));
     rest.remove_prefix(header_.size());
-    if (rest.size() < kChecksumLine || !rest.starts_with(checksum_of(rest.substr(kChecksumLine)))) fail("it is damaged");
+    if (rest.size() < kChecksumLine || !rest.starts_with(checksum_of(rest.substr(kChecksumLine))))
+      fail("it is damaged");
     rest.remove_prefix(kChecksumLine);
     if (!rest.starts_with(owner_)) fail("it was made for another device");
     return {.contents = std::string(rest.substr(owner_.size()))};

@@ -22,7 +22,9 @@ inline std::string_view printable(DType dtype) { return name_of(dtype); }
 
 template <class... Arguments>
 std::string text(fmt::string_view pattern, const Arguments&... arguments) {
-  return [&](const auto&... values) { return format_text(pattern, fmt::make_format_args(values...)); }(printable(arguments)...);
+  return [&](const auto&... values) {
+    return format_text(pattern, fmt::make_format_args(values...));
+  }(printable(arguments)...);
 }
 
 template <class... Arguments>

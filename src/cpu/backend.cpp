@@ -15,13 +15,16 @@ namespace tilewright::cpu {
 namespace {
 
 DeviceInfo describe(int threads) {
-  DeviceInfo info{"cpu", "cpu", processor_name(), false, {}, {{"threads", threads > 0 ? threads : usable_cores()}}};
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) info.features.emplace_back(hwy::TargetName(target));
+  DeviceInfo info{"cpu", "cpu", processor_name(),
+                  false, {},    {{"threads", threads > 0 ? threads : usable_cores()}}};
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets())
+    info.features.emplace_back(hwy::TargetName(target));
   return info;
 }
 
 std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
-  if (const auto* copy = std::get_if<Copy>(&step.primitive)) return (copy->regions.empty() ? plan_copy : plan_regions)(chooser, step, threads);
+  if (const auto* copy = std::get_if<Copy>(&step.primitive))
+    return (copy->regions.empty() ? plan_copy : plan_regions)(chooser, step, threads);
   if (step.is<Map>()) return plan_map(chooser, step);
   if (step.is<Reduce>()) return plan_reduce(chooser, step, RowProblem(step));
   if (step.is<Normalise>()) return plan_normalise(chooser, step);
@@ -37,7 +40,8 @@ class Kernels : public Program {
       Chooser chooser(variant);
       Entry entry{plan(chooser, step, pool.threads()), {}};
       if (!entry.kernel) fail("{} has no variant \"{}\" on this device", step.name(), variant);
-      for (const Operand& operand : operands_of(step)) entry.operands.emplace_back(operand.slot, operand.layout.offset * size_of(operand.dtype));
+      for (const Operand& operand : operands_of(step))
+        entry.operands.emplace_back(operand.slot, operand.layout.offset * size_of(operand.dtype));
       entries_.push_back(std::move(entry));
     }
   }
@@ -45,7 +49,8 @@ class Kernels : public Program {
   void run(std::span<const Buffer* const> slots) override {
     for (const Entry& entry : entries_) {
       Addresses addresses{};
-      for (size_t i = 0; const auto& [slot, offset] : entry.operands) addresses[i++] = static_cast<std::byte*>(slots[slot]->handle) + offset;
+      for (size_t i = 0; const auto& [slot, offset] : entry.operands)
+        addresses[i++] = static_cast<std::byte*>(slots[slot]->handle) + offset;
       entry.kernel->run(addresses, pool_);
     }
   }
@@ -63,16 +68,22 @@ class Kernels : public Program {
 class Cpu : public Backend {
  public:
   explicit Cpu(int threads)
-      : info_(describe(threads)), threads_(static_cast<int>(info_.limits.at("threads"))), buffers_({"cpu", INT64_MAX, allocate_host, [](void* data) { std::free(data); }}) {}
+      : info_(describe(threads)),
+        threads_(static_cast<int>(info_.limits.at("threads"))),
+        buffers_({"cpu", INT64_MAX, allocate_host, [](void* data) { std::free(data); }}) {}
 
   const DeviceInfo& info() const override { return info_; }
   bool is_host() const override { return true; }
   bool has_addresses() const override { return true; }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return buffers_.allocate(bytes); }
-  void write(const Buffer& buffer, std::span<const std::byte> bytes) override { std::memcpy(buffer.handle, bytes.data(), bytes.size()); }
+  void write(const Buffer& buffer, std::span<const std::byte> bytes) override {
+    std::memcpy(buffer.handle, bytes.data(), bytes.size());
+  }
   void read(std::span<const Readback> readbacks) override {
-    for (const auto& [buffer, offset, target] : readbacks) std::memmove(target.data(), static_cast<const std::byte*>(buffer->handle) + offset, target.size());
+    for (const auto& [buffer, offset, target] : readbacks)
+      std::memmove(target.data(), static_cast<const std::byte*>(buffer->handle) + offset,
+                   target.size());
   }
   void finish() override {}
 
@@ -81,8 +92,12 @@ class Cpu : public Backend {
     plan(chooser, step, threads_.threads());
     return chooser.offered();
   }
-  StepReport report(const ScheduledStep& step) const override { return {{step.variant.empty() ? variants(step.step)[0] : step.variant}}; }
-  std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override { return std::make_unique<Kernels>(steps, threads_); }
+  StepReport report(const ScheduledStep& step) const override {
+    return {{step.variant.empty() ? variants(step.step)[0] : step.variant}};
+  }
+  std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override {
+    return std::make_unique<Kernels>(steps, threads_);
+  }
   Counters counters() const override { return buffers_.counters(); }
 
  private:
@@ -95,6 +110,8 @@ class Cpu : public Backend {
 
 std::vector<DeviceInfo> list_devices() { return {describe(0)}; }
 
-std::unique_ptr<Backend> open_device(int, const DeviceOptions& options) { return std::make_unique<Cpu>(options.threads); }
+std::unique_ptr<Backend> open_device(int, const DeviceOptions& options) {
+  return std::make_unique<Cpu>(options.threads);
+}
 
 }  // namespace tilewright::cpu

@@ -30,19 +30,22 @@ std::vector<int64_t> offsets_of(const Space& space, int operand) {
   for (int axis = space.rank() - 1; axis >= 0; --axis) {
     const size_t inner = offsets.size();
     offsets.resize(inner * space.shape[axis]);
-    for (size_t i = inner; i < offsets.size(); ++i) offsets[i] = offsets[i - inner] + space.strides[operand][axis];
+    for (size_t i = inner; i < offsets.size(); ++i)
+      offsets[i] = offsets[i - inner] + space.strides[operand][axis];
   }
   return offsets;
 }
 
-// A part of the tensor that boxes of one size cover exactly. A box is a stack of matrices whose rows
-// are contiguous in the source, and whose columns are contiguous in the target.
+// A part of the tensor that boxes of one size cover exactly. A box is a stack of matrices whose
+// rows are contiguous in the source, and whose columns are contiguous in the target.
 class Piece {
  public:
   // `space` counts bytes, and has the box's extents for its shape.
-  Piece(Space space, Space boxes, std::array<int64_t, 2> offsets, int64_t bytes, bool streams) : boxes_(std::move(boxes)), offsets_(offsets), bytes_(bytes) {
+  Piece(Space space, Space boxes, std::array<int64_t, 2> offsets, int64_t bytes, bool streams)
+      : boxes_(std::move(boxes)), offsets_(offsets), bytes_(bytes) {
     space = space.merged();
-    if (space.strides[kSource].back() == bytes_ && space.strides[kTarget].back() == bytes_) bytes_ *= space.pop_axis().count();
+    if (space.strides[kSource].back() == bytes_ && space.strides[kTarget].back() == bytes_)
+      bytes_ *= space.pop_axis().count();
     if (streams) add_buffer(space);
     const int written = space.operands() - 1;
 
@@ -51,7 +54,9 @@ class Piece {
     std::array<int64_t, 2> lengths = {bytes_, bytes_};
     Dims rest = Dims::iota(space.rank());
     const auto grow = [&](int side) {
-      const auto* next = std::ranges::find(rest, lengths[side], [&](int64_t axis) { return space.strides[side == kSource ? kSource : written][axis]; });
+      const auto* next = std::ranges::find(rest, lengths[side], [&](int64_t axis) {
+        return space.strides[side == kSource ? kSource : written][axis];
+      });
       if (next == rest.end()) return false;
       axes[side].insert(0, *next);
       lengths[side] *= space.shape[*next];
@@ -68,7 +73,8 @@ class Piece {
     matrices_ = {offsets_of(stack, kSource), offsets_of(stack, written)};
 
     const auto is_dense = [](const std::vector<int64_t>& starts, int64_t length) {
-      return std::ranges::adjacent_find(starts, [&](int64_t a, int64_t b) { return b - a != length; }) == starts.end();
+      return std::ranges::adjacent_find(
+                 starts, [&](int64_t a, int64_t b) { return b - a != length; }) == starts.end();
     };
     const Extent whole{std::ssize(rows_), std::ssize(columns_)};
     has_dense_source_ = is_dense(rows_, lengths[kSource]);
@@ -77,18 +83,26 @@ class Piece {
     strip_rows_ = std::min(round_up(ceil_div(kStripBytes, lengths[kSource]), granule), whole.rows);
     strips_ = whole.rows / strip_rows_;
     if (streams && !has_dense_source_ && granule > kCacheWays && lengths[kSource] >= kLineBytes) {
-      for (int64_t row = 0; row <= 2 * strip_rows_; ++row) staged_rows_.push_back(row * (round_up(lengths[kSource], kLineBytes) | kLineBytes));
+      for (int64_t row = 0; row <= 2 * strip_rows_; ++row)
+        staged_rows_.push_back(row * (round_up(lengths[kSource], kLineBytes) | kLineBytes));
     }
-    turn_ = turn_loop(bytes_, {strip_rows_, whole.columns}, has_dense_source_, strips_ == 1 && is_dense(columns_, lengths[kTarget]));
+    turn_ = turn_loop(bytes_, {strip_rows_, whole.columns}, has_dense_source_,
+                      strips_ == 1 && is_dense(columns_, lengths[kTarget]));
   }
 
   int64_t count() const { return boxes_.count(); }
 
-  void run(const Addresses& addresses, const std::byte* source_end, int64_t first, int64_t end) const {
-    const auto corner = [&](int side, int64_t box) { return addresses[side] + offsets_[side] + boxes_.offset(side, box); };
+  void run(const Addresses& addresses, const std::byte* source_end, int64_t first,
+           int64_t end) const {
+    const auto corner = [&](int side, int64_t box) {
+      return addresses[side] + offsets_[side] + boxes_.offset(side, box);
+    };
     const bool streams = !runs_.empty();
-    std::byte* buffers = streams ? thread_memory(Use::results, 2 * run_pitch_ * std::ssize(runs_)) : nullptr;
-    const auto buffer = [&](int64_t box) { return buffers + box % 2 * run_pitch_ * std::ssize(runs_); };
+    std::byte* buffers =
+        streams ? thread_memory(Use::results, 2 * run_pitch_ * std::ssize(runs_)) : nullptr;
+    const auto buffer = [&](int64_t box) {
+      return buffers + box % 2 * run_pitch_ * std::ssize(runs_);
+    };
     const int64_t strips = strips_ * std::ssize(matrices_[kSource]);
     const int64_t box_bytes = std::ssize(runs_) * run_bytes_;
 
@@ -129,26 +143,37 @@ class Piece {
     while (starts > 0 && strides[starts - 1] == run_bytes_) run_bytes_ *= space.shape[--starts];
     run_pitch_ = round_up(run_bytes_, kLineBytes) | kLineBytes;
     runs_ = offsets_of(space.select(Dims::iota(starts)), kTarget);
-    for (int64_t stride = run_pitch_; starts > 0; stride *= space.shape[starts]) strides[--starts] = stride;
+    for (int64_t stride = run_pitch_; starts > 0; stride *= space.shape[starts])
+      strides[--starts] = stride;
     space.strides.push_back(strides);
   }
 
-  Turn strip(int64_t number, const std::byte* source, const std::byte* source_end, std::byte* target) const {
+  Turn strip(int64_t number, const std::byte* source, const std::byte* source_end,
+             std::byte* target) const {
     const int64_t matrix = number / strips_;
     const int64_t row = number % strips_ * strip_rows_;
     const int64_t rows = number % strips_ == strips_ - 1 ? std::ssize(rows_) - row : strip_rows_;
-    return {source + matrices_[kSource][matrix], source_end, target + matrices_[kTarget][matrix] + row * bytes_, &rows_[row], columns_.data(), {rows, std::ssize(columns_)}, bytes_};
+    return {source + matrices_[kSource][matrix],
+            source_end,
+            target + matrices_[kTarget][matrix] + row * bytes_,
+            &rows_[row],
+            columns_.data(),
+            {rows, std::ssize(columns_)},
+            bytes_};
   }
 
   Prefetcher lines_of(const Turn& turn) const {
     const int64_t together = has_dense_source_ ? turn.extent.rows : 1;
-    return {turn.source, turn.row_offsets, turn.extent.rows / together, together * turn.extent.columns * bytes_};
+    return {turn.source, turn.row_offsets, turn.extent.rows / together,
+            together * turn.extent.columns * bytes_};
   }
 
   Turn staged(Turn turn) const {
     if (staged_rows_.empty()) return turn;
     std::byte* stage = thread_memory(Use::left, staged_rows_.back());
-    for (int64_t row = 0; row < turn.extent.rows; ++row) gather_(turn.source + turn.row_offsets[row], stage + staged_rows_[row], turn.extent.columns * bytes_);
+    for (int64_t row = 0; row < turn.extent.rows; ++row)
+      gather_(turn.source + turn.row_offsets[row], stage + staged_rows_[row],
+              turn.extent.columns * bytes_);
     turn.source = stage;
     turn.source_end = stage + staged_rows_.back();
     turn.row_offsets = staged_rows_.data();
@@ -160,15 +185,20 @@ class Piece {
     for (; drain.run < std::ssize(runs_); ++drain.run, drain.done = 0) {
       std::byte* target = drain.target + runs_[drain.run];
       int64_t stop = goal - drain.run * run_bytes_;
-      stop = stop >= run_bytes_ ? run_bytes_ : stop - static_cast<int64_t>((reinterpret_cast<uintptr_t>(target) + stop) % kLineBytes);
+      stop = stop >= run_bytes_
+                 ? run_bytes_
+                 : stop - static_cast<int64_t>((reinterpret_cast<uintptr_t>(target) + stop) %
+                                               kLineBytes);
       if (stop <= drain.done) return;
       if (drain.done == 0 && drain.run + 4 < std::ssize(runs_)) {
         // The lines that a run shares with its neighbours must be read first.
         const std::byte* later = drain.target + runs_[drain.run + 4];
         if (reinterpret_cast<uintptr_t>(later) % kLineBytes != 0) hwy::Prefetch(later);
-        if (reinterpret_cast<uintptr_t>(later + run_bytes_) % kLineBytes != 0) hwy::Prefetch(later + run_bytes_);
+        if (reinterpret_cast<uintptr_t>(later + run_bytes_) % kLineBytes != 0)
+          hwy::Prefetch(later + run_bytes_);
       }
-      stream_(drain.buffer + drain.run * run_pitch_ + drain.done, target + drain.done, stop - drain.done);
+      stream_(drain.buffer + drain.run * run_pitch_ + drain.done, target + drain.done,
+              stop - drain.done);
       drain.done = stop;
       if (stop < run_bytes_) return;
     }
@@ -189,25 +219,30 @@ class Piece {
 class BoxKernel : public Kernel {
  public:
   BoxKernel(const Step& step, const CopyProblem& problem, const Box& box, bool streams, int threads)
-      : source_bytes_((step.inputs[0].layout.end() - step.inputs[0].layout.offset) * size_of(step.output.dtype)) {
+      : source_bytes_((step.inputs[0].layout.end() - step.inputs[0].layout.offset) *
+                      size_of(step.output.dtype)) {
     Space space = problem.space;
     for (Dims& strides : space.strides) {
       for (int64_t& stride : strides) stride *= problem.bytes;
     }
     // Tasks are long, since each ends by draining its buffer with nothing to overlap.
     const int64_t elements = space.count();
-    const int64_t task_elements = std::max(elements / (int64_t{threads} * 8), 8 * kTaskElements / problem.bytes);
+    const int64_t task_elements =
+        std::max(elements / (int64_t{threads} * 8), 8 * kTaskElements / problem.bytes);
     is_small_ = elements <= task_elements;
-    cut(space, box.extents, 0, {0, 0}, [&](const Space& part, const Dims& extents, std::array<int64_t, 2> offsets) {
-      Space boxes = part;
-      for (int axis = 0; axis < part.rank(); ++axis) {
-        boxes.shape[axis] /= extents[axis];
-        for (Dims& strides : boxes.strides) strides[axis] *= extents[axis];
-      }
-      pieces_.emplace_back(Space{extents, part.strides}, boxes.sorted_by(kSource).merged(), offsets, problem.bytes, streams);
-      const int64_t in_task = ceil_div(task_elements, extents.product());
-      for (int64_t first = 0; first < boxes.count(); first += in_task) tasks_.push_back({pieces_.size() - 1, first, std::min(first + in_task, boxes.count())});
-    });
+    cut(space, box.extents, 0, {0, 0},
+        [&](const Space& part, const Dims& extents, std::array<int64_t, 2> offsets) {
+          Space boxes = part;
+          for (int axis = 0; axis < part.rank(); ++axis) {
+            boxes.shape[axis] /= extents[axis];
+            for (Dims& strides : boxes.strides) strides[axis] *= extents[axis];
+          }
+          pieces_.emplace_back(Space{extents, part.strides}, boxes.sorted_by(kSource).merged(),
+                               offsets, problem.bytes, streams);
+          const int64_t in_task = ceil_div(task_elements, extents.product());
+          for (int64_t first = 0; first < boxes.count(); first += in_task)
+            tasks_.push_back({pieces_.size() - 1, first, std::min(first + in_task, boxes.count())});
+        });
   }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
@@ -227,7 +262,8 @@ class BoxKernel : public Kernel {
 
   // Divides each axis from `axis` on into its whole boxes and the remainder.
   template <class Visitor>
-  static void cut(Space space, Dims extents, int axis, std::array<int64_t, 2> offsets, const Visitor& visit) {
+  static void cut(Space space, Dims extents, int axis, std::array<int64_t, 2> offsets,
+                  const Visitor& visit) {
     if (axis == space.rank()) {
       visit(space, extents, offsets);
       return;
@@ -236,7 +272,8 @@ class BoxKernel : public Kernel {
     space.shape[axis] -= remainder;
     cut(space, extents, axis + 1, offsets, visit);
     if (remainder == 0) return;
-    for (const int side : {kSource, kTarget}) offsets[side] += space.shape[axis] * space.strides[side][axis];
+    for (const int side : {kSource, kTarget})
+      offsets[side] += space.shape[axis] * space.strides[side][axis];
     space.shape[axis] = extents[axis] = remainder;
     cut(space, extents, axis + 1, offsets, visit);
   }
@@ -256,8 +293,11 @@ std::unique_ptr<Kernel> plan_copy(Chooser& chooser, const Step& step, int thread
   if (source_axis < 0 || target_axis < 0) return plan_map(chooser, copy_as_map(step));
   const bool is_large = problem.space.count() * problem.bytes >= kStreamingBytes;
   for (const bool streams : {is_large, !is_large}) {
-    const Box box = choose_box(problem.space, {(streams ? kStreamedBoxBytes : kCachedBoxBytes) / problem.bytes, kLineBytes / problem.bytes});
-    if (chooser.offer(text("box {}x{} {}", box.runs[kSource].length, box.runs[kTarget].length, streams ? "streaming" : "cached"))) {
+    const Box box =
+        choose_box(problem.space, {(streams ? kStreamedBoxBytes : kCachedBoxBytes) / problem.bytes,
+                                   kLineBytes / problem.bytes});
+    if (chooser.offer(text("box {}x{} {}", box.runs[kSource].length, box.runs[kTarget].length,
+                           streams ? "streaming" : "cached"))) {
       return std::make_unique<BoxKernel>(step, problem, box, streams, threads);
     }
   }

@@ -18,7 +18,9 @@ constexpr int64_t kShortRow = 16;
 }  // namespace
 
 struct Evaluator::State {
-  State(int places, size_t nodes) : memory(thread_memory(Use::registers, places * kPlaceBytes)) { std::fill_n(gathered.begin(), nodes, nullptr); }
+  State(int places, size_t nodes) : memory(thread_memory(Use::registers, places * kPlaceBytes)) {
+    std::fill_n(gathered.begin(), nodes, nullptr);
+  }
 
   std::byte* memory;
   std::array<View, kMaxInstructions> views;
@@ -26,7 +28,8 @@ struct Evaluator::State {
   std::array<const std::byte*, kMaxInstructions> gathered;
 };
 
-Evaluator::Evaluator(const Formula& formula, DType output) : type_(formula.type()), output_(output), store_(store_loop(output)), stream_(stream_loop()) {
+Evaluator::Evaluator(const Formula& formula, DType output)
+    : type_(formula.type()), output_(output), store_(store_loop(output)), stream_(stream_loop()) {
   const Code& code = formula.code;
   std::vector<size_t> last_use(code.size());
   for (size_t i = 0; i < code.size(); ++i) {
@@ -36,9 +39,11 @@ Evaluator::Evaluator(const Formula& formula, DType output) : type_(formula.type(
   for (const Instruction& instruction : code) {
     Node node{instruction.op, instruction.type, instruction.arguments};
     if (node.op == Op::constant) {
-      for (size_t i = 0; i < kLineBytes; i += size_of(node.dtype)) std::memcpy(&node.constant[i], &formula.constants[instruction.index], size_of(node.dtype));
+      for (size_t i = 0; i < kLineBytes; i += size_of(node.dtype))
+        std::memcpy(&node.constant[i], &formula.constants[instruction.index], size_of(node.dtype));
     } else if (arity(node.op) == 0) {
-      node.patch = node.op == Op::input ? instruction.index : static_cast<int>(formula.operands.size());
+      node.patch =
+          node.op == Op::input ? instruction.index : static_cast<int>(formula.operands.size());
       if (node.op == Op::input) node.dtype = formula.operands[instruction.index].dtype;
       node.load = load_loop(node.dtype);
       node.place = places_++;
@@ -50,31 +55,40 @@ Evaluator::Evaluator(const Formula& formula, DType output) : type_(formula.type(
       node.place = free_places.back();
       free_places.pop_back();
       for (size_t earlier = 0; earlier < nodes_.size(); ++earlier) {
-        if (nodes_[earlier].loop && last_use[earlier] == nodes_.size()) free_places.push_back(nodes_[earlier].place);
+        if (nodes_[earlier].loop && last_use[earlier] == nodes_.size())
+          free_places.push_back(nodes_[earlier].place);
       }
     }
     nodes_.push_back(node);
   }
 }
 
-View Evaluator::input(int number, State& state, const Patch& patch, Extent extent, bool is_flat) const {
+View Evaluator::input(int number, State& state, const Patch& patch, Extent extent,
+                      bool is_flat) const {
   const Node& node = nodes_[number];
   const int stored = size_of(node.dtype);
   const int bytes = size_of(compute_type(node.dtype));
-  const bool is_dense = extent.rows == 1 || patch.row_stride == extent.columns * patch.column_stride;
-  if (stored == bytes && patch.column_stride == 1 && (is_dense || !is_flat)) return {patch.data, patch.row_stride * bytes, 1};
+  const bool is_dense =
+      extent.rows == 1 || patch.row_stride == extent.columns * patch.column_stride;
+  if (stored == bytes && patch.column_stride == 1 && (is_dense || !is_flat))
+    return {patch.data, patch.row_stride * bytes, 1};
 
   std::byte* place = state.memory + node.place * kPlaceBytes;
-  const bool repeats = patch.column_stride == 0 && (is_dense || !is_flat);
+  // A repeated value takes a whole line, which short rows have no room for.
+  const bool repeats = patch.column_stride == 0 && (is_dense || extent.columns >= kShortRow);
   const int64_t columns = repeats ? kLineBytes / bytes : extent.columns;
   const int64_t rows = patch.row_stride == 0 && (repeats || !is_flat) ? 1 : extent.rows;
   if (std::exchange(state.gathered[number], patch.data) != patch.data) {
     if (is_dense && !repeats) {
       node.load(patch.data, patch.column_stride, place, 1, extent.rows * columns);
     } else if (is_flat && !repeats) {
-      for (int64_t i = 0; i < columns; ++i) node.load(patch.moved(0, i, stored).data, patch.row_stride, place + i * bytes, columns, rows);
+      for (int64_t i = 0; i < columns; ++i)
+        node.load(patch.moved(0, i, stored).data, patch.row_stride, place + i * bytes, columns,
+                  rows);
     } else {
-      for (int64_t i = 0; i < rows; ++i) node.load(patch.moved(i, 0, stored).data, patch.column_stride, place + i * columns * bytes, 1, columns);
+      for (int64_t i = 0; i < rows; ++i)
+        node.load(patch.moved(i, 0, stored).data, patch.column_stride, place + i * columns * bytes,
+                  1, columns);
     }
   }
   return {place, rows == 1 ? 0 : columns * bytes, repeats ? 0 : 1};
@@ -86,7 +100,8 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
   for (int i = 0; i < std::ssize(nodes_); ++i) {
     const Node& node = nodes_[i];
     if (!node.loop) {
-      state.views[i] = node.load ? input(i, state, inputs[node.patch], extent, is_flat) : View{node.constant.data(), 0, 0};
+      state.views[i] = node.load ? input(i, state, inputs[node.patch], extent, is_flat)
+                                 : View{node.constant.data(), 0, 0};
       continue;
     }
     std::array<View, 3> arguments;
@@ -94,7 +109,8 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
     const bool is_direct = target.data && i + 1 == std::ssize(nodes_);
     std::byte* place = is_direct ? target.data : state.memory + node.place * kPlaceBytes;
     const int64_t pitch = (is_direct ? target.row_stride : extent.columns) * size_of(node.dtype);
-    node.loop(arguments.data(), place, pitch, is_flat ? Extent{1, extent.rows * extent.columns} : extent);
+    node.loop(arguments.data(), place, pitch,
+              is_flat ? Extent{1, extent.rows * extent.columns} : extent);
     state.views[i] = {place, pitch, 1};
   }
   return state.views[nodes_.size() - 1];
@@ -107,7 +123,8 @@ View Evaluator::read(const Patches& inputs, Extent extent) const {
 
 void Evaluator::store(const View& values, const Patch& output, Extent extent, bool streams) const {
   const int bytes = size_of(output_);
-  if (values.step == 1 && values.pitch == extent.columns * size_of(type_) && output.row_stride == extent.columns * output.column_stride) {
+  if (values.step == 1 && values.pitch == extent.columns * size_of(type_) &&
+      output.row_stride == extent.columns * output.column_stride) {
     extent = {1, extent.rows * extent.columns};
   }
   const bool is_copy = bytes == size_of(type_) && values.step == 1 && output.column_stride == 1;
@@ -124,20 +141,25 @@ void Evaluator::store(const View& values, const Patch& output, Extent extent, bo
   }
 }
 
-void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent, bool streams) const {
+void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent,
+                      bool streams) const {
   State state(places_, nodes_.size());
-  const bool is_direct = !streams && size_of(output_) == size_of(type_) && output.column_stride == 1;
+  const bool is_direct =
+      !streams && size_of(output_) == size_of(type_) && output.column_stride == 1;
   const int64_t width = std::min(extent.columns, kCapacity);
   const int64_t height = extent.rows * width <= kCapacity ? extent.rows : kCapacity / width;
   Extent last{height, width};
   for (int64_t row = 0; row < extent.rows; row += height) {
     for (int64_t column = 0; column < extent.columns; column += width) {
-      const Extent part{std::min(height, extent.rows - row), std::min(width, extent.columns - column)};
-      if (part.rows != last.rows || part.columns != last.columns) std::fill_n(state.gathered.begin(), nodes_.size(), nullptr);
+      const Extent part{std::min(height, extent.rows - row),
+                        std::min(width, extent.columns - column)};
+      if (part.rows != last.rows || part.columns != last.columns)
+        std::fill_n(state.gathered.begin(), nodes_.size(), nullptr);
       last = part;
       Patches moved;
       for (const Node& node : nodes_) {
-        if (node.load) moved[node.patch] = inputs[node.patch].moved(row, column, size_of(node.dtype));
+        if (node.load)
+          moved[node.patch] = inputs[node.patch].moved(row, column, size_of(node.dtype));
       }
       const Patch target = output.moved(row, column, size_of(output_));
       const View values = evaluate(state, moved, part, is_direct ? target : Patch{});

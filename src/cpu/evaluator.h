@@ -14,7 +14,10 @@ struct Patch {
   std::byte* data;
   int64_t row_stride, column_stride;
 
-  Patch moved(int64_t rows, int64_t columns, int bytes) const { return {data + (rows * row_stride + columns * column_stride) * bytes, row_stride, column_stride}; }
+  Patch moved(int64_t rows, int64_t columns, int bytes) const {
+    return {data + (rows * row_stride + columns * column_stride) * bytes, row_stride,
+            column_stride};
+  }
 };
 
 // A formula's operands in order, and then its result, if it has one.
@@ -28,10 +31,12 @@ class Evaluator {
   Evaluator(const Formula& formula, DType output);
 
   // Whether the formula only reads an operand of a compute type.
-  bool is_plain() const { return nodes_.size() == 1 && nodes_[0].dtype == type_ && nodes_[0].op != Op::constant; }
+  bool is_plain() const {
+    return nodes_.size() == 1 && nodes_[0].dtype == type_ && nodes_[0].op != Op::constant;
+  }
 
-  // The values, until this thread next evaluates anything. More than the capacity is allowed only for
-  // a plain formula with contiguous rows.
+  // The values, until this thread next evaluates anything. More than the capacity is allowed only
+  // for a plain formula with contiguous rows.
   View read(const Patches& inputs, Extent extent) const;
   // Of any extent.
   void write(const Patches& inputs, const Patch& output, Extent extent, bool streams = false) const;

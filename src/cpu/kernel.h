@@ -38,10 +38,12 @@ constexpr int64_t kStreamingBytes = 8 * kMiB;
 // The patches of `count` operands from `first`. `offset` gives each one's position in elements, and
 // the last axes of `rows` and `columns` give its strides.
 template <class Offset>
-Patches patches_of(const std::vector<Operand>& operands, const Addresses& addresses, int first, int count, const Space& rows, const Space& columns, const Offset& offset) {
+Patches patches_of(const std::vector<Operand>& operands, const Addresses& addresses, int first,
+                   int count, const Space& rows, const Space& columns, const Offset& offset) {
   Patches patches;
   for (int i = first; i < first + count; ++i) {
-    patches[i - first] = {addresses[i] + offset(i) * size_of(operands[i].dtype), rows.strides[i].back(), columns.strides[i].back()};
+    patches[i - first] = {addresses[i] + offset(i) * size_of(operands[i].dtype),
+                          rows.strides[i].back(), columns.strides[i].back()};
   }
   return patches;
 }
@@ -50,12 +52,15 @@ Patches patches_of(const std::vector<Operand>& operands, const Addresses& addres
 class Epilogue {
  public:
   explicit Epilogue(const Step& step)
-      : evaluator_(step.epilogue, step.output.dtype), count_(static_cast<int>(step.epilogue.operands.size())), first_(step.input_count() - count_) {}
+      : evaluator_(step.epilogue, step.output.dtype),
+        count_(static_cast<int>(step.epilogue.operands.size())),
+        first_(step.input_count() - count_) {}
 
   // The other arguments are as for `patches_of`.
   template <class Offset>
-  void write(const Patch& results, Extent extent, const std::vector<Operand>& operands, const Addresses& addresses, const Space& rows, const Space& columns, const Offset& offset,
-             bool streams = false) const {
+  void write(const Patch& results, Extent extent, const std::vector<Operand>& operands,
+             const Addresses& addresses, const Space& rows, const Space& columns,
+             const Offset& offset, bool streams = false) const {
     Patches patches = patches_of(operands, addresses, first_, count_ + 1, rows, columns, offset);
     const Patch output = patches[count_];
     patches[count_] = results;
@@ -71,7 +76,9 @@ class Epilogue {
 template <class Visitor>
 void for_each_stretch(const Space& space, int64_t begin, int64_t end, const Visitor& visit) {
   while (begin < end) {
-    const int64_t length = space.rank() == 1 ? end - begin : std::min(end - begin, space.shape.back() - begin % space.shape.back());
+    const int64_t length =
+        space.rank() == 1 ? end - begin
+                          : std::min(end - begin, space.shape.back() - begin % space.shape.back());
     visit(begin, length);
     begin += length;
   }

@@ -25,13 +25,15 @@ struct Extent {
 };
 
 // One instruction of a formula.
-using ArithmeticLoop = void (*)(const View* arguments, std::byte* target, int64_t pitch, Extent extent);
+using ArithmeticLoop = void (*)(const View* arguments, std::byte* target, int64_t pitch,
+                                Extent extent);
 // Null for the operations that have only the scalar loop.
 ArithmeticLoop vector_loop(Op op, DType type);
 ArithmeticLoop scalar_loop(const Instruction& instruction, DType argument_type);
 
 // Between a storage type and its compute type. Strides count elements.
-using ConvertLoop = void (*)(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride, int64_t count);
+using ConvertLoop = void (*)(const std::byte* source, int64_t source_stride, std::byte* target,
+                             int64_t target_stride, int64_t count);
 ConvertLoop load_loop(DType dtype);
 ConvertLoop store_loop(DType dtype);
 // The same for f16 that is contiguous on both sides.
@@ -52,7 +54,7 @@ NormaliseLoop normalise_loop(Normalise::Kind kind, DType type);
 // The windows of evenly spaced pixels, which all have the same taps inside the image.
 struct WindowRun {
   const std::byte* image;
-  const std::byte* weights;               // Null for a pool.
+  const std::byte* weights;                      // Null for a pool.
   std::span<const std::array<int64_t, 2>> taps;  // Offsets in the image and the weights.
   int64_t pixels, pixel_stride, channels;
   double scale;
@@ -71,7 +73,7 @@ struct Panel {
 };
 struct ProductLoops {
   static constexpr int kRows = 6;
-  int64_t columns;  // Of a panel.
+  int64_t columns;                                     // Of a panel.
   std::array<void (*)(const Panel&), kRows> multiply;  // By the number of rows, less one.
   // Rearranges [depth, columns] as panels, and pads the last with zeros.
   void (*pack)(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels);
@@ -89,7 +91,8 @@ struct Turn {
   int64_t bytes;  // Of an element.
 };
 
-// Walks the cache lines of some rows. A loop that steps it as it computes keeps memory busy meanwhile.
+// Walks the cache lines of some rows. A loop that steps it as it computes keeps memory busy
+// meanwhile.
 class Prefetcher {
  public:
   Prefetcher() = default;
@@ -104,7 +107,8 @@ class Prefetcher {
       end_ = line_ + row_bytes_;
       line_ -= line_ % kLineBytes;
     }
-    __builtin_prefetch(reinterpret_cast<const void*>(line_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(line_), 0,
+                       2);  // NOLINT(performance-no-int-to-ptr)
     line_ += kLineBytes;
     return true;
   }
@@ -131,8 +135,8 @@ TurnLoop turn_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_t
 using GatherLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
 GatherLoop gather_loop();
 
-// A copy whose whole lines bypass the caches, which spares reading them first. Other threads may see
-// it only after `finish_streaming`.
+// A copy whose whole lines bypass the caches, which spares reading them first. Other threads may
+// see it only after `finish_streaming`.
 using StreamLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
 StreamLoop stream_loop();
 void finish_streaming();

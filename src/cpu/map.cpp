@@ -7,9 +7,15 @@ namespace {
 
 class MapKernel : public Kernel {
  public:
-  MapKernel(const Step& step, bool streams) : problem_(step), epilogue_(step), columns_(problem_.space.pop_axis()), rows_(problem_.space.merged()), streams_(streams) {
+  MapKernel(const Step& step, bool streams)
+      : problem_(step),
+        epilogue_(step),
+        columns_(problem_.space.pop_axis()),
+        rows_(problem_.space.merged()),
+        streams_(streams) {
     column_tasks_ = ceil_div(columns_.count(), kTaskElements);
-    task_ = {std::max<int64_t>(kTaskElements / columns_.count(), 1), round_up(ceil_div(columns_.count(), column_tasks_), kLineBytes)};
+    task_ = {std::max<int64_t>(kTaskElements / columns_.count(), 1),
+             round_up(ceil_div(columns_.count(), column_tasks_), kLineBytes)};
     tasks_ = ceil_div(rows_.count(), task_.rows) * column_tasks_;
   }
 
@@ -18,9 +24,13 @@ class MapKernel : public Kernel {
       const int64_t first = task / column_tasks_ * task_.rows;
       const int64_t column = task % column_tasks_ * task_.columns;
       const int64_t width = std::min(task_.columns, columns_.count() - column);
-      for_each_stretch(rows_, first, std::min(first + task_.rows, rows_.count()), [&](int64_t row, int64_t height) {
-        epilogue_.write({}, {height, width}, problem_.operands, addresses, rows_, columns_, [&](int i) { return rows_.offset(i, row) + columns_.offset(i, column); }, streams_);
-      });
+      for_each_stretch(
+          rows_, first, std::min(first + task_.rows, rows_.count()),
+          [&](int64_t row, int64_t height) {
+            epilogue_.write(
+                {}, {height, width}, problem_.operands, addresses, rows_, columns_,
+                [&](int i) { return rows_.offset(i, row) + columns_.offset(i, column); }, streams_);
+          });
       if (streams_) finish_streaming();
     });
   }
@@ -39,7 +49,8 @@ class MapKernel : public Kernel {
 std::unique_ptr<Kernel> plan_map(Chooser& chooser, const Step& step) {
   const bool is_large = step.output.layout.count() * size_of(step.output.dtype) >= kStreamingBytes;
   for (const bool streams : {is_large, !is_large}) {
-    if (chooser.offer(streams ? "direct streaming" : "direct cached")) return std::make_unique<MapKernel>(step, streams);
+    if (chooser.offer(streams ? "direct streaming" : "direct cached"))
+      return std::make_unique<MapKernel>(step, streams);
   }
   return nullptr;
 }

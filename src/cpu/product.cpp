@@ -1,5 +1,6 @@
-// Matrix products and convolutions. A task owns a block of the output. For each stretch of the depth
-// it packs its rows of the left factor, and then slabs of the right one that fit the second cache.
+// Matrix products and convolutions. A task owns a block of the output. For each stretch of the
+// depth it packs its rows of the left factor, and then slabs of the right one that fit the second
+// cache.
 #include <cstring>
 #include <utility>
 
@@ -37,20 +38,33 @@ struct Range {
   int64_t begin, size;
 };
 
-Range part_of(int64_t whole, int64_t size, int64_t number) { return {number * size, std::min(size, whole - number * size)}; }
+Range part_of(int64_t whole, int64_t size, int64_t number) {
+  return {number * size, std::min(size, whole - number * size)};
+}
 
 class ProductKernel : public Kernel {
  public:
   ProductKernel(const Step& step, ProductProblem problem, const Schedule& schedule)
-      : problem_(std::move(problem)), schedule_(schedule), epilogue_(step), type_(compute_type(step.inputs[0].dtype)), stored_(size_of(step.inputs[0].dtype)), bytes_(size_of(type_)),
-        loops_(product_loops(type_)), load_(load_loop(step.inputs[0].dtype)), add_(fold_loops(Op::add, type_)), split_depth_(ceil_div(problem_.depth, schedule.splits)),
-        stretch_(ceil_div(split_depth_, ceil_div(split_depth_ * bytes_, kDepthBytes))), pitch_(round_up(schedule.task.columns, loops_.columns) + kLineBytes / bytes_) {
+      : problem_(std::move(problem)),
+        schedule_(schedule),
+        epilogue_(step),
+        type_(compute_type(step.inputs[0].dtype)),
+        stored_(size_of(step.inputs[0].dtype)),
+        bytes_(size_of(type_)),
+        loops_(product_loops(type_)),
+        load_(load_loop(step.inputs[0].dtype)),
+        add_(fold_loops(Op::add, type_)),
+        split_depth_(ceil_div(problem_.depth, schedule.splits)),
+        stretch_(ceil_div(split_depth_, ceil_div(split_depth_ * bytes_, kDepthBytes))),
+        pitch_(round_up(schedule.task.columns, loops_.columns) + kLineBytes / bytes_) {
     if (problem_.window) sliding_.emplace(*problem_.window, step);
     stretch_ = std::min(round_up(stretch_, kLineBytes / bytes_), split_depth_);
     slab_ = std::max<int64_t>(kSlabBytes / bytes_ / stretch_ / loops_.columns, 1) * loops_.columns;
-    reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 && problem_.rows.rank() == 1 && schedule.task.columns <= kFewPanels * loops_.columns;
+    reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 &&
+                  problem_.rows.rank() == 1 && schedule.task.columns <= kFewPanels * loops_.columns;
     has_right_rows_ = stored_ == bytes_ && problem_.columns.strides[kRight][0] == 1;
-    reads_right_ = has_right_rows_ && problem_.columns.count() % loops_.columns == 0 && std::abs(problem_.depth_strides[kRight]) * bytes_ <= kNearRowBytes;
+    reads_right_ = has_right_rows_ && problem_.columns.count() % loops_.columns == 0 &&
+                   std::abs(problem_.depth_strides[kRight]) * bytes_ <= kNearRowBytes;
   }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
@@ -58,28 +72,36 @@ class ProductKernel : public Kernel {
     const int64_t column_tasks = ceil_div(problem_.columns.count(), schedule_.task.columns);
     const int64_t blocks = problem_.batch.count() * row_tasks * column_tasks;
     const auto block_of = [&](int64_t number) {
-      return Block{number / column_tasks / row_tasks, part_of(problem_.rows.count(), schedule_.task.rows, number / column_tasks % row_tasks),
-                   part_of(problem_.columns.count(), schedule_.task.columns, number % column_tasks)};
+      return Block{
+          number / column_tasks / row_tasks,
+          part_of(problem_.rows.count(), schedule_.task.rows, number / column_tasks % row_tasks),
+          part_of(problem_.columns.count(), schedule_.task.columns, number % column_tasks)};
     };
     const int64_t block_bytes = schedule_.task.rows * pitch_ * bytes_;
     const int64_t splits = ceil_div(problem_.depth, split_depth_);
     if (splits == 1) {
-      const int64_t together = std::max<int64_t>(kTaskMultiplies / (schedule_.task.rows * schedule_.task.columns * problem_.depth), 1);
+      const int64_t together = std::max<int64_t>(
+          kTaskMultiplies / (schedule_.task.rows * schedule_.task.columns * problem_.depth), 1);
       pool.run(ceil_div(blocks, together), [&](int64_t task) {
-        for (int64_t number = task * together; number < std::min((task + 1) * together, blocks); ++number) {
-          multiply(addresses, block_of(number), {0, problem_.depth}, thread_memory(Use::results, block_bytes), true);
+        for (int64_t number = task * together; number < std::min((task + 1) * together, blocks);
+             ++number) {
+          multiply(addresses, block_of(number), {0, problem_.depth},
+                   thread_memory(Use::results, block_bytes), true);
         }
       });
       return;
     }
     std::byte* partials = thread_memory(Use::shared, blocks * splits * block_bytes);
     pool.run(blocks * splits, [&](int64_t task) {
-      multiply(addresses, block_of(task / splits), part_of(problem_.depth, split_depth_, task % splits), partials + task * block_bytes, false);
+      multiply(addresses, block_of(task / splits),
+               part_of(problem_.depth, split_depth_, task % splits), partials + task * block_bytes,
+               false);
     });
     for (int64_t number = 0; number < blocks; ++number) {
       const Block block = block_of(number);
       std::byte* sums = partials + number * splits * block_bytes;
-      for (std::byte* row = sums; row < sums + block.rows.size * pitch_ * bytes_; row += pitch_ * bytes_) {
+      for (std::byte* row = sums; row < sums + block.rows.size * pitch_ * bytes_;
+           row += pitch_ * bytes_) {
         add_.across({row + block_bytes, block_bytes, 1}, {splits - 1, block.columns.size}, row);
       }
       finish(addresses, block, sums);
@@ -92,29 +114,53 @@ class ProductKernel : public Kernel {
     Range rows, columns;
   };
 
-  void multiply(const Addresses& addresses, const Block& block, Range depth, std::byte* sums, bool finishes) const {
+  void multiply(const Addresses& addresses, const Block& block, Range depth, std::byte* sums,
+                bool finishes) const {
     const std::byte* left = addresses[kLeft] + problem_.batch.offset(kLeft, block.batch) * stored_;
-    const std::byte* right = addresses[kRight] + problem_.batch.offset(kRight, block.batch) * stored_;
-    const int64_t left_pitch = reads_left_ ? problem_.rows.strides[kLeft][0] : round_up(stretch_, kLineBytes / bytes_) | kLineBytes / bytes_;
+    const std::byte* right =
+        addresses[kRight] + problem_.batch.offset(kRight, block.batch) * stored_;
+    const int64_t left_pitch = reads_left_
+                                   ? problem_.rows.strides[kLeft][0]
+                                   : round_up(stretch_, kLineBytes / bytes_) | kLineBytes / bytes_;
     // With one slab, each panel of rows is used once, straight after it is packed.
     const bool keeps_left = block.columns.size > slab_;
-    std::byte* packed = reads_left_ ? nullptr : thread_memory(Use::left, (keeps_left ? block.rows.size : kPanelRows) * left_pitch * bytes_);
-    const int64_t slab = round_up(ceil_div(block.columns.size, ceil_div(block.columns.size, slab_)), loops_.columns);
+    std::byte* packed = reads_left_
+                            ? nullptr
+                            : thread_memory(Use::left, (keeps_left ? block.rows.size : kPanelRows) *
+                                                           left_pitch * bytes_);
+    const int64_t slab =
+        round_up(ceil_div(block.columns.size, ceil_div(block.columns.size, slab_)), loops_.columns);
 
     for (int64_t done = 0; done < depth.size; done += stretch_) {
       const Range stretch{depth.begin + done, std::min(stretch_, depth.size - done)};
       const bool is_last = finishes && done + stretch.size == depth.size;
       for (int64_t column = 0; column < block.columns.size; column += slab) {
-        const Range columns{block.columns.begin + column, std::min(slab, block.columns.size - column)};
-        const std::byte* panels = right + (stretch.begin * problem_.depth_strides[kRight] + problem_.columns.offset(kRight, columns.begin)) * stored_;
+        const Range columns{block.columns.begin + column,
+                            std::min(slab, block.columns.size - column)};
+        const std::byte* panels = right + (stretch.begin * problem_.depth_strides[kRight] +
+                                           problem_.columns.offset(kRight, columns.begin)) *
+                                              stored_;
         if (!reads_right_) panels = pack_right(panels, {stretch.size, columns.size});
         // Rows are finished in batches large enough to repay the epilogue's setting up.
-        const int64_t batch = round_up(ceil_div(2 * Evaluator::kCapacity, columns.size), kPanelRows);
+        const int64_t batch =
+            round_up(ceil_div(2 * Evaluator::kCapacity, columns.size), kPanelRows);
         for (int64_t row = 0, finished = 0; row < block.rows.size; row += kPanelRows) {
-          const Range rows{block.rows.begin + row, std::min<int64_t>(kPanelRows, block.rows.size - row)};
+          const Range rows{block.rows.begin + row,
+                           std::min<int64_t>(kPanelRows, block.rows.size - row)};
           // A product of one stretch reuses the same few rows of sums.
-          const auto sums_at = [&](int64_t at) { return sums + ((finishes && depth.size == stretch.size ? at - finished : at) * pitch_ + column) * bytes_; };
-          Panel panel{nullptr, panels, sums_at(row), left_pitch, reads_right_ ? problem_.depth_strides[kRight] : loops_.columns, pitch_, stretch.size, done > 0};
+          const auto sums_at = [&](int64_t at) {
+            return sums + ((finishes && depth.size == stretch.size ? at - finished : at) * pitch_ +
+                           column) *
+                              bytes_;
+          };
+          Panel panel{nullptr,
+                      panels,
+                      sums_at(row),
+                      left_pitch,
+                      reads_right_ ? problem_.depth_strides[kRight] : loops_.columns,
+                      pitch_,
+                      stretch.size,
+                      done > 0};
           if (reads_left_) {
             panel.left = left + (rows.begin * left_pitch + stretch.begin) * bytes_;
           } else {
@@ -129,7 +175,8 @@ class ProductKernel : public Kernel {
           }
           const int64_t ready = row + rows.size - finished;
           if (!is_last || (ready < batch && row + rows.size < block.rows.size)) continue;
-          finish(addresses, {block.batch, {block.rows.begin + finished, ready}, columns}, sums_at(finished));
+          finish(addresses, {block.batch, {block.rows.begin + finished, ready}, columns},
+                 sums_at(finished));
           finished += ready;
         }
       }
@@ -144,18 +191,23 @@ class ProductKernel : public Kernel {
     }
   }
 
-  void pack_left(const std::byte* left, Range rows, Range stretch, std::byte* target, int64_t pitch) const {
+  void pack_left(const std::byte* left, Range rows, Range stretch, std::byte* target,
+                 int64_t pitch) const {
     for (int64_t row = rows.begin; row < rows.begin + rows.size; ++row, target += pitch) {
       if (sliding_) {
         unfold(left, *sliding_, sliding_->origin(row), stretch, target);
       } else {
-        copy(left + (problem_.rows.offset(kLeft, row) + stretch.begin * problem_.depth_strides[kLeft]) * stored_, problem_.depth_strides[kLeft], target, stretch.size);
+        copy(left + (problem_.rows.offset(kLeft, row) +
+                     stretch.begin * problem_.depth_strides[kLeft]) *
+                        stored_,
+             problem_.depth_strides[kLeft], target, stretch.size);
       }
     }
   }
 
   // Taps that are neighbours in memory are copied together, which matters with few channels.
-  void unfold(const std::byte* image, const Sliding& sliding, const Sliding::Place& origin, Range stretch, std::byte* target) const {
+  void unfold(const std::byte* image, const Sliding& sliding, const Sliding::Place& origin,
+              Range stretch, std::byte* target) const {
     const int64_t channels = problem_.group_channels;
     const Sliding::Place* tap = &sliding.taps()[stretch.begin / channels];
     Range pending{0, 0};
@@ -163,7 +215,8 @@ class ProductKernel : public Kernel {
       if (pending.size > 0) copy(image + pending.begin * stored_, 1, target, pending.size);
       target += std::exchange(pending.size, 0) * bytes_;
     };
-    for (int64_t channel = stretch.begin % channels, rest = stretch.size; rest > 0; channel = 0, ++tap) {
+    for (int64_t channel = stretch.begin % channels, rest = stretch.size; rest > 0;
+         channel = 0, ++tap) {
       const Range piece{origin.offset + tap->offset + channel, std::min(channels - channel, rest)};
       rest -= piece.size;
       const bool inside = sliding.covers(origin, *tap);
@@ -179,7 +232,8 @@ class ProductKernel : public Kernel {
 
   const std::byte* pack_right(const std::byte* source, Extent extent) const {
     const int64_t width = loops_.columns;
-    std::byte* panels = thread_memory(Use::right, round_up(extent.columns, width) * extent.rows * bytes_);
+    std::byte* panels =
+        thread_memory(Use::right, round_up(extent.columns, width) * extent.rows * bytes_);
     const int64_t depth_stride = problem_.depth_strides[kRight];
     const int64_t column_stride = problem_.columns.strides[kRight][0];
     if (has_right_rows_) {
@@ -192,19 +246,29 @@ class ProductKernel : public Kernel {
       const std::byte* corner = source + first * column_stride * stored_;
       if (count < width) std::memset(panel, 0, width * extent.rows * bytes_);
       if (column_stride == 1) {
-        for (int64_t i = 0; i < extent.rows; ++i) load_(corner + i * depth_stride * stored_, 1, panel + i * width * bytes_, 1, count);
+        for (int64_t i = 0; i < extent.rows; ++i)
+          load_(corner + i * depth_stride * stored_, 1, panel + i * width * bytes_, 1, count);
       } else {
-        for (int64_t i = 0; i < count; ++i) load_(corner + i * column_stride * stored_, depth_stride, panel + i * bytes_, width, extent.rows);
+        for (int64_t i = 0; i < count; ++i)
+          load_(corner + i * column_stride * stored_, depth_stride, panel + i * bytes_, width,
+                extent.rows);
       }
     }
     return panels;
   }
 
   void finish(const Addresses& addresses, const Block& block, std::byte* sums) const {
-    for_each_stretch(problem_.rows, block.rows.begin, block.rows.begin + block.rows.size, [&](int64_t row, int64_t count) {
-      const auto offset = [&](int i) { return problem_.batch.offset(i, block.batch) + problem_.rows.offset(i, row) + problem_.columns.offset(i, block.columns.begin); };
-      epilogue_.write({sums + (row - block.rows.begin) * pitch_ * bytes_, pitch_, 1}, {count, block.columns.size}, problem_.operands, addresses, problem_.rows, problem_.columns, offset);
-    });
+    for_each_stretch(
+        problem_.rows, block.rows.begin, block.rows.begin + block.rows.size,
+        [&](int64_t row, int64_t count) {
+          const auto offset = [&](int i) {
+            return problem_.batch.offset(i, block.batch) + problem_.rows.offset(i, row) +
+                   problem_.columns.offset(i, block.columns.begin);
+          };
+          epilogue_.write({sums + (row - block.rows.begin) * pitch_ * bytes_, pitch_, 1},
+                          {count, block.columns.size}, problem_.operands, addresses, problem_.rows,
+                          problem_.columns, offset);
+        });
   }
 
   ProductProblem problem_;
@@ -225,13 +289,19 @@ class ProductKernel : public Kernel {
 Schedule choose(const ProductProblem& problem, int64_t panel, int threads, bool may_split) {
   const int64_t rows = problem.rows.count();
   const int64_t columns = problem.columns.count();
-  const int64_t useful = std::clamp<int64_t>(problem.batch.count() * rows * columns * problem.depth / kTaskMultiplies, 1, threads);
+  const int64_t useful = std::clamp<int64_t>(
+      problem.batch.count() * rows * columns * problem.depth / kTaskMultiplies, 1, threads);
   Extent cuts{ceil_div(rows, kMaxTaskSide), ceil_div(columns, kMaxTaskSide)};
-  const auto task = [&] { return Extent{std::min(round_up(ceil_div(rows, cuts.rows), kPanelRows), rows), round_up(ceil_div(columns, cuts.columns), panel)}; };
+  const auto task = [&] {
+    return Extent{std::min(round_up(ceil_div(rows, cuts.rows), kPanelRows), rows),
+                  round_up(ceil_div(columns, cuts.columns), panel)};
+  };
   const auto tasks = [&] { return problem.batch.count() * cuts.rows * cuts.columns; };
-  if (may_split && tasks() < useful && problem.depth >= 8 * std::max(rows, columns)) return {task(), useful / tasks()};
+  if (may_split && tasks() < useful && problem.depth >= 8 * std::max(rows, columns))
+    return {task(), useful / tasks()};
   while (tasks() % useful != 0 && tasks() < 4 * useful) {
-    const bool cuts_columns = task().columns > panel && (task().columns >= task().rows || task().rows <= kPanelRows);
+    const bool cuts_columns =
+        task().columns > panel && (task().columns >= task().rows || task().rows <= kPanelRows);
     ++(cuts_columns ? cuts.columns : cuts.rows);
   }
   return {task(), 1};
@@ -252,7 +322,8 @@ std::unique_ptr<Kernel> plan_product(Chooser& chooser, const Step& step, int thr
   const int64_t panel = product_loops(compute_type(step.inputs[0].dtype)).columns;
   for (const bool may_split : {true, false}) {
     const Schedule schedule = choose(problem, panel, threads, may_split);
-    if (chooser.offer(text("block {}x{} {}", schedule.task.rows, schedule.task.columns, schedule.splits > 1 ? text("splits={}", schedule.splits) : "unsplit"))) {
+    if (chooser.offer(text("block {}x{} {}", schedule.task.rows, schedule.task.columns,
+                           schedule.splits > 1 ? text("splits={}", schedule.splits) : "unsplit"))) {
       return std::make_unique<ProductKernel>(step, problem, schedule);
     }
   }

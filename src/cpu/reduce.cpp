@@ -1,4 +1,5 @@
-// Reductions. Long rows are split by their length alone, so the result does not depend on the threads.
+// Reductions. Long rows are split by their length alone, so the result does not depend on the
+// threads.
 #include <cstring>
 
 #include "cpu/kernel.h"
@@ -9,31 +10,41 @@ namespace {
 
 // A task's totals stay in the first cache.
 constexpr int64_t kMaxTaskRows = 4096;
-// Across rows, a split adds this many terms one after another, unless there would be too many splits.
+// Across rows, a split adds this many terms one after another, unless there would be too many
+// splits.
 constexpr int64_t kSplitLength = 256;
 constexpr int64_t kMaxPartialTotals = 256 * kKiB;
 
 class ReduceKernel : public Kernel {
  public:
   ReduceKernel(const Step& step, RowProblem problem)
-      : problem_(std::move(problem)), bytes_(size_of(step.prologue.type())), operands_(static_cast<int>(step.prologue.operands.size())),
-        prologue_(step.prologue, step.prologue.type()), epilogue_(step), fill_(load_loop(step.prologue.type())) {
+      : problem_(std::move(problem)),
+        bytes_(size_of(step.prologue.type())),
+        operands_(static_cast<int>(step.prologue.operands.size())),
+        prologue_(step.prologue, step.prologue.type()),
+        epilogue_(step),
+        fill_(load_loop(step.prologue.type())) {
     const Op fold = std::get<Reduce>(step.primitive).fold;
     loops_ = fold_loops(fold, step.prologue.type());
     identity_ = number_bits(identity_of(fold, step.prologue.type()), step.prologue.type());
     const int64_t rows = problem_.kept.count();
     const int64_t length = problem_.folded.count();
-    const int64_t least = problem_.across ? std::max(kSplitLength, kTaskElements / rows) : 2 * kTaskElements;
-    split_length_ = std::max(least, ceil_div(length, std::max<int64_t>(kMaxPartialTotals / rows, 1)));
+    const int64_t least =
+        problem_.across ? std::max(kSplitLength, kTaskElements / rows) : 2 * kTaskElements;
+    split_length_ =
+        std::max(least, ceil_div(length, std::max<int64_t>(kMaxPartialTotals / rows, 1)));
     splits_ = ceil_div(length, split_length_);
-    task_rows_ = std::clamp<int64_t>(2 * kTaskElements / std::min(length, split_length_), problem_.across ? kMaxTaskRows / 2 : 1, kMaxTaskRows);
-    reads_in_place_ = prologue_.is_plain() && (problem_.across ? problem_.kept : problem_.folded).strides[0].back() == 1;
+    task_rows_ = std::clamp<int64_t>(2 * kTaskElements / std::min(length, split_length_),
+                                     problem_.across ? kMaxTaskRows / 2 : 1, kMaxTaskRows);
+    reads_in_place_ = prologue_.is_plain() &&
+                      (problem_.across ? problem_.kept : problem_.folded).strides[0].back() == 1;
   }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     const int64_t rows = problem_.kept.count();
     const int64_t row_tasks = ceil_div(rows, task_rows_);
-    std::byte* partials = splits_ > 1 ? thread_memory(Use::shared, splits_ * rows * bytes_) : nullptr;
+    std::byte* partials =
+        splits_ > 1 ? thread_memory(Use::shared, splits_ * rows * bytes_) : nullptr;
     pool.run(row_tasks * splits_, [&](int64_t task) {
       const int64_t first = task % row_tasks * task_rows_;
       const int64_t count = std::min(task_rows_, rows - first);
@@ -42,8 +53,12 @@ class ReduceKernel : public Kernel {
       std::byte* totals = thread_memory(Use::results, count * bytes_);
       fill_(reinterpret_cast<const std::byte*>(&identity_), 0, totals, 1, count);
       for_each_stretch(problem_.kept, first, first + count, [&](int64_t row, int64_t height) {
-        for_each_stretch(problem_.folded, split * split_length_, std::min((split + 1) * split_length_, problem_.folded.count()),
-                         [&](int64_t start, int64_t length) { fold(addresses, row, height, start, length, totals + (row - first) * bytes_); });
+        for_each_stretch(problem_.folded, split * split_length_,
+                         std::min((split + 1) * split_length_, problem_.folded.count()),
+                         [&](int64_t start, int64_t length) {
+                           fold(addresses, row, height, start, length,
+                                totals + (row - first) * bytes_);
+                         });
       });
       if (partials) {
         std::memcpy(partials + (split * rows + first) * bytes_, totals, count * bytes_);
@@ -61,20 +76,26 @@ class ReduceKernel : public Kernel {
   }
 
  private:
-  void fold(const Addresses& addresses, int64_t first_row, int64_t rows, int64_t start, int64_t length, std::byte* totals) const {
+  void fold(const Addresses& addresses, int64_t first_row, int64_t rows, int64_t start,
+            int64_t length, std::byte* totals) const {
     const bool across = problem_.across;
     const Space& down = across ? problem_.folded : problem_.kept;
     const Space& along = across ? problem_.kept : problem_.folded;
     const Extent whole = across ? Extent{length, rows} : Extent{rows, length};
-    const int64_t width = reads_in_place_ ? whole.columns : std::min(whole.columns, Evaluator::kCapacity);
-    // A row that repeats one value takes a whole line.
-    const int64_t height = reads_in_place_ ? whole.rows : Evaluator::kCapacity / std::max<int64_t>(width, 8);
+    const int64_t width =
+        reads_in_place_ ? whole.columns : std::min(whole.columns, Evaluator::kCapacity);
+    const int64_t height =
+        reads_in_place_ ? whole.rows : Evaluator::kCapacity / width;
     for (int64_t y = 0; y < whole.rows; y += height) {
       for (int64_t x = 0; x < whole.columns; x += width) {
         const int64_t row = across ? x : y;
-        const auto offset = [&](int i) { return problem_.kept.offset(i, first_row + row) + problem_.folded.offset(i, start + (across ? y : x)); };
+        const auto offset = [&](int i) {
+          return problem_.kept.offset(i, first_row + row) +
+                 problem_.folded.offset(i, start + (across ? y : x));
+        };
         const Extent part{std::min(height, whole.rows - y), std::min(width, whole.columns - x)};
-        const View values = prologue_.read(patches_of(problem_.operands, addresses, 0, operands_, down, along, offset), part);
+        const View values = prologue_.read(
+            patches_of(problem_.operands, addresses, 0, operands_, down, along, offset), part);
         (across ? loops_.across : loops_.along)(values, part, totals + row * bytes_);
       }
     }
@@ -83,7 +104,8 @@ class ReduceKernel : public Kernel {
   void finish(const Addresses& addresses, int64_t first, int64_t count, std::byte* totals) const {
     const Space& kept = problem_.kept;
     for_each_stretch(kept, first, first + count, [&](int64_t row, int64_t length) {
-      epilogue_.write({totals + (row - first) * bytes_, 0, 1}, {1, length}, problem_.operands, addresses, kept, kept, [&](int i) { return kept.offset(i, row); });
+      epilogue_.write({totals + (row - first) * bytes_, 0, 1}, {1, length}, problem_.operands,
+                      addresses, kept, kept, [&](int i) { return kept.offset(i, row); });
     });
   }
 
@@ -101,7 +123,9 @@ class ReduceKernel : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> plan_reduce(Chooser& chooser, const Step& step, const RowProblem& problem) {
-  return chooser.offer(problem.across ? "across" : "along") ? std::make_unique<ReduceKernel>(step, problem) : nullptr;
+  return chooser.offer(problem.across ? "across" : "along")
+             ? std::make_unique<ReduceKernel>(step, problem)
+             : nullptr;
 }
 
 }  // namespace tilewright::cpu

@@ -11,26 +11,40 @@ namespace tilewright::cpu {
 
 namespace {
 
-// Gives `visit` a value of the type that stores `dtype`, and its conversions to and from its compute type.
+// Gives `visit` a value of the type that stores `dtype`, and its conversions to and from its
+// compute type.
 template <class Visitor>
 auto with_storage(DType dtype, const Visitor& visit) {
   const auto plain = [&]<class Stored, class Computed>(Stored stored, Computed) {
-    return visit(stored, [](Stored x) { return static_cast<Computed>(x); }, [](Computed x) { return static_cast<Stored>(x); });
+    return visit(
+        stored, [](Stored x) { return static_cast<Computed>(x); },
+        [](Computed x) { return static_cast<Stored>(x); });
   };
   switch (dtype) {
-    case DType::boolean: return visit(uint8_t{}, [](uint8_t x) { return uint32_t{x != 0}; }, [](uint32_t x) { return uint8_t{x != 0}; });
+    case DType::boolean:
+      return visit(
+          uint8_t{}, [](uint8_t x) { return uint32_t{x != 0}; },
+          [](uint32_t x) { return uint8_t{x != 0}; });
     case DType::u8: return plain(uint8_t{}, uint32_t{});
     case DType::i8: return plain(int8_t{}, int32_t{});
     case DType::u16: return plain(uint16_t{}, uint32_t{});
     case DType::i16: return plain(int16_t{}, int32_t{});
-    case DType::f16: return visit(uint16_t{}, [](uint16_t x) { return f16_to_float(x); }, [](float x) { return float_to_f16(x); });
-    case DType::bf16: return visit(uint16_t{}, [](uint16_t x) { return bf16_to_float(x); }, [](float x) { return float_to_bf16(x); });
-    default: return size_of(dtype) == 4 ? plain(uint32_t{}, uint32_t{}) : plain(uint64_t{}, uint64_t{});
+    case DType::f16:
+      return visit(
+          uint16_t{}, [](uint16_t x) { return f16_to_float(x); },
+          [](float x) { return float_to_f16(x); });
+    case DType::bf16:
+      return visit(
+          uint16_t{}, [](uint16_t x) { return bf16_to_float(x); },
+          [](float x) { return float_to_bf16(x); });
+    default:
+      return size_of(dtype) == 4 ? plain(uint32_t{}, uint32_t{}) : plain(uint64_t{}, uint64_t{});
   }
 }
 
 template <class From, class Function>
-void convert(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride, int64_t count) {
+void convert(const std::byte* source, int64_t source_stride, std::byte* target,
+             int64_t target_stride, int64_t count) {
   const auto* from = reinterpret_cast<const From*>(source);
   auto* to = reinterpret_cast<std::invoke_result_t<Function, From>*>(target);
   // The compiler vectorises the first loop.
@@ -42,11 +56,13 @@ void convert(const std::byte* source, int64_t source_stride, std::byte* target, 
 }
 
 template <class From, auto kContiguous, auto kSingle>
-void convert_halves(const std::byte* source, int64_t source_stride, std::byte* target, int64_t target_stride, int64_t count) {
+void convert_halves(const std::byte* source, int64_t source_stride, std::byte* target,
+                    int64_t target_stride, int64_t count) {
   if (source_stride == 1 && target_stride == 1) {
     kContiguous(source, target, count);
   } else {
-    convert<From, decltype([](From x) { return kSingle(x); })>(source, source_stride, target, target_stride, count);
+    convert<From, decltype([](From x) { return kSingle(x); })>(source, source_stride, target,
+                                                               target_stride, count);
   }
 }
 
@@ -56,11 +72,14 @@ ArithmeticLoop each(Function) {
     for (int64_t row = 0; row < extent.rows; ++row) {
       const auto* a = row_of<T>(arguments[0], row);
       if constexpr (std::is_invocable_v<Function, T>) {
-        convert<T, Function>(reinterpret_cast<const std::byte*>(a), arguments[0].step, target + row * pitch, 1, extent.columns);
+        convert<T, Function>(reinterpret_cast<const std::byte*>(a), arguments[0].step,
+                             target + row * pitch, 1, extent.columns);
       } else {
         const auto* b = row_of<T>(arguments[1], row);
-        auto* results = reinterpret_cast<std::invoke_result_t<Function, T, T>*>(target + row * pitch);
-        for (int64_t i = 0; i < extent.columns; ++i) results[i] = Function()(a[i * arguments[0].step], b[i * arguments[1].step]);
+        auto* results =
+            reinterpret_cast<std::invoke_result_t<Function, T, T>*>(target + row * pitch);
+        for (int64_t i = 0; i < extent.columns; ++i)
+          results[i] = Function()(a[i * arguments[0].step], b[i * arguments[1].step]);
       }
     }
   };
@@ -70,8 +89,10 @@ template <class To, class From>
 To cast(From x) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     if (std::isnan(x)) return 0;
-    if (x <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
-    if (x >= static_cast<From>(std::numeric_limits<To>::max())) return std::numeric_limits<To>::max();
+    if (x <= static_cast<From>(std::numeric_limits<To>::min()))
+      return std::numeric_limits<To>::min();
+    if (x >= static_cast<From>(std::numeric_limits<To>::max()))
+      return std::numeric_limits<To>::max();
   }
   return static_cast<To>(x);
 }
@@ -84,13 +105,15 @@ T integer_power(T base, T exponent) {
   }
   Bits product = 1;
   auto square = static_cast<Bits>(base);
-  for (auto rest = static_cast<Bits>(exponent); rest != 0; rest >>= 1, square *= square) product *= rest % 2 == 1 ? square : 1;
+  for (auto rest = static_cast<Bits>(exponent); rest != 0; rest >>= 1, square *= square)
+    product *= rest % 2 == 1 ? square : 1;
   return static_cast<T>(product);
 }
 
 template <std::integral T>
 T integer_quotient(T a, T b) {
-  if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a));
+  if (std::is_signed_v<T> && b == static_cast<T>(-1))
+    return static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a));
   return b == 0 ? 0 : a / b;
 }
 
@@ -104,7 +127,8 @@ template <class T>
 void select_wide(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     for (int64_t i = 0; i < extent.columns; ++i) {
-      const View& chosen = arguments[row_of<uint32_t>(arguments[0], row)[i * arguments[0].step] != 0 ? 1 : 2];
+      const View& chosen =
+          arguments[row_of<uint32_t>(arguments[0], row)[i * arguments[0].step] != 0 ? 1 : 2];
       reinterpret_cast<T*>(target + row * pitch)[i] = row_of<T>(chosen, row)[i * chosen.step];
     }
   }
@@ -141,21 +165,24 @@ ConvertLoop load_loop(DType dtype) {
 
 ConvertLoop store_loop(DType dtype) {
   if (dtype == DType::f16) return convert_halves<float, store_halves, float_to_f16>;
-  return with_storage(dtype, []<class Stored, class Load, class Store>(Stored, Load, Store) -> ConvertLoop {
-    return convert<std::invoke_result_t<Load, Stored>, Store>;
-  });
+  return with_storage(
+      dtype, []<class Stored, class Load, class Store>(Stored, Load, Store) -> ConvertLoop {
+        return convert<std::invoke_result_t<Load, Stored>, Store>;
+      });
 }
 
 ArithmeticLoop scalar_loop(const Instruction& instruction, DType argument_type) {
   if (instruction.op == Op::narrow) {
-    return with_storage(static_cast<DType>(instruction.index), []<class Stored, class Load, class Store>(Stored, Load, Store) {
-      using T = std::invoke_result_t<Load, Stored>;
-      return each<T>([](T x) { return Load()(Store()(x)); });
-    });
+    return with_storage(static_cast<DType>(instruction.index),
+                        []<class Stored, class Load, class Store>(Stored, Load, Store) {
+                          using T = std::invoke_result_t<Load, Stored>;
+                          return each<T>([](T x) { return Load()(Store()(x)); });
+                        });
   }
   return with_compute_type(argument_type, [&]<class T>(T) {
     if (instruction.op != Op::cast) return operation_loop<T>(instruction.op);
-    return with_compute_type(instruction.type, []<class To>(To) { return each<T>([](T x) { return cast<To>(x); }); });
+    return with_compute_type(instruction.type,
+                             []<class To>(To) { return each<T>([](T x) { return cast<To>(x); }); });
   });
 }
 

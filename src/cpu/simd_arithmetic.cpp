@@ -19,8 +19,10 @@ constexpr bool kHasHalves = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= H
 HWY_INLINE Floats tanh(Floats x) {
   const hn::ScalableTag<float> d;
   const Floats size = hn::Abs(x);
-  const Floats near = hn::Mul(size, polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835));
-  const Floats far = hn::Sub(hn::Set(d, 1), hn::Div(hn::Set(d, 2), hn::Add(exp(hn::Add(size, size)), hn::Set(d, 1))));
+  const Floats near = hn::Mul(
+      size, polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835));
+  const Floats far = hn::Sub(
+      hn::Set(d, 1), hn::Div(hn::Set(d, 2), hn::Add(exp(hn::Add(size, size)), hn::Set(d, 1))));
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.3F)), near, far), x);
 }
 
@@ -29,9 +31,11 @@ HWY_INLINE Floats erf(Floats x) {
   const hn::ScalableTag<float> d;
   const Floats size = hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Set(d, 4)), hn::Set(d, 4), hn::Abs(x));
   const Floats square = hn::Mul(size, size);
-  const Floats near = hn::Mul(size, polynomial(square, 1.1283792F, -0.37612639F, 0.11283792F, -0.026866171F, 0.0052239776F, -0.0008548327F));
+  const Floats near = hn::Mul(size, polynomial(square, 1.1283792F, -0.37612639F, 0.11283792F,
+                                               -0.026866171F, 0.0052239776F, -0.0008548327F));
   const Floats t = hn::Div(hn::Set(d, 1), polynomial(size, 1.0F, 0.3275911F));
-  const Floats tail = hn::Mul(t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+  const Floats tail = hn::Mul(
+      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
   const Floats far = hn::NegMulAdd(tail, exp(hn::Neg(square)), hn::Set(d, 1));
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.5F)), near, far), x);
 }
@@ -51,17 +55,20 @@ HWY_INLINE Floats log(Floats x) {
   const auto power = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, 0x3F3504F3)));
   const Floats mantissa = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(power)));
   const Floats s = hn::Div(hn::Sub(mantissa, hn::Set(d, 1)), hn::Add(mantissa, hn::Set(d, 1)));
-  const Floats series = hn::Mul(s, polynomial(hn::Mul(s, s), 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
+  const Floats series =
+      hn::Mul(s, polynomial(hn::Mul(s, s), 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
   const Floats n = hn::Sub(hn::ConvertTo(d, power), hn::IfThenElseZero(is_tiny, hn::Set(d, 24)));
   const Floats special = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), hn::Sqrt(x));
-  return hn::IfThenElse(hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)), hn::MulAdd(n, hn::Set(d, 0.693147181F), series), special);
+  return hn::IfThenElse(hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)),
+                        hn::MulAdd(n, hn::Set(d, 0.693147181F), series), special);
 }
 
 template <Op kOp, class V>
 HWY_INLINE V compute(V a, V b, V c) {
   const hn::DFromV<V> d;
   const hn::RebindToUnsigned<decltype(d)> du;
-  if constexpr (kOp == Op::negate) return hwy::IsFloat<hn::TFromV<V>>() ? hn::Xor(a, hn::SignBit(d)) : hn::Sub(hn::Zero(d), a);
+  if constexpr (kOp == Op::negate)
+    return hwy::IsFloat<hn::TFromV<V>>() ? hn::Xor(a, hn::SignBit(d)) : hn::Sub(hn::Zero(d), a);
   if constexpr (kOp == Op::abs) {
     if constexpr (hwy::IsSigned<hn::TFromV<V>>()) return hn::Abs(a);
   }
@@ -78,9 +85,12 @@ HWY_INLINE V compute(V a, V b, V c) {
   if constexpr (kOp == Op::bit_and) return hn::And(a, b);
   if constexpr (kOp == Op::bit_or) return hn::Or(a, b);
   if constexpr (kOp == Op::bit_xor) return hn::Xor(a, b);
-  if constexpr (kOp == Op::equal) return hn::IfThenElseZero(hn::Eq(a, b), hn::BitCast(d, hn::Set(du, 1)));
-  if constexpr (kOp == Op::less) return hn::IfThenElseZero(hn::Lt(a, b), hn::BitCast(d, hn::Set(du, 1)));
-  if constexpr (kOp == Op::less_equal) return hn::IfThenElseZero(hn::Le(a, b), hn::BitCast(d, hn::Set(du, 1)));
+  if constexpr (kOp == Op::equal)
+    return hn::IfThenElseZero(hn::Eq(a, b), hn::BitCast(d, hn::Set(du, 1)));
+  if constexpr (kOp == Op::less)
+    return hn::IfThenElseZero(hn::Lt(a, b), hn::BitCast(d, hn::Set(du, 1)));
+  if constexpr (kOp == Op::less_equal)
+    return hn::IfThenElseZero(hn::Le(a, b), hn::BitCast(d, hn::Set(du, 1)));
   if constexpr (kOp == Op::select) return hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b);
   return a;
 }
@@ -98,10 +108,13 @@ void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent
     const T* c = row_of<T>(third, row);
     T* results = reinterpret_cast<T*>(target + row * pitch);
     int64_t rest = extent.columns;
-    for (; rest >= lanes; rest -= lanes, results += lanes, a += first.step * lanes, b += second.step * lanes, c += third.step * lanes) {
+    for (; rest >= lanes; rest -= lanes, results += lanes, a += first.step * lanes,
+                          b += second.step * lanes, c += third.step * lanes) {
       hn::StoreU(compute<kOp>(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d, results);
     }
-    if (rest > 0) hn::StoreN(compute<kOp>(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)), d, results, rest);
+    if (rest > 0)
+      hn::StoreN(compute<kOp>(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)),
+                 d, results, rest);
   }
 }
 
@@ -144,8 +157,11 @@ void widen_halves(const std::byte* source, std::byte* target, int64_t count) {
   const auto* halves = reinterpret_cast<const uint16_t*>(source);
   auto* floats = reinterpret_cast<float*>(target);
   int64_t i = 0;
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count; i += lanes) {
-    hn::StoreU(hn::PromoteTo(d, hn::BitCast(dh, hn::LoadU(hn::RebindToUnsigned<decltype(dh)>(), halves + i))), d, floats + i);
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count;
+       i += lanes) {
+    hn::StoreU(hn::PromoteTo(
+                   d, hn::BitCast(dh, hn::LoadU(hn::RebindToUnsigned<decltype(dh)>(), halves + i))),
+               d, floats + i);
   }
   for (; i < count; ++i) floats[i] = f16_to_float(halves[i]);
 }
@@ -157,7 +173,8 @@ void narrow_to_halves(const std::byte* source, std::byte* target, int64_t count)
   const auto* floats = reinterpret_cast<const float*>(source);
   auto* halves = reinterpret_cast<uint16_t*>(target);
   int64_t i = 0;
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count; i += lanes) {
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count;
+       i += lanes) {
     hn::StoreU(hn::BitCast(du, hn::DemoteTo(dh, hn::LoadU(d, floats + i))), du, halves + i);
   }
   for (; i < count; ++i) halves[i] = float_to_f16(floats[i]);
@@ -174,8 +191,12 @@ HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow_to_halves);
 
 ArithmeticLoop vector_loop(Op op, DType type) { return HWY_DYNAMIC_DISPATCH(find_loop)(op, type); }
-void load_halves(const std::byte* source, std::byte* target, int64_t count) { HWY_DYNAMIC_DISPATCH(widen_halves)(source, target, count); }
-void store_halves(const std::byte* source, std::byte* target, int64_t count) { HWY_DYNAMIC_DISPATCH(narrow_to_halves)(source, target, count); }
+void load_halves(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widen_halves)(source, target, count);
+}
+void store_halves(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(narrow_to_halves)(source, target, count);
+}
 
 }  // namespace tilewright::cpu
 #endif

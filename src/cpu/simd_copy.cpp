@@ -7,8 +7,8 @@
 #define HWY_TARGET_INCLUDE "cpu/simd_copy.cpp"
 #include <hwy/foreach_target.h>
 // Highway wants that one first.
-#include <hwy/highway.h>
 #include <hwy/cache_control.h>
+#include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -50,7 +50,8 @@ HWY_INLINE hn::Vec<D> load_rows(D d, const std::byte* source, const int64_t* off
   if constexpr (hn::MaxLanes(D()) == kSide<T>) {
     return low;
   } else {
-    return hn::Combine(d, hn::LoadU(Narrow<T>(), reinterpret_cast<const T*>(source + offset[kSide<T>])), low);
+    return hn::Combine(
+        d, hn::LoadU(Narrow<T>(), reinterpret_cast<const T*>(source + offset[kSide<T>])), low);
   }
 }
 
@@ -67,7 +68,8 @@ HWY_INLINE void move_bytes(const std::byte* source, std::byte* target, int64_t b
     const auto lanes = static_cast<int64_t>(hn::Lanes(d));
     const auto* from = reinterpret_cast<const uint8_t*>(source);
     auto* to = reinterpret_cast<uint8_t*>(target);
-    for (int64_t i = 0; i < bytes - lanes; i += lanes) hn::StoreU(hn::LoadU(d, from + i), d, to + i);
+    for (int64_t i = 0; i < bytes - lanes; i += lanes)
+      hn::StoreU(hn::LoadU(d, from + i), d, to + i);
     hn::StoreU(hn::LoadU(d, from + bytes - lanes), d, to + bytes - lanes);
   } else if (bytes >= 16) {
     move_ends<16>(source, target, bytes);
@@ -89,7 +91,8 @@ void turn_elements(const Turn& given, Prefetcher ahead) {
     const std::byte* source = turn.source + turn.row_offsets[row];
     std::byte* target = turn.target + row * turn.bytes;
     ahead.step(turn.extent.columns * turn.bytes);
-    for (int64_t column = 0; column < turn.extent.columns; ++column) move_bytes(source + column * turn.bytes, target + turn.column_offsets[column], turn.bytes);
+    for (int64_t column = 0; column < turn.extent.columns; ++column)
+      move_bytes(source + column * turn.bytes, target + turn.column_offsets[column], turn.bytes);
   }
   ahead.finish();
 }
@@ -108,10 +111,13 @@ void turn_squares(const Turn& given, Prefetcher ahead) {
       ahead.step(kRows * kBlockBytes);
       Square<D> square;
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < kSide<T>; ++i) square[i] = load_rows(d, turn.source + column * sizeof(T), turn.row_offsets + row + i);
+      for (int64_t i = 0; i < kSide<T>; ++i)
+        square[i] = load_rows(d, turn.source + column * sizeof(T), turn.row_offsets + row + i);
       turn_square(d, square);
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < kSide<T>; ++i) hn::StoreU(square[i], d, reinterpret_cast<T*>(turn.target + turn.column_offsets[column + i]) + row);
+      for (int64_t i = 0; i < kSide<T>; ++i)
+        hn::StoreU(square[i], d,
+                   reinterpret_cast<T*>(turn.target + turn.column_offsets[column + i]) + row);
     }
   }
   ahead.finish();
@@ -130,13 +136,18 @@ void turn_partial_squares(const Turn& given, Prefetcher ahead) {
       Square<Narrow<T>> square;
       HWY_UNROLL(16)
       for (int64_t i = 0; i < kSide<T>; ++i) {
-        const std::byte* source = turn.source + turn.row_offsets[row + std::min(i, rows - 1)] + column * sizeof(T);
+        const std::byte* source =
+            turn.source + turn.row_offsets[row + std::min(i, rows - 1)] + column * sizeof(T);
         const auto* values = reinterpret_cast<const T*>(source);
-        square[i] = HWY_LIKELY(turn.source_end - source >= kBlockBytes) ? hn::LoadU(d, values) : hn::LoadN(d, values, columns);
+        square[i] = HWY_LIKELY(turn.source_end - source >= kBlockBytes)
+                        ? hn::LoadU(d, values)
+                        : hn::LoadN(d, values, columns);
       }
       turn_square(d, square);
       for (int64_t i = 0; i < columns; ++i) {
-        move_bytes(reinterpret_cast<const std::byte*>(&square[i]), turn.target + turn.column_offsets[column + i] + row * sizeof(T), rows * sizeof(T));
+        move_bytes(reinterpret_cast<const std::byte*>(&square[i]),
+                   turn.target + turn.column_offsets[column + i] + row * sizeof(T),
+                   rows * sizeof(T));
       }
     }
   }
@@ -150,14 +161,16 @@ void split_channels(const Turn& turn, Prefetcher ahead) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const T* source = reinterpret_cast<const T*>(turn.source + turn.row_offsets[0]);
   std::array<T*, kChannels> planes;
-  for (int i = 0; i < kChannels; ++i) planes[i] = reinterpret_cast<T*>(turn.target + turn.column_offsets[i]);
+  for (int i = 0; i < kChannels; ++i)
+    planes[i] = reinterpret_cast<T*>(turn.target + turn.column_offsets[i]);
   for (int64_t next = 0, count = turn.extent.rows; next < count; next += lanes) {
     const int64_t pixel = std::min(next, count - lanes);
     ahead.step(kChannels * lanes * sizeof(T));
     std::array<hn::Vec<Wide<T>>, 4> v;
     if constexpr (kChannels == 2) hn::LoadInterleaved2(d, source + 2 * pixel, v[0], v[1]);
     if constexpr (kChannels == 3) hn::LoadInterleaved3(d, source + 3 * pixel, v[0], v[1], v[2]);
-    if constexpr (kChannels == 4) hn::LoadInterleaved4(d, source + 4 * pixel, v[0], v[1], v[2], v[3]);
+    if constexpr (kChannels == 4)
+      hn::LoadInterleaved4(d, source + 4 * pixel, v[0], v[1], v[2], v[3]);
     for (int i = 0; i < kChannels; ++i) hn::StoreU(v[i], d, planes[i] + pixel);
   }
   ahead.finish();
@@ -169,7 +182,8 @@ void join_channels(const Turn& turn, Prefetcher ahead) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   T* target = reinterpret_cast<T*>(turn.target + turn.column_offsets[0]);
   std::array<const T*, kChannels> planes;
-  for (int i = 0; i < kChannels; ++i) planes[i] = reinterpret_cast<const T*>(turn.source + turn.row_offsets[i]);
+  for (int i = 0; i < kChannels; ++i)
+    planes[i] = reinterpret_cast<const T*>(turn.source + turn.row_offsets[i]);
   for (int64_t next = 0, count = turn.extent.columns; next < count; next += lanes) {
     const int64_t pixel = std::min(next, count - lanes);
     ahead.step(kChannels * lanes * sizeof(T));
@@ -177,7 +191,8 @@ void join_channels(const Turn& turn, Prefetcher ahead) {
     for (int i = 0; i < kChannels; ++i) v[i] = hn::LoadU(d, planes[i] + pixel);
     if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], d, target + 2 * pixel);
     if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target + 3 * pixel);
-    if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target + 4 * pixel);
+    if constexpr (kChannels == 4)
+      hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target + 4 * pixel);
   }
   ahead.finish();
 }
@@ -187,10 +202,12 @@ TurnLoop turn_of(Extent extent, bool dense_source, bool dense_target) {
   constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Wide<T>()));
   const auto is_few = [](int64_t channels) { return channels >= 2 && channels <= 4; };
   if (dense_source && is_few(extent.columns) && extent.rows >= kLanes) {
-    return std::array{split_channels<T, 2>, split_channels<T, 3>, split_channels<T, 4>}[extent.columns - 2];
+    return std::array{split_channels<T, 2>, split_channels<T, 3>,
+                      split_channels<T, 4>}[extent.columns - 2];
   }
   if (dense_target && is_few(extent.rows) && extent.columns >= kLanes) {
-    return std::array{join_channels<T, 2>, join_channels<T, 3>, join_channels<T, 4>}[extent.rows - 2];
+    return std::array{join_channels<T, 2>, join_channels<T, 3>,
+                      join_channels<T, 4>}[extent.rows - 2];
   }
   if (std::min(extent.rows, extent.columns) < kSide<T>) return turn_partial_squares<T>;
   return extent.rows >= kLanes ? turn_squares<Wide<T>> : turn_squares<Narrow<T>>;
@@ -200,7 +217,8 @@ void gather(const std::byte* source, std::byte* target, int64_t bytes) {
   const hn::ScalableTag<uint8_t> d;
   const auto move_line = [&](int64_t start) HWY_ATTR {
     for (int64_t i = start; i < start + kLineBytes; i += static_cast<int64_t>(hn::Lanes(d))) {
-      hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(source + i)), d, reinterpret_cast<uint8_t*>(target + i));
+      hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(source + i)), d,
+                 reinterpret_cast<uint8_t*>(target + i));
     }
   };
   for (int64_t start = 0; start < bytes - kLineBytes; start += kLineBytes) move_line(start);
@@ -209,12 +227,14 @@ void gather(const std::byte* source, std::byte* target, int64_t bytes) {
 
 void stream(const std::byte* source, std::byte* target, int64_t bytes) {
   const hn::ScalableTag<uint32_t> d;
-  const int64_t head = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<uintptr_t>(target) % kLineBytes));
+  const int64_t head =
+      std::min(bytes, static_cast<int64_t>(-reinterpret_cast<uintptr_t>(target) % kLineBytes));
   const int64_t end = head + (bytes - head) / kLineBytes * kLineBytes;
   move_bytes(source, target, head);
   HWY_UNROLL(4)
   for (int64_t i = head; i < end; i += static_cast<int64_t>(hn::Lanes(d) * sizeof(uint32_t))) {
-    const auto piece = hn::LoadU(hn::Repartition<uint8_t, decltype(d)>(), reinterpret_cast<const uint8_t*>(source + i));
+    const auto piece = hn::LoadU(hn::Repartition<uint8_t, decltype(d)>(),
+                                 reinterpret_cast<const uint8_t*>(source + i));
     hn::Stream(hn::BitCast(d, piece), d, reinterpret_cast<uint32_t*>(target + i));
   }
   move_bytes(source + end, target + end, bytes - end);

@@ -34,13 +34,15 @@ HWY_INLINE T fold_row(const T* values, int64_t step, int64_t count, T first) {
   auto b = none;
   auto c = none;
   auto e = none;
-  for (const int64_t next = lanes * step; count >= 4 * lanes; count -= 4 * lanes, values += 4 * next) {
+  for (const int64_t next = lanes * step; count >= 4 * lanes;
+       count -= 4 * lanes, values += 4 * next) {
     a = fold<kFold>(a, hn::LoadU(d, values));
     b = fold<kFold>(b, hn::LoadU(d, values + next));
     c = fold<kFold>(c, hn::LoadU(d, values + 2 * next));
     e = fold<kFold>(e, hn::LoadU(d, values + 3 * next));
   }
-  for (; count >= lanes; count -= lanes, values += lanes * step) b = fold<kFold>(b, hn::LoadU(d, values));
+  for (; count >= lanes; count -= lanes, values += lanes * step)
+    b = fold<kFold>(b, hn::LoadU(d, values));
   if (count > 0) c = fold<kFold>(c, hn::LoadNOr(none, d, values, count));
   return fold_lanes<kFold>(d, fold<kFold>(fold<kFold>(a, b), fold<kFold>(c, e)));
 }
@@ -48,10 +50,12 @@ HWY_INLINE T fold_row(const T* values, int64_t step, int64_t count, T first) {
 template <Op kFold, class T>
 void fold_along(const View& view, Extent extent, std::byte* totals) {
   T* total = reinterpret_cast<T*>(totals);
-  for (int64_t row = 0; row < extent.rows; ++row) total[row] = fold_row<kFold>(row_of<T>(view, row), view.step, extent.columns, total[row]);
+  for (int64_t row = 0; row < extent.rows; ++row)
+    total[row] = fold_row<kFold>(row_of<T>(view, row), view.step, extent.columns, total[row]);
 }
 
-// Several rows at a time pass the totals through registers once, and keep as many streams of loads going.
+// Several rows at a time pass the totals through registers once, and keep as many streams of loads
+// going.
 template <Op kFold, int kRows, class T>
 HWY_INLINE void fold_band(const View& view, int64_t first, int64_t columns, T* totals) {
   const hn::ScalableTag<T> d;
@@ -60,20 +64,25 @@ HWY_INLINE void fold_band(const View& view, int64_t first, int64_t columns, T* t
   int64_t i = 0;
   for (; i + lanes <= columns; i += lanes) {
     auto total = hn::LoadU(d, row_of<T>(source, first) + i * source.step);
-    for (int row = 1; row < kRows; ++row) total = fold<kFold>(total, hn::LoadU(d, row_of<T>(source, first + row) + i * source.step));
+    for (int row = 1; row < kRows; ++row)
+      total = fold<kFold>(total, hn::LoadU(d, row_of<T>(source, first + row) + i * source.step));
     hn::StoreU(fold<kFold>(hn::LoadU(d, totals + i), total), d, totals + i);
   }
   if (i == columns) return;
   auto total = hn::LoadN(d, totals + i, columns - i);
-  for (int row = 0; row < kRows; ++row) total = fold<kFold>(total, hn::LoadN(d, row_of<T>(source, first + row) + i * source.step, columns - i));
+  for (int row = 0; row < kRows; ++row)
+    total = fold<kFold>(
+        total, hn::LoadN(d, row_of<T>(source, first + row) + i * source.step, columns - i));
   hn::StoreN(total, d, totals + i, columns - i);
 }
 
 template <Op kFold, class T>
 void fold_across(const View& view, Extent extent, std::byte* totals) {
   int64_t row = 0;
-  for (; row + 4 <= extent.rows; row += 4) fold_band<kFold, 4>(view, row, extent.columns, reinterpret_cast<T*>(totals));
-  for (; row < extent.rows; ++row) fold_band<kFold, 1>(view, row, extent.columns, reinterpret_cast<T*>(totals));
+  for (; row + 4 <= extent.rows; row += 4)
+    fold_band<kFold, 4>(view, row, extent.columns, reinterpret_cast<T*>(totals));
+  for (; row < extent.rows; ++row)
+    fold_band<kFold, 1>(view, row, extent.columns, reinterpret_cast<T*>(totals));
 }
 
 template <Op kFold, class T>
@@ -83,7 +92,8 @@ constexpr FoldLoops kFoldLoops = {fold_along<kFold, T>, fold_across<kFold, T>};
 template <class T>
 void scale_row(T* row, int64_t length, T factor) {
   const hn::ScalableTag<T> d;
-  for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d))) hn::Store(hn::Mul(hn::Load(d, row + i), hn::Set(d, factor)), d, row + i);
+  for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d)))
+    hn::Store(hn::Mul(hn::Load(d, row + i), hn::Set(d, factor)), d, row + i);
 }
 
 template <class T>
@@ -93,7 +103,9 @@ void softmax(std::byte* data, int64_t length, double) {
   if constexpr (std::is_same_v<T, float>) {
     const hn::ScalableTag<T> d;
     for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d))) {
-      hn::Store(exp(hn::IfThenElseZero(hn::FirstN(d, length - i), hn::Sub(hn::Load(d, row + i), hn::Set(d, peak)))), d, row + i);
+      hn::Store(exp(hn::IfThenElseZero(hn::FirstN(d, length - i),
+                                       hn::Sub(hn::Load(d, row + i), hn::Set(d, peak)))),
+                d, row + i);
     }
   } else {
     for (int64_t i = 0; i < length; ++i) row[i] = std::exp(row[i] - peak);
@@ -108,11 +120,14 @@ void layer_norm(std::byte* data, int64_t length, double epsilon) {
   const auto mean = hn::Set(d, fold_row<Op::add>(row, 1, length, T{0}) / static_cast<T>(length));
   auto squares = hn::Zero(d);
   for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d))) {
-    const auto deviation = hn::IfThenElseZero(hn::FirstN(d, length - i), hn::Sub(hn::Load(d, row + i), mean));
+    const auto deviation =
+        hn::IfThenElseZero(hn::FirstN(d, length - i), hn::Sub(hn::Load(d, row + i), mean));
     squares = hn::MulAdd(deviation, deviation, squares);
     hn::Store(deviation, d, row + i);
   }
-  scale_row(row, length, 1 / std::sqrt(hn::ReduceSum(d, squares) / static_cast<T>(length) + static_cast<T>(epsilon)));
+  scale_row(
+      row, length,
+      1 / std::sqrt(hn::ReduceSum(d, squares) / static_cast<T>(length) + static_cast<T>(epsilon)));
 }
 
 // Folds the windows of `kPixels` neighbours, which share each load of the weights.
@@ -137,7 +152,8 @@ HWY_INLINE void fold_windows(const WindowRun& run, int64_t pixel, int64_t channe
   }
   for (int i = 0; i < kPixels; ++i) {
     T* target = reinterpret_cast<T*>(run.target) + (pixel + i) * run.channels + channel;
-    const auto result = kWeighted ? totals[i] : hn::Mul(totals[i], hn::Set(d, static_cast<T>(run.scale)));
+    const auto result =
+        kWeighted ? totals[i] : hn::Mul(totals[i], hn::Set(d, static_cast<T>(run.scale)));
     if (kWhole) {
       hn::StoreU(result, d, target);
     } else {
@@ -150,8 +166,10 @@ template <Op kFold, bool kWeighted, int kPixels, class T>
 HWY_INLINE void fold_channels(const WindowRun& run, int64_t pixel) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>()));
   int64_t channel = 0;
-  for (; channel + lanes <= run.channels; channel += lanes) fold_windows<kFold, kWeighted, kPixels, true, T>(run, pixel, channel);
-  if (channel < run.channels) fold_windows<kFold, kWeighted, kPixels, false, T>(run, pixel, channel);
+  for (; channel + lanes <= run.channels; channel += lanes)
+    fold_windows<kFold, kWeighted, kPixels, true, T>(run, pixel, channel);
+  if (channel < run.channels)
+    fold_windows<kFold, kWeighted, kPixels, false, T>(run, pixel, channel);
 }
 
 template <Op kFold, bool kWeighted, class T>
@@ -165,24 +183,30 @@ void fold_pixels(const WindowRun& given) {
 template <class T>
 WindowLoop window_of(std::optional<Pool::Kind> pool) {
   if (!pool) return fold_pixels<Op::add, true, T>;
-  return pool == Pool::Kind::maximum ? fold_pixels<Op::maximum, false, T> : fold_pixels<Op::add, false, T>;
+  return pool == Pool::Kind::maximum ? fold_pixels<Op::maximum, false, T>
+                                     : fold_pixels<Op::add, false, T>;
 }
 
 }  // namespace
 
 FoldLoops find_fold(Op op, DType type) {
   return with_compute_type(type, [&]<class T>(T) {
-    if (op == Op::add) return kFoldLoops<Op::add, std::conditional_t<std::is_integral_v<T>, hwy::MakeUnsigned<T>, T>>;
+    if (op == Op::add)
+      return kFoldLoops<Op::add,
+                        std::conditional_t<std::is_integral_v<T>, hwy::MakeUnsigned<T>, T>>;
     return op == Op::minimum ? kFoldLoops<Op::minimum, T> : kFoldLoops<Op::maximum, T>;
   });
 }
 
 NormaliseLoop find_normalise(Normalise::Kind kind, DType type) {
-  if (kind == Normalise::Kind::softmax) return type == DType::f64 ? softmax<double> : softmax<float>;
+  if (kind == Normalise::Kind::softmax)
+    return type == DType::f64 ? softmax<double> : softmax<float>;
   return type == DType::f64 ? layer_norm<double> : layer_norm<float>;
 }
 
-WindowLoop find_window(std::optional<Pool::Kind> pool, DType type) { return type == DType::f64 ? window_of<double>(pool) : window_of<float>(pool); }
+WindowLoop find_window(std::optional<Pool::Kind> pool, DType type) {
+  return type == DType::f64 ? window_of<double>(pool) : window_of<float>(pool);
+}
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -195,8 +219,12 @@ HWY_EXPORT(find_normalise);
 HWY_EXPORT(find_window);
 
 FoldLoops fold_loops(Op fold, DType type) { return HWY_DYNAMIC_DISPATCH(find_fold)(fold, type); }
-NormaliseLoop normalise_loop(Normalise::Kind kind, DType type) { return HWY_DYNAMIC_DISPATCH(find_normalise)(kind, type); }
-WindowLoop window_loop(std::optional<Pool::Kind> pool, DType type) { return HWY_DYNAMIC_DISPATCH(find_window)(pool, type); }
+NormaliseLoop normalise_loop(Normalise::Kind kind, DType type) {
+  return HWY_DYNAMIC_DISPATCH(find_normalise)(kind, type);
+}
+WindowLoop window_loop(std::optional<Pool::Kind> pool, DType type) {
+  return HWY_DYNAMIC_DISPATCH(find_window)(pool, type);
+}
 
 }  // namespace tilewright::cpu
 #endif

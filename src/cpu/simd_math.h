@@ -24,7 +24,8 @@ template <Op kFold, class V>
 HWY_INLINE V fold(V a, V b) {
   if constexpr (kFold == Op::add) return hn::Add(a, b);
   const V extreme = kFold == Op::minimum ? hn::Min(a, b) : hn::Max(a, b);
-  if constexpr (hwy::IsFloat<hn::TFromV<V>>()) return hn::IfThenElse(hn::IsEitherNaN(a, b), hn::Add(a, b), extreme);
+  if constexpr (hwy::IsFloat<hn::TFromV<V>>())
+    return hn::IfThenElse(hn::IsEitherNaN(a, b), hn::Add(a, b), extreme);
   return extreme;
 }
 
@@ -32,7 +33,8 @@ template <Op kFold, class T>
 constexpr T identity() {
   using Limits = std::numeric_limits<T>;
   if (kFold == Op::add) return 0;
-  if constexpr (Limits::has_infinity) return kFold == Op::minimum ? Limits::infinity() : -Limits::infinity();
+  if constexpr (Limits::has_infinity)
+    return kFold == Op::minimum ? Limits::infinity() : -Limits::infinity();
   return kFold == Op::minimum ? Limits::max() : Limits::min();
 }
 
@@ -54,14 +56,18 @@ HWY_INLINE Floats exp(Floats x) {
   const hn::ScalableTag<int32_t> di;
   const auto underflows = hn::Lt(x, hn::Set(d, -104.0F));
   // Reaching zero by arithmetic would take the processor's slow path, once for each masked score.
-  x = hn::IfThenZeroElse(underflows, hn::IfThenElse(hn::Gt(x, hn::Set(d, 89.0F)), hn::Set(d, 89.0F), x));
+  x = hn::IfThenZeroElse(underflows,
+                         hn::IfThenElse(hn::Gt(x, hn::Set(d, 89.0F)), hn::Set(d, 89.0F), x));
   const auto power = hn::NearestInt(hn::Mul(x, hn::Set(d, 1.44269504F)));
   const Floats n = hn::ConvertTo(d, power);
-  const Floats r = hn::NegMulAdd(n, hn::Set(d, 1.42860677e-6F), hn::NegMulAdd(n, hn::Set(d, 0.693145752F), x));
-  const Floats series = polynomial(r, 1.0F, 1.0F, 0.5F, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  const Floats r =
+      hn::NegMulAdd(n, hn::Set(d, 1.42860677e-6F), hn::NegMulAdd(n, hn::Set(d, 0.693145752F), x));
+  const Floats series =
+      polynomial(r, 1.0F, 1.0F, 0.5F, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
   const auto half = hn::ShiftRight<1>(power);
   const Floats first = hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(half, hn::Set(di, 127))));
-  const Floats second = hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(hn::Sub(power, half), hn::Set(di, 127))));
+  const Floats second =
+      hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(hn::Sub(power, half), hn::Set(di, 127))));
   return hn::IfThenZeroElse(underflows, hn::Mul(hn::Mul(series, first), second));
 }
 

@@ -5,8 +5,8 @@
 #define HWY_TARGET_INCLUDE "cpu/simd_product.cpp"
 #include <hwy/foreach_target.h>
 // Highway wants that one first.
-#include <hwy/highway.h>
 #include <hwy/cache_control.h>
+#include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -30,7 +30,8 @@ void multiply(const Panel& panel) {
   const int64_t sums_pitch = panel.sums_pitch;
   const bool accumulates = panel.accumulates;
 
-  // Starting from zero lets the earlier sums arrive meanwhile, and shortens each chain of roundings.
+  // Starting from zero lets the earlier sums arrive meanwhile, and shortens each chain of
+  // roundings.
   std::array<std::array<V, kVectors>, kRows> sums;
   HWY_UNROLL(6)
   for (int row = 0; row < kRows; ++row) {
@@ -47,7 +48,8 @@ void multiply(const Panel& panel) {
     for (int row = 0; row < kRows; ++row) {
       const V factor = hn::Set(d, left[row * left_pitch]);
       HWY_UNROLL(4)
-      for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(factor, columns[i], sums[row][i]);
+      for (int i = 0; i < kVectors; ++i)
+        sums[row][i] = hn::MulAdd(factor, columns[i], sums[row][i]);
     }
   }
   HWY_UNROLL(6)
@@ -60,7 +62,8 @@ void multiply(const Panel& panel) {
   }
 }
 
-// Goes through a few rows together: each is a stream for the prefetcher, and a panel gets a longer run.
+// Goes through a few rows together: each is a stream for the prefetcher, and a panel gets a longer
+// run.
 template <class T>
 void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels) {
   constexpr int64_t kBand = 4;
@@ -75,7 +78,9 @@ void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* pane
         hwy::Prefetch(from + 2 * kBand * pitch);
         const int64_t rest = extent.columns - column;
         for (int64_t i = 0; i < width; i += lanes) {
-          hn::Store(rest >= width ? hn::LoadU(d, from + i) : hn::LoadN(d, from + i, std::max<int64_t>(rest - i, 0)), d, to + i);
+          hn::Store(rest >= width ? hn::LoadU(d, from + i)
+                                  : hn::LoadN(d, from + i, std::max<int64_t>(rest - i, 0)),
+                    d, to + i);
         }
       }
     }
@@ -85,12 +90,16 @@ void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* pane
 template <class T>
 ProductLoops loops_of() {
   return {kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
-          {multiply<T, 1>, multiply<T, 2>, multiply<T, 3>, multiply<T, 4>, multiply<T, 5>, multiply<T, 6>}, pack<T>};
+          {multiply<T, 1>, multiply<T, 2>, multiply<T, 3>, multiply<T, 4>, multiply<T, 5>,
+           multiply<T, 6>},
+          pack<T>};
 }
 
 }  // namespace
 
-ProductLoops find_product(DType type) { return type == DType::f64 ? loops_of<double>() : loops_of<float>(); }
+ProductLoops find_product(DType type) {
+  return type == DType::f64 ? loops_of<double>() : loops_of<float>();
+}
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -7,7 +7,9 @@ Sliding::Sliding(const Window& window, const Step& step) {
   image_stride_ = image.strides[0];
   const int unused = Window::kMaxRank - window.rank();
   for (int i = 0; i < window.rank(); ++i) {
-    axes_[unused + i] = {image.shape[i + 1], step.output.layout.shape[i + 1], window.stride[i], window.pad_before[i], window.pad_after[i], image.strides[i + 1]};
+    axes_[unused + i] = {image.shape[i + 1],  step.output.layout.shape[i + 1],
+                         window.stride[i],    window.pad_before[i],
+                         window.pad_after[i], image.strides[i + 1]};
   }
   for (int64_t number = 0; number < window.size.product(); ++number) {
     Place& tap = taps_.emplace_back();
@@ -31,7 +33,8 @@ Sliding::Place Sliding::origin(int64_t pixel) const {
 
 bool Sliding::covers_padded(const Place& origin, const Place& tap) const {
   bool inside = true;
-  for (size_t i = 0; i < axes_.size(); ++i) inside &= origin.coordinates[i] + tap.coordinates[i] < axes_[i].size + axes_[i].pad_after;
+  for (size_t i = 0; i < axes_.size(); ++i)
+    inside &= origin.coordinates[i] + tap.coordinates[i] < axes_[i].size + axes_[i].pad_after;
   return inside;
 }
 

@@ -24,7 +24,9 @@ class Sliding {
   // Whether that tap of the window at `origin` lies in the image, or in it and its padding.
   bool covers(const Place& origin, const Place& tap) const {
     bool inside = true;
-    for (size_t i = 0; i < axes_.size(); ++i) inside &= static_cast<uint64_t>(origin.coordinates[i] + tap.coordinates[i]) < static_cast<uint64_t>(axes_[i].size);
+    for (size_t i = 0; i < axes_.size(); ++i)
+      inside &= static_cast<uint64_t>(origin.coordinates[i] + tap.coordinates[i]) <
+                static_cast<uint64_t>(axes_[i].size);
     return inside;
   }
   bool covers_padded(const Place& origin, const Place& tap) const;

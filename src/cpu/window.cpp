@@ -11,7 +11,11 @@ constexpr int64_t kBatchElements = 4 * kKiB;
 class WindowKernel : public Kernel {
  public:
   WindowKernel(const Step& step, const WindowProblem& problem, const Step& widened)
-      : problem_(problem), sliding_(problem.window, widened), epilogue_(step), type_(compute_type(step.inputs[0].dtype)), loop_(window_loop(problem.pool, type_)) {}
+      : problem_(problem),
+        sliding_(problem.window, widened),
+        epilogue_(step),
+        type_(compute_type(step.inputs[0].dtype)),
+        loop_(window_loop(problem.pool, type_)) {}
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     std::array<std::vector<std::byte>, 2> copies;
@@ -20,26 +24,34 @@ class WindowKernel : public Kernel {
     const int64_t channels = problem_.channels.count();
     const int64_t pixels = problem_.pixels.count();
     const int64_t batch = std::max<int64_t>(kBatchElements / channels, 8);
-    const int64_t task_pixels = round_up(ceil_div(2 * kTaskElements, channels * std::ssize(sliding_.taps())), batch);
+    const int64_t task_pixels =
+        round_up(ceil_div(2 * kTaskElements, channels * std::ssize(sliding_.taps())), batch);
     pool.run(ceil_div(pixels, task_pixels), [&](int64_t task) {
       std::byte* results = thread_memory(Use::results, batch * channels * size_of(type_));
-      for_each_stretch(problem_.pixels, task * task_pixels, std::min((task + 1) * task_pixels, pixels), [&](int64_t begin, int64_t length) {
-        for (int64_t first = begin; first < begin + length; first += batch) {
-          const int64_t count = std::min(batch, begin + length - first);
-          fold({image, weights, {}, count, sliding_.pixel_stride(), channels, 1, results}, first);
-          epilogue_.write({results, channels, 1}, {count, channels}, problem_.operands, addresses, problem_.pixels, problem_.channels, [&](int i) { return problem_.pixels.offset(i, first); });
-        }
-      });
+      for_each_stretch(
+          problem_.pixels, task * task_pixels, std::min((task + 1) * task_pixels, pixels),
+          [&](int64_t begin, int64_t length) {
+            for (int64_t first = begin; first < begin + length; first += batch) {
+              const int64_t count = std::min(batch, begin + length - first);
+              fold({image, weights, {}, count, sliding_.pixel_stride(), channels, 1, results},
+                   first);
+              epilogue_.write({results, channels, 1}, {count, channels}, problem_.operands,
+                              addresses, problem_.pixels, problem_.channels,
+                              [&](int i) { return problem_.pixels.offset(i, first); });
+            }
+          });
     });
   }
 
  private:
   // The operand in its compute type, with each element `repeats` times over.
-  const std::byte* widen(int number, const std::byte* data, int64_t repeats, std::vector<std::byte>& copy) const {
+  const std::byte* widen(int number, const std::byte* data, int64_t repeats,
+                         std::vector<std::byte>& copy) const {
     const Operand& operand = problem_.operands[number];
     if (operand.dtype == type_ && repeats == 1) return data;
     copy.resize(operand.layout.count() * repeats * size_of(type_));
-    for (int64_t i = 0; i < repeats; ++i) load_loop(operand.dtype)(data, 1, &copy[i * size_of(type_)], repeats, operand.layout.count());
+    for (int64_t i = 0; i < repeats; ++i)
+      load_loop(operand.dtype)(data, 1, &copy[i * size_of(type_)], repeats, operand.layout.count());
     return copy.data();
   }
 
@@ -52,13 +64,15 @@ class WindowKernel : public Kernel {
       int64_t padded = 0;
       for (int64_t weight = 0; const Sliding::Place& tap : sliding_.taps()) {
         if (sliding_.covers(origin, tap)) taps.push_back({origin.offset + tap.offset, weight});
-        if (problem_.pool == Pool::Kind::mean_with_padding) padded += sliding_.covers_padded(origin, tap);
+        if (problem_.pool == Pool::Kind::mean_with_padding)
+          padded += sliding_.covers_padded(origin, tap);
         weight += all.channels;
       }
       run.taps = taps;
       run.pixels = std::min(sliding_.alike(origin), all.pixels - done);
       run.target = all.target + done * all.channels * size_of(type_);
-      if (problem_.pool != Pool::Kind::maximum) run.scale = 1 / static_cast<double>(std::max(padded, std::ssize(taps)));
+      if (problem_.pool != Pool::Kind::maximum)
+        run.scale = 1 / static_cast<double>(std::max(padded, std::ssize(taps)));
       loop_(run);
     }
   }

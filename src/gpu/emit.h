@@ -18,6 +18,7 @@ struct Dialect {
 };
 
 // By file name.
-std::map<std::string, std::string> emit_sources(std::span<const Step> steps, const Dialect& dialect);
+std::map<std::string, std::string> emit_sources(std::span<const Step> steps,
+                                                const Dialect& dialect);
 
 }  // namespace tilewright::gpu

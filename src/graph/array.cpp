@@ -8,12 +8,14 @@ void read_checked(Backend& backend, const PendingChecks& checks, std::vector<Rea
   std::vector<int64_t> offenders(checks.size(), Check::kPassed);
   for (size_t i = 0; i < checks.size(); ++i) {
     if (checks[i]->passed) continue;
-    readbacks.push_back({checks[i]->offender.get(), 0, std::as_writable_bytes(std::span(&offenders[i], 1))});
+    readbacks.push_back(
+        {checks[i]->offender.get(), 0, std::as_writable_bytes(std::span(&offenders[i], 1))});
   }
   std::erase_if(readbacks, [](const Readback& readback) { return readback.target.empty(); });
   if (!readbacks.empty()) backend.read(readbacks);
   for (size_t i = 0; i < checks.size(); ++i) {
-    if (offenders[i] != Check::kPassed) fail("{}{}{}", checks[i]->before, offenders[i], checks[i]->after);
+    if (offenders[i] != Check::kPassed)
+      fail("{}{}{}", checks[i]->before, offenders[i], checks[i]->after);
     checks[i]->passed = true;
   }
 }

@@ -26,6 +26,7 @@ struct Array {
 };
 
 // Reads `readbacks` and the checks in one trip to the device. Throws if a check has failed.
-void read_checked(Backend& backend, const PendingChecks& checks, std::vector<Readback> readbacks = {});
+void read_checked(Backend& backend, const PendingChecks& checks,
+                  std::vector<Readback> readbacks = {});
 
 }  // namespace tilewright::graph

@@ -13,7 +13,7 @@ struct Choices {
   // Each step takes its first variant whose name has these words, if any does.
   std::string forced = {};
   std::map<std::string, std::string> tuned = {};  // From a step's signature to a variant's name.
-  std::vector<Step>* seen = nullptr;  // Receives each step that is planned.
+  std::vector<Step>* seen = nullptr;              // Receives each step that is planned.
 
   // Empty, or one of the variants that the back end offers for the step.
   std::string variant_for(const Step& step, const Backend& backend) const;

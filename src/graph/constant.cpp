@@ -43,7 +43,8 @@ std::shared_ptr<Buffer> Constant::on_host() {
   std::vector<std::shared_ptr<Buffer>> held;
   std::vector<const Buffer*> slots;
   slots.reserve(recipe_.inputs.size() + 1);
-  for (const auto& input : recipe_.inputs) slots.push_back(held.emplace_back(input->on_host()).get());
+  for (const auto& input : recipe_.inputs)
+    slots.push_back(held.emplace_back(input->on_host()).get());
   slots.push_back(buffer.get());
   std::vector<ScheduledStep> steps;
   steps.reserve(recipe_.steps.size());

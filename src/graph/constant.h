@@ -24,7 +24,8 @@ class Constant {
   };
 
   explicit Constant(std::span<const std::byte> contents);
-  Constant(int64_t bytes, Recipe recipe, Backend& host) : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
+  Constant(int64_t bytes, Recipe recipe, Backend& host)
+      : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
 
   int64_t bytes() const { return bytes_; }
   std::shared_ptr<Buffer> on_host();

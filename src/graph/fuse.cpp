@@ -14,7 +14,8 @@ const Step* private_producer(const Graph& graph, const Readers& readers, int nod
 }
 
 bool fits(const Step& step) {
-  return step.input_count() <= kMaxInputs && step.prologue.code.size() + step.epilogue.code.size() <= kMaxInstructions;
+  return step.input_count() <= kMaxInputs &&
+         step.prologue.code.size() + step.epilogue.code.size() <= kMaxInstructions;
 }
 
 // Records that `fused` now does the work of both nodes, in the reader's place.
@@ -50,7 +51,8 @@ std::optional<Formula> inline_map(const Formula& formula, const Step& map) {
     if (leaf.op != Op::input || formula.operands[leaf.index].slot != map.output.slot) return -1;
     // A broadcast would compute each element many times over.
     const Layout& view = formula.operands[leaf.index].layout;
-    const auto inner = view.is_broadcast() ? std::nullopt : reindex(map.epilogue, view, map.output.layout);
+    const auto inner =
+        view.is_broadcast() ? std::nullopt : reindex(map.epilogue, view, map.output.layout);
     possible &= inner.has_value();
     return inner ? joined.append(*inner, [](const Instruction&) { return -1; }) : -1;
   });
@@ -93,7 +95,9 @@ bool keeps_inner_axis(const Layout& before, const Layout& after) {
 // `producer`, followed by `reader`, which sees its output as `seen`.
 std::optional<Step> absorb(const Step& producer, const Step& reader, const Operand& seen) {
   const Layout& written = producer.output.layout;
-  if (producer.epilogue.code.empty() || seen.layout.count() != written.count() || !seen.layout.is_dense()) return std::nullopt;
+  if (producer.epilogue.code.empty() || seen.layout.count() != written.count() ||
+      !seen.layout.is_dense())
+    return std::nullopt;
   const auto output = compose(written, seen.layout, reader.output.layout);
   if (!output || !keeps_inner_axis(written, *output)) return std::nullopt;
 
@@ -103,8 +107,11 @@ std::optional<Step> absorb(const Step& producer, const Step& reader, const Opera
   const auto after = reindex(reader.epilogue, written, seen.layout);
   if (!after) return std::nullopt;
   const int result = fused.epilogue.last();
-  fused.epilogue.append(*after, [&](const Instruction& leaf) { return reader.epilogue.operands[leaf.index] == seen ? result : -1; });
-  const bool still_read = std::ranges::any_of(fused.epilogue.operands, [&](const Operand& operand) { return operand.slot == seen.slot; });
+  fused.epilogue.append(*after, [&](const Instruction& leaf) {
+    return reader.epilogue.operands[leaf.index] == seen ? result : -1;
+  });
+  const bool still_read = std::ranges::any_of(
+      fused.epilogue.operands, [&](const Operand& operand) { return operand.slot == seen.slot; });
   return still_read || !fits(fused) ? std::nullopt : std::optional(fused);
 }
 

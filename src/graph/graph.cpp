@@ -13,11 +13,16 @@ Value Graph::add(Node node, DType dtype, const Layout& layout) {
 }
 
 Value Graph::input(DType dtype, const Layout& layout, std::shared_ptr<Constant> contents) {
-  return add({.kind = Node::Kind::input, .bytes = layout.end() * size_of(dtype), .constant = std::move(contents)}, dtype, layout);
+  return add({.kind = Node::Kind::input,
+              .bytes = layout.end() * size_of(dtype),
+              .constant = std::move(contents)},
+             dtype, layout);
 }
 
 Value Graph::constant(std::shared_ptr<Constant> contents, DType dtype, const Dims& shape) {
-  return add({.kind = Node::Kind::constant, .bytes = contents->bytes(), .constant = std::move(contents)}, dtype, Layout::row_major(shape));
+  return add(
+      {.kind = Node::Kind::constant, .bytes = contents->bytes(), .constant = std::move(contents)},
+      dtype, Layout::row_major(shape));
 }
 
 Value Graph::scalar(const Number& number, DType dtype) {
@@ -36,7 +41,9 @@ Value Graph::emit(DType dtype, const Layout& layout, std::vector<Step> steps) {
   bool all_constant = true;
   for (Step& step : steps) {
     step.output.dtype = dtype;
-    for_each_input(step, [&](const Operand& input) { all_constant &= nodes[input.slot].kind == Node::Kind::constant; });
+    for_each_input(step, [&](const Operand& input) {
+      all_constant &= nodes[input.slot].kind == Node::Kind::constant;
+    });
   }
   if (!all_constant) return add({.bytes = bytes, .steps = std::move(steps)}, dtype, layout);
   return constant(fold(bytes, std::move(steps)), dtype, layout.shape).viewed(layout);
@@ -68,7 +75,8 @@ std::shared_ptr<Constant> Graph::contents(int node) {
     const int number = pending.back();
     Node& next = nodes[number];
     if (!next.constant) {
-      if (next.kind == Node::Kind::input) throw InputContentsNeeded{number};  // NOLINT(*-exception-baseclass)
+      if (next.kind == Node::Kind::input)
+        throw InputContentsNeeded{number};  // NOLINT(*-exception-baseclass)
       for (const Step& step : next.steps) {
         for_each_input(step, [&](const Operand& input) {
           if (!nodes[input.slot].constant) pending.push_back(input.slot);
@@ -90,7 +98,8 @@ std::vector<Number> Graph::read(const Value& value) {
   std::vector<Number> numbers;
   for (int64_t i = 0; i < value.count(); ++i) {
     const int64_t element = value.layout.offset + space.offset(0, i);
-    numbers.push_back(read_number(static_cast<std::byte*>(buffer->handle) + element * size_of(value.dtype), value.dtype));
+    numbers.push_back(read_number(
+        static_cast<std::byte*>(buffer->handle) + element * size_of(value.dtype), value.dtype));
   }
   return numbers;
 }
@@ -108,16 +117,20 @@ void Graph::require(Check check) {
 
 void Graph::output(const Value& value, const Layout& target) {
   Node& source = nodes[value.node];
-  const bool is_laid_out = value.layout == target || (value.layout.is_row_major() && target.is_row_major() && value.layout.offset == target.offset);
+  const bool is_laid_out =
+      value.layout == target || (value.layout.is_row_major() && target.is_row_major() &&
+                                 value.layout.offset == target.offset);
   const int64_t bytes = target.end() * size_of(value.dtype);
-  if (source.kind == Node::Kind::computed && !source.is_result && is_laid_out && source.bytes == bytes) {
+  if (source.kind == Node::Kind::computed && !source.is_result && is_laid_out &&
+      source.bytes == bytes) {
     source.is_result = true;
     outputs.push_back(value.viewed(target));
     return;
   }
   Node copy{.bytes = bytes, .is_result = true};
   if (value.count() > 0) {
-    copy.steps.push_back({.primitive = Copy{}, .inputs = {value.operand()}, .output = {0, value.dtype, target}});
+    copy.steps.push_back(
+        {.primitive = Copy{}, .inputs = {value.operand()}, .output = {0, value.dtype, target}});
   }
   outputs.push_back(add(std::move(copy), value.dtype, target));
 }

@@ -46,7 +46,7 @@ struct Node {
 // A condition on data, tested on the device and reported when a result is read.
 struct Check {
   static constexpr int64_t kPassed = INT64_MIN;
-  Value offender;       // One i64: kPassed, or a value that breaks the rule.
+  Value offender;             // One i64: kPassed, or a value that breaks the rule.
   std::string before, after;  // The message, on either side of that value.
 };
 
@@ -70,9 +70,13 @@ class Graph {
   Value emit(DType dtype, const Layout& layout, Step step);
 
   // A node that no step writes to.
-  Value untouched(DType dtype, const Layout& layout) { return add({.bytes = layout.end() * size_of(dtype)}, dtype, layout); }
+  Value untouched(DType dtype, const Layout& layout) {
+    return add({.bytes = layout.end() * size_of(dtype)}, dtype, layout);
+  }
 
-  bool is_constant(const Value& value) const { return nodes[value.node].kind == Node::Kind::constant; }
+  bool is_constant(const Value& value) const {
+    return nodes[value.node].kind == Node::Kind::constant;
+  }
   // The elements, now. For shapes, axes and the like.
   std::vector<Number> read(const Value& value);
 

@@ -11,7 +11,8 @@ constexpr size_t kMaxPendingChecks = 256;
 
 void require_types(const Step& step, const Backend& backend) {
   const auto require = [&](DType type) {
-    if (!backend.supports(type)) fail("{} has no {}; convert to float32, or use another device", backend.info().id, type);
+    if (!backend.supports(type))
+      fail("{} has no {}; convert to float32, or use another device", backend.info().id, type);
   };
   for_each_input(step, [&](const Operand& input) { require(input.dtype); });
   require(step.output.dtype);
@@ -23,7 +24,10 @@ void require_types(const Step& step, const Backend& backend) {
 }  // namespace
 
 Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
-    : backend_(backend), slots_(std::move(schedule.slots)), outputs_(std::move(schedule.outputs)), checks_(std::move(schedule.checks)) {
+    : backend_(backend),
+      slots_(std::move(schedule.slots)),
+      outputs_(std::move(schedule.outputs)),
+      checks_(std::move(schedule.checks)) {
   std::vector<ScheduledStep> steps;
   steps.reserve(schedule.steps.size());
   for (Step& step : schedule.steps) {
@@ -31,7 +35,8 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
     std::string variant = choices.variant_for(step, backend);
     steps.push_back({std::move(step), std::move(variant)});
   }
-  for (const Slot& slot : slots_) constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
+  for (const Slot& slot : slots_)
+    constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
   program_ = backend.compile(steps);
 }
 
@@ -43,7 +48,8 @@ void Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs) c
   for (size_t i = 0; i < inputs.size(); ++i) {
     buffers[i] = inputs[i]->buffer.get();
     for (const auto& check : inputs[i]->checks) {
-      if (!check->passed && std::ranges::find(pending, check) == pending.end()) pending.push_back(check);
+      if (!check->passed && std::ranges::find(pending, check) == pending.end())
+        pending.push_back(check);
     }
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -57,13 +63,16 @@ void Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs) c
     buffers[planned.slot] = output.buffer.get();
   }
   for (const auto& check : checks_) {
-    pending.push_back(std::make_shared<PendingCheck>(backend_.allocate(slots_[check.slot].bytes), check.before, check.after));
+    pending.push_back(std::make_shared<PendingCheck>(backend_.allocate(slots_[check.slot].bytes),
+                                                     check.before, check.after));
     buffers[check.slot] = pending.back()->offender.get();
   }
   std::vector<std::shared_ptr<Buffer>> working;
   for (size_t slot = inputs.size(); slot < slots_.size(); ++slot) {
     if (buffers[slot]) continue;
-    buffers[slot] = constants_[slot] ? constants_[slot].get() : working.emplace_back(backend_.allocate(slots_[slot].bytes)).get();
+    buffers[slot] = constants_[slot]
+                        ? constants_[slot].get()
+                        : working.emplace_back(backend_.allocate(slots_[slot].bytes)).get();
   }
 
   program_->run(buffers);
@@ -93,7 +102,8 @@ std::shared_ptr<Plan> PlanCache::find(const PlanKey& key) {
 
 void PlanCache::insert(const PlanKey& key, std::shared_ptr<Plan> plan) {
   if (entries_.size() >= capacity_) {
-    entries_.erase(std::ranges::min_element(entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
+    entries_.erase(std::ranges::min_element(
+        entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
   }
   entries_.insert_or_assign(std::string(key.bytes()), Entry{std::move(plan), ++clock_});
 }

@@ -43,7 +43,9 @@ class PlanKey {
     for (const int64_t word : words) add(word);
   }
   void add(const Array& array);
-  std::string_view bytes() const { return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)}; }
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
+  }
 
  private:
   std::vector<int64_t> words_;

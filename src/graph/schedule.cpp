@@ -42,7 +42,8 @@ Schedule::Schedule(Graph&& graph) {
     Node& node = graph.nodes[number];
     if (node.kind != Node::Kind::input && !node.is_result && readers[number].empty()) continue;
     const int slot = slot_of[number] = slot_for(node);
-    if (slots[slot].kind == Slot::Kind::working) last_read_by[readers[number].back()].push_back(slot);
+    if (slots[slot].kind == Slot::Kind::working)
+      last_read_by[readers[number].back()].push_back(slot);
     std::ranges::sort(node.labels);
     node.labels.erase(std::ranges::unique(node.labels).begin(), node.labels.end());
     for (Step& step : node.steps) {
@@ -54,8 +55,11 @@ Schedule::Schedule(Graph&& graph) {
     for (const int done : last_read_by[number]) idle.emplace(slots[done].bytes, done);
   }
 
-  for (const Value& output : graph.outputs) outputs.push_back({slot_of[output.node], output.dtype, output.layout});
-  for (Check& check : graph.checks) checks.push_back({slot_of[check.offender.node], std::move(check.before), std::move(check.after)});
+  for (const Value& output : graph.outputs)
+    outputs.push_back({slot_of[output.node], output.dtype, output.layout});
+  for (Check& check : graph.checks)
+    checks.push_back(
+        {slot_of[check.offender.node], std::move(check.before), std::move(check.after)});
 }
 
 }  // namespace tilewright::graph

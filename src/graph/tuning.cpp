@@ -25,7 +25,9 @@ SealedFile file_for(const DeviceInfo& device) {
 std::map<std::string, std::string> parse(const std::string& contents) {
   std::map<std::string, std::string> winners;
   std::istringstream lines(contents);
-  for (std::string signature, variant; std::getline(lines, signature, '\t') && std::getline(lines, variant);) winners[signature] = variant;
+  for (std::string signature, variant;
+       std::getline(lines, signature, '\t') && std::getline(lines, variant);)
+    winners[signature] = variant;
   return winners;
 }
 
@@ -34,11 +36,16 @@ std::map<std::string, std::string> parse(const std::string& contents) {
 Choices load_tuning(const DeviceInfo& device) {
   const SealedFile file = file_for(device);
   const auto [contents, fault] = file.read();
-  if (!fault.empty()) std::fputs(text("tilewright: warning: ignoring the tuning file \"{}\": {}\n", file.path().string(), fault).c_str(), stderr);
+  if (!fault.empty())
+    std::fputs(text("tilewright: warning: ignoring the tuning file \"{}\": {}\n",
+                    file.path().string(), fault)
+                   .c_str(),
+               stderr);
   return {.tuned = parse(contents.value_or(""))};
 }
 
-std::filesystem::path store_tuning(const DeviceInfo& device, const std::map<std::string, std::string>& winners) {
+std::filesystem::path store_tuning(const DeviceInfo& device,
+                                   const std::map<std::string, std::string>& winners) {
   const SealedFile file = file_for(device);
   auto all = winners;
   all.merge(parse(file.read().contents.value_or("")));
@@ -66,7 +73,8 @@ Contest time_variants(const Step& step, Backend& backend) {
     const auto start = std::chrono::steady_clock::now();
     for (int64_t i = 0; i < runs; ++i) program.run(slots);
     backend.finish();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(runs);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+           static_cast<double>(runs);
   };
   Contest contest{};
   for (const std::string& variant : backend.variants(timed)) {
@@ -75,11 +83,14 @@ Contest time_variants(const Step& step, Backend& backend) {
     seconds_each(*program, 1);
     double best = seconds_each(*program, 1);
     const bool is_default = contest.winner.empty();
-    for (int round = 0; round < kRounds && (is_default || round == 0 || best < 2 * contest.best_seconds); ++round) {
+    for (int round = 0;
+         round < kRounds && (is_default || round == 0 || best < 2 * contest.best_seconds);
+         ++round) {
       best = std::min(best, seconds_each(*program, static_cast<int64_t>(kBatchSeconds / best) + 1));
     }
     if (is_default) contest = {variant, best, best};
-    if (best < contest.best_seconds && best * kClearLead < contest.default_seconds) contest = {variant, contest.default_seconds, best};
+    if (best < contest.best_seconds && best * kClearLead < contest.default_seconds)
+      contest = {variant, contest.default_seconds, best};
   }
   return contest;
 }

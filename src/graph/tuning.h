@@ -1,7 +1,7 @@
 // Measures which variant of each step is fastest on a device, and keeps the winners in a file.
 //
-// The file is a SealedFile of kind "tuning", version 1, whose owner describes the device. Each line of
-// its contents is a step's signature, a tab, and the name of a variant.
+// The file is a SealedFile of kind "tuning", version 1, whose owner describes the device. Each line
+// of its contents is a step's signature, a tab, and the name of a variant.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,8 @@ namespace tilewright::graph {
 Choices load_tuning(const DeviceInfo& device);
 
 // Adds to the stored winners, and returns the file.
-std::filesystem::path store_tuning(const DeviceInfo& device, const std::map<std::string, std::string>& winners);
+std::filesystem::path store_tuning(const DeviceInfo& device,
+                                   const std::map<std::string, std::string>& winners);
 
 struct Contest {
   std::string winner;

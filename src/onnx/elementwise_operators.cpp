@@ -9,13 +9,19 @@ namespace {
 using namespace ops;
 
 template <Op kOp>
-Outputs unary_operator(const Node& node) { return unary(kOp, node.input(0)); }
+Outputs unary_operator(const Node& node) {
+  return unary(kOp, node.input(0));
+}
 
 template <Op kOp>
-Outputs binary_operator(const Node& node) { return binary(kOp, node.input(0), node.input(1)); }
+Outputs binary_operator(const Node& node) {
+  return binary(kOp, node.input(0), node.input(1));
+}
 
 template <Op kOp>
-Outputs mirrored_operator(const Node& node) { return binary(kOp, node.input(1), node.input(0)); }
+Outputs mirrored_operator(const Node& node) {
+  return binary(kOp, node.input(1), node.input(0));
+}
 
 template <Op kOp>
 Outputs variadic_operator(const Node& node) {
@@ -34,9 +40,13 @@ Outputs pow_operator(const Node& node) {
   return cast(binary(Op::power, cast(base, common), cast(exponent, common)), base.dtype);
 }
 
-Outputs not_operator(const Node& node) { return binary(Op::equal, node.input(0), scalar(node.input(0), 0.0)); }
+Outputs not_operator(const Node& node) {
+  return binary(Op::equal, node.input(0), scalar(node.input(0), 0.0));
+}
 
-Outputs where_operator(const Node& node) { return where(node.input(0), node.input(1), node.input(2)); }
+Outputs where_operator(const Node& node) {
+  return where(node.input(0), node.input(1), node.input(2));
+}
 
 Outputs cast_operator(const Node& node) {
   // Other types were refused at load.
@@ -47,14 +57,16 @@ Outputs relu_operator(const Node& node) { return activate(node.input(0), Activat
 
 Outputs gelu_operator(const Node& node) {
   const auto form = node.attribute<std::string>("approximate", "none");
-  if (form != "none" && form != "tanh") fail("approximate is \"{}\"; it must be none or tanh", form);
+  if (form != "none" && form != "tanh")
+    fail("approximate is \"{}\"; it must be none or tanh", form);
   return gelu(node.input(0), form == "tanh");
 }
 
 Outputs clip_operator(const Node& node) {
   Value x = node.input(0);
   const auto limit = [&](Op op, std::string_view name, size_t index) {
-    const auto bound = node.has(name) ? scalar(x, node.attribute<float>(name)) : node.optional_input(index);
+    const auto bound =
+        node.has(name) ? scalar(x, node.attribute<float>(name)) : node.optional_input(index);
     if (bound) x = binary(op, x, *bound);
   };
   limit(Op::maximum, "min", 1);

@@ -26,7 +26,9 @@ void read_entry(Bytes message, Entries& entries) {
 
 SharedBytes read_external(Entries& entries, int64_t bytes, const Folder& folder) {
   const fs::path location = fs::path(entries["location"]).lexically_normal();
-  if (!folder) fail("its data is in the file \"{}\", so the model must be loaded by its path", location.string());
+  if (!folder)
+    fail("its data is in the file \"{}\", so the model must be loaded by its path",
+         location.string());
   // Links are followed, since model hubs keep their caches as links to blobs.
   if (location.empty() || location.has_root_path() || *location.begin() == "..") {
     fail("its data location \"{}\" must be a file inside the model's folder", location.string());
@@ -35,14 +37,16 @@ SharedBytes read_external(Entries& entries, int64_t bytes, const Folder& folder)
     const std::string& digits = entries[key];
     const char* end = digits.data() + digits.size();
     const auto parsed = std::from_chars(digits.data(), end, otherwise);
-    if (!digits.empty() && (parsed.ec != std::errc() || parsed.ptr != end)) fail("its {} \"{}\" is not a size", key, digits);
+    if (!digits.empty() && (parsed.ec != std::errc() || parsed.ptr != end))
+      fail("its {} \"{}\" is not a size", key, digits);
     return otherwise;
   };
   const uint64_t offset = number("offset", 0);
   const uint64_t length = number("length", bytes);
   SharedBytes file = map_file(*folder / location);
   if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    fail("it needs {} bytes at offset {} of \"{}\", which has only {}", length, offset, location.string(), file.bytes.size());
+    fail("it needs {} bytes at offset {} of \"{}\", which has only {}", length, offset,
+         location.string(), file.bytes.size());
   }
   file.bytes = file.bytes.subspan(offset, length);
   return file;
@@ -61,8 +65,13 @@ Attribute read_tensor(Bytes message, const Folder& folder, std::string& name) {
     switch (field.number()) {
       case 1: field.append_integers(shape); break;
       case 2: code = field.integer(); break;
-      case 4: case 10: std::ranges::copy(field.fixed(field.number() == 4 ? 4 : 8), std::back_inserter(listed)); break;
-      case 5: case 7: case 11: field.append_integers(integers); break;
+      case 4:
+      case 10:
+        std::ranges::copy(field.fixed(field.number() == 4 ? 4 : 8), std::back_inserter(listed));
+        break;
+      case 5:
+      case 7:
+      case 11: field.append_integers(integers); break;
       case 8: name = field.string(); break;
       case 9: raw.bytes = field.bytes(); break;
       case 13: read_entry(field.bytes(), external); break;
@@ -75,11 +84,14 @@ Attribute read_tensor(Bytes message, const Folder& folder, std::string& name) {
   try {
     const int64_t bytes = checked_bytes(shape, size_of(*dtype));
     for (const int64_t& integer : integers) {
-      std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)), std::back_inserter(listed));
+      std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)),
+                        std::back_inserter(listed));
     }
     if (is_external) raw = read_external(external, bytes, folder);
     const Bytes contents = raw.bytes.empty() ? Bytes(listed) : raw.bytes;
-    if (std::ssize(contents) != bytes) fail("it holds {} bytes, where {} of shape {} needs {}", contents.size(), *dtype, Dims(shape), bytes);
+    if (std::ssize(contents) != bytes)
+      fail("it holds {} bytes, where {} of shape {} needs {}", contents.size(), *dtype, Dims(shape),
+           bytes);
     return StoredTensor{*dtype, shape, std::make_shared<graph::Constant>(contents)};
   } catch (const Error& error) {
     fail("tensor \"{}\": {}", name, error.what());
@@ -98,8 +110,10 @@ void read_attribute(Bytes message, const Folder& folder, FileNode& node) {
   for (Fields field(message); field.next();) {
     switch (field.number()) {
       case 1: name = field.string(); break;
-      case 2: case 7:
-        for (Bytes rest = field.fixed(4); !rest.empty(); rest = rest.subspan(4)) std::memcpy(&floats.emplace_back(), rest.data(), 4);
+      case 2:
+      case 7:
+        for (Bytes rest = field.fixed(4); !rest.empty(); rest = rest.subspan(4))
+          std::memcpy(&floats.emplace_back(), rest.data(), 4);
         break;
       case 3: integer = field.integer(); break;
       case 4: string = field.string(); break;
@@ -171,7 +185,9 @@ ValueInfo read_value_info(Bytes message, std::string_view role, File& file) {
   if (const auto dtype = dtype_for(code.value_or(0))) {
     info.dtype = *dtype;
   } else {
-    file.refusals.push_back(text("{} \"{}\": {} is not supported", role, info.name, code ? "the element type " + type_name(*code) : "a value that is not a tensor"));
+    file.refusals.push_back(
+        text("{} \"{}\": {} is not supported", role, info.name,
+             code ? "the element type " + type_name(*code) : "a value that is not a tensor"));
   }
   return info;
 }
@@ -184,7 +200,8 @@ void read_graph(Bytes message, const Folder& folder, File& file) {
         std::string name;
         const Attribute tensor = read_tensor(field.bytes(), folder, name);
         if (const auto* refused = std::get_if<Unsupported>(&tensor)) {
-          file.refusals.push_back(text("initializer \"{}\": {} is not supported", name, refused->what));
+          file.refusals.push_back(
+              text("initializer \"{}\": {} is not supported", name, refused->what));
         } else {
           file.initializers.insert_or_assign(name, std::get<StoredTensor>(tensor));
         }
@@ -197,7 +214,8 @@ void read_graph(Bytes message, const Folder& folder, File& file) {
     }
   }
   // Old exporters list every weight as an input too.
-  std::erase_if(file.inputs, [&](const ValueInfo& input) { return file.initializers.contains(input.name); });
+  std::erase_if(file.inputs,
+                [&](const ValueInfo& input) { return file.initializers.contains(input.name); });
 }
 
 void read_opset(Bytes message, File& file) {
@@ -212,9 +230,11 @@ void read_opset(Bytes message, File& file) {
 
 // Downloads often go wrong in these ways, and the wire format's complaint would not say so.
 void refuse_lookalikes(Bytes bytes) {
-  std::string_view start(reinterpret_cast<const char*>(bytes.data()), std::min<size_t>(bytes.size(), 64));
+  std::string_view start(reinterpret_cast<const char*>(bytes.data()),
+                         std::min<size_t>(bytes.size(), 64));
   if (start.empty()) fail("it is empty");
-  if (start.starts_with("version https://git-lfs")) fail("it is a Git LFS pointer; run `git lfs pull` to fetch the model");
+  if (start.starts_with("version https://git-lfs"))
+    fail("it is a Git LFS pointer; run `git lfs pull` to fetch the model");
   start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
   for (const std::string_view tag : {"<!DOCTYPE", "<!doctype", "<html"}) {
     if (start.starts_with(tag)) fail("it is an HTML page; download the raw file instead");
@@ -225,8 +245,9 @@ void refuse_lookalikes(Bytes bytes) {
 
 std::optional<DType> dtype_for(int64_t code) {
   static const std::map<int64_t, DType> types = {
-      {1, DType::f32}, {2, DType::u8}, {3, DType::i8}, {4, DType::u16}, {5, DType::i16}, {6, DType::i32}, {7, DType::i64},
-      {9, DType::boolean}, {10, DType::f16}, {11, DType::f64}, {12, DType::u32}, {13, DType::u64}, {16, DType::bf16}};
+      {1, DType::f32},  {2, DType::u8},   {3, DType::i8},      {4, DType::u16},  {5, DType::i16},
+      {6, DType::i32},  {7, DType::i64},  {9, DType::boolean}, {10, DType::f16}, {11, DType::f64},
+      {12, DType::u32}, {13, DType::u64}, {16, DType::bf16}};
   const auto found = types.find(code);
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }

@@ -25,7 +25,8 @@ struct StoredTensor {
   std::shared_ptr<graph::Constant> contents;
 };
 
-using Attribute = std::variant<Unsupported, int64_t, float, std::string, std::vector<int64_t>, std::vector<float>, StoredTensor>;
+using Attribute = std::variant<Unsupported, int64_t, float, std::string, std::vector<int64_t>,
+                               std::vector<float>, StoredTensor>;
 
 struct FileNode {
   std::string name, op_type, domain;

@@ -20,7 +20,8 @@ class Importer {
   std::string describe(int node) const;
 
  private:
-  // Values are numbered: the inputs, the initializers, then each node's outputs. -1 is an absent one.
+  // Values are numbered: the inputs, the initializers, then each node's outputs. -1 is an absent
+  // one.
   struct Wiring {
     const Operator* row = nullptr;
     std::vector<int> inputs, outputs;

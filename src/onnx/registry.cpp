@@ -20,7 +20,8 @@ std::vector<Value> Node::all_inputs() const {
 std::vector<int64_t> Node::integers(size_t index) const {
   const Value& value = input(index);
   if (is_float(value.dtype) || value.rank() > 1 || value.count() > 64 * kKiB) {
-    fail("input {} is {} of shape {}; it must be a short list of integers", index, value.dtype, value.shape());
+    fail("input {} is {} of shape {}; it must be a short list of integers", index, value.dtype,
+         value.shape());
   }
   std::vector<int64_t> values;
   for (const Number& number : graph.read(value)) values.push_back(std::get<int64_t>(number));
@@ -35,7 +36,8 @@ std::optional<std::vector<int64_t>> Node::integers(std::string_view name, size_t
 const Operator* find_operator(const FileNode& node) {
   static const auto operators = [] {
     std::map<std::string_view, const Operator*> by_name;
-    for (const auto family : {elementwise_operators(), shape_operators(), reduction_operators(), linear_operators()}) {
+    for (const auto family :
+         {elementwise_operators(), shape_operators(), reduction_operators(), linear_operators()}) {
       for (const Operator& row : family) by_name[row.name] = &row;
     }
     return by_name;
@@ -46,16 +48,25 @@ const Operator* find_operator(const FileNode& node) {
 
 std::optional<std::string> refusal_for(const FileNode& node) {
   const Operator* row = find_operator(node);
-  if (!row) return node.domain.empty() ? "the operator is not supported" : text("the operator, of the domain {}, is not supported", node.domain);
-  if (node.inputs.size() > row->max_inputs) return text("it has {} inputs; at most {} are supported", node.inputs.size(), row->max_inputs);
+  if (!row)
+    return node.domain.empty()
+               ? "the operator is not supported"
+               : text("the operator, of the domain {}, is not supported", node.domain);
+  if (node.inputs.size() > row->max_inputs)
+    return text("it has {} inputs; at most {} are supported", node.inputs.size(), row->max_inputs);
   if (node.outputs.empty()) return "it has no outputs";
-  if (node.outputs.size() > row->max_outputs) return text("it has {} outputs; at most {} are supported", node.outputs.size(), row->max_outputs);
+  if (node.outputs.size() > row->max_outputs)
+    return text("it has {} outputs; at most {} are supported", node.outputs.size(),
+                row->max_outputs);
   const std::string known = text(" {} ", row->attributes);
   for (const auto& [name, value] : node.attributes) {
-    if (known.find(" " + name + " ") == std::string::npos) return text("the attribute {} is not supported", name);
-    if (const auto* refused = std::get_if<Unsupported>(&value)) return text("{}, in the attribute {}, is not supported", refused->what, name);
+    if (known.find(" " + name + " ") == std::string::npos)
+      return text("the attribute {} is not supported", name);
+    if (const auto* refused = std::get_if<Unsupported>(&value))
+      return text("{}, in the attribute {}, is not supported", refused->what, name);
     const auto* integer = std::get_if<int64_t>(&value);
-    if (integer && name == "to" && !dtype_for(*integer)) return text("the element type {} is not supported", type_name(*integer));
+    if (integer && name == "to" && !dtype_for(*integer))
+      return text("the element type {} is not supported", type_name(*integer));
     if (integer && name == "training_mode" && *integer != 0) return "training is not supported";
   }
   return std::nullopt;

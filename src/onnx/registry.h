@@ -20,7 +20,9 @@ struct Node {
   std::vector<std::optional<Value>> inputs;
 
   const Value& input(size_t index) const;
-  std::optional<Value> optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : std::nullopt; }
+  std::optional<Value> optional_input(size_t index) const {
+    return index < inputs.size() ? inputs[index] : std::nullopt;
+  }
   std::vector<Value> all_inputs() const;
 
   // The contents of an input that holds sizes or axes.
@@ -34,13 +36,20 @@ struct Node {
   const T& attribute(std::string_view name) const {
     const auto found = file.attributes.find(name);
     if (found == file.attributes.end()) fail("the attribute {} is required", name);
-    if (!std::holds_alternative<T>(found->second)) fail("the attribute {} has the wrong type", name);
+    if (!std::holds_alternative<T>(found->second))
+      fail("the attribute {} has the wrong type", name);
     return std::get<T>(found->second);
   }
   template <class T>
-  T attribute(std::string_view name, const T& otherwise) const { return has(name) ? attribute<T>(name) : otherwise; }
-  int64_t integer(std::string_view name, int64_t otherwise) const { return attribute(name, otherwise); }
-  Dims dims(std::string_view name, const Dims& otherwise) const { return attribute(name, otherwise.to_vector()); }
+  T attribute(std::string_view name, const T& otherwise) const {
+    return has(name) ? attribute<T>(name) : otherwise;
+  }
+  int64_t integer(std::string_view name, int64_t otherwise) const {
+    return attribute(name, otherwise);
+  }
+  Dims dims(std::string_view name, const Dims& otherwise) const {
+    return attribute(name, otherwise.to_vector());
+  }
 };
 
 // One value, or several.

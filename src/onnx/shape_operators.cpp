@@ -21,15 +21,18 @@ Value listed(const Node& node, std::string_view name) {
 }
 
 Outputs constant_operator(const Node& node) {
-  if (node.has("value_int")) return node.graph.scalar(node.attribute<int64_t>("value_int"), DType::i64);
-  if (node.has("value_float")) return node.graph.scalar(node.attribute<float>("value_float"), DType::f32);
+  if (node.has("value_int"))
+    return node.graph.scalar(node.attribute<int64_t>("value_int"), DType::i64);
+  if (node.has("value_float"))
+    return node.graph.scalar(node.attribute<float>("value_float"), DType::f32);
   if (node.has("value_ints")) return listed<int64_t>(node, "value_ints");
   if (node.has("value_floats")) return listed<float>(node, "value_floats");
   return stored(node, "value");
 }
 
 Outputs constant_of_shape_operator(const Node& node) {
-  const Value value = node.has("value") ? reshape(stored(node, "value"), {}) : node.graph.scalar(0.0, DType::f32);
+  const Value value =
+      node.has("value") ? reshape(stored(node, "value"), {}) : node.graph.scalar(0.0, DType::f32);
   return broadcast_to(value, node.integers(0));
 }
 
@@ -37,7 +40,8 @@ Outputs identity_operator(const Node& node) { return node.input(0); }
 
 Outputs shape_operator(const Node& node) {
   const Dims& shape = node.input(0).shape();
-  const Value all = node.graph.literal(std::as_bytes(std::span(shape.begin(), shape.end())), DType::i64, {shape.size()});
+  const Value all = node.graph.literal(std::as_bytes(std::span(shape.begin(), shape.end())),
+                                       DType::i64, {shape.size()});
   return slice(all, 0, node.integer("start", 0), node.integer("end", shape.size()));
 }
 
@@ -54,7 +58,8 @@ Outputs flatten_operator(const Node& node) {
   const Value& x = node.input(0);
   const int64_t given = node.integer("axis", 1);
   const int axis = given == x.rank() ? x.rank() : checked_axis(given, x.rank());
-  return reshape(x, {x.shape().slice(0, axis).product(), x.shape().slice(axis, x.rank()).product()});
+  return reshape(x,
+                 {x.shape().slice(0, axis).product(), x.shape().slice(axis, x.rank()).product()});
 }
 
 Outputs squeeze_operator(const Node& node) {
@@ -73,7 +78,9 @@ std::vector<int64_t> required_integers(const Node& node, std::string_view name, 
   return std::move(*values);
 }
 
-Outputs unsqueeze_operator(const Node& node) { return unsqueeze(node.input(0), required_integers(node, "axes", 1)); }
+Outputs unsqueeze_operator(const Node& node) {
+  return unsqueeze(node.input(0), required_integers(node, "axes", 1));
+}
 
 Outputs transpose_operator(const Node& node) {
   Dims reversed = Dims::iota(node.input(0).rank());
@@ -89,10 +96,13 @@ Outputs slice_operator(const Node& node) {
   Value x = node.input(0);
   const Dims starts = required_integers(node, "starts", 1);
   const Dims ends = required_integers(node, "ends", 2);
-  const Dims axes = checked_axes(node.integers("axes", 3).value_or(Dims::iota(starts.size()).to_vector()), x.rank());
+  const Dims axes = checked_axes(
+      node.integers("axes", 3).value_or(Dims::iota(starts.size()).to_vector()), x.rank());
   const Dims steps = node.integers("steps", 4).value_or(std::vector<int64_t>(starts.size(), 1));
-  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
-    fail("starts {}, ends {}, axes {} and steps {} must be equally long", starts, ends, axes, steps);
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
+    fail("starts {}, ends {}, axes {} and steps {} must be equally long", starts, ends, axes,
+         steps);
   }
   for (int i = 0; i < axes.size(); ++i) {
     // Unlike Python, ONNX clamps a backward start to the first element.
@@ -101,7 +111,9 @@ Outputs slice_operator(const Node& node) {
   return x;
 }
 
-Outputs concat_operator(const Node& node) { return concatenate(node.all_inputs(), node.attribute<int64_t>("axis")); }
+Outputs concat_operator(const Node& node) {
+  return concatenate(node.all_inputs(), node.attribute<int64_t>("axis"));
+}
 
 Outputs split_operator(const Node& node) {
   const Value& x = node.input(0);
@@ -124,12 +136,15 @@ Outputs split_operator(const Node& node) {
     start += part;
   }
   if (start != size || parts.size() != sizes.size() || std::ssize(parts) != count) {
-    fail("parts [{}] must be one for each of the {} outputs, and add up to {}", join(sizes), count, size);
+    fail("parts [{}] must be one for each of the {} outputs, and add up to {}", join(sizes), count,
+         size);
   }
   return parts;
 }
 
-Outputs gather_operator(const Node& node) { return take(node.input(0), node.input(1), node.integer("axis", 0)); }
+Outputs gather_operator(const Node& node) {
+  return take(node.input(0), node.input(1), node.integer("axis", 0));
+}
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Concat", concat_operator, Operator::kAny, "axis"},

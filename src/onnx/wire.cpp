@@ -5,7 +5,9 @@
 namespace tilewright::onnx {
 
 Bytes Fields::take(uint64_t count) {
-  if (count > rest_.size()) fail("a field needs {} bytes where {} remain, so the data is cut short or damaged", count, rest_.size());
+  if (count > rest_.size())
+    fail("a field needs {} bytes where {} remain, so the data is cut short or damaged", count,
+         rest_.size());
   const Bytes taken = rest_.first(count);
   rest_ = rest_.subspan(count);
   return taken;
@@ -22,7 +24,8 @@ uint64_t Fields::take_varint() {
 }
 
 void Fields::require(bool condition) const {
-  if (!condition) fail("field {} has an encoding, {}, that it cannot have", number_, static_cast<int>(encoding_));
+  if (!condition)
+    fail("field {} has an encoding, {}, that it cannot have", number_, static_cast<int>(encoding_));
 }
 
 bool Fields::next() {
@@ -51,14 +54,17 @@ Bytes Fields::bytes() const {
   return payload_;
 }
 
-std::string Fields::string() const { return {reinterpret_cast<const char*>(bytes().data()), payload_.size()}; }
+std::string Fields::string() const {
+  return {reinterpret_cast<const char*>(bytes().data()), payload_.size()};
+}
 
 void Fields::append_integers(std::vector<int64_t>& values) const {
   if (encoding_ == Encoding::varint) {
     values.push_back(integer());
     return;
   }
-  for (Fields packed(bytes()); !packed.rest_.empty();) values.push_back(static_cast<int64_t>(packed.take_varint()));
+  for (Fields packed(bytes()); !packed.rest_.empty();)
+    values.push_back(static_cast<int64_t>(packed.take_varint()));
 }
 
 Bytes Fields::fixed(size_t width) const {

@@ -8,7 +8,8 @@ namespace {
 
 // The value of a constant that has only one.
 std::optional<Number> single_constant(const Value& x) {
-  if (x.count() == 0 || !x.graph->is_constant(x) || x.layout.end() - x.layout.first() != 1) return std::nullopt;
+  if (x.count() == 0 || !x.graph->is_constant(x) || x.layout.end() - x.layout.first() != 1)
+    return std::nullopt;
   return x.graph->read(x.viewed({{}, {}, x.layout.offset}))[0];
 }
 
@@ -25,13 +26,15 @@ Value map(DType dtype, const std::array<Value, N>& inputs, const Body& body) {
   for (size_t i = 0; i < N; ++i) {
     const Value input = inputs[i].viewed(inputs[i].layout.broadcast_to(shape));
     const auto number = single_constant(input);
-    positions[i] = number ? step.epilogue.constant(*number, input.dtype) : step.epilogue.input(input.operand());
+    positions[i] = number ? step.epilogue.constant(*number, input.dtype)
+                          : step.epilogue.input(input.operand());
     // The result lies in memory as its first full input does, which keeps images channels-last
     // from one convolution to the next.
     if (!order && !input.layout.is_broadcast()) order = input.layout.memory_order();
   }
   body(step.epilogue, positions);
-  return inputs[0].graph->emit(dtype, Layout::dense(shape, order.value_or(Dims::iota(shape.size()))), std::move(step));
+  return inputs[0].graph->emit(
+      dtype, Layout::dense(shape, order.value_or(Dims::iota(shape.size()))), std::move(step));
 }
 
 // Narrow integers wrap after every operation. Narrow floats keep their extra precision.
@@ -46,14 +49,18 @@ void require_float(const Value& x, std::string_view role) {
 }
 
 void require_same_type(const Value& a, const Value& b) {
-  if (a.dtype != b.dtype) fail("the inputs are {} and {}; they must have one type", a.dtype, b.dtype);
+  if (a.dtype != b.dtype)
+    fail("the inputs are {} and {}; they must have one type", a.dtype, b.dtype);
 }
 
-Value scalar(const Value& like, const Number& number) { return like.graph->scalar(number, like.dtype); }
+Value scalar(const Value& like, const Number& number) {
+  return like.graph->scalar(number, like.dtype);
+}
 
 Value unary(Op op, const Value& x) {
   if (op >= Op::sqrt) require_float(x);
-  if (op == Op::negate && x.dtype == DType::boolean) fail("the input is bool, which has no negative");
+  if (op == Op::negate && x.dtype == DType::boolean)
+    fail("the input is bool, which has no negative");
   return map<1>(x.dtype, {x}, [&](Formula& formula, const auto& in) {
     formula.apply(op, in[0]);
     wrap(formula, x.dtype);
@@ -65,7 +72,8 @@ Value binary(Op op, const Value& a, const Value& b) {
   if (a.dtype == DType::boolean && (op == Op::subtract || op == Op::divide || op == Op::power)) {
     fail("the inputs are bool; this operation needs numbers");
   }
-  if (op >= Op::bit_and && op <= Op::bit_xor && is_float(a.dtype)) fail("the inputs are {}; they must be bool or integers", a.dtype);
+  if (op >= Op::bit_and && op <= Op::bit_xor && is_float(a.dtype))
+    fail("the inputs are {}; they must be bool or integers", a.dtype);
   if (op == Op::power && b.rank() <= a.rank() && b.count() == 1) {
     // Nearly every power in a model is one of these.
     const auto exponent = single_constant(b);
@@ -80,21 +88,27 @@ Value binary(Op op, const Value& a, const Value& b) {
 }
 
 Value where(const Value& condition, const Value& a, const Value& b) {
-  if (condition.dtype != DType::boolean) fail("the condition is {}; it must be bool", condition.dtype);
+  if (condition.dtype != DType::boolean)
+    fail("the condition is {}; it must be bool", condition.dtype);
   require_same_type(a, b);
-  return map<3>(a.dtype, {a, b, condition}, [](Formula& formula, const auto& in) { formula.apply(Op::select, in[2], in[0], in[1]); });
+  return map<3>(a.dtype, {a, b, condition}, [](Formula& formula, const auto& in) {
+    formula.apply(Op::select, in[2], in[0], in[1]);
+  });
 }
 
 Value cast(const Value& x, DType dtype) {
   if (x.dtype == dtype) return x;
-  return map<1>(dtype, {x}, [&](Formula& formula, const auto& in) { formula.convert(in[0], dtype); });
+  return map<1>(dtype, {x},
+                [&](Formula& formula, const auto& in) { formula.convert(in[0], dtype); });
 }
 
 Value gelu(const Value& x, bool tanh_form) {
   require_float(x);
   const Value wide = widened(x);
-  const Value gate = tanh_form ? unary(Op::tanh, (wide + wide * wide * wide * 0.044715) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi))
-                               : unary(Op::erf, wide * (1 / std::numbers::sqrt2));
+  const Value gate = tanh_form
+                         ? unary(Op::tanh, (wide + wide * wide * wide * 0.044715) *
+                                               (std::numbers::sqrt2 * std::numbers::inv_sqrtpi))
+                         : unary(Op::erf, wide * (1 / std::numbers::sqrt2));
   return cast(wide * 0.5 * (gate + 1), x.dtype);
 }
 

@@ -10,7 +10,9 @@ namespace {
 // Moves axis 1 to the end, and back.
 Dims channels_last(int rank) { return Dims{0} + Dims::iota(rank).slice(2, rank) + Dims{1}; }
 Value to_channels_last(const Value& x) { return transpose(x, channels_last(x.rank())); }
-Value from_channels_last(const Value& x) { return transpose(x, inverse_permutation(channels_last(x.rank()))); }
+Value from_channels_last(const Value& x) {
+  return transpose(x, inverse_permutation(channels_last(x.rank())));
+}
 
 // [batch, positions..., channels].
 Dims window_result_shape(const Value& x, const Window& window, int64_t channels, bool ceil_mode) {
@@ -19,7 +21,8 @@ Dims window_result_shape(const Value& x, const Window& window, int64_t channels,
   for (int axis = 0; axis < window.rank(); ++axis) {
     shape.push_back(window.positions(axis, x.shape()[axis + 2], ceil_mode));
     if (shape.back() <= 0) {
-      fail("the window {} with dilation {} does not fit in the padded input {}", window.size, window.dilation, x.shape());
+      fail("the window {} with dilation {} does not fit in the padded input {}", window.size,
+           window.dilation, x.shape());
     }
   }
   shape.push_back(channels);
@@ -29,7 +32,8 @@ Dims window_result_shape(const Value& x, const Window& window, int64_t channels,
 
 Value pointwise_conv(const Value& x, const Value& weights, const Window& window) {
   Value picked = x;
-  for (int axis = 0; axis < window.rank(); ++axis) picked = slice(picked, axis + 2, 0, INT64_MAX, window.stride[axis]);
+  for (int axis = 0; axis < window.rank(); ++axis)
+    picked = slice(picked, axis + 2, 0, INT64_MAX, window.stride[axis]);
   const Value matrix = reshape(weights, weights.shape().slice(0, 2));
   Dims shape = picked.shape();
   shape[1] = weights.shape()[0];
@@ -44,16 +48,20 @@ Value pointwise_conv(const Value& x, const Value& weights, const Window& window)
 
 Value matmul(const Value& a, const Value& b) {
   require_same_type(a, b);
-  if (a.rank() == 0 || b.rank() == 0) fail("shapes {} and {} cannot be multiplied; each needs at least one axis", a.shape(), b.shape());
+  if (a.rank() == 0 || b.rank() == 0)
+    fail("shapes {} and {} cannot be multiplied; each needs at least one axis", a.shape(),
+         b.shape());
   Value left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
   Value right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
   const int64_t rows = left.shape()[left.rank() - 2];
   const int64_t depth = left.shape().back();
   const int64_t columns = right.shape().back();
   if (right.shape()[right.rank() - 2] != depth) {
-    fail("shapes {} and {} cannot be multiplied; the inner sizes, {} and {}, must be equal", a.shape(), b.shape(), depth, right.shape()[right.rank() - 2]);
+    fail("shapes {} and {} cannot be multiplied; the inner sizes, {} and {}, must be equal",
+         a.shape(), b.shape(), depth, right.shape()[right.rank() - 2]);
   }
-  const Dims batch = broadcast_shapes(left.shape().slice(0, left.rank() - 2), right.shape().slice(0, right.rank() - 2));
+  const Dims batch = broadcast_shapes(left.shape().slice(0, left.rank() - 2),
+                                      right.shape().slice(0, right.rank() - 2));
   const Layout layout = Layout::row_major(batch + Dims{rows, columns});
 
   Value product;
@@ -64,12 +72,17 @@ Value matmul(const Value& a, const Value& b) {
     if (a.graph->is_constant(right) && !right.layout.is_broadcast()) right = row_major(right);
     left = broadcast_to(left, batch + Dims{rows, depth});
     right = broadcast_to(right, batch + Dims{depth, columns});
-    Step step{.primitive = Matmul{}, .inputs = {left.operand(), right.operand()}, .epilogue = Formula::of_result(a.dtype), .output = {.layout = layout}};
+    Step step{.primitive = Matmul{},
+              .inputs = {left.operand(), right.operand()},
+              .epilogue = Formula::of_result(a.dtype),
+              .output = {.layout = layout}};
     if (is_float(a.dtype)) {
       product = a.graph->emit(a.dtype, layout, std::move(step));
     } else {
       step.epilogue.convert(0, a.dtype);
-      product = a.graph->emit(a.dtype, Layout::row_major(layout.shape + Dims{1}), matmul_as_reduce(step)).viewed(layout);
+      product =
+          a.graph->emit(a.dtype, Layout::row_major(layout.shape + Dims{1}), matmul_as_reduce(step))
+              .viewed(layout);
     }
   }
   if (a.rank() == 1) product = squeeze(product, {-2});
@@ -79,14 +92,17 @@ Value matmul(const Value& a, const Value& b) {
 void check_window(const Value& x, const Window& window) {
   const int rank = x.rank() - 2;
   if (rank < 1 || rank > Window::kMaxRank) {
-    fail("the input has shape {}; it needs a batch axis, a channel axis and 1 to {} spatial axes", x.shape(), Window::kMaxRank);
+    fail("the input has shape {}; it needs a batch axis, a channel axis and 1 to {} spatial axes",
+         x.shape(), Window::kMaxRank);
   }
   // Keeps every coordinate of a window inside the 32 bits that GPU kernels compute it in.
   constexpr int64_t kLargest = 1 << 24;
   const auto check = [&](std::string_view name, const Dims& values, int64_t lowest) {
-    if (values.size() != rank) fail("{} {} must have one entry for each of the {} spatial axes", name, values, rank);
+    if (values.size() != rank)
+      fail("{} {} must have one entry for each of the {} spatial axes", name, values, rank);
     for (const int64_t value : values) {
-      if (value < lowest || value > kLargest) fail("{} {} must be between {} and {}", name, values, lowest, kLargest);
+      if (value < lowest || value > kLargest)
+        fail("{} {} must be between {} and {}", name, values, lowest, kLargest);
     }
   };
   check("the window size", window.size, 1);
@@ -98,22 +114,28 @@ void check_window(const Value& x, const Window& window) {
 
 Value per_channel(const Value& vector, const Value& x, std::string_view role) {
   if (x.rank() < 2 || vector.shape() != Dims{x.shape()[1]}) {
-    fail("{} has shape {}; it must have one value for each channel of {}", role, vector.shape(), x.shape());
+    fail("{} has shape {}; it must have one value for each channel of {}", role, vector.shape(),
+         x.shape());
   }
   return reshape(vector, vector.shape() + Dims::filled(x.rank() - 2, 1));
 }
 
-Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window, int64_t groups) {
+Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
+           int64_t groups) {
   require_float(x);
   require_same_type(x, weights);
   const int rank = x.rank();
   if (rank < 3 || weights.rank() != rank) {
-    fail("the input {} and the weights {} must have the same number of axes, at least 3", x.shape(), weights.shape());
+    fail("the input {} and the weights {} must have the same number of axes, at least 3", x.shape(),
+         weights.shape());
   }
   const int64_t filters = weights.shape()[0];
-  if (groups < 1 || filters % groups != 0 || x.shape()[1] % groups != 0 || x.shape()[1] / groups != weights.shape()[1]) {
-    fail("the input {} does not suit the weights {} in {} groups; the groups must divide the input and output channels, and the weights' axis 1 must be the input channels in a group",
-         x.shape(), weights.shape(), groups);
+  if (groups < 1 || filters % groups != 0 || x.shape()[1] % groups != 0 ||
+      x.shape()[1] / groups != weights.shape()[1]) {
+    fail(
+        "the input {} does not suit the weights {} in {} groups; the groups must divide the input "
+        "and output channels, and the weights' axis 1 must be the input channels in a group",
+        x.shape(), weights.shape(), groups);
   }
   window.size = weights.shape().slice(2, rank);
   const Dims shape = window_result_shape(x, window, filters, false);
@@ -122,13 +144,17 @@ Value conv(const Value& x, const Value& weights, const std::optional<Value>& bia
   Value result;
   if (x.count() == 0 || filters == 0) {
     result = from_channels_last(broadcast_to(scalar(x, 0.0), shape));
-  } else if (groups == 1 && window.size.product() == 1 && window.pad_before == no_padding && window.pad_after == no_padding) {
+  } else if (groups == 1 && window.size.product() == 1 && window.pad_before == no_padding &&
+             window.pad_after == no_padding) {
     result = pointwise_conv(x, weights, window);
   } else {
     const Value image = row_major(to_channels_last(x));
-    const Value packed = reshape(row_major(transpose(weights, Dims::iota(rank).slice(2, rank) + Dims{1, 0})), {-1, filters});
+    const Value packed = reshape(
+        row_major(transpose(weights, Dims::iota(rank).slice(2, rank) + Dims{1, 0})), {-1, filters});
     result = from_channels_last(x.graph->emit(x.dtype, Layout::row_major(shape),
-        Step{.primitive = Conv{window, groups}, .inputs = {image.operand(), packed.operand()}, .epilogue = Formula::of_result(x.dtype)}));
+                                              Step{.primitive = Conv{window, groups},
+                                                   .inputs = {image.operand(), packed.operand()},
+                                                   .epilogue = Formula::of_result(x.dtype)}));
   }
   return bias ? result + per_channel(*bias, result, "the bias") : result;
 }
@@ -141,10 +167,13 @@ Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode
   }
   require_float(x);
   const Dims shape = window_result_shape(x, window, x.shape()[1], ceil_mode);
-  if (x.count() == 0 && shape.product() > 0) fail("the input {} has an empty spatial axis, so every window is empty", x.shape());
+  if (x.count() == 0 && shape.product() > 0)
+    fail("the input {} has an empty spatial axis, so every window is empty", x.shape());
   const Value image = row_major(to_channels_last(x));
   return from_channels_last(x.graph->emit(x.dtype, Layout::row_major(shape),
-      Step{.primitive = Pool{kind, window}, .inputs = {image.operand()}, .epilogue = Formula::of_result(x.dtype)}));
+                                          Step{.primitive = Pool{kind, window},
+                                               .inputs = {image.operand()},
+                                               .epilogue = Formula::of_result(x.dtype)}));
 }
 
 }  // namespace tilewright::ops

@@ -12,7 +12,8 @@ using graph::Value;
 Value matmul(const Value& a, const Value& b);
 
 // The window's size is taken from the weights, [output channels, channels / groups, size...].
-Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window, int64_t groups);
+Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
+           int64_t groups);
 
 Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode);
 

@@ -9,7 +9,8 @@ namespace {
 
 // A result lies in memory as its input does, unless that is a broadcast.
 Layout layout_like(const Value& x, const Dims& shape) {
-  return x.layout.is_broadcast() ? Layout::row_major(shape) : Layout::dense(shape, x.layout.memory_order());
+  return x.layout.is_broadcast() ? Layout::row_major(shape)
+                                 : Layout::dense(shape, x.layout.memory_order());
 }
 
 // Gives the compute type of `x`.
@@ -37,7 +38,9 @@ Value normalise(const Value& x, Normalise::Kind kind, const Dims& axes, double e
 
 }  // namespace
 
-Dims axes_from(int64_t first, int rank) { return Dims::iota(rank).slice(checked_axis(first, rank), rank); }
+Dims axes_from(int64_t first, int rank) {
+  return Dims::iota(rank).slice(checked_axis(first, rank), rank);
+}
 
 Value reduce(Op fold, const Value& x, const Dims& axes, bool keepdims) {
   const Dims folded = checked_axes(axes, x.rank());
@@ -46,9 +49,12 @@ Value reduce(Op fold, const Value& x, const Dims& axes, bool keepdims) {
   Value result;
   if (x.count() == 0) {
     result = broadcast_to(scalar(x, identity_of(fold, x.dtype)), shape);
-    if (x.dtype == DType::boolean) result = broadcast_to(scalar(x, int64_t{fold == Op::minimum}), shape);
+    if (x.dtype == DType::boolean)
+      result = broadcast_to(scalar(x, int64_t{fold == Op::minimum}), shape);
   } else {
-    Step step{.primitive = Reduce{fold, x.shape(), folded}, .prologue = Formula::of_operand(x.operand()), .epilogue = Formula::of_result(x.dtype)};
+    Step step{.primitive = Reduce{fold, x.shape(), folded},
+              .prologue = Formula::of_operand(x.operand()),
+              .epilogue = Formula::of_result(x.dtype)};
     if (!is_float(x.dtype)) step.epilogue.convert(0, x.dtype);
     result = x.graph->emit(x.dtype, layout_like(x, shape), std::move(step));
   }
@@ -57,7 +63,8 @@ Value reduce(Op fold, const Value& x, const Dims& axes, bool keepdims) {
 
 Value mean(const Value& x, const Dims& axes, bool keepdims) {
   const Value total = reduce(Op::add, widened(x), axes, keepdims);
-  return cast(total / scalar(total, x.shape().select(checked_axes(axes, x.rank())).product()), x.dtype);
+  return cast(total / scalar(total, x.shape().select(checked_axes(axes, x.rank())).product()),
+              x.dtype);
 }
 
 Value softmax(const Value& x, const Dims& axes) {
@@ -66,8 +73,11 @@ Value softmax(const Value& x, const Dims& axes) {
 
 Value layer_norm(const Value& x, const LayerNorm& options) {
   if (!(options.epsilon >= 0)) fail("epsilon is {}; it must not be negative", options.epsilon);
-  Value result = normalise(x, Normalise::Kind::layer, axes_from(options.axis, x.rank()), options.epsilon);
-  const auto spread = [&](const Value& parameter) { return broadcast_to(cast(parameter, result.dtype), x.shape()); };
+  Value result =
+      normalise(x, Normalise::Kind::layer, axes_from(options.axis, x.rank()), options.epsilon);
+  const auto spread = [&](const Value& parameter) {
+    return broadcast_to(cast(parameter, result.dtype), x.shape());
+  };
   if (options.scale) result = result * spread(*options.scale);
   if (options.bias) result = result + spread(*options.bias);
   return cast(result, x.dtype);

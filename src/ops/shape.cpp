@@ -10,9 +10,11 @@ namespace {
 void require_in_range(const Value& indices, int axis, int64_t size) {
   const Value wide = cast(indices, DType::i64);
   const Value passed = scalar(wide, graph::Check::kPassed);
-  const Value inside = binary(Op::bit_and, binary(Op::less, wide, scalar(wide, size)), binary(Op::less_equal, scalar(wide, -size), wide));
+  const Value inside = binary(Op::bit_and, binary(Op::less, wide, scalar(wide, size)),
+                              binary(Op::less_equal, scalar(wide, -size), wide));
   // The lowest index of all is reported as its neighbour, since its own value means "passed".
-  const Value offenders = where(inside, passed, binary(Op::maximum, wide, scalar(wide, graph::Check::kPassed + 1)));
+  const Value offenders =
+      where(inside, passed, binary(Op::maximum, wide, scalar(wide, graph::Check::kPassed + 1)));
   wide.graph->require({reduce(Op::maximum, offenders, Dims::iota(wide.rank()), true), "index ",
                        text(" is out of range for axis {} of size {}", axis, size)});
 }
@@ -21,7 +23,8 @@ void require_in_range(const Value& indices, int axis, int64_t size) {
 
 Value row_major(const Value& x) {
   if (x.layout.is_row_major()) return x.viewed(*x.layout.reshaped(x.shape()));
-  return x.graph->emit(x.dtype, Layout::row_major(x.shape()), Step{.primitive = Copy{}, .inputs = {x.operand()}});
+  return x.graph->emit(x.dtype, Layout::row_major(x.shape()),
+                       Step{.primitive = Copy{}, .inputs = {x.operand()}});
 }
 
 Dims checked_permutation(const Dims& permutation, int rank) {
@@ -50,7 +53,8 @@ Value reshape(const Value& x, const Dims& shape) {
   const int64_t known = checked_bytes(target, 1);
   if (open != target.end() && known > 0) *open = x.count() / known;
   if (target.product() != x.count() || (open != target.end() && known == 0)) {
-    fail("cannot reshape {} to {}; the number of elements, {}, must stay the same", x.shape(), shape, x.count());
+    fail("cannot reshape {} to {}; the number of elements, {}, must stay the same", x.shape(),
+         shape, x.count());
   }
   if (const auto layout = x.layout.reshaped(target)) return x.viewed(*layout);
   return reshape(row_major(x), target);
@@ -82,7 +86,8 @@ Value unsqueeze(const Value& x, const Dims& axes) {
 
 Value broadcast_to(const Value& x, const Dims& shape) {
   checked_bytes(shape, size_of(x.dtype));
-  if (broadcast_shapes(x.shape(), shape) != shape) fail("shape {} does not broadcast to {}", x.shape(), shape);
+  if (broadcast_shapes(x.shape(), shape) != shape)
+    fail("shape {} does not broadcast to {}", x.shape(), shape);
   return x.viewed(x.layout.broadcast_to(shape));
 }
 
@@ -91,7 +96,9 @@ Value slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t s
   if (step == 0) fail("the step on axis {} is 0; it must not be", axis);
   const int64_t size = x.shape()[along];
   const int64_t lowest = step < 0 ? -1 : 0;
-  const auto position = [&](int64_t index) { return std::clamp(index < 0 ? index + size : index, lowest, size + lowest); };
+  const auto position = [&](int64_t index) {
+    return std::clamp(index < 0 ? index + size : index, lowest, size + lowest);
+  };
   step = std::clamp(step, -size - 1, size + 1);
   const int64_t distance = (position(stop) - position(start)) * (step < 0 ? -1 : 1);
   const int64_t count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
@@ -106,21 +113,26 @@ Value concatenate(std::span<const Value> parts, int64_t axis) {
   for (const Value& part : parts) {
     require_same_type(first, part);
     if (part.rank() == first.rank()) shape[along] = part.shape()[along];
-    if (part.shape() != shape) fail("shapes {} and {} cannot be joined; they may differ only on axis {}", first.shape(), part.shape(), along);
+    if (part.shape() != shape)
+      fail("shapes {} and {} cannot be joined; they may differ only on axis {}", first.shape(),
+           part.shape(), along);
     shape[along] = total += shape[along];
     checked_bytes(shape, size_of(first.dtype));
   }
   const Layout layout = Layout::row_major(shape);
   std::vector<Step> steps;
   for (int64_t start = 0; const Value& part : parts) {
-    steps.push_back({.primitive = Copy{}, .inputs = {part.operand()}, .output = {.layout = layout.sliced(along, start, part.shape()[along])}});
+    steps.push_back({.primitive = Copy{},
+                     .inputs = {part.operand()},
+                     .output = {.layout = layout.sliced(along, start, part.shape()[along])}});
     start += part.shape()[along];
   }
   return first.graph->emit(first.dtype, layout, std::move(steps));
 }
 
 Value take(const Value& x, const Value& indices, int64_t axis) {
-  if (indices.dtype != DType::i32 && indices.dtype != DType::i64) fail("the indices are {}; they must be int32 or int64", indices.dtype);
+  if (indices.dtype != DType::i32 && indices.dtype != DType::i64)
+    fail("the indices are {}; they must be int32 or int64", indices.dtype);
   const int along = checked_axis(axis, x.rank());
   const int64_t size = x.shape()[along];
   const Dims before = x.shape().slice(0, along);
@@ -129,7 +141,8 @@ Value take(const Value& x, const Value& indices, int64_t axis) {
   checked_bytes(shape, size_of(x.dtype));
   if (indices.count() == 1 && x.graph->is_constant(indices)) {
     const int64_t index = std::get<int64_t>(x.graph->read(indices)[0]);
-    if (index >= -size && index < size) return reshape(x.viewed(x.layout.sliced(along, index < 0 ? index + size : index, 1)), shape);
+    if (index >= -size && index < size)
+      return reshape(x.viewed(x.layout.sliced(along, index < 0 ? index + size : index, 1)), shape);
   }
   if (indices.count() > 0) {
     if (size == 0) fail("axis {} of shape {} is empty, so no index is in range", along, x.shape());
@@ -138,7 +151,10 @@ Value take(const Value& x, const Value& indices, int64_t axis) {
   const Value table = row_major(reshape(x, {before.product(), size, after.product()}));
   const Value flat = row_major(reshape(indices, {indices.count()}));
   const Layout layout = Layout::row_major({before.product(), indices.count(), after.product()});
-  return reshape(x.graph->emit(x.dtype, layout, Step{.primitive = Gather{}, .inputs = {table.operand(), flat.operand()}}), shape);
+  return reshape(
+      x.graph->emit(x.dtype, layout,
+                    Step{.primitive = Gather{}, .inputs = {table.operand(), flat.operand()}}),
+      shape);
 }
 
 }  // namespace tilewright::ops

@@ -10,7 +10,8 @@ namespace {
 
 // Follows one side's contiguous axes as far as the box covers them. `open` receives the axis that
 // would lengthen the run if the box grew along it, or -1.
-Box::Run trace_run(const Space& space, int side, const Dims& extents, const Dims& ragged, int& open) {
+Box::Run trace_run(const Space& space, int side, const Dims& extents, const Dims& ragged,
+                   int& open) {
   Box::Run run;
   for (;;) {
     open = -1;
@@ -42,7 +43,8 @@ Box choose_box(const Space& space, const BoxLimits& limits) {
   Box box{Dims::filled(space.rank(), 1), {}};
   std::array<int, 2> open{};
   const auto trace = [&] {
-    for (const int side : {0, 1}) box.runs[side] = trace_run(space, side, box.extents, limits.ragged_axes, open[side]);
+    for (const int side : {0, 1})
+      box.runs[side] = trace_run(space, side, box.extents, limits.ragged_axes, open[side]);
   };
   // Doubles an axis, or takes what room is left, and keeps the pieces of the axis about equal.
   const auto grow = [&](int axis) {
@@ -52,7 +54,8 @@ Box choose_box(const Space& space, const BoxLimits& limits) {
     int64_t step = 1;
     for (const Box::Run& run : box.runs) {
       if (!run.axes.contains(axis)) continue;
-      step = std::max(step, limits.granule / std::gcd(limits.granule, run.length / box.extents[axis]));
+      step =
+          std::max(step, limits.granule / std::gcd(limits.granule, run.length / box.extents[axis]));
     }
     int64_t extent = std::min({2 * box.extents[axis] + box.extents[axis] / 2, room, size});
     if (extent < size) {

@@ -16,7 +16,8 @@ int64_t size_class(int64_t bytes) {
 
 std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
   if (bytes > allocator_.max_bytes) {
-    fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes, allocator_.device, allocator_.max_bytes);
+    fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes,
+         allocator_.device, allocator_.max_bytes);
   }
   Buffer buffer{nullptr, std::min(size_class(bytes), allocator_.max_bytes)};
   {
@@ -36,7 +37,8 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
         buffer.handle = allocator_.create(buffer.bytes);
       }
       if (!buffer.handle) {
-        fail("{} is out of memory: cannot allocate {} bytes beside the {} in use", allocator_.device, bytes, counters_.live_bytes);
+        fail("{} is out of memory: cannot allocate {} bytes beside the {} in use",
+             allocator_.device, bytes, counters_.live_bytes);
       }
       buffer.id = ++counters_.allocations;
     }
@@ -61,7 +63,8 @@ void BufferPool::release(const Buffer& buffer) {
 
 void BufferPool::trim(int64_t keep_bytes) {
   while (counters_.pooled_bytes > keep_bytes) {
-    const auto oldest = std::ranges::min_element(idle_, {}, [](const auto& entry) { return entry.second.released_at; });
+    const auto oldest = std::ranges::min_element(
+        idle_, {}, [](const auto& entry) { return entry.second.released_at; });
     allocator_.destroy(oldest->second.handle);
     counters_.pooled_bytes -= oldest->first.first;
     idle_.erase(oldest);

@@ -15,7 +15,8 @@ class Chooser {
   explicit Chooser(std::optional<std::string> wanted) : wanted_(std::move(wanted)) {}
 
   bool offer(const std::string& variant) {
-    if (!wanted_ && std::ranges::find(offered_, variant) == offered_.end()) offered_.push_back(variant);
+    if (!wanted_ && std::ranges::find(offered_, variant) == offered_.end())
+      offered_.push_back(variant);
     if (!wanted_ || has_accepted() || (!wanted_->empty() && *wanted_ != variant)) return false;
     accepted_ = variant;
     return true;

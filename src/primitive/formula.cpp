@@ -63,9 +63,11 @@ int Formula::append(const Formula& other, const std::function<int(const Instruct
       position = constant_bits(other.constants[instruction.index], instruction.type);
     } else if (arity(instruction.op) == 0) {
       position = leaf(instruction);
-      if (position < 0 && instruction.op == Op::input) position = input(other.operands[instruction.index]);
+      if (position < 0 && instruction.op == Op::input)
+        position = input(other.operands[instruction.index]);
     }
-    for (int i = 0; i < arity(instruction.op); ++i) instruction.arguments[i] = positions[instruction.arguments[i]];
+    for (int i = 0; i < arity(instruction.op); ++i)
+      instruction.arguments[i] = positions[instruction.arguments[i]];
     positions.push_back(position >= 0 ? position : push(instruction));
   }
   return positions.back();

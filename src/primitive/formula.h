@@ -22,18 +22,34 @@ struct Operand {
 
 enum class Op : uint8_t {
   // Leaves.
-  input,     // An element of an operand.
-  result,    // In an epilogue, the value that the primitive computed.
+  input,   // An element of an operand.
+  result,  // In an epilogue, the value that the primitive computed.
   constant,
   // One argument.
   cast,    // To another compute type. Floats saturate as they become integers.
   narrow,  // Rounds or wraps to the values that a storage type holds.
-  negate, abs, sqrt, exp, log, tanh, erf, sigmoid,
+  negate,
+  abs,
+  sqrt,
+  exp,
+  log,
+  tanh,
+  erf,
+  sigmoid,
   // Two arguments of one type. Integers wrap, and dividing one by zero gives zero.
-  add, subtract, multiply, divide, power,
-  minimum, maximum,  // NaN wins.
-  bit_and, bit_or, bit_xor,
-  equal, less, less_equal,  // Give a u32 of 0 or 1.
+  add,
+  subtract,
+  multiply,
+  divide,
+  power,
+  minimum,
+  maximum,  // NaN wins.
+  bit_and,
+  bit_or,
+  bit_xor,
+  equal,
+  less,
+  less_equal,  // Give a u32 of 0 or 1.
   // The second argument where the first, a u32, is not zero; else the third.
   select,
 };

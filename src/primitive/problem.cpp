@@ -46,7 +46,8 @@ MapProblem::MapProblem(const Step& step)
       space(space_of(step.output.layout.shape, operands).sorted_by(step.input_count()).merged()) {}
 
 CopyProblem::CopyProblem(const Step& step, int max_bytes)
-    : bytes(size_of(step.output.dtype)), space(MapProblem(step).space),
+    : bytes(size_of(step.output.dtype)),
+      space(MapProblem(step).space),
       offsets{step.inputs[0].layout.offset, step.output.layout.offset} {
   if (std::get<Copy>(step.primitive).regions.empty()) {
     widen(max_bytes);
@@ -65,8 +66,11 @@ void CopyProblem::take_regions(const Step& step) {
   space = all.select(sample).select(order);
   if (!pads) space.shape = Dims::filled(space.rank(), 1);
   for (int64_t i = 0; const Copy::Region& region : copy.regions) {
-    parts.push_back({{offsets[kSource] + i * all.strides[kSource][0] + region.start, offsets[kTarget] + i * all.strides[kTarget][0]}, region.shape.select(order)});
-    for (int axis = 0; axis < space.rank(); ++axis) space.shape[axis] = std::max(space.shape[axis], parts.back().shape[axis]);
+    parts.push_back({{offsets[kSource] + i * all.strides[kSource][0] + region.start,
+                      offsets[kTarget] + i * all.strides[kTarget][0]},
+                     region.shape.select(order)});
+    for (int axis = 0; axis < space.rank(); ++axis)
+      space.shape[axis] = std::max(space.shape[axis], parts.back().shape[axis]);
     ++i;
   }
 }
@@ -74,7 +78,9 @@ void CopyProblem::take_regions(const Step& step) {
 Dims CopyProblem::ragged_axes() const {
   Dims axes;
   for (int axis = 0; axis < space.rank(); ++axis) {
-    if (std::ranges::any_of(parts, [&](const Part& part) { return part.shape[axis] != space.shape[axis]; })) axes.push_back(axis);
+    if (std::ranges::any_of(
+            parts, [&](const Part& part) { return part.shape[axis] != space.shape[axis]; }))
+      axes.push_back(axis);
   }
   return axes;
 }
@@ -85,7 +91,8 @@ void CopyProblem::widen(int max_bytes) {
   int factor = alignment_of(space.shape[inner], std::max(max_bytes / bytes, 1));
   for (const int side : {kSource, kTarget}) {
     factor = alignment_of(offsets[side], factor);
-    for (int axis = 0; axis < inner; ++axis) factor = alignment_of(space.strides[side][axis], factor);
+    for (int axis = 0; axis < inner; ++axis)
+      factor = alignment_of(space.strides[side][axis], factor);
   }
   bytes *= factor;
   space.shape[inner] /= factor;
@@ -103,7 +110,8 @@ int CopyProblem::unit_axis(int side) const {
   return -1;
 }
 
-RowProblem::RowProblem(const Step& step, std::optional<int> chosen_leader) : operands(operands_of(step)), leader(chosen_leader.value_or(leading_operand(step))) {
+RowProblem::RowProblem(const Step& step, std::optional<int> chosen_leader)
+    : operands(operands_of(step)), leader(chosen_leader.value_or(leading_operand(step))) {
   const auto* reduce = std::get_if<Reduce>(&step.primitive);
   const Dims& axes = reduce ? reduce->axes : std::get<Normalise>(step.primitive).axes;
   Space all = space_of(reduce ? reduce->shape : step.output.layout.shape, operands);
@@ -161,7 +169,8 @@ ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)) {
 }
 
 WindowProblem::WindowProblem(const Step& step)
-    : operands(operands_of(step)), multiplier(step.output.layout.shape.back() / step.inputs[0].layout.shape.back()) {
+    : operands(operands_of(step)),
+      multiplier(step.output.layout.shape.back() / step.inputs[0].layout.shape.back()) {
   const auto* pooling = std::get_if<Pool>(&step.primitive);
   window = pooling ? pooling->window : std::get<Conv>(step.primitive).window;
   if (pooling) pool = pooling->kind;

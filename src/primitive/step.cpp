@@ -50,7 +50,9 @@ Step matmul_as_reduce(const Step& matmul) {
   b.layout.strides.push_back(std::exchange(b.layout.strides[rank - 2], 0));
   a.layout.shape = b.layout.shape = shape;
 
-  Step step{.primitive = Reduce{Op::add, shape, {rank}}, .epilogue = matmul.epilogue, .output = matmul.output};
+  Step step{.primitive = Reduce{Op::add, shape, {rank}},
+            .epilogue = matmul.epilogue,
+            .output = matmul.output};
   const int left = step.prologue.input(a);
   step.prologue.apply(Op::multiply, left, step.prologue.input(b));
   const auto add_unit_axis = [](Operand& operand) {

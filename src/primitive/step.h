@@ -103,7 +103,9 @@ struct Step {
   Operand output = {};
 
   template <class Kind>
-  bool is() const { return std::holds_alternative<Kind>(primitive); }
+  bool is() const {
+    return std::holds_alternative<Kind>(primitive);
+  }
   std::string_view name() const;
   int input_count() const {
     return static_cast<int>(inputs.size() + prologue.operands.size() + epilogue.operands.size());

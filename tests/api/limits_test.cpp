@@ -11,7 +11,9 @@ namespace {
 
 TILEWRIGHT_ON_EVERY_DEVICE(Limits);
 
-Counters counters_of(const Device& device) { return detail::Access::state(device).backend->counters(); }
+Counters counters_of(const Device& device) {
+  return detail::Access::state(device).backend->counters();
+}
 
 TEST_P(Limits, AGridFoldsAndABufferTakesSeveralBindings) {
   constexpr int64_t kCount = 33554433;
@@ -30,8 +32,10 @@ TEST_P(Limits, LongThinTransposes) {
   for (const auto& [rows, columns] : {std::pair<int64_t, int64_t>(2, 2097153), {1048561, 4}}) {
     std::vector<int32_t> values(rows * columns);
     std::vector<int32_t> expected(rows * columns);
-    for (int32_t i = 0; i < rows * columns; ++i) values[i] = expected[i % columns * rows + i / columns] = i;
-    EXPECT_TRUE(transpose(Tensor::from(values, {rows, columns}, device)).to_vector<int32_t>() == expected);
+    for (int32_t i = 0; i < rows * columns; ++i)
+      values[i] = expected[i % columns * rows + i / columns] = i;
+    EXPECT_TRUE(transpose(Tensor::from(values, {rows, columns}, device)).to_vector<int32_t>() ==
+                expected);
   }
 }
 
@@ -45,7 +49,9 @@ TEST_P(Limits, ASplitProductGivesTheSameBitsEachTime) {
 }
 
 TEST_P(Limits, NewSizesStopCompilingAndRepeatsStopAllocating) {
-  const auto run = [&](int64_t length) { tanh(add(Tensor::from(std::vector<float>(3 * length), {3, length}, device), 1)); };
+  const auto run = [&](int64_t length) {
+    tanh(add(Tensor::from(std::vector<float>(3 * length), {3, length}, device), 1));
+  };
   for (int64_t length = 1; length <= 16; ++length) run(length);
   const int64_t pipelines = counters_of(device).pipelines;
   for (int64_t length = 17; length <= 200; ++length) run(length);
@@ -61,7 +67,8 @@ TEST_P(Limits, ThreadsShareADevice) {
   for (const int32_t value : {1, 2, 3}) {
     threads.emplace_back([&, value] {
       const Tensor x = Tensor::from(std::vector<int32_t>(200000, value), {200000}, device);
-      for (int run = 0; run < 20; ++run) EXPECT_EQ(sum(multiply(x, x)).to_vector<int64_t>()[0], 200000 * value * value);
+      for (int run = 0; run < 20; ++run)
+        EXPECT_EQ(sum(multiply(x, x)).to_vector<int64_t>()[0], 200000 * value * value);
     });
   }
 }

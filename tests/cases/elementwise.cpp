@@ -18,20 +18,34 @@ Real wrapped(Real value, DType dtype) {
   return Array::of(dtype, {}, {value})[0];
 }
 
-Case binary(const char* name, decltype(&add) operation, const Function& function, std::vector<Array> inputs, Real ulps = 0) {
+Case binary(const char* name, decltype(&add) operation, const Function& function,
+            std::vector<Array> inputs, Real ulps = 0) {
   const DType dtype = inputs[0].dtype;
-  return {text("{} {} {} and {}", name, dtype, Dims(inputs[0].shape), Dims(inputs[1].shape)), std::move(inputs),
+  return {text("{} {} {} and {}", name, dtype, Dims(inputs[0].shape), Dims(inputs[1].shape)),
+          std::move(inputs),
           [=](Inputs tensors, const Out& out) { return operation(tensors[0], tensors[1], out); },
-          [=](const auto& arrays) { return reference::map(dtype, arrays, [&](Real a, Real b) { return wrapped(function(a, b), dtype); }, ulps); }};
+          [=](const auto& arrays) {
+            return reference::map(
+                dtype, arrays, [&](Real a, Real b) { return wrapped(function(a, b), dtype); },
+                ulps);
+          }};
 }
 
-Case unary(const char* name, decltype(&negative) operation, Real (*function)(Real), const Array& x, Real ulps = 0) {
-  return {text("{} {}", name, x.dtype), {x}, [=](Inputs tensors, const Out& out) { return operation(tensors[0], out); },
-          [=](const auto& arrays) { return reference::map(arrays[0].dtype, arrays, [&](Real a, Real) { return wrapped(function(a), arrays[0].dtype); }, ulps); }};
+Case unary(const char* name, decltype(&negative) operation, Real (*function)(Real), const Array& x,
+           Real ulps = 0) {
+  return {text("{} {}", name, x.dtype),
+          {x},
+          [=](Inputs tensors, const Out& out) { return operation(tensors[0], out); },
+          [=](const auto& arrays) {
+            return reference::map(
+                arrays[0].dtype, arrays,
+                [&](Real a, Real) { return wrapped(function(a), arrays[0].dtype); }, ulps);
+          }};
 }
 
 Array listing(DType dtype, const std::vector<Real>& values, bool as_column = false) {
-  return Array::of(dtype, as_column ? Shape{std::ssize(values), 1} : Shape{std::ssize(values)}, values);
+  return Array::of(dtype, as_column ? Shape{std::ssize(values), 1} : Shape{std::ssize(values)},
+                   values);
 }
 
 Real larger(Real a, Real b) { return std::isnan(a) || a > b ? a : b; }
@@ -39,7 +53,8 @@ Real smaller(Real a, Real b) { return std::isnan(a) || a < b ? a : b; }
 
 void float_functions(const Visit& visit, DType dtype) {
   std::vector<Real> values = {0, kInfinity, -kInfinity, kNan, 44, 45, -1000, -13.24, 20.625};
-  for (int i = -160; i <= 24; ++i) values.insert(values.end(), {std::pow(1.1L, i), -std::pow(1.1L, i), 1 + i / 1024.0L});
+  for (int i = -160; i <= 24; ++i)
+    values.insert(values.end(), {std::pow(1.1L, i), -std::pow(1.1L, i), 1 + i / 1024.0L});
   const Array x = listing(dtype, values);
   visit(unary("negative", negative, [](Real a) { return -a; }, x));
   visit(unary("abs", abs, [](Real a) { return std::abs(a); }, x));
@@ -61,9 +76,11 @@ void integer_functions(const Visit& visit, DType dtype) {
   const std::vector pair = {Array::random(dtype, {5, 13}), Array::random(dtype, {5, 13})};
   visit(binary("maximum", maximum, larger, pair));
   visit(binary("minimum", minimum, smaller, pair));
-  visit(binary("multiply", multiply, std::multiplies<>(), {pair[0], listing(dtype, {size_of(dtype) == 8 ? 1000003.0L : 77})}));
+  visit(binary("multiply", multiply, std::multiplies<>(),
+               {pair[0], listing(dtype, {size_of(dtype) == 8 ? 1000003.0L : 77})}));
   visit(binary("power", power, [](Real a, Real b) { return std::round(std::pow(a, b)); },
-               {listing(dtype, {0, 1, 2, 7, is_signed_integer(dtype) ? -3.0L : 3}, true), listing(dtype, {0, 1, 2, size_of(dtype) == 8 ? 21.0L : 9})}));
+               {listing(dtype, {0, 1, 2, 7, is_signed_integer(dtype) ? -3.0L : 3}, true),
+                listing(dtype, {0, 1, 2, size_of(dtype) == 8 ? 21.0L : 9})}));
   visit(unary("abs", abs, [](Real a) { return std::abs(a); }, pair[0]));
   if (dtype == DType::u64) return;
   visit(binary("subtract", subtract, std::minus<>(), pair));
@@ -73,25 +90,45 @@ void integer_functions(const Visit& visit, DType dtype) {
 }  // namespace
 
 void broadcasts(const Visit& visit) {
-  const std::vector<std::pair<Shape, Shape>> shapes = {
-      {{}, {}}, {{1024}, {}}, {{}, {1027}}, {{3}, {3}}, {{2051}, {2051}}, {{37, 64}, {64}}, {{37, 64}, {37, 1}}, {{37, 67}, {67}}, {{37, 1}, {37, 67}},
-      {{401, 3}, {3}}, {{401, 3}, {401, 1}}, {{9, 1}, {1, 6}}, {{2, 3, 5, 7}, {3, 1, 7}}, {{1, 1, 3, 4}, {3, 4}}, {{2, 0}, {2, 1}}, {{3, 40003}, {40003}},
-      {{2, 1, 2, 1, 2, 1, 3}, {3, 1, 3, 1, 2, 1}}};
+  const std::vector<std::pair<Shape, Shape>> shapes = {{{}, {}},
+                                                       {{1024}, {}},
+                                                       {{}, {1027}},
+                                                       {{3}, {3}},
+                                                       {{2051}, {2051}},
+                                                       {{37, 64}, {64}},
+                                                       {{37, 64}, {37, 1}},
+                                                       {{37, 67}, {67}},
+                                                       {{37, 1}, {37, 67}},
+                                                       {{401, 3}, {3}},
+                                                       {{401, 3}, {401, 1}},
+                                                       {{9, 1}, {1, 6}},
+                                                       {{2, 3, 5, 7}, {3, 1, 7}},
+                                                       {{1, 1, 3, 4}, {3, 4}},
+                                                       {{2, 0}, {2, 1}},
+                                                       {{3, 40003}, {40003}},
+                                                       {{2, 1, 2, 1, 2, 1, 3}, {3, 1, 3, 1, 2, 1}}};
   for (const DType dtype : {DType::f32, DType::f16, DType::u8, DType::i64, DType::f64}) {
     for (const auto& [a, b] : shapes) {
-      Case test = binary("add", add, std::plus<>(), {Array::random(dtype, a), Array::random(dtype, b)}, 1);
+      Case test =
+          binary("add", add, std::plus<>(), {Array::random(dtype, a), Array::random(dtype, b)}, 1);
       visit(test);
       test.skew = 1;
       if (dtype == DType::f32 || dtype == DType::u8) visit(test);
     }
   }
   const Array x = Array::random(DType::f32, {1027});
-  visit({"a number minus a tensor", {x}, [](Inputs inputs, const Out& out) { return subtract(2.5, inputs[0], out); },
-         [](const auto& inputs) { return reference::map(DType::f32, inputs, [](Real a, Real) { return 2.5 - a; }); }});
+  visit({"a number minus a tensor",
+         {x},
+         [](Inputs inputs, const Out& out) { return subtract(2.5, inputs[0], out); },
+         [](const auto& inputs) {
+           return reference::map(DType::f32, inputs, [](Real a, Real) { return 2.5 - a; });
+         }});
 }
 
 void functions(const Visit& visit) {
-  for (int i = 1; i < kDTypeCount; ++i) (is_float(static_cast<DType>(i)) ? float_functions : integer_functions)(visit, static_cast<DType>(i));
+  for (int i = 1; i < kDTypeCount; ++i)
+    (is_float(static_cast<DType>(i)) ? float_functions : integer_functions)(visit,
+                                                                            static_cast<DType>(i));
 }
 
 void casts(const Visit& visit) {
@@ -105,16 +142,21 @@ void casts(const Visit& visit) {
     if (is_signed(from) && is_signed(to)) values.insert(values.end(), {-1, -128, -2.5});
     if (holds(2)) values.push_back(30001);
     if (holds(4)) values.push_back(2000000001);
-    if ((size_of(from) == 8 || from == DType::f32) && (size_of(to) == 8 || to == DType::f32)) values.insert(values.end(), {4294967301, 0x1.234567p60L});
-    if (is_float(from) && is_float(to)) values.insert(values.end(), {kInfinity, -kInfinity, kNan, 1e-6, 65504});
-    visit({text("astype {} to {}", from, to), {listing(from, values)}, [=](Inputs inputs, const Out& out) { return astype(inputs[0], to, out); },
+    if ((size_of(from) == 8 || from == DType::f32) && (size_of(to) == 8 || to == DType::f32))
+      values.insert(values.end(), {4294967301, 0x1.234567p60L});
+    if (is_float(from) && is_float(to))
+      values.insert(values.end(), {kInfinity, -kInfinity, kNan, 1e-6, 65504});
+    visit({text("astype {} to {}", from, to),
+           {listing(from, values)},
+           [=](Inputs inputs, const Out& out) { return astype(inputs[0], to, out); },
            [=](const auto& inputs) {
              return reference::map(to, inputs, [=](Real a, Real) -> Real {
                if (to == DType::boolean) return a != 0;
                if (to == DType::f16 && a >= 65520) return kInfinity;
                return is_float(to) ? a : std::trunc(a);
              });
-           }, false});
+           },
+           false});
   }
 }
 

@@ -6,24 +6,38 @@ namespace {
 
 using reference::Fold;
 
-Case reducing(Fold fold, const Array& x, const Axes& axes, bool every_variant = false, int skew = 0) {
+Case reducing(Fold fold, const Array& x, const Axes& axes, bool every_variant = false,
+              int skew = 0) {
   static constexpr std::array<decltype(&sum), 4> kOperations = {sum, mean, max, min};
   const DType dtype = fold == Fold::sum && !is_float(x.dtype) ? DType::i64 : x.dtype;
-  return {text("fold {} of {} {} along {}", static_cast<int>(fold), x.dtype, Dims(x.shape), Dims(axes)), {x},
-          [=](Inputs inputs, const Out& out) { return kOperations.at(static_cast<size_t>(fold))(inputs[0], {axes}, out); },
-          [=](const auto& inputs) { return reference::reduce(fold, inputs[0], axes, dtype); }, every_variant, skew};
+  return {
+      text("fold {} of {} {} along {}", static_cast<int>(fold), x.dtype, Dims(x.shape), Dims(axes)),
+      {x},
+      [=](Inputs inputs, const Out& out) {
+        return kOperations.at(static_cast<size_t>(fold))(inputs[0], {axes}, out);
+      },
+      [=](const auto& inputs) { return reference::reduce(fold, inputs[0], axes, dtype); },
+      every_variant,
+      skew};
 }
 
 Case softmaxing(const Array& x, int64_t axis, bool every_variant = false) {
-  return {text("softmax {} {} along {}", x.dtype, Dims(x.shape), axis), {x}, [=](Inputs inputs, const Out& out) { return softmax(inputs[0], axis, out); },
-          [=](const auto& inputs) { return reference::softmax(inputs[0], axis); }, every_variant};
+  return {text("softmax {} {} along {}", x.dtype, Dims(x.shape), axis),
+          {x},
+          [=](Inputs inputs, const Out& out) { return softmax(inputs[0], axis, out); },
+          [=](const auto& inputs) { return reference::softmax(inputs[0], axis); },
+          every_variant};
 }
 
 Case normalising(const Array& x, int64_t axis, bool every_variant = false) {
   const Shape row(x.shape.begin() + axis, x.shape.end());
-  return {text("layer_norm {} {} from {}", x.dtype, Dims(x.shape), axis), {x, Array::random(x.dtype, row), Array::random(x.dtype, row)},
-          [=](Inputs inputs, const Out& out) { return layer_norm(inputs[0], {inputs[1], inputs[2], axis}, out); },
-          [=](const auto& inputs) { return reference::layer_norm(inputs, axis, 1e-5); }, every_variant};
+  return {text("layer_norm {} {} from {}", x.dtype, Dims(x.shape), axis),
+          {x, Array::random(x.dtype, row), Array::random(x.dtype, row)},
+          [=](Inputs inputs, const Out& out) {
+            return layer_norm(inputs[0], {inputs[1], inputs[2], axis}, out);
+          },
+          [=](const auto& inputs) { return reference::layer_norm(inputs, axis, 1e-5); },
+          every_variant};
 }
 
 }  // namespace
@@ -35,7 +49,9 @@ void reductions(const Visit& visit) {
     visit(reducing(Fold::sum, floats({length, 36}), {0}));
     visit(reducing(Fold::sum, floats({19, length}), {0}));
   }
-  for (const Axes& axes : std::vector<Axes>{{}, {0}, {1}, {3}, {0, 2}, {1, 3}, {0, 3}, {0, 1, 2, 3}}) visit(reducing(Fold::mean, floats({5, 6, 7, 12}), axes, true));
+  for (const Axes& axes :
+       std::vector<Axes>{{}, {0}, {1}, {3}, {0, 2}, {1, 3}, {0, 3}, {0, 1, 2, 3}})
+    visit(reducing(Fold::mean, floats({5, 6, 7, 12}), axes, true));
   visit(reducing(Fold::sum, floats({1000003}), {0}, true));
   visit(reducing(Fold::sum, floats({3, 400000}), {1}, true));
   visit(reducing(Fold::sum, floats({9001, 520}), {0}, true));
@@ -43,15 +59,18 @@ void reductions(const Visit& visit) {
   visit(reducing(Fold::sum, floats({40, 64}), {1}, true, 1));
   visit(reducing(Fold::sum, floats({3, 0}), {1}));
 
-  for (const DType dtype : {DType::f16, DType::bf16, DType::f64, DType::i8, DType::i32, DType::i64, DType::boolean}) {
+  for (const DType dtype :
+       {DType::f16, DType::bf16, DType::f64, DType::i8, DType::i32, DType::i64, DType::boolean}) {
     for (const int64_t axis : {0, 1}) {
-      for (const Fold fold : {Fold::sum, Fold::max, Fold::min}) visit(reducing(fold, Array::random(dtype, {70, 136}), {axis}));
+      for (const Fold fold : {Fold::sum, Fold::max, Fold::min})
+        visit(reducing(fold, Array::random(dtype, {70, 136}), {axis}));
     }
   }
   std::vector<Real> values = floats({70, 132}).values();
   values[5] = values[132 * 69 + 131] = std::numeric_limits<Real>::quiet_NaN();
   for (const int64_t axis : {0, 1}) {
-    for (const Fold fold : {Fold::max, Fold::min}) visit(reducing(fold, Array::of(DType::f32, {70, 132}, values), {axis}));
+    for (const Fold fold : {Fold::max, Fold::min})
+      visit(reducing(fold, Array::of(DType::f32, {70, 132}, values), {axis}));
   }
 }
 
@@ -67,7 +86,10 @@ void normalisations(const Visit& visit) {
     visit(normalising(Array::random(dtype, {5, 6, 28}), 1));
   }
   constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
-  visit(softmaxing(Array::of(DType::f32, {4, 2}, {-1000, -1000, 0, -kInfinity, 1000, 999, 1, std::numeric_limits<Real>::quiet_NaN()}), 1));
+  visit(softmaxing(Array::of(DType::f32, {4, 2},
+                             {-1000, -1000, 0, -kInfinity, 1000, 999, 1,
+                              std::numeric_limits<Real>::quiet_NaN()}),
+                   1));
   // The square of this overflows f16.
   std::vector<Real> spike(768);
   spike[0] = 795;

@@ -16,7 +16,8 @@ using reference::Expected;
 using reference::Real;
 using Inputs = std::span<const Tensor>;
 
-// Fills guards and outputs beforehand. As floats of any width it is NaN, which spreads from any stray read.
+// Fills guards and outputs beforehand. As floats of any width it is NaN, which spreads from any
+// stray read.
 constexpr std::byte kPoison{0xFF};
 
 struct Case {
@@ -52,8 +53,16 @@ struct Family {
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
-    {"permutations", permutations}, {"transposes", transposes}, {"regions", regions}, {"broadcasts", broadcasts}, {"functions", functions}, {"casts", casts},
-    {"reductions", reductions}, {"normalisations", normalisations}, {"matmuls", matmuls}, {"convolutions", convolutions},
+    {"permutations", permutations},
+    {"transposes", transposes},
+    {"regions", regions},
+    {"broadcasts", broadcasts},
+    {"functions", functions},
+    {"casts", casts},
+    {"reductions", reductions},
+    {"normalisations", normalisations},
+    {"matmuls", matmuls},
+    {"convolutions", convolutions},
 });
 
 }  // namespace tilewright::testing

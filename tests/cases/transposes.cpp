@@ -11,15 +11,19 @@ namespace {
 constexpr std::array kTypes = {DType::u8, DType::f16, DType::f32, DType::i64};
 
 Case transposing(DType dtype, const Shape& shape, const Axes& axes, int skew = 0) {
-  return {text("transpose {} {} by {}", dtype, Dims(shape), Dims(axes)), {Array::random_bits(dtype, shape)},
+  return {text("transpose {} {} by {}", dtype, Dims(shape), Dims(axes)),
+          {Array::random_bits(dtype, shape)},
           [=](Inputs inputs, const Out& out) { return transpose(inputs[0], axes, out); },
-          [=](const auto& inputs) { return reference::transpose(inputs[0], axes); }, true, skew};
+          [=](const auto& inputs) { return reference::transpose(inputs[0], axes); },
+          true,
+          skew};
 }
 
 }  // namespace
 
 void permutations(const Visit& visit) {
-  const std::vector<Shape> shapes = {{}, {7}, {5, 3}, {3, 17, 4}, {8, 16, 8}, {2, 9, 1, 7}, {4, 3, 8, 5}, {3, 4, 2, 5, 7}};
+  const std::vector<Shape> shapes = {{},         {7},          {5, 3},       {3, 17, 4},
+                                     {8, 16, 8}, {2, 9, 1, 7}, {4, 3, 8, 5}, {3, 4, 2, 5, 7}};
   for (const Shape& shape : shapes) {
     Axes axes = Dims::iota(static_cast<int>(shape.size())).to_vector();
     for (bool more = true; more; more = std::ranges::next_permutation(axes).found) {
@@ -32,7 +36,8 @@ void transposes(const Visit& visit) {
   for (const DType dtype : kTypes) {
     // Either side of the edges of vectors, register squares and tiles.
     for (const int64_t rows : {2, 3, 4, 7, 16, 31, 33, 64, 120, 129, 136}) {
-      for (const int64_t columns : {2, 3, 4, 5, 15, 32, 63, 65, 128, 264}) visit(transposing(dtype, {rows, columns}, {1, 0}));
+      for (const int64_t columns : {2, 3, 4, 5, 15, 32, 63, 65, 128, 264})
+        visit(transposing(dtype, {rows, columns}, {1, 0}));
     }
     for (const int skew : {0, 1, 3}) {
       visit(transposing(dtype, {3, 72, 136}, {0, 2, 1}, skew));
@@ -58,7 +63,10 @@ void transposes(const Visit& visit) {
 
 void regions(const Visit& visit) {
   const std::vector<std::pair<Shape, Axes>> batches = {
-      {{7, 150, 131}, {1, 0}}, {{6, 61, 70, 3}, {2, 0, 1}}, {{5, 3, 40, 64}, {1, 2, 0}}, {{4, 9, 10, 11, 6}, {3, 1, 0, 2}}, {{4, 33, 50}, {0, 1}}, {{5, 300}, {0}}, {{1, 1, 1}, {1, 0}}};
+      {{7, 150, 131}, {1, 0}},     {{6, 61, 70, 3}, {2, 0, 1}},
+      {{5, 3, 40, 64}, {1, 2, 0}}, {{4, 9, 10, 11, 6}, {3, 1, 0, 2}},
+      {{4, 33, 50}, {0, 1}},       {{5, 300}, {0}},
+      {{1, 1, 1}, {1, 0}}};
   std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed)
   const auto up_to = [&](int64_t most) { return static_cast<int64_t>(generator() % (most + 1)); };
   for (const DType dtype : kTypes) {
@@ -76,10 +84,18 @@ void regions(const Visit& visit) {
         if (sample == 2) sizes[sample].back() = 0;
       }
       for (const bool allocates : {false, true}) {
-        visit({text("transpose_regions {} {} by {}", dtype, Dims(shape), Dims(axes)), {Array::random_bits(dtype, shape)},
-               [=](Inputs inputs, const Out& out) { return transpose_regions(inputs[0], axes, begins, sizes, out); },
-               [=](const auto& inputs) { return reference::transpose_regions(inputs[0], axes, begins, sizes, allocates ? std::byte{0} : kPoison); },
-               true, static_cast<int>(up_to(1)), allocates});
+        visit({text("transpose_regions {} {} by {}", dtype, Dims(shape), Dims(axes)),
+               {Array::random_bits(dtype, shape)},
+               [=](Inputs inputs, const Out& out) {
+                 return transpose_regions(inputs[0], axes, begins, sizes, out);
+               },
+               [=](const auto& inputs) {
+                 return reference::transpose_regions(inputs[0], axes, begins, sizes,
+                                                     allocates ? std::byte{0} : kPoison);
+               },
+               true,
+               static_cast<int>(up_to(1)),
+               allocates});
       }
     }
   }

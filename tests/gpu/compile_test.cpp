@@ -17,12 +17,14 @@ struct Architecture {
 };
 
 // gfx90a has waves of 64, and gfx1100 of 32.
-constexpr auto kArchitectures = std::to_array<Architecture>({{"sm_80", gpu::Vendor::cuda}, {"gfx90a", gpu::Vendor::hip}, {"gfx1100", gpu::Vendor::hip}});
+constexpr auto kArchitectures = std::to_array<Architecture>(
+    {{"sm_80", gpu::Vendor::cuda}, {"gfx90a", gpu::Vendor::hip}, {"gfx1100", gpu::Vendor::hip}});
 
 std::vector<Step> steps_of(const Case& test) {
   const Device cpu("cpu");
   std::vector<Tensor> inputs;
-  for (const Array& input : test.inputs) inputs.push_back(Tensor::from_bytes(input.bytes, input.dtype, input.shape, cpu));
+  for (const Array& input : test.inputs)
+    inputs.push_back(Tensor::from_bytes(input.bytes, input.dtype, input.shape, cpu));
   std::vector<Step> steps;
   detail::Access::state(cpu).set_choices({.seen = &steps});
   test.run(inputs, {});
@@ -48,7 +50,8 @@ TEST_P(Compile, TheTablesKernels) {
   const gpu::Dialect dialect = gpu::Dialect::named(hip::kind_of(vendor));
   std::set<const gpu::Kernel*> kernels;
   const auto add = [&](const Step& step) {
-    for (const gpu::Launch& launch : gpu::Planner::lower({step}, dialect.device).launches) kernels.insert(launch.kernel);
+    for (const gpu::Launch& launch : gpu::Planner::lower({step}, dialect.device).launches)
+      kernels.insert(launch.kernel);
   };
   for (const Family& family : kFamilies) {
     family.cases([&](const Case& test) { std::ranges::for_each(steps_of(test), add); });
@@ -65,11 +68,14 @@ TEST_P(Compile, TheTablesKernels) {
       }
     });
   }
-  EXPECT_TRUE(hip::Compiler::of(vendor).build(joined(kernels, dialect), architecture).starts_with("\177ELF"));
+  EXPECT_TRUE(hip::Compiler::of(vendor)
+                  .build(joined(kernels, dialect), architecture)
+                  .starts_with("\177ELF"));
   RecordProperty("kernels", static_cast<int>(kernels.size()));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Compile, ::testing::ValuesIn(kArchitectures), [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(, Compile, ::testing::ValuesIn(kArchitectures),
+                         [](const auto& test) { return test.param.name; });
 
 }  // namespace
 

@@ -23,7 +23,7 @@ namespace {
 // matches any other, and CUDA's device addresses, which are integers.
 template <class T>
 std::string shape_of() {
-  using Target = std::remove_cv_t<std::remove_pointer_t<T>>;
+  using Target = std::remove_cv_t<std::remove_pointer_t<T> >;
   if constexpr (!std::is_pointer_v<T>) {
     return std::to_string(sizeof(T));
   } else if constexpr (std::is_scalar_v<Target>) {
@@ -46,18 +46,22 @@ constexpr Function* plain(Function* function) {
 constexpr auto plain(hipError_t (*function)(void**, size_t)) { return function; }
 
 // Only the types are used, so nothing is linked.
-#define TILEWRIGHT_COMPARE_CALL(member, cuda, hip, parameters)                                       \
-  EXPECT_EQ(signature(api.member), signature(static_cast<decltype(plain(&(cuda)))>(nullptr))) << #cuda; \
-  EXPECT_EQ(signature(api.member), signature(static_cast<decltype(plain(&(hip)))>(nullptr))) << #hip;
+#define TILEWRIGHT_COMPARE_CALL(member, cuda, hip, parameters)                                \
+  EXPECT_EQ(signature(api.member), signature(static_cast<decltype(plain(&(cuda)))>(nullptr))) \
+      << #cuda;                                                                               \
+  EXPECT_EQ(signature(api.member), signature(static_cast<decltype(plain(&(hip)))>(nullptr)))  \
+      << #hip;
 #define TILEWRIGHT_COMPARE_NUMBER(member, cuda_name, cuda_value, hip_name, hip_value) \
-  EXPECT_EQ(Driver{Vendor::cuda}.member, static_cast<int>(cuda_name));           \
+  EXPECT_EQ(Driver{Vendor::cuda}.member, static_cast<int>(cuda_name));                \
   EXPECT_EQ(Driver{Vendor::hip}.member, static_cast<int>(hip_name));
 
 TEST(Declarations, MatchTheDrivers) {
   const Driver api{Vendor::hip};
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_COMPARE_CALL)
-  EXPECT_EQ(signature(api.cuda_error_text), signature(static_cast<decltype(&cuGetErrorString)>(nullptr)));
-  EXPECT_EQ(signature(api.hip_error_text), signature(static_cast<decltype(&hipGetErrorString)>(nullptr)));
+  EXPECT_EQ(signature(api.cuda_error_text),
+            signature(static_cast<decltype(&cuGetErrorString)>(nullptr)));
+  EXPECT_EQ(signature(api.hip_error_text),
+            signature(static_cast<decltype(&hipGetErrorString)>(nullptr)));
   TILEWRIGHT_NUMBERS(TILEWRIGHT_COMPARE_NUMBER)
 }
 

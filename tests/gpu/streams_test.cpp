@@ -8,10 +8,12 @@ namespace tilewright::testing {
 namespace {
 
 class Streams : public OnDevice {};
-INSTANTIATE_TEST_SUITE_P(, Streams, ::testing::Values(Target{"cuda", "cuda"}, Target{"hip", "hip"}), [](const auto& test) { return test.param.label; });
+INSTANTIATE_TEST_SUITE_P(, Streams, ::testing::Values(Target{"cuda", "cuda"}, Target{"hip", "hip"}),
+                         [](const auto& test) { return test.param.label; });
 
 TEST_P(Streams, TakeTheCallersPointersAndStream) {
-  const hip::Driver& driver = hip::Driver::of(GetParam().device == "cuda" ? gpu::Vendor::cuda : gpu::Vendor::hip);
+  const hip::Driver& driver =
+      hip::Driver::of(GetParam().device == "cuda" ? gpu::Vendor::cuda : gpu::Vendor::hip);
   hip::Handle context = nullptr;
   hip::Handle stream = nullptr;
   void* memory = nullptr;
@@ -24,7 +26,9 @@ TEST_P(Streams, TakeTheCallersPointersAndStream) {
 
   const Device ours(GetParam().device, {.stream = stream});
   const auto owner = std::make_shared<int>();
-  const auto part = [&](int first, const Shape& shape) { return Tensor::wrap({static_cast<float*>(memory) + first, DType::f32, shape, {}, owner}, ours); };
+  const auto part = [&](int first, const Shape& shape) {
+    return Tensor::wrap({static_cast<float*>(memory) + first, DType::f32, shape, {}, owner}, ours);
+  };
   transpose(part(1, {2, 3}), {1, 0}, part(7, {3, 2}));
   ASSERT_EQ(driver.download(values.data(), memory, sizeof values, stream), 0);
   ASSERT_EQ(driver.finish_stream(stream), 0);
@@ -44,12 +48,14 @@ TEST_P(Streams, IndexPast32Bits) {
   for (const int64_t row : {int64_t{0}, kSide / 2 + 1, kSide - 1}) {
     std::vector<uint8_t> expected(kSide);
     for (int64_t i = 0; i < kSide; ++i) expected[i] = static_cast<uint8_t>(ramp[i] + 3 * ramp[row]);
-    EXPECT_TRUE(turned.strided({kSide}, {1}, row * kSide).to_vector<uint8_t>() == expected) << "row " << row;
+    EXPECT_TRUE(turned.strided({kSide}, {1}, row * kSide).to_vector<uint8_t>() == expected)
+        << "row " << row;
   }
   uint64_t total = 0;
   std::array<uint64_t, 251> counts{};
   for (const uint8_t value : ramp) ++counts[value];
-  for (size_t i = 0; i < counts.size() * counts.size(); ++i) total += counts[i / 251] * counts[i % 251] * ((i / 251 + 3 * (i % 251)) % 256);
+  for (size_t i = 0; i < counts.size() * counts.size(); ++i)
+    total += counts[i / 251] * counts[i % 251] * ((i / 251 + 3 * (i % 251)) % 256);
   EXPECT_EQ(sum(turned).to_vector<uint64_t>()[0], total);
 }
 

@@ -30,7 +30,9 @@ def test_views_act_as_their_copies(device, view):
     assert np.array_equal(tw.transpose(x, (2, 0, 1)), a.transpose(2, 0, 1))
     assert np.array_equal(tw.add(x, 1), a + 1)
     np.testing.assert_allclose(tw.sum(x, (0, 1)), a.sum((0, 1)), atol=1e-5)
-    np.testing.assert_allclose(tw.matmul(x, tw.transpose(x, (0, 2, 1))), a @ a.transpose(0, 2, 1), atol=1e-5)
+    np.testing.assert_allclose(
+        tw.matmul(x, tw.transpose(x, (0, 2, 1))), a @ a.transpose(0, 2, 1), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16, ml_dtypes.bfloat16, np.int64])
@@ -42,7 +44,18 @@ def test_odd_sizes_round_trip(device, dtype):
 
 
 def test_types_promote_as_in_numpy():
-    types = ["bool", "uint8", "int8", "int16", "uint32", "int64", "uint64", "float16", "float32", "float64"]
+    types = [
+        "bool",
+        "uint8",
+        "int8",
+        "int16",
+        "uint32",
+        "int64",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ]
     values = [np.ones(2, dtype) for dtype in types]
     for a, b in itertools.product(values, [*values, 2, 2.5, True, np.float32(2)]):
         for name in ("add", "divide"):
@@ -84,8 +97,14 @@ def test_options_reach_their_operations(device):
     x, weights, bias = floats(1, 4, 9, 9), floats(6, 2, 3, 3), floats(6)
     options = {"stride": 2, "padding": (1, 2), "dilation": (2, 1), "groups": 2}
     expected = torch.conv2d(*map(torch.from_numpy, (x, weights, bias)), **options).relu().numpy()
-    np.testing.assert_allclose(tw.conv2d(tw.asarray(x, device), weights, bias, activation="relu", **options), expected, atol=1e-5)
-    np.testing.assert_allclose(tw.mean(tw.asarray(x, device), -1, keepdims=True), x.mean(-1, keepdims=True), atol=1e-6)
+    np.testing.assert_allclose(
+        tw.conv2d(tw.asarray(x, device), weights, bias, activation="relu", **options),
+        expected,
+        atol=1e-5,
+    )
+    np.testing.assert_allclose(
+        tw.mean(tw.asarray(x, device), -1, keepdims=True), x.mean(-1, keepdims=True), atol=1e-6
+    )
     with pytest.raises(tw.Error, match="the activation 'swish' is unknown"):
         tw.matmul(x, x, activation="swish")
 
@@ -108,7 +127,10 @@ def test_dlpack_both_ways(device):
     assert np.array_equal(np.from_dlpack(tw.asarray(A, device), device="cpu"), A)
 
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available() and os.environ.get("TILEWRIGHT_REQUIRE") != "cuda", reason="PyTorch has no CUDA device")
+needs_cuda = pytest.mark.skipif(
+    not torch.cuda.is_available() and os.environ.get("TILEWRIGHT_REQUIRE") != "cuda",
+    reason="PyTorch has no CUDA device",
+)
 
 
 @needs_cuda

@@ -15,7 +15,11 @@ NAMES = ["/head/out:0", "../head_out", "y"]
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
-    nodes = [node("Neg", ["x"], [NAMES[0]]), node("ReduceMax", ["x"], [NAMES[1]], keepdims=0), node("Transpose", ["x"], ["y"])]
+    nodes = [
+        node("Neg", ["x"], [NAMES[0]]),
+        node("ReduceMax", ["x"], [NAMES[1]], keepdims=0),
+        node("Transpose", ["x"], ["y"]),
+    ]
     (tmp_path / "model.onnx").write_bytes(build(nodes, {"x": X}, outputs=NAMES, open_axes=True))
     return tmp_path
 
@@ -32,11 +36,18 @@ def report(line):
 
 def test_devices_lists_each_kind_or_why_it_is_missing():
     found = report("devices")
-    assert {device["kind"] for device in found["devices"]} | set(found["missing"]) == {"cpu", "webgpu", "cuda", "hip"}
+    assert {device["kind"] for device in found["devices"]} | set(found["missing"]) == {
+        "cpu",
+        "webgpu",
+        "cuda",
+        "hip",
+    }
     assert all(reason in run("devices").stdout for reason in found["missing"].values())
 
 
-@pytest.mark.parametrize(("x", "version"), [(X, (1, 0)), (np.asfortranarray(X), (2, 0)), (X.astype(">f4"), (3, 0))])
+@pytest.mark.parametrize(
+    ("x", "version"), [(X, (1, 0)), (np.asfortranarray(X), (2, 0)), (X.astype(">f4"), (3, 0))]
+)
 def test_run_writes_each_output_inside_the_folder(device, folder, x, version):
     with open("x.npy", "wb") as file:
         np.lib.format.write_array(file, x, version)
@@ -53,18 +64,28 @@ def test_explain_reports_dispatches_and_memory(device):
     assert plan["peak_bytes"] == 3 * X.nbytes + 4
 
 
-@pytest.mark.parametrize(("dialect", "word"), [("wgsl", "@compute"), ("cuda", "__global__"), ("hip", "hip_runtime.h")])
+@pytest.mark.parametrize(
+    ("dialect", "word"), [("wgsl", "@compute"), ("cuda", "__global__"), ("hip", "hip_runtime.h")]
+)
 def test_explain_emits_sources_with_no_such_device(folder, dialect, word):
     run(f"explain model.onnx --device cpu --shape x=400x300 --emit {dialect} --output kernels")
     sources = [path.read_text() for path in (folder / "kernels").iterdir()]
     assert len(sources) >= 3 and all(word in source for source in sources)
 
 
-@pytest.mark.parametrize(("line", "status", "words"), [
-    ("run absent.onnx", 1, "absent.onnx"), ("run model.onnx", 1, '"x" is missing'), ("run model.onnx --input x=model.onnx", 1, ".npy"),
-    ("run model.onnx --input x", 1, "NAME=FILE.npy"), ("run model.onnx --device tpu", 1, "unknown"), ("explain model.onnx --shape x=2y3", 1, "1x128"),
-    ("explain model.onnx --emit wgsl", 2, "--output"), ("fly", 2, "subcommand"),
-])
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("run absent.onnx", 1, "absent.onnx"),
+        ("run model.onnx", 1, '"x" is missing'),
+        ("run model.onnx --input x=model.onnx", 1, ".npy"),
+        ("run model.onnx --input x", 1, "NAME=FILE.npy"),
+        ("run model.onnx --device tpu", 1, "unknown"),
+        ("explain model.onnx --shape x=2y3", 1, "1x128"),
+        ("explain model.onnx --emit wgsl", 2, "--output"),
+        ("fly", 2, "subcommand"),
+    ],
+)
 def test_failures_go_to_standard_error(line, status, words):
     done = run(line, status)
     assert words in done.stderr and not done.stdout
@@ -91,12 +112,23 @@ def test_tuning_is_stored_used_and_ignored_when_damaged_or_foreign(folder):
     owner = body.split(b"\n")[0]
     winner = b"\nmap 0+2 float32[40, 3]/[3, 1] float32[40, 3]/[3, 1]\tdirect streaming\n"
     path.write_bytes(sealed(owner + winner))
-    assert report(f"explain {shaped}")["dispatches"][0]["variant"] == "direct streaming" != default["dispatches"][0]["variant"]
+    assert (
+        report(f"explain {shaped}")["dispatches"][0]["variant"]
+        == "direct streaming"
+        != default["dispatches"][0]["variant"]
+    )
 
-    for contents, words in [(sealed(owner + winner)[:-3], "damaged"), (sealed(b"cpu other" + winner), "another device"), (sealed(owner + winner, b"tilewright tuning 2"), "does not start"), (b"", "does not start")]:
+    for contents, words in [
+        (sealed(owner + winner)[:-3], "damaged"),
+        (sealed(b"cpu other" + winner), "another device"),
+        (sealed(owner + winner, b"tilewright tuning 2"), "does not start"),
+        (b"", "does not start"),
+    ]:
         path.write_bytes(contents)
         done = run(f"explain {shaped} --json")
-        assert "warning" in done.stderr and words in done.stderr and json.loads(done.stdout) == default
+        assert (
+            "warning" in done.stderr and words in done.stderr and json.loads(done.stdout) == default
+        )
 
 
 def test_compiled_kernels_are_cached_and_survive_damage(device, folder):
@@ -110,4 +142,7 @@ def test_compiled_kernels_are_cached_and_survive_damage(device, folder):
     first.write_bytes(contents[:-100])
     run(line)
     assert np.array_equal(np.load("out/y.npy"), X.T)
-    assert len(first.read_bytes()) == len(contents) and [path.stat().st_mtime_ns for path in rest] == stamps
+    assert (
+        len(first.read_bytes()) == len(contents)
+        and [path.stat().st_mtime_ns for path in rest] == stamps
+    )

@@ -19,4 +19,6 @@ def test_each_variant_matches_numpy(rows, depth, columns):
         runner = dawn.runner(variant)
         runner.prepare()
         runner.seconds(1)
-        np.testing.assert_allclose(runner.result(), a.astype(np.float64) @ b, rtol=1e-3, atol=1e-3, err_msg=variant)
+        np.testing.assert_allclose(
+            runner.result(), a.astype(np.float64) @ b, rtol=1e-3, atol=1e-3, err_msg=variant
+        )

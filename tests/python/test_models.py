@@ -1,4 +1,4 @@
-"""Published models against ONNX Runtime. TILEWRIGHT_MODELS may name a folder that has them already."""
+"""Published models against ONNX Runtime. TILEWRIGHT_MODELS may name a folder that has them."""
 
 import os
 import subprocess
@@ -35,7 +35,14 @@ def resnet():
         FOLDER.mkdir(parents=True, exist_ok=True)
         network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            torch.onnx.export(network, torch.zeros(1, 3, 224, 224), path.with_suffix(".part"), input_names=["image"], dynamic_axes={"image": {0: "batch"}}, dynamo=False)
+            torch.onnx.export(
+                network,
+                torch.zeros(1, 3, 224, 224),
+                path.with_suffix(".part"),
+                input_names=["image"],
+                dynamic_axes={"image": {0: "batch"}},
+                dynamo=False,
+            )
         path.with_suffix(".part").rename(path)
     return path
 
@@ -59,7 +66,13 @@ def test_resnet(device, resnet):
 
 
 def test_the_demo_ranks_the_relevant_sentence_first():
-    command = [sys.executable, ROOT / "examples/rank_sentences.py", "a pet", "Taxes are due.", "My dog sleeps."]
+    command = [
+        sys.executable,
+        ROOT / "examples/rank_sentences.py",
+        "a pet",
+        "Taxes are due.",
+        "My dog sleeps.",
+    ]
     lines = subprocess.check_output(command, text=True).splitlines()
     assert lines[1].endswith("My dog sleeps.")
     assert lines[-1].startswith(tw.Device().id)

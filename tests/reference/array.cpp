@@ -21,7 +21,9 @@ std::mt19937_64 generator_for(const Shape& shape) {
 Array Array::of(DType dtype, const Shape& shape, const std::vector<Real>& values) {
   Array array{dtype, shape, std::vector<std::byte>(values.size() * size_of(dtype))};
   for (size_t i = 0; i < values.size(); ++i) {
-    const uint64_t bits = is_float(dtype) ? number_bits(static_cast<double>(values[i]), dtype) : values[i] < 0 ? static_cast<int64_t>(values[i]) : static_cast<uint64_t>(values[i]);
+    const uint64_t bits = is_float(dtype) ? number_bits(static_cast<double>(values[i]), dtype)
+                          : values[i] < 0 ? static_cast<int64_t>(values[i])
+                                          : static_cast<uint64_t>(values[i]);
     std::memcpy(&array.bytes[i * size_of(dtype)], &bits, size_of(dtype));
   }
   return array;
@@ -39,7 +41,8 @@ Array Array::random(DType dtype, const Shape& shape) {
   Real largest = size_of(dtype) == 8 ? 1e12L : 100;
   if (is_float(dtype)) largest = 1;
   if (dtype == DType::boolean) largest = 2;
-  std::uniform_real_distribution<double> uniform(is_float(dtype) || is_signed_integer(dtype) ? -1 : 0, 1);
+  std::uniform_real_distribution<double> uniform(
+      is_float(dtype) || is_signed_integer(dtype) ? -1 : 0, 1);
   std::vector<Real> values(count_of(shape));
   for (Real& value : values) value = uniform(generator) * largest;
   return of(dtype, shape, values);
@@ -57,7 +60,9 @@ std::vector<Real> Array::values() const {
   return all;
 }
 
-int64_t count_of(const Shape& shape) { return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>()); }
+int64_t count_of(const Shape& shape) {
+  return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
 
 Real epsilon_of(DType dtype) {
   switch (dtype) {
@@ -80,7 +85,8 @@ void for_each_index(const Shape& shape, const std::function<void(const Shape& in
 int64_t position_of(const Shape& index, const Shape& shape) {
   int64_t position = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    position = position * shape[axis] + (shape[axis] == 1 ? 0 : index[index.size() - shape.size() + axis]);
+    position =
+        position * shape[axis] + (shape[axis] == 1 ? 0 : index[index.size() - shape.size() + axis]);
   }
   return position;
 }

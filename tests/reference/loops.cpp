@@ -21,7 +21,9 @@ Shape broadcast(Shape a, Shape b) {
 Real precision_of(DType dtype) { return epsilon_of(compute_type(dtype)); }
 
 // Rounding errors add up like a random walk, each bounded by the size of the running sum.
-Real sum_tolerance(DType dtype, Real squares, int64_t count) { return precision_of(dtype) * std::sqrt(squares) * (4 + 2 * std::sqrt(static_cast<Real>(count))); }
+Real sum_tolerance(DType dtype, Real squares, int64_t count) {
+  return precision_of(dtype) * std::sqrt(squares) * (4 + 2 * std::sqrt(static_cast<Real>(count)));
+}
 
 Real activate(Real x, Activation activation) {
   switch (activation) {
@@ -45,7 +47,9 @@ struct Dot {
   }
   void append_to(Expected& result, Activation activation) const {
     result.values.push_back(activate(sum, activation));
-    result.tolerances.push_back(sum_tolerance(result.dtype, squares, count) + (activation == Activation::none ? 0 : 4 * precision_of(result.dtype)));
+    result.tolerances.push_back(
+        sum_tolerance(result.dtype, squares, count) +
+        (activation == Activation::none ? 0 : 4 * precision_of(result.dtype)));
   }
 };
 
@@ -55,7 +59,8 @@ std::vector<std::vector<int64_t>> rows_of(const Array& x, const Axes& axes) {
   for (const int64_t axis : axes) kept[axis] = 1;
   std::vector<std::vector<int64_t>> rows(count_of(kept));
   int64_t position = 0;
-  for_each_index(x.shape, [&](const Shape& index) { rows[position_of(index, kept)].push_back(position++); });
+  for_each_index(x.shape,
+                 [&](const Shape& index) { rows[position_of(index, kept)].push_back(position++); });
   return rows;
 }
 
@@ -73,7 +78,8 @@ Expected transpose(const Array& x, const Axes& axes) {
   return result;
 }
 
-Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<Shape>& begins, const std::vector<Shape>& sizes, std::byte rest) {
+Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<Shape>& begins,
+                           const std::vector<Shape>& sizes, std::byte rest) {
   Expected result{x.dtype, {x.shape[0]}, {}, {}, std::vector(x.bytes.size(), rest)};
   for (const int64_t axis : axes) result.shape.push_back(x.shape[axis + 1]);
   const int width = size_of(x.dtype);
@@ -85,18 +91,21 @@ Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<S
         source.push_back(begins[sample][i] + index[i]);
         target.push_back(index[axes[i]]);
       }
-      std::copy_n(&x.bytes[position_of(source, x.shape) * width], width, &result.bits[position_of(target, result.shape) * width]);
+      std::copy_n(&x.bytes[position_of(source, x.shape) * width], width,
+                  &result.bits[position_of(target, result.shape) * width]);
     });
   }
   return result;
 }
 
-Expected map(DType dtype, const std::vector<Array>& inputs, const std::function<Real(Real, Real)>& function, Real ulps) {
+Expected map(DType dtype, const std::vector<Array>& inputs,
+             const std::function<Real(Real, Real)>& function, Real ulps) {
   const Array& a = inputs.front();
   const Array& b = inputs.back();
   Expected result{dtype, broadcast(a.shape, b.shape)};
   for_each_index(result.shape, [&](const Shape& index) {
-    result.values.push_back(function(a[position_of(index, a.shape)], b[position_of(index, b.shape)]));
+    result.values.push_back(
+        function(a[position_of(index, a.shape)], b[position_of(index, b.shape)]));
     result.tolerances.push_back(ulps * precision_of(dtype) * std::abs(result.values.back()));
   });
   return result;
@@ -117,7 +126,8 @@ Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype) {
     const Real scale = fold == Fold::mean ? 1.0L / row.size() : 1;
     const bool is_sum = fold == Fold::sum || fold == Fold::mean;
     result.values.push_back(is_sum ? total.sum * scale : extreme);
-    result.tolerances.push_back(is_sum ? sum_tolerance(dtype, total.squares, total.count) * scale : 0);
+    result.tolerances.push_back(is_sum ? sum_tolerance(dtype, total.squares, total.count) * scale
+                                       : 0);
   }
   return result;
 }
@@ -129,7 +139,8 @@ Expected softmax(const Array& x, int64_t axis) {
     for (const int64_t i : row) total += std::exp(x[i]);
     for (const int64_t i : row) {
       result.values[i] = std::exp(x[i]) / total;
-      result.tolerances[i] = result.values[i] * precision_of(x.dtype) * (8 + std::sqrt(static_cast<Real>(row.size())));
+      result.tolerances[i] =
+          result.values[i] * precision_of(x.dtype) * (8 + std::sqrt(static_cast<Real>(row.size())));
     }
   }
   return result;
@@ -148,7 +159,9 @@ Expected layer_norm(const std::vector<Array>& inputs, int64_t axis, double epsil
     const Real gain = 1 / std::sqrt(variance + epsilon);
     for (int64_t column = 0; const int64_t i : row) {
       result.values[i] = (x[i] - mean) * gain * inputs[1][column] + inputs[2][column];
-      result.tolerances[i] = precision_of(x.dtype) * (1 + gain * (std::abs(x[i]) + std::abs(mean))) * (8 + std::sqrt(static_cast<Real>(row.size())));
+      result.tolerances[i] = precision_of(x.dtype) *
+                             (1 + gain * (std::abs(x[i]) + std::abs(mean))) *
+                             (8 + std::sqrt(static_cast<Real>(row.size())));
       ++column;
     }
   }
@@ -168,7 +181,8 @@ Expected matmul(const std::vector<Array>& inputs, Activation activation) {
   const std::vector<Real> right = b.values();
   for_each_index(result.shape, [&](const Shape& index) {
     const int64_t row = position_of(index, rows_shape) * depth;
-    const int64_t column = position_of(index, columns_shape) / columns * depth * columns + index.back();
+    const int64_t column =
+        position_of(index, columns_shape) / columns * depth * columns + index.back();
     Dot dot;
     for (int64_t k = 0; k < depth; ++k) dot.add(left[row + k] * right[column + k * columns]);
     if (inputs.size() > 2) dot.add(inputs[2][position_of(index, inputs[2].shape)]);
@@ -183,7 +197,9 @@ Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options) 
   Expected result{inputs[0].dtype, {image[0], kernel[0]}};
   for (const int i : {0, 1}) {
     const int64_t reach = (kernel[2 + i] - 1) * options.dilation[i] + 1;
-    result.shape.push_back((image[2 + i] + options.padding[i] + options.padding[2 + i] - reach) / options.stride[i] + 1);
+    result.shape.push_back((image[2 + i] + options.padding[i] + options.padding[2 + i] - reach) /
+                               options.stride[i] +
+                           1);
   }
   const std::vector<Real> pixels = inputs[0].values();
   const std::vector<Real> weights = inputs[1].values();
@@ -193,9 +209,13 @@ Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options) 
     Dot dot;
     for (int64_t channel = first_channel; channel < first_channel + kernel[1]; ++channel) {
       for (int64_t tap = 0; tap < kernel[2] * kernel[3]; ++tap, ++weight) {
-        const int64_t y = index[2] * options.stride[0] - options.padding[0] + tap / kernel[3] * options.dilation[0];
-        const int64_t x = index[3] * options.stride[1] - options.padding[1] + tap % kernel[3] * options.dilation[1];
-        if (y >= 0 && y < image[2] && x >= 0 && x < image[3]) dot.add(pixels[((index[0] * image[1] + channel) * image[2] + y) * image[3] + x] * weights[weight]);
+        const int64_t y = index[2] * options.stride[0] - options.padding[0] +
+                          tap / kernel[3] * options.dilation[0];
+        const int64_t x = index[3] * options.stride[1] - options.padding[1] +
+                          tap % kernel[3] * options.dilation[1];
+        if (y >= 0 && y < image[2] && x >= 0 && x < image[3])
+          dot.add(pixels[((index[0] * image[1] + channel) * image[2] + y) * image[3] + x] *
+                  weights[weight]);
       }
     }
     if (inputs.size() > 2) dot.add(inputs[2][index[1]]);

@@ -9,10 +9,12 @@ namespace tilewright::reference {
 Expected transpose(const Array& x, const Axes& axes);
 
 // `rest` is the byte that fills the output around the regions.
-Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<Shape>& begins, const std::vector<Shape>& sizes, std::byte rest);
+Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<Shape>& begins,
+                           const std::vector<Shape>& sizes, std::byte rest);
 
 // `ulps` is the tolerance, in units of the compute type's precision.
-Expected map(DType dtype, const std::vector<Array>& inputs, const std::function<Real(Real, Real)>& function, Real ulps = 0);
+Expected map(DType dtype, const std::vector<Array>& inputs,
+             const std::function<Real(Real, Real)>& function, Real ulps = 0);
 
 enum class Fold : uint8_t { sum, mean, max, min };
 Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype);

@@ -21,8 +21,10 @@ Val leader(std::initializer_list<Val> values) {
 
 Val combine(Statement statement, std::initializer_list<Val> values) {
   const Val first = leader(values);
-  for (const Val& value : values) statement.arguments.push_back(first.builder->statement_of(value, first.type));
-  statement.type = statement.kind == Kind::apply && is_comparison(statement.op) ? DType::boolean : first.type;
+  for (const Val& value : values)
+    statement.arguments.push_back(first.builder->statement_of(value, first.type));
+  statement.type =
+      statement.kind == Kind::apply && is_comparison(statement.op) ? DType::boolean : first.type;
   return first.builder->add(std::move(statement));
 }
 
@@ -32,12 +34,18 @@ Val transform(Kind kind, Val value, DType type, uint64_t immediate = 0) {
 
 Val shift(Kind kind, Val value, Val bits) {
   if (bits.is(0) || value.is(0)) return value;
-  if (value.is_known() && bits.is_known()) return kind == Kind::shift_left ? value.number << bits.number : value.number >> bits.number;
+  if (value.is_known() && bits.is_known())
+    return kind == Kind::shift_left ? value.number << bits.number : value.number >> bits.number;
   Builder& builder = *leader({value, bits}).builder;
-  return builder.add({kind, value.type, {builder.statement_of(value, value.type), builder.statement_of(convert(bits, DType::u32), DType::u32)}});
+  return builder.add({kind,
+                      value.type,
+                      {builder.statement_of(value, value.type),
+                       builder.statement_of(convert(bits, DType::u32), DType::u32)}});
 }
 
-bool is_known_power(Val value) { return value.is_known() && std::has_single_bit(static_cast<uint64_t>(value.number)); }
+bool is_known_power(Val value) {
+  return value.is_known() && std::has_single_bit(static_cast<uint64_t>(value.number));
+}
 
 int64_t fold(Op op, int64_t a, int64_t b) {
   switch (op) {
@@ -71,8 +79,14 @@ Val apply(Op op, Val a, Val b) {
 Val select(Val condition, Val if_true, Val if_false) {
   if (condition.is_known()) return condition.is(0) ? if_false : if_true;
   Builder& builder = *condition.builder;
-  const DType type = if_true.is_known() && if_false.is_known() ? DType::u32 : leader({if_true, if_false}).type;
-  return builder.add({Kind::apply, type, {builder.statement_of(condition, DType::boolean), builder.statement_of(if_true, type), builder.statement_of(if_false, type)}, 0, Op::select});
+  const DType type =
+      if_true.is_known() && if_false.is_known() ? DType::u32 : leader({if_true, if_false}).type;
+  return builder.add({Kind::apply,
+                      type,
+                      {builder.statement_of(condition, DType::boolean),
+                       builder.statement_of(if_true, type), builder.statement_of(if_false, type)},
+                      0,
+                      Op::select});
 }
 
 Val operator+(Val a, Val b) { return apply(Op::add, a, b); }
@@ -112,20 +126,30 @@ Val operator&&(Val a, Val b) {
 
 Val operator!(Val a) { return a.is_known() ? Val(a.is(0)) : combine({Kind::logical_not}, {a}); }
 
-Val multiply_add(Val a, Val b, Val addend) { return combine({a.type == kMatrix ? Kind::matrix_multiply_add : Kind::multiply_add}, {a, b, addend}); }
+Val multiply_add(Val a, Val b, Val addend) {
+  return combine({a.type == kMatrix ? Kind::matrix_multiply_add : Kind::multiply_add},
+                 {a, b, addend});
+}
 Val larger(Val a, Val b) { return combine({Kind::larger}, {a, b}); }
-Val convert(Val a, DType type) { return a.is_known() || a.type == type ? a : transform(Kind::convert, a, type); }
+Val convert(Val a, DType type) {
+  return a.is_known() || a.type == type ? a : transform(Kind::convert, a, type);
+}
 Val from_half(Val word) { return transform(Kind::from_half, word, DType::f32); }
 Val to_half(Val value) { return transform(Kind::to_half, value, DType::u32); }
 
 Val from_words(std::span<const Val> words, DType type) {
-  if (size_of(type) <= 4) return type == DType::u32 ? words[0] : transform(Kind::bitcast, words[0], type);
+  if (size_of(type) <= 4)
+    return type == DType::u32 ? words[0] : transform(Kind::bitcast, words[0], type);
   Builder& builder = *leader({words[0], words[1]}).builder;
-  return builder.add({Kind::join, type, {builder.statement_of(words[0], DType::u32), builder.statement_of(words[1], DType::u32)}});
+  return builder.add(
+      {Kind::join,
+       type,
+       {builder.statement_of(words[0], DType::u32), builder.statement_of(words[1], DType::u32)}});
 }
 
 Vals to_words(Val value) {
-  if (size_of(value.type) == 8) return {transform(Kind::low, value, DType::u32), transform(Kind::high, value, DType::u32)};
+  if (size_of(value.type) == 8)
+    return {transform(Kind::low, value, DType::u32), transform(Kind::high, value, DType::u32)};
   return {value.type == DType::u32 ? value : transform(Kind::bitcast, value, DType::u32)};
 }
 
@@ -136,10 +160,14 @@ void Variable::set(Val value) const { combine({Kind::assign}, {declaration_, val
 Vals Memory::load(Val index, int bytes) const {
   MemoryUse& use = builder_->use(number_);
   use.widest = std::max(use.widest, bytes);
-  const Val piece = builder_->add({.kind = Kind::load, .arguments = {builder_->statement_of(index, index.type)}, .immediate = static_cast<uint64_t>(bytes), .memory = number_});
+  const Val piece = builder_->add({.kind = Kind::load,
+                                   .arguments = {builder_->statement_of(index, index.type)},
+                                   .immediate = static_cast<uint64_t>(bytes),
+                                   .memory = number_});
   if (bytes <= 4) return {piece};
   Vals words;
-  for (int word = 0; word < bytes / 4; ++word) words.push_back(transform(Kind::part, piece, DType::u32, word));
+  for (int word = 0; word < bytes / 4; ++word)
+    words.push_back(transform(Kind::part, piece, DType::u32, word));
   return words;
 }
 
@@ -147,26 +175,41 @@ void Memory::store(Val index, int bytes, std::span<const Val> words) const {
   MemoryUse& use = builder_->use(number_);
   use.widest = std::max(use.widest, bytes);
   use.narrowest_store = std::min(use.narrowest_store, bytes);
-  Statement statement{.kind = Kind::store, .arguments = {builder_->statement_of(index, index.type)}, .immediate = static_cast<uint64_t>(bytes), .memory = number_};
-  for (const Val& word : words) statement.arguments.push_back(builder_->statement_of(word, DType::u32));
+  Statement statement{.kind = Kind::store,
+                      .arguments = {builder_->statement_of(index, index.type)},
+                      .immediate = static_cast<uint64_t>(bytes),
+                      .memory = number_};
+  for (const Val& word : words)
+    statement.arguments.push_back(builder_->statement_of(word, DType::u32));
   builder_->add(std::move(statement));
 }
 
 void Memory::store_masked(Val index, Val word, Val mask) const {
   builder_->use(number_).narrowest_store = 1;
   builder_->add({.kind = Kind::store_masked,
-                 .arguments = {builder_->statement_of(index, index.type), builder_->statement_of(word, DType::u32), builder_->statement_of(mask, DType::u32)},
+                 .arguments = {builder_->statement_of(index, index.type),
+                               builder_->statement_of(word, DType::u32),
+                               builder_->statement_of(mask, DType::u32)},
                  .memory = number_});
 }
 
 Val Memory::load_matrix(Val offset, int pitch, uint64_t flags) const {
   builder_->use(number_).matrix_elements = DType::f16;
-  return builder_->add({.kind = Kind::matrix_load, .type = kMatrix, .arguments = {builder_->statement_of(offset, DType::u32), builder_->statement_of(pitch, DType::u32)}, .immediate = flags, .memory = number_});
+  return builder_->add({.kind = Kind::matrix_load,
+                        .type = kMatrix,
+                        .arguments = {builder_->statement_of(offset, DType::u32),
+                                      builder_->statement_of(pitch, DType::u32)},
+                        .immediate = flags,
+                        .memory = number_});
 }
 
 void Memory::store_matrix(Val offset, int pitch, Val sums) const {
   builder_->use(number_).matrix_elements = DType::f32;
-  builder_->add({.kind = Kind::matrix_store, .arguments = {builder_->statement_of(offset, DType::u32), builder_->statement_of(pitch, DType::u32), builder_->statement_of(sums, kMatrix)}, .memory = number_});
+  builder_->add({.kind = Kind::matrix_store,
+                 .arguments = {builder_->statement_of(offset, DType::u32),
+                               builder_->statement_of(pitch, DType::u32),
+                               builder_->statement_of(sums, kMatrix)},
+                 .memory = number_});
 }
 
 Val Builder::zero_matrix(int side) {
@@ -175,7 +218,8 @@ Val Builder::zero_matrix(int side) {
   return add({Kind::matrix_zero, kMatrix});
 }
 
-Builder::Builder(std::string name, DType index_type, std::span<const std::byte> arguments) : arguments_(arguments) {
+Builder::Builder(std::string name, DType index_type, std::span<const std::byte> arguments)
+    : arguments_(arguments) {
   kernel_.name = std::move(name);
   kernel_.index_type = index_type;
 }
@@ -203,15 +247,21 @@ std::optional<Val> Builder::multiple_of(Val value, int64_t factor) {
   if (product.kind != Kind::apply || product.op != Op::multiply) return std::nullopt;
   const Statement& second = kernel_.statements[product.arguments[1]];
   if (second.kind != Kind::literal || second.immediate % factor != 0) return std::nullopt;
-  return Val(this, product.arguments[0], value.type) * (static_cast<int64_t>(second.immediate) / factor);
+  return Val(this, product.arguments[0], value.type) *
+         (static_cast<int64_t>(second.immediate) / factor);
 }
 
-Val Builder::literal(const Number& number, DType type) { return add({Kind::literal, type, {}, number_bits(number, type)}); }
+Val Builder::literal(const Number& number, DType type) {
+  return add({Kind::literal, type, {}, number_bits(number, type)});
+}
 
 Val Builder::argument(const int64_t& field, DType type) {
-  const auto offset = reinterpret_cast<uintptr_t>(&field) - reinterpret_cast<uintptr_t>(arguments_.data());
+  const auto offset =
+      reinterpret_cast<uintptr_t>(&field) - reinterpret_cast<uintptr_t>(arguments_.data());
   expect(offset < arguments_.size(), "a field of the argument struct");
-  return from_words(Vals{add({Kind::uniform, DType::u32, {}, offset / 4}), add({Kind::uniform, DType::u32, {}, offset / 4 + 1})}, type);
+  return from_words(Vals{add({Kind::uniform, DType::u32, {}, offset / 4}),
+                         add({Kind::uniform, DType::u32, {}, offset / 4 + 1})},
+                    type);
 }
 
 Val Builder::shuffle_xor(Val value, int bits) {
@@ -223,14 +273,17 @@ Val Builder::shuffle_xor(Val value, int bits) {
 
 void Builder::when(Val condition, const std::function<void()>& body) {
   if (condition.is(0)) return;
-  if (!condition.is_known()) add({Kind::branch, DType::boolean, {statement_of(condition, DType::boolean)}});
+  if (!condition.is_known())
+    add({Kind::branch, DType::boolean, {statement_of(condition, DType::boolean)}});
   body();
   if (!condition.is_known()) add({Kind::end});
 }
 
 void Builder::loop(Val begin, Val end, Val step, const std::function<void(Val)>& body) {
   const DType type = begin.is_known() && end.is_known() ? DType::u32 : leader({begin, end}).type;
-  body(add({Kind::loop, type, {statement_of(begin, type), statement_of(end, type), statement_of(step, type)}}));
+  body(add({Kind::loop,
+            type,
+            {statement_of(begin, type), statement_of(end, type), statement_of(step, type)}}));
   add({Kind::end});
 }
 

@@ -1,7 +1,7 @@
 // Records a kernel from ordinary C++. C++ loops unroll; `Builder::loop` stays a loop.
 //
-// It is a typed printer and no optimiser: it only folds index arithmetic on known numbers, and drops
-// what no effect needs.
+// It is a typed printer and no optimiser: it only folds index arithmetic on known numbers, and
+// drops what no effect needs.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,8 @@ class Builder;
 // A scalar in a kernel, or a known integer, which takes the type of whatever it meets.
 struct Val {
   Val(int64_t known = 0) : number(known) {}
-  Val(Builder* owner, int statement, DType value_type) : builder(owner), number(statement), type(value_type) {}
+  Val(Builder* owner, int statement, DType value_type)
+      : builder(owner), number(statement), type(value_type) {}
 
   bool is_known() const { return builder == nullptr; }
   bool is(int64_t known) const { return is_known() && number == known; }

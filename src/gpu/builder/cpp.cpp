@@ -45,9 +45,11 @@ constexpr auto kCudaHelpers = std::to_array<Helper>({
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 })"},
-    {"tw_shuffle", "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor_sync(~0u, x, bits); }"},
+    {"tw_shuffle",
+     "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor_sync(~0u, x, bits); }"},
     {"TwSums", "struct TwSums { float s[8]; };"},
-    {"tw_load_matrix", R"(__device__ inline uint4 tw_load_matrix(const char* memory, u32 offset, u32 pitch, bool is_right, bool by_columns) {
+    {"tw_load_matrix",
+     R"(__device__ inline uint4 tw_load_matrix(const char* memory, u32 offset, u32 pitch, bool is_right, bool by_columns) {
   const u32 lane = threadIdx.x % 32;
   const u32 own = by_columns ? (lane % 8 + lane / 16 * 8) * pitch + (lane & 8) : lane % 16 * pitch + lane / 16 * 8;
   const u32 address = u32(__cvta_generic_to_shared(memory)) + 2 * (offset + own);
@@ -69,7 +71,8 @@ constexpr auto kCudaHelpers = std::to_array<Helper>({
   }
   return c;
 })"},
-    {"tw_store_matrix", R"(__device__ inline void tw_store_matrix(char* memory, u32 offset, u32 pitch, TwSums c) {
+    {"tw_store_matrix",
+     R"(__device__ inline void tw_store_matrix(char* memory, u32 offset, u32 pitch, TwSums c) {
   float* own = reinterpret_cast<float*>(memory) + offset + threadIdx.x % 32 / 4 * pitch + threadIdx.x % 4 * 2;
   for (int i = 0; i < 4; ++i) {
     *reinterpret_cast<float2*>(own + i % 2 * 8 * pitch + i / 2 * 8) = make_float2(c.s[2 * i], c.s[2 * i + 1]);
@@ -78,9 +81,13 @@ constexpr auto kCudaHelpers = std::to_array<Helper>({
 });
 
 constexpr auto kHipHelpers = std::to_array<Helper>({
-    {"tw_from_half", "__device__ inline float tw_from_half(u32 word) { return __builtin_bit_cast(_Float16, u16(word)); }"},
-    {"tw_half", "__device__ inline u32 tw_half(float x) { return __builtin_bit_cast(u16, _Float16(x)); }"},
-    {"tw_shuffle", "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor(x, bits); }"},
+    {"tw_from_half",
+     "__device__ inline float tw_from_half(u32 word) { return __builtin_bit_cast(_Float16, "
+     "u16(word)); }"},
+    {"tw_half",
+     "__device__ inline u32 tw_half(float x) { return __builtin_bit_cast(u16, _Float16(x)); }"},
+    {"tw_shuffle",
+     "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor(x, bits); }"},
 });
 
 std::string_view type_name(DType type) {
@@ -102,7 +109,9 @@ std::string_view piece_type(uint64_t bytes) {
 }
 
 std::string float_pattern(Op op, bool is_single) {
-  const auto call = [&](std::string_view function, std::string_view arguments = "{0}") { return text("{}{}({})", function, is_single ? "f" : "", arguments); };
+  const auto call = [&](std::string_view function, std::string_view arguments = "{0}") {
+    return text("{}{}({})", function, is_single ? "f" : "", arguments);
+  };
   switch (op) {
     case Op::negate: return "-{0}";
     case Op::abs: return call("fabs");
@@ -148,7 +157,8 @@ std::string integer_pattern(Op op, DType type) {
 
 // From an unsigned integer of the same size.
 std::string from_bits(DType type, const std::string& bits) {
-  if (is_float(type)) return text(type == DType::f32 ? "__uint_as_float({})" : "__longlong_as_double({})", bits);
+  if (is_float(type))
+    return text(type == DType::f32 ? "__uint_as_float({})" : "__longlong_as_double({})", bits);
   return text("{}({})", type_name(type), bits);
 }
 
@@ -159,57 +169,78 @@ std::string to_bits(DType type, const std::string& value) {
 
 class CppPrinter : Printer {
  public:
-  CppPrinter(const Kernel& kernel, Vendor vendor) : Printer(kernel), is_cuda_(vendor == Vendor::cuda) {}
+  CppPrinter(const Kernel& kernel, Vendor vendor)
+      : Printer(kernel), is_cuda_(vendor == Vendor::cuda) {}
 
   std::string print() {
     const std::string statements = body();
-    std::string source = is_cuda_ ? "" : "#ifndef __HIPCC_RTC__\n#include <hip/hip_runtime.h>\n#endif\n";
-    source += "using u8 = unsigned char;\nusing u16 = unsigned short;\nusing u32 = unsigned;\nusing u64 = unsigned long long;\nusing i64 = long long;\n";
-    source += helpers_for(statements, kCommonHelpers) + helpers_for(statements, is_cuda_ ? std::span<const Helper>(kCudaHelpers) : kHipHelpers);
+    std::string source =
+        is_cuda_ ? "" : "#ifndef __HIPCC_RTC__\n#include <hip/hip_runtime.h>\n#endif\n";
+    source +=
+        "using u8 = unsigned char;\nusing u16 = unsigned short;\nusing u32 = unsigned;\nusing u64 "
+        "= unsigned long long;\nusing i64 = long long;\n";
+    source +=
+        helpers_for(statements, kCommonHelpers) +
+        helpers_for(statements, is_cuda_ ? std::span<const Helper>(kCudaHelpers) : kHipHelpers);
     source += "struct Arguments {";
-    for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word) source += text(" u32 w{};", word);
-    source += text(" }};\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(const Arguments arguments", kernel_.threads,
-                   is_cuda_ && kernel_.resident > 1 ? text(", {}", kernel_.resident) : "", kernel_.name);
+    for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word)
+      source += text(" u32 w{};", word);
+    source += text(
+        " }};\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(const Arguments arguments",
+        kernel_.threads, is_cuda_ && kernel_.resident > 1 ? text(", {}", kernel_.resident) : "",
+        kernel_.name);
     std::string shared = "  extern __shared__ uint4 shared[];\n";
     for (int64_t i = 0, offset = 0; const MemoryUse& memory : kernel_.memories) {
       if (memory.role == Role::shared) {
         shared += text("  char* const m{} = reinterpret_cast<char*>(shared) + {};\n", i++, offset);
         offset += memory.shared_bytes;
       } else {
-        source += text(", {}char* __restrict__ m{}", memory.role == Role::output ? "" : "const ", i++);
+        source +=
+            text(", {}char* __restrict__ m{}", memory.role == Role::output ? "" : "const ", i++);
       }
     }
-    source += ") {\n  const u32 workgroup = blockIdx.y * gridDim.x + blockIdx.x;\n  if (workgroup >= arguments.w0) return;\n";
+    source +=
+        ") {\n  const u32 workgroup = blockIdx.y * gridDim.x + blockIdx.x;\n  if (workgroup >= "
+        "arguments.w0) return;\n";
     return source + (shared_bytes_of(kernel_) > 0 ? shared : "") + statements + "}\n";
   }
 
  private:
   std::string piece(const Statement& statement, std::string_view qualifier) const {
-    return text("reinterpret_cast<{}{}*>(m{})[{}]", qualifier, piece_type(statement.immediate), statement.memory, name(statement, 0));
+    return text("reinterpret_cast<{}{}*>(m{})[{}]", qualifier, piece_type(statement.immediate),
+                statement.memory, name(statement, 0));
   }
 
   std::string store(const Statement& statement) const {
     std::vector<std::string> words;
     for (size_t i = 1; i < statement.arguments.size(); ++i) words.push_back(name(statement, i));
-    return text("{} = {};", piece(statement, ""), words.size() == 1 ? words[0] : text("make_{}({})", piece_type(statement.immediate), join(words)));
+    return text("{} = {};", piece(statement, ""),
+                words.size() == 1
+                    ? words[0]
+                    : text("make_{}({})", piece_type(statement.immediate), join(words)));
   }
 
   std::string operation(const Statement& statement) const {
     if (statement.op == Op::select) return "{0} ? {1} : {2}";
     const DType operand = type(statement, 0);
-    return is_float(operand) ? float_pattern(statement.op, operand == DType::f32) : integer_pattern(statement.op, operand);
+    return is_float(operand) ? float_pattern(statement.op, operand == DType::f32)
+                             : integer_pattern(statement.op, operand);
   }
 
   std::string conversion(const Statement& statement) const {
     const DType to = statement.type;
-    if (is_float(to) || !is_float(type(statement, 0))) return text("{}({})", type_name(to), name(statement, 0));
-    return text("tw_saturate({}, {})", name(statement, 0), from_bits(to, text("{:#x}ull", number_bits(lowest_value(to), to))));
+    if (is_float(to) || !is_float(type(statement, 0)))
+      return text("{}({})", type_name(to), name(statement, 0));
+    return text("tw_saturate({}, {})", name(statement, 0),
+                from_bits(to, text("{:#x}ull", number_bits(lowest_value(to), to))));
   }
 
   std::string expression(const Statement& statement) override {
     const bool is_single = statement.type == DType::f32;
     switch (statement.kind) {
-      case Kind::literal: return from_bits(statement.type, text("{}{}", statement.immediate, size_of(statement.type) == 8 ? "ull" : "u"));
+      case Kind::literal:
+        return from_bits(statement.type, text("{}{}", statement.immediate,
+                                              size_of(statement.type) == 8 ? "ull" : "u"));
       case Kind::uniform: return text("arguments.w{}", statement.immediate);
       case Kind::thread: return "threadIdx.x";
       case Kind::workgroup: return "workgroup";
@@ -220,25 +251,34 @@ class CppPrinter : Printer {
       case Kind::remainder: return fill("{0} % {1}", statement);
       case Kind::shift_left: return fill("{0} << ({1} & 31)", statement);
       case Kind::shift_right: return fill("{0} >> ({1} & 31)", statement);
-      case Kind::multiply_add: return fill(is_single ? "fmaf({0}, {1}, {2})" : "fma({0}, {1}, {2})", statement);
+      case Kind::multiply_add:
+        return fill(is_single ? "fmaf({0}, {1}, {2})" : "fma({0}, {1}, {2})", statement);
       case Kind::larger: return fill(is_single ? "fmaxf({0}, {1})" : "fmax({0}, {1})", statement);
       case Kind::logical_not: return fill("!{0}", statement);
       case Kind::convert: return conversion(statement);
-      case Kind::bitcast: return from_bits(statement.type, to_bits(type(statement, 0), name(statement, 0)));
+      case Kind::bitcast:
+        return from_bits(statement.type, to_bits(type(statement, 0), name(statement, 0)));
       case Kind::join: return from_bits(statement.type, fill("u64({1}) << 32 | {0}", statement));
       case Kind::low: return to_bits(type(statement, 0), name(statement, 0));
       case Kind::high: return to_bits(type(statement, 0), name(statement, 0)) + " >> 32";
       case Kind::from_half: return fill("tw_from_half({0})", statement);
       case Kind::to_half: return fill("tw_half({0})", statement);
-      case Kind::shuffle_xor: return text("tw_shuffle({}, {})", name(statement, 0), statement.immediate);
+      case Kind::shuffle_xor:
+        return text("tw_shuffle({}, {})", name(statement, 0), statement.immediate);
       case Kind::load: return piece(statement, "const ");
       case Kind::store: return store(statement);
-      case Kind::store_masked: return text("tw_store_masked(reinterpret_cast<u32*>(m{}) + {});", statement.memory, fill("{0}, {1}, {2}", statement));
+      case Kind::store_masked:
+        return text("tw_store_masked(reinterpret_cast<u32*>(m{}) + {});", statement.memory,
+                    fill("{0}, {1}, {2}", statement));
       case Kind::matrix_zero: return "TwSums()";
       case Kind::matrix_load:
-        return text("tw_load_matrix(m{}, {}, {}, {})", statement.memory, fill("{0}, {1}", statement), (statement.immediate & kRightFactor) != 0, (statement.immediate & kColumnMajor) != 0);
+        return text("tw_load_matrix(m{}, {}, {}, {})", statement.memory,
+                    fill("{0}, {1}", statement), (statement.immediate & kRightFactor) != 0,
+                    (statement.immediate & kColumnMajor) != 0);
       case Kind::matrix_multiply_add: return fill("tw_multiply_add({0}, {1}, {2})", statement);
-      case Kind::matrix_store: return text("tw_store_matrix(m{}, {});", statement.memory, fill("{0}, {1}, {2}", statement));
+      case Kind::matrix_store:
+        return text("tw_store_matrix(m{}, {});", statement.memory,
+                    fill("{0}, {1}, {2}", statement));
       case Kind::barrier: return "__syncthreads();";
       default: fail("internal error: C++ has no statement {}", static_cast<int>(statement.kind));
     }
@@ -247,7 +287,8 @@ class CppPrinter : Printer {
   std::string declaration(const Statement& statement, const std::string& name) override {
     const bool varies = statement.kind == Kind::variable || statement.kind == Kind::loop;
     const bool is_vector = statement.kind == Kind::load && statement.immediate > 4;
-    return text("{}{} {}", varies ? "" : "const ", is_vector ? piece_type(statement.immediate) : type_name(statement.type), name);
+    return text("{}{} {}", varies ? "" : "const ",
+                is_vector ? piece_type(statement.immediate) : type_name(statement.type), name);
   }
 
   // Generators unroll what should be unrolled.
@@ -258,7 +299,9 @@ class CppPrinter : Printer {
 
 }  // namespace
 
-std::string print_cpp(const Kernel& kernel, Vendor vendor) { return CppPrinter(kernel, vendor).print(); }
+std::string print_cpp(const Kernel& kernel, Vendor vendor) {
+  return CppPrinter(kernel, vendor).print();
+}
 
 int64_t shared_bytes_of(const Kernel& kernel) {
   int64_t bytes = 0;

@@ -1,5 +1,5 @@
-// Prints a kernel as C++ for CUDA or HIP. It takes its arguments as one struct, and then its buffers.
-// Its workgroup memory is given at launch.
+// Prints a kernel as C++ for CUDA or HIP. It takes its arguments as one struct, and then its
+// buffers. Its workgroup memory is given at launch.
 #pragma once
 
 #include "gpu/builder/printer.h"

@@ -13,34 +13,43 @@ namespace tilewright::gpu {
 
 enum class Kind : uint8_t {
   // Printed where they are used.
-  literal,    // `immediate` holds its bits.
-  uniform,    // Word number `immediate` of the arguments.
-  thread,     // Within the workgroup.
+  literal,  // `immediate` holds its bits.
+  uniform,  // Word number `immediate` of the arguments.
+  thread,   // Within the workgroup.
   workgroup,
   subgroup_size,
-  part,       // Word number `immediate` of a load.
+  part,  // Word number `immediate` of a load.
   // Values.
-  apply,      // `op`, with the meaning that formulas give it. Comparisons give a boolean.
-  quotient, remainder,  // Of indices, by a divisor that is not zero.
-  shift_left, shift_right,
+  apply,  // `op`, with the meaning that formulas give it. Comparisons give a boolean.
+  quotient,
+  remainder,  // Of indices, by a divisor that is not zero.
+  shift_left,
+  shift_right,
   multiply_add,
-  larger,     // A maximum that may drop a NaN.
+  larger,  // A maximum that may drop a NaN.
   logical_not,
-  convert, bitcast,
-  join, low, high,      // Between a 64-bit value and its words.
-  from_half,            // The f16 in a word's low bits, as f32.
+  convert,
+  bitcast,
+  join,
+  low,
+  high,       // Between a 64-bit value and its words.
+  from_half,  // The f16 in a word's low bits, as f32.
   to_half,
-  shuffle_xor,          // From the thread whose number differs in the bits of `immediate`.
-  variable, current,
-  load,       // `immediate` bytes, at an index counted in pieces of that size.
-  matrix_zero, matrix_load, matrix_multiply_add,
+  shuffle_xor,  // From the thread whose number differs in the bits of `immediate`.
+  variable,
+  current,
+  load,  // `immediate` bytes, at an index counted in pieces of that size.
+  matrix_zero,
+  matrix_load,
+  matrix_multiply_add,
   // Effects.
   assign,
   store,
   store_masked,  // The bytes of a word that a mask selects. Other threads may store the rest.
   matrix_store,
   barrier,
-  branch, loop,  // Each opens a block. A loop's value is its counter.
+  branch,
+  loop,  // Each opens a block. A loop's value is its counter.
   end,
 };
 

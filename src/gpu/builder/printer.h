@@ -25,8 +25,12 @@ class Printer {
   // The helpers that `source` needs. A helper may call those listed before it.
   static std::string helpers_for(std::string_view source, std::span<const Helper> helpers);
 
-  const std::string& name(const Statement& statement, size_t argument) const { return names_[statement.arguments[argument]]; }
-  DType type(const Statement& statement, size_t argument) const { return kernel_.statements[statement.arguments[argument]].type; }
+  const std::string& name(const Statement& statement, size_t argument) const {
+    return names_[statement.arguments[argument]];
+  }
+  DType type(const Statement& statement, size_t argument) const {
+    return kernel_.statements[statement.arguments[argument]].type;
+  }
   // Replaces {0}, {1} and {2} with the statement's arguments.
   std::string fill(std::string_view pattern, const Statement& statement) const;
 

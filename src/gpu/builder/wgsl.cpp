@@ -56,7 +56,8 @@ std::string_view float_pattern(Op op) {
 std::string_view word_pattern(Op op, bool is_signed) {
   switch (op) {
     case Op::negate: return is_signed ? "-{0}" : "0u - {0}";
-    case Op::divide: return is_signed ? "select({0} / {1}, 0i, {1} == 0i)" : "select({0} / {1}, 0u, {1} == 0u)";
+    case Op::divide:
+      return is_signed ? "select({0} / {1}, 0i, {1} == 0i)" : "select({0} / {1}, 0u, {1} == 0u)";
     case Op::power: return is_signed ? "tw_pow_i32({0}, {1})" : "tw_pow_u32({0}, {1})";
     case Op::minimum: return "min({0}, {1})";
     case Op::maximum: return "max({0}, {1})";
@@ -79,8 +80,12 @@ std::string_view long_pattern(Op op, bool is_signed) {
     case Op::multiply: return "tw_mul64({0}, {1})";
     case Op::divide: return is_signed ? "tw_div_i64({0}, {1})" : "tw_div_u64({0}, {1})";
     case Op::power: return is_signed ? "tw_pow_i64({0}, {1})" : "tw_pow_u64({0}, {1})";
-    case Op::minimum: return is_signed ? "select({1}, {0}, tw_less_i64({0}, {1}))" : "select({1}, {0}, tw_less_u64({0}, {1}))";
-    case Op::maximum: return is_signed ? "select({0}, {1}, tw_less_i64({0}, {1}))" : "select({0}, {1}, tw_less_u64({0}, {1}))";
+    case Op::minimum:
+      return is_signed ? "select({1}, {0}, tw_less_i64({0}, {1}))"
+                       : "select({1}, {0}, tw_less_u64({0}, {1}))";
+    case Op::maximum:
+      return is_signed ? "select({0}, {1}, tw_less_i64({0}, {1}))"
+                       : "select({0}, {1}, tw_less_u64({0}, {1}))";
     case Op::equal: return "all({0} == {1})";
     case Op::less: return is_signed ? "tw_less_i64({0}, {1})" : "tw_less_u64({0}, {1})";
     case Op::less_equal: return is_signed ? "!tw_less_i64({1}, {0})" : "!tw_less_u64({1}, {0})";
@@ -89,13 +94,16 @@ std::string_view long_pattern(Op op, bool is_signed) {
 }
 
 std::string conversion_pattern(DType from, DType to) {
-  const auto tag = [](DType type) { return text("{}{}", is_signed_integer(type) ? "i" : "u", 8 * size_of(type)); };
+  const auto tag = [](DType type) {
+    return text("{}{}", is_signed_integer(type) ? "i" : "u", 8 * size_of(type));
+  };
   if (from == DType::f32) return text("tw_{}_of({{0}})", tag(to));
   if (size_of(from) == 8) {
     if (to == DType::f32) return text("tw_float_of_{}({{0}})", tag(from));
     return size_of(to) == 8 ? "{0}" : text("{}({{0}}.x)", type_name(to));
   }
-  if (size_of(to) == 8) return from == DType::i32 ? "bitcast<vec2u>(vec2i({0}, {0} >> 31u))" : "vec2u(u32({0}), 0u)";
+  if (size_of(to) == 8)
+    return from == DType::i32 ? "bitcast<vec2u>(vec2i({0}, {0} >> 31u))" : "vec2u(u32({0}), 0u)";
   return text("{}({{0}})", type_name(to));
 }
 
@@ -107,34 +115,47 @@ std::string literal(DType type, uint64_t bits) {
     case DType::i32: return text("i32({})", static_cast<int32_t>(word));
     case DType::f32:
       // An infinity in a constant expression is an error, and a call is not a constant expression.
-      return std::isfinite(std::bit_cast<float>(word)) ? text("({:.9e}f)", std::bit_cast<float>(word)) : text("tw_bits({:#x}u)", word);
+      return std::isfinite(std::bit_cast<float>(word))
+                 ? text("({:.9e}f)", std::bit_cast<float>(word))
+                 : text("tw_bits({:#x}u)", word);
     default: return text("{}({}u, {}u)", type_name(type), word, bits >> 32);
   }
 }
 
 class WgslPrinter : Printer {
  public:
-  WgslPrinter(const Kernel& kernel, const WgslOptions& options) : Printer(kernel), options_(options) {}
+  WgslPrinter(const Kernel& kernel, const WgslOptions& options)
+      : Printer(kernel), options_(options) {}
 
   std::string print() {
     const std::string statements = body();
     std::string source = kernel_.uses_subgroups && options_.directives ? "enable subgroups;\n" : "";
     if (kernel_.matrix_side > 0) {
       // Each subgroup works at offsets of its own.
-      source += "enable f16;\nenable chromium_experimental_subgroup_matrix;\ndiagnostic(off, chromium.subgroup_matrix_uniformity);\n";
+      source +=
+          "enable f16;\nenable chromium_experimental_subgroup_matrix;\ndiagnostic(off, "
+          "chromium.subgroup_matrix_uniformity);\n";
     }
     source += "struct Arguments {";
-    for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word) source += text(" w{}: u32,", word);
+    for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word)
+      source += text(" w{}: u32,", word);
     source += " }\n@group(0) @binding(0) var<uniform> arguments: Arguments;\n";
-    for (int memory = 0, binding = 1; memory < std::ssize(kernel_.memories); ++memory) source += declare(memory, binding);
+    for (int memory = 0, binding = 1; memory < std::ssize(kernel_.memories); ++memory)
+      source += declare(memory, binding);
     source += helpers_for(statements, wgsl_helpers());
-    source += text("@compute @workgroup_size({})\nfn main(@builtin(workgroup_id) place: vec3u, @builtin(num_workgroups) grid: vec3u,\n", kernel_.threads);
+    source += text(
+        "@compute @workgroup_size({})\nfn main(@builtin(workgroup_id) place: vec3u, "
+        "@builtin(num_workgroups) grid: vec3u,\n",
+        kernel_.threads);
     // Lanes need not follow the local index, so a kernel that shuffles numbers its threads by lane.
     source += kernel_.uses_subgroups
-        ? "    @builtin(subgroup_id) team: u32, @builtin(subgroup_size) lanes: u32,\n"
-          "    @builtin(subgroup_invocation_id) lane: u32) {\n  let thread = team * lanes + lane;\n"
-        : "    @builtin(local_invocation_index) thread: u32) {\n";
-    source += "  let workgroup_number = place.y * grid.x + place.x;\n  if (workgroup_number >= arguments.w0) { return; }\n";
+                  ? "    @builtin(subgroup_id) team: u32, @builtin(subgroup_size) lanes: u32,\n"
+                    "    @builtin(subgroup_invocation_id) lane: u32) {\n  let thread = team * "
+                    "lanes + lane;\n"
+                  : "    @builtin(local_invocation_index) thread: u32) {\n";
+    source +=
+        "  let workgroup_number = place.y * grid.x + place.x;\n  if (workgroup_number >= "
+        "arguments.w0) { return; }\n";
     return source + statements + "}\n";
   }
 
@@ -147,7 +168,9 @@ class WgslPrinter : Printer {
   int element_bytes(int memory) const {
     const MemoryUse& used = use(memory);
     if (is_float(used.matrix_elements)) return 4;
-    return used.role == Role::shared || (used.role == Role::output && !used.owned) ? std::max(std::min(used.narrowest_store, used.widest), 4) : used.widest;
+    return used.role == Role::shared || (used.role == Role::output && !used.owned)
+               ? std::max(std::min(used.narrowest_store, used.widest), 4)
+               : used.widest;
   }
 
   int windows(int memory) const {
@@ -159,34 +182,45 @@ class WgslPrinter : Printer {
   std::string declare(int memory, int& binding) const {
     const int bytes = element_bytes(memory);
     if (const DType type = use(memory).matrix_elements; is_float(type)) {
-      return text("var<workgroup> m{}: array<f{}, {}>;\n", memory, 8 * size_of(type), use(memory).shared_bytes / size_of(type));
+      return text("var<workgroup> m{}: array<f{}, {}>;\n", memory, 8 * size_of(type),
+                  use(memory).shared_bytes / size_of(type));
     }
     const std::string_view element = is_atomic(memory) ? "atomic<u32>" : piece_type(bytes);
-    if (use(memory).role == Role::shared) return text("var<workgroup> m{}: array<{}, {}>;\n", memory, element, use(memory).shared_bytes / bytes);
+    if (use(memory).role == Role::shared)
+      return text("var<workgroup> m{}: array<{}, {}>;\n", memory, element,
+                  use(memory).shared_bytes / bytes);
     std::string source;
     for (int window = 0; window < windows(memory); ++window) {
-      source += text("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", binding++, use(memory).role == Role::output ? "read_write" : "read", array_name(memory, window), element);
+      source += text("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", binding++,
+                     use(memory).role == Role::output ? "read_write" : "read",
+                     array_name(memory, window), element);
     }
     if (windows(memory) == 1 || use(memory).role == Role::output) return source;
     const auto read = [](const std::string& place) { return text("value = {};", place); };
-    return source + text("fn read{0}(i: u32) -> {1} {{ var value: {1}; {2} return value; }}\n", memory, element, at_element(memory, "i", read));
+    return source + text("fn read{0}(i: u32) -> {1} {{ var value: {1}; {2} return value; }}\n",
+                         memory, element, at_element(memory, "i", read));
   }
 
-  static std::string array_name(int memory, int window) { return window == 0 ? text("m{}", memory) : text("m{}_{}", memory, window); }
+  static std::string array_name(int memory, int window) {
+    return window == 0 ? text("m{}", memory) : text("m{}_{}", memory, window);
+  }
 
   // `action` on element `index`, in whichever window holds it.
-  std::string at_element(int memory, const std::string& index, const std::function<std::string(const std::string&)>& action) const {
+  std::string at_element(int memory, const std::string& index,
+                         const std::function<std::string(const std::string&)>& action) const {
     if (windows(memory) == 1) return action(text("m{}[{}]", memory, index));
     const int64_t length = options_.window_bytes / element_bytes(memory);
     std::string cases;
     for (int window = 0; window < windows(memory); ++window) {
-      cases += text("{} {{ {} }} ", window == 0 ? "default" : text("case {}u", window), action(text("{}[({}) % {}u]", array_name(memory, window), index, length)));
+      cases += text("{} {{ {} }} ", window == 0 ? "default" : text("case {}u", window),
+                    action(text("{}[({}) % {}u]", array_name(memory, window), index, length)));
     }
     return text("switch (({}) / {}u) {{ {}}}", index, length, cases);
   }
 
   std::string element(int memory, const std::string& index) const {
-    if (use(memory).matrix_elements == DType::f32) return text("bitcast<u32>(m{}[{}])", memory, index);
+    if (use(memory).matrix_elements == DType::f32)
+      return text("bitcast<u32>(m{}[{}])", memory, index);
     return text(windows(memory) > 1 ? "read{}({})" : "m{}[{}]", memory, index);
   }
 
@@ -194,33 +228,48 @@ class WgslPrinter : Printer {
     const int declared = element_bytes(memory);
     if (bytes == declared) return element(memory, index);
     if (bytes < 4) {
-      return text("extractBits({}, ({} & {}u) * {}u, {}u)", load(memory, text("({} >> {}u)", index, 3 - bytes), 4), index, 4 / bytes - 1, 8 * bytes, 8 * bytes);
+      return text("extractBits({}, ({} & {}u) * {}u, {}u)",
+                  load(memory, text("({} >> {}u)", index, 3 - bytes), 4), index, 4 / bytes - 1,
+                  8 * bytes, 8 * bytes);
     }
     std::vector<std::string> parts;
     if (bytes > declared) {
-      for (int i = 0; i < bytes / declared; ++i) parts.push_back(element(memory, text("{} * {}u + {}u", index, bytes / declared, i)));
+      for (int i = 0; i < bytes / declared; ++i)
+        parts.push_back(element(memory, text("{} * {}u + {}u", index, bytes / declared, i)));
     } else {
       const int pieces = declared / bytes;
       for (int i = 0; i < bytes / 4; ++i) {
-        parts.push_back(text("{}[({} & {}u) * {}u + {}u]", element(memory, text("{} >> {}u", index, pieces / 2)), index, pieces - 1, bytes / 4, i));
+        parts.push_back(text("{}[({} & {}u) * {}u + {}u]",
+                             element(memory, text("{} >> {}u", index, pieces / 2)), index,
+                             pieces - 1, bytes / 4, i));
       }
     }
     return text("{}({})", piece_type(bytes), join(parts));
   }
 
   // Replaces the bits of `mask` in word number `index`.
-  std::string store_word(int memory, const std::string& index, const std::string& word, const std::string& mask) const {
+  std::string store_word(int memory, const std::string& index, const std::string& word,
+                         const std::string& mask) const {
     if (use(memory).matrix_elements == DType::f16) {
-      return text("m{0}[({1}) * 2u] = bitcast<vec2h>({2}).x; m{0}[({1}) * 2u + 1u] = bitcast<vec2h>({2}).y;", memory, index, word);
+      return text(
+          "m{0}[({1}) * 2u] = bitcast<vec2h>({2}).x; m{0}[({1}) * 2u + 1u] = "
+          "bitcast<vec2h>({2}).y;",
+          memory, index, word);
     }
     const int words = element_bytes(memory) / 4;
-    return at_element(memory, words == 1 ? index : text("({}) >> {}u", index, words / 2), [&](const std::string& place) {
-      if (is_atomic(memory)) {
-        return mask.empty() ? text("atomicStore(&{}, {});", place, word) : text("atomicAnd(&{0}, ~({1})); atomicOr(&{0}, ({2}) & ({1}));", place, mask, word);
-      }
-      const std::string target = words == 1 ? place : text("{}[({}) & {}u]", place, index, words - 1);
-      return mask.empty() ? text("{} = {};", target, word) : text("{0} = ({0} & ~({1})) | (({2}) & ({1}));", target, mask, word);
-    });
+    return at_element(
+        memory, words == 1 ? index : text("({}) >> {}u", index, words / 2),
+        [&](const std::string& place) {
+          if (is_atomic(memory)) {
+            return mask.empty() ? text("atomicStore(&{}, {});", place, word)
+                                : text("atomicAnd(&{0}, ~({1})); atomicOr(&{0}, ({2}) & ({1}));",
+                                       place, mask, word);
+          }
+          const std::string target =
+              words == 1 ? place : text("{}[({}) & {}u]", place, index, words - 1);
+          return mask.empty() ? text("{} = {};", target, word)
+                              : text("{0} = ({0} & ~({1})) | (({2}) & ({1}));", target, mask, word);
+        });
   }
 
   std::string store(const Statement& statement) const {
@@ -229,14 +278,20 @@ class WgslPrinter : Printer {
     const std::string& index = name(statement, 0);
     if (bytes < 4) {
       const std::string shift = text("(({} & {}u) * {}u)", index, 4 / bytes - 1, 8 * bytes);
-      return store_word(memory, text("{} >> {}u", index, 3 - bytes), text("{} << {}", name(statement, 1), shift), text("{}u << {}", (1 << 8 * bytes) - 1, shift));
+      return store_word(memory, text("{} >> {}u", index, 3 - bytes),
+                        text("{} << {}", name(statement, 1), shift),
+                        text("{}u << {}", (1 << 8 * bytes) - 1, shift));
     }
     std::vector<std::string> words;
     for (size_t i = 1; i < statement.arguments.size(); ++i) words.push_back(name(statement, i));
     if (bytes > 4 && bytes == element_bytes(memory)) {
-      return at_element(memory, index, [&](const std::string& place) { return text("{} = {}({});", place, piece_type(bytes), join(words)); });
+      return at_element(memory, index, [&](const std::string& place) {
+        return text("{} = {}({});", place, piece_type(bytes), join(words));
+      });
     }
-    for (size_t i = 0; i < words.size(); ++i) words[i] = store_word(memory, bytes == 4 ? index : text("{} * {}u + {}u", index, bytes / 4, i), words[i], "");
+    for (size_t i = 0; i < words.size(); ++i)
+      words[i] = store_word(
+          memory, bytes == 4 ? index : text("{} * {}u + {}u", index, bytes / 4, i), words[i], "");
     return join(words, " ");
   }
 
@@ -244,7 +299,8 @@ class WgslPrinter : Printer {
     if (statement.op == Op::select) return "select({2}, {1}, {0})";
     const DType operand = type(statement, 0);
     if (is_float(operand)) return float_pattern(statement.op);
-    return (size_of(operand) == 8 ? long_pattern : word_pattern)(statement.op, is_signed_integer(operand));
+    return (size_of(operand) == 8 ? long_pattern : word_pattern)(statement.op,
+                                                                 is_signed_integer(operand));
   }
 
   std::string expression(const Statement& statement) override {
@@ -263,30 +319,45 @@ class WgslPrinter : Printer {
       case Kind::multiply_add: return fill("fma({0}, {1}, {2})", statement);
       case Kind::larger: return fill("max({0}, {1})", statement);
       case Kind::logical_not: return fill("!{0}", statement);
-      case Kind::convert: return fill(conversion_pattern(type(statement, 0), statement.type), statement);
-      case Kind::bitcast: return text("bitcast<{}>({})", type_name(statement.type), name(statement, 0));
-      case Kind::join: return text("{}({}, {})", type_name(statement.type), name(statement, 0), name(statement, 1));
+      case Kind::convert:
+        return fill(conversion_pattern(type(statement, 0), statement.type), statement);
+      case Kind::bitcast:
+        return text("bitcast<{}>({})", type_name(statement.type), name(statement, 0));
+      case Kind::join:
+        return text("{}({}, {})", type_name(statement.type), name(statement, 0),
+                    name(statement, 1));
       case Kind::low: return fill("{0}.x", statement);
       case Kind::high: return fill("{0}.y", statement);
       case Kind::from_half: return fill("unpack2x16float({0}).x", statement);
       case Kind::to_half: return fill("tw_half({0})", statement);
-      case Kind::shuffle_xor: return text("subgroupShuffleXor({}, {}u)", name(statement, 0), statement.immediate);
-      case Kind::load: return load(statement.memory, name(statement, 0), static_cast<int>(statement.immediate));
+      case Kind::shuffle_xor:
+        return text("subgroupShuffleXor({}, {}u)", name(statement, 0), statement.immediate);
+      case Kind::load:
+        return load(statement.memory, name(statement, 0), static_cast<int>(statement.immediate));
       case Kind::store: return store(statement);
-      case Kind::store_masked: return store_word(statement.memory, name(statement, 0), name(statement, 1), name(statement, 2));
-      case Kind::matrix_zero: return text("subgroup_matrix_result<f32, {0}, {0}>()", kernel_.matrix_side);
+      case Kind::store_masked:
+        return store_word(statement.memory, name(statement, 0), name(statement, 1),
+                          name(statement, 2));
+      case Kind::matrix_zero:
+        return text("subgroup_matrix_result<f32, {0}, {0}>()", kernel_.matrix_side);
       case Kind::matrix_load:
-        return text("subgroupMatrixLoad<subgroup_matrix_{0}<f16, {1}, {1}>, {2}_major>(&m{3}, {4})", (statement.immediate & kRightFactor) != 0 ? "right" : "left", kernel_.matrix_side,
-                    (statement.immediate & kColumnMajor) != 0 ? "col" : "row", statement.memory, fill("{0}, {1}", statement));
-      case Kind::matrix_multiply_add: return fill("subgroupMatrixMultiplyAccumulate({0}, {1}, {2})", statement);
-      case Kind::matrix_store: return text("subgroupMatrixStore<row_major>(&m{}, {});", statement.memory, fill("{0}, {2}, {1}", statement));
+        return text("subgroupMatrixLoad<subgroup_matrix_{0}<f16, {1}, {1}>, {2}_major>(&m{3}, {4})",
+                    (statement.immediate & kRightFactor) != 0 ? "right" : "left",
+                    kernel_.matrix_side, (statement.immediate & kColumnMajor) != 0 ? "col" : "row",
+                    statement.memory, fill("{0}, {1}", statement));
+      case Kind::matrix_multiply_add:
+        return fill("subgroupMatrixMultiplyAccumulate({0}, {1}, {2})", statement);
+      case Kind::matrix_store:
+        return text("subgroupMatrixStore<row_major>(&m{}, {});", statement.memory,
+                    fill("{0}, {2}, {1}", statement));
       case Kind::barrier: return "workgroupBarrier();";
       default: fail("internal error: WGSL has no statement {}", static_cast<int>(statement.kind));
     }
   }
 
   std::string declaration(const Statement& statement, const std::string& name) override {
-    return (statement.kind == Kind::variable || statement.kind == Kind::loop ? "var " : "let ") + name;
+    return (statement.kind == Kind::variable || statement.kind == Kind::loop ? "var " : "let ") +
+           name;
   }
 
   const WgslOptions& options_;
@@ -294,6 +365,8 @@ class WgslPrinter : Printer {
 
 }  // namespace
 
-std::string print_wgsl(const Kernel& kernel, const WgslOptions& options) { return WgslPrinter(kernel, options).print(); }
+std::string print_wgsl(const Kernel& kernel, const WgslOptions& options) {
+  return WgslPrinter(kernel, options).print();
+}
 
 }  // namespace tilewright::gpu

@@ -11,7 +11,9 @@ namespace {
 constexpr auto kHelpers = std::to_array<Helper>({
     {"tw_bits", "fn tw_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }"},
     {"tw_size", "fn tw_size(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }"},
-    {"tw_ordered", "fn tw_ordered(a: f32, b: f32) -> bool { return max(tw_size(a), tw_size(b)) <= 0x7f800000u; }"},
+    {"tw_ordered",
+     "fn tw_ordered(a: f32, b: f32) -> bool { return max(tw_size(a), tw_size(b)) <= 0x7f800000u; "
+     "}"},
     {"tw_keep_nan", R"(fn tw_keep_nan(a: f32, b: f32, otherwise: f32) -> f32 {
   return bitcast<f32>(select(0x7fc00000u, bitcast<u32>(otherwise), tw_ordered(a, b)));
 })"},

@@ -10,23 +10,32 @@ namespace tilewright::hip {
 namespace {
 
 #define TILEWRIGHT_FIND_CALL(member, cuda_name, hip_name, parameters) \
-  api.member = reinterpret_cast<decltype(api.member)>(library.find(vendor == Vendor::cuda ? #cuda_name : #hip_name));
+  api.member = reinterpret_cast<decltype(api.member)>(                \
+      library.find(vendor == Vendor::cuda ? #cuda_name : #hip_name));
 
 Driver load_driver(Vendor vendor) {
-  const Library library = vendor == Vendor::cuda ? Library("the NVIDIA driver", {"libcuda.so.1"}) : Library("ROCm's HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"});
+  const Library library =
+      vendor == Vendor::cuda
+          ? Library("the NVIDIA driver", {"libcuda.so.1"})
+          : Library("ROCm's HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"});
   Driver api{vendor};
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_FIND_CALL)
   if (vendor == Vendor::cuda) {
-    api.cuda_error_text = reinterpret_cast<decltype(api.cuda_error_text)>(library.find("cuGetErrorString"));
+    api.cuda_error_text =
+        reinterpret_cast<decltype(api.cuda_error_text)>(library.find("cuGetErrorString"));
   } else {
-    api.hip_error_text = reinterpret_cast<decltype(api.hip_error_text)>(library.find("hipGetErrorString"));
+    api.hip_error_text =
+        reinterpret_cast<decltype(api.hip_error_text)>(library.find("hipGetErrorString"));
   }
   api.check(api.init(0), "start");
   return api;
 }
 
 Compiler load_compiler(Vendor vendor) {
-  const Library library = vendor == Vendor::cuda ? Library("NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"});
+  const Library library =
+      vendor == Vendor::cuda
+          ? Library("NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"})
+          : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"});
   Compiler api{vendor};
   TILEWRIGHT_COMPILER_CALLS(TILEWRIGHT_FIND_CALL)
   return api;
@@ -40,22 +49,31 @@ const auto& loaded_once() {
 
 }  // namespace
 
-const Driver& Driver::of(Vendor vendor) { return vendor == Vendor::cuda ? loaded_once<load_driver, Vendor::cuda>() : loaded_once<load_driver, Vendor::hip>(); }
+const Driver& Driver::of(Vendor vendor) {
+  return vendor == Vendor::cuda ? loaded_once<load_driver, Vendor::cuda>()
+                                : loaded_once<load_driver, Vendor::hip>();
+}
 
-const Compiler& Compiler::of(Vendor vendor) { return vendor == Vendor::cuda ? loaded_once<load_compiler, Vendor::cuda>() : loaded_once<load_compiler, Vendor::hip>(); }
+const Compiler& Compiler::of(Vendor vendor) {
+  return vendor == Vendor::cuda ? loaded_once<load_compiler, Vendor::cuda>()
+                                : loaded_once<load_compiler, Vendor::hip>();
+}
 
 void Driver::check(int status, std::string_view action) const {
   if (status == 0) return;
   const char* reason = hip_error_text ? hip_error_text(status) : nullptr;
   if (cuda_error_text) cuda_error_text(status, &reason);
-  fail("{} failed to {}: {} (error {})", kind_of(vendor), action, reason ? reason : "no reason is given", status);
+  fail("{} failed to {}: {} (error {})", kind_of(vendor), action,
+       reason ? reason : "no reason is given", status);
 }
 
 std::string Compiler::build(const std::string& source, const std::string& architecture) const {
   Handle program = nullptr;
-  if (create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0) fail("{} failed to start its compiler", kind_of(vendor));
+  if (create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0)
+    fail("{} failed to start its compiler", kind_of(vendor));
   const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, destroy_program);
-  const std::string target = (vendor == Vendor::cuda ? "--gpu-architecture=" : "--offload-arch=") + architecture;
+  const std::string target =
+      (vendor == Vendor::cuda ? "--gpu-architecture=" : "--offload-arch=") + architecture;
   std::vector<const char*> options = {"-std=c++17"};
   if (vendor == Vendor::hip) options.insert(options.end(), {"-O3", "-fno-strict-aliasing"});
   if (!architecture.empty()) options.push_back(target.c_str());
@@ -65,7 +83,8 @@ std::string Compiler::build(const std::string& source, const std::string& archit
   (succeeded ? code_size : log_size)(program, &size);
   std::string result(size, '\0');
   const bool has_result = (succeeded ? code : log)(program, result.data()) == 0;
-  if (!succeeded || !has_result) fail("{} failed to compile a kernel: {}", kind_of(vendor), result.c_str());
+  if (!succeeded || !has_result)
+    fail("{} failed to compile a kernel: {}", kind_of(vendor), result.c_str());
   return result;
 }
 

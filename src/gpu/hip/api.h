@@ -1,6 +1,6 @@
 // The calls that are used from the CUDA driver and from HIP, and from their run-time compilers. The
-// two vendors differ only in names and numbers. The libraries are loaded on demand, so the build needs
-// neither SDK; a test holds these declarations to the real headers.
+// two vendors differ only in names and numbers. The libraries are loaded on demand, so the build
+// needs neither SDK; a test holds these declarations to the real headers.
 #pragma once
 
 #include <cstddef>

@@ -14,8 +14,11 @@ using Owned = std::unique_ptr<void, int (*)(Handle)>;
 class Gpu : public Backend, public Streams {
  public:
   Gpu(Vendor vendor, int index, const DeviceOptions& options)
-      : context(vendor, index, options), driver_(context.driver),
-        pool_({context.info.id, context.info.limits.at("max_buffer_bytes"), [this](int64_t bytes) { return create(bytes); }, [this](void* data) { destroy(data); }}) {}
+      : context(vendor, index, options),
+        driver_(context.driver),
+        pool_({context.info.id, context.info.limits.at("max_buffer_bytes"),
+               [this](int64_t bytes) { return create(bytes); },
+               [this](void* data) { destroy(data); }}) {}
 
   const DeviceInfo& info() const override { return context.info; }
   bool has_addresses() const override { return true; }
@@ -27,14 +30,18 @@ class Gpu : public Backend, public Streams {
   }
   void write(const Buffer& buffer, std::span<const std::byte> bytes) override {
     const Context::Current current(context);
-    driver_.check(driver_.upload(buffer.handle, bytes.data(), bytes.size(), context.stream), "upload");
+    driver_.check(driver_.upload(buffer.handle, bytes.data(), bytes.size(), context.stream),
+                  "upload");
     // A copy from pinned memory would otherwise still be reading it.
     finish_stream();
   }
   void read(std::span<const Readback> readbacks) override {
     const Context::Current current(context);
     for (const auto& [buffer, offset, target] : readbacks) {
-      driver_.check(driver_.download(target.data(), static_cast<std::byte*>(buffer->handle) + offset, target.size(), context.stream), "read a result back");
+      driver_.check(
+          driver_.download(target.data(), static_cast<std::byte*>(buffer->handle) + offset,
+                           target.size(), context.stream),
+          "read a result back");
     }
     finish_stream();
   }
@@ -44,8 +51,12 @@ class Gpu : public Backend, public Streams {
     release_finished();
   }
 
-  std::vector<std::string> variants(const Step& step) const override { return gpu::Planner::variants(step, context.capabilities); }
-  StepReport report(const ScheduledStep& step) const override { return gpu::Planner::report(step, context.capabilities); }
+  std::vector<std::string> variants(const Step& step) const override {
+    return gpu::Planner::variants(step, context.capabilities);
+  }
+  StepReport report(const ScheduledStep& step) const override {
+    return gpu::Planner::report(step, context.capabilities);
+  }
   std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override;
 
   Counters counters() const override {
@@ -88,7 +99,9 @@ class Gpu : public Backend, public Streams {
     driver_.check(driver_.free(data), "free memory");
   }
 
-  void finish_stream() const { driver_.check(driver_.finish_stream(context.stream), "finish its work"); }
+  void finish_stream() const {
+    driver_.check(driver_.finish_stream(context.stream), "finish its work");
+  }
 
   // An event that happens when the work queued so far is done.
   Owned mark() const {
@@ -103,7 +116,9 @@ class Gpu : public Backend, public Streams {
     // An owner may call back into the library, so it is released outside the lock.
     std::vector<std::shared_ptr<void>> finished;
     const std::scoped_lock lock(mutex_);
-    for (; !leaving_.empty() && driver_.query_event(leaving_.front().first.get()) != driver_.not_ready; leaving_.pop_front()) {
+    for (; !leaving_.empty() &&
+           driver_.query_event(leaving_.front().first.get()) != driver_.not_ready;
+         leaving_.pop_front()) {
       finished.push_back(std::move(leaving_.front().second));
     }
   }
@@ -116,7 +131,8 @@ class Gpu : public Backend, public Streams {
 
 class Launches : public Program {
  public:
-  Launches(Gpu& device, gpu::Lowering lowering) : device_(device), driver_(device.context.driver), lowering_(std::move(lowering)) {
+  Launches(Gpu& device, gpu::Lowering lowering)
+      : device_(device), driver_(device.context.driver), lowering_(std::move(lowering)) {
     std::vector<const gpu::Kernel*> kernels;
     for (gpu::Launch& launch : lowering_.launches) {
       kernels.push_back(launch.kernel);
@@ -128,7 +144,8 @@ class Launches : public Program {
   }
 
   void run(std::span<const Buffer* const> slots) override {
-    const auto scratch = lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
+    const auto scratch =
+        lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
     Addresses addresses = {scratch ? scratch->handle : nullptr};
     for (const Buffer* slot : slots) addresses.push_back(slot->handle);
     const Context::Current current(device_.context);
@@ -165,10 +182,14 @@ class Launches : public Program {
       gpu::Launch& launch = lowering_.launches[i];
       std::array<void*, kMaxInputs + 3> parameters = {launch.arguments.data()};
       size_t count = 1;
-      for (const int slot : launch.slots) parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
+      for (const int slot : launch.slots)
+        parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
       if (tables_[i]) parameters[count] = static_cast<void*>(&tables_[i]->handle);
       const auto [width, height] = gpu::fold_grid(launch.workgroups);
-      driver_.check(driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1, gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr), "launch a kernel");
+      driver_.check(
+          driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1,
+                         gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),
+          "launch a kernel");
     }
   }
 
@@ -196,10 +217,14 @@ class Launches : public Program {
   std::deque<Replay> replays_;
 };
 
-std::unique_ptr<Program> Gpu::compile(std::span<const ScheduledStep> steps) { return std::make_unique<Launches>(*this, gpu::Planner::lower(steps, context.capabilities)); }
+std::unique_ptr<Program> Gpu::compile(std::span<const ScheduledStep> steps) {
+  return std::make_unique<Launches>(*this, gpu::Planner::lower(steps, context.capabilities));
+}
 
 }  // namespace
 
-std::unique_ptr<Backend> open_device(Vendor vendor, int index, const DeviceOptions& options) { return std::make_unique<Gpu>(vendor, index, options); }
+std::unique_ptr<Backend> open_device(Vendor vendor, int index, const DeviceOptions& options) {
+  return std::make_unique<Gpu>(vendor, index, options);
+}
 
 }  // namespace tilewright::hip

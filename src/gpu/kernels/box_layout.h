@@ -1,11 +1,13 @@
-// The tables that drive the box kernel: how a box lies in workgroup memory, and where the boxes are.
+// The tables that drive the box kernel: how a box lies in workgroup memory, and where the boxes
+// are.
 //
 // Threads move units of at least a word. A box lies in workgroup memory with every element at the
 // same place in its word as in the source, so the source's words are stored as they come, whatever
 // their alignment. Each word of the target is then gathered from its elements.
 //
 // The table has, in vectors of four words:
-// - for each side, each run's offset (two words), its place in workgroup memory, and its coordinates;
+// - for each side, each run's offset (two words), its place in workgroup memory, and its
+// coordinates;
 // - for each skew and each unit of a target run, the places of its elements, in 16 bits each;
 // - for each workgroup, a record: both sides' limits and run lengths, the number of its boxes, and
 //   then both sides' offsets (two words each) for every box.
@@ -30,8 +32,9 @@ struct BoxArguments {
     int64_t first_run;
   };
   std::array<Side, 2> sides;
-  // A run's coordinates on the axes that an edge may cut are packed in a word, each with a spare bit
-  // above it. One subtraction from the limits then borrows from a spare bit if any is too large.
+  // A run's coordinates on the axes that an edge may cut are packed in a word, each with a spare
+  // bit above it. One subtraction from the limits then borrows from a spare bit if any is too
+  // large.
   int64_t spare_bits;
   int64_t first_position, first_record, record_length, swizzle_shift;
 };

@@ -19,18 +19,20 @@ void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& prob
   const int unit = std::max(problem.bytes, 4);
   const int64_t bytes = problem.space.count() * std::ssize(problem.parts) * problem.bytes;
   const auto offer = [&](int threads, int thread_bytes) {
-    if (planner.has_accepted() || threads > planner.device().max_threads || int64_t{threads} * (thread_bytes + unit) >= planner.device().shared_bytes) return;
-    for (int w : {4096, 2048, 16384}) offer_boxes(planner, step, problem, threads, thread_bytes / unit, w);
+    if (planner.has_accepted() || threads > planner.device().max_threads ||
+        int64_t{threads} * (thread_bytes + unit) >= planner.device().shared_bytes)
+      return;
+    offer_boxes(planner, step, problem, threads, thread_bytes / unit);
   };
   // Smaller boxes spread a modest copy over the whole device.
   if (bytes < 32 * kKiB * planner.device().compute_units) offer(kThreads, 16);
-  offer(2 * kThreads, 32);
+  // Eight words leave few enough registers for several workgroups; whole vectors need fewer places.
+  if (unit == kVectorBytes) offer(kThreads, 64);
   offer(kThreads, 32);
   if (bytes < 8 * kMiB) return;
-  offer(kThreads, 64);
+  offer(2 * kThreads, 32);
   offer(2 * kThreads, 16);
-  offer(2 * kThreads, 64);
-  offer(4 * kThreads, 32);
+  offer(kThreads, 64);
 }
 
 }  // namespace
@@ -45,10 +47,11 @@ void plan_copy(Planner& planner, const Step& step) {
   const int source_axis = problem.unit_axis(CopyProblem::kSource);
   const int target_axis = problem.unit_axis(CopyProblem::kTarget);
   const bool has_runs = source_axis >= 0 && target_axis >= 0 && space.rank() > 1;
-  const bool has_long_vectors = source_axis == target_axis && problem.bytes == kVectorBytes && space.shape.back() * problem.bytes >= kLongRunBytes;
+  const bool has_long_runs =
+      source_axis == target_axis && space.shape.back() * problem.bytes >= kLongRunBytes;
   const int64_t bytes = space.count() * problem.bytes;
 
-  if (!has_runs || has_long_vectors || bytes <= kSmallBytes) plan_map(planner, copy_as_map(step));
+  if (!has_runs || has_long_runs || bytes <= kSmallBytes) plan_map(planner, copy_as_map(step));
   if (!has_runs) return;
   const double coverage = tile_coverage(problem);
   if (coverage >= kGoodCoverage) offer_tiles(planner, step, problem);

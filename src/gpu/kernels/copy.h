@@ -13,6 +13,7 @@ double tile_coverage(const CopyProblem& problem);
 void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem);
 
 // Boxes of any shape and alignment, in which each of `threads` moves `items` words or elements.
-void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads, int items, int64_t per_unit);
+void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads,
+                 int items);
 
 }  // namespace tilewright::gpu

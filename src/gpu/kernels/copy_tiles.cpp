@@ -37,7 +37,8 @@ std::vector<Vals> turn(std::vector<Vals> rows, int bytes) {
   std::vector<Vals> turned(lanes);
   for (int row = 0; row < lanes; ++row) {
     for (int from = row % in_word; from < lanes; from += in_word) {
-      for (int word = 0; word < words; ++word) turned[row].push_back(rows[from][row / in_word * words + word]);
+      for (int word = 0; word < words; ++word)
+        turned[row].push_back(rows[from][row / in_word * words + word]);
     }
   }
   return turned;
@@ -67,10 +68,14 @@ struct TileKernel {
 
     // On either side, x runs along the contiguous axis, and y down the other.
     const auto on_side = [&](int side, const std::function<void(const Vals& rows)>& body) {
-      const auto inside = [&](int along, Val place) { return point.coordinate(rank - 2 + along) * kSide + place < k.argument(arguments.lengths[along]); };
+      const auto inside = [&](int along, Val place) {
+        return point.coordinate(rank - 2 + along) * kSide + place <
+               k.argument(arguments.lengths[along]);
+      };
       k.when(inside(side, x) && inside(1 - side, y), [&] {
         const Val pitch = k.argument(arguments.pitches[side]);
-        Vals rows = {k.argument(arguments.offsets[side]) + point.offset(side) + y * lanes * pitch + x};
+        Vals rows = {k.argument(arguments.offsets[side]) + point.offset(side) + y * lanes * pitch +
+                     x};
         while (std::ssize(rows) < lanes) rows.push_back(rows.back() + pitch);
         body(rows);
       });
@@ -80,11 +85,14 @@ struct TileKernel {
       std::vector<Vals> rows;
       for (const Val& place : places) rows.push_back(source.load(place, vector_bytes));
       rows = turn(rows, bytes);
-      for (int row = 0; row < lanes; ++row) tile.store((x * lanes + row) * kSide + (x ^ y), vector_bytes, rows[row]);
+      for (int row = 0; row < lanes; ++row)
+        tile.store((x * lanes + row) * kSide + (x ^ y), vector_bytes, rows[row]);
     });
     k.barrier();
     on_side(kTarget, [&](const Vals& places) {
-      for (int row = 0; row < lanes; ++row) target.store(places[row], vector_bytes, tile.load((y * lanes + row) * kSide + (x ^ y), vector_bytes));
+      for (int row = 0; row < lanes; ++row)
+        target.store(places[row], vector_bytes,
+                     tile.load((y * lanes + row) * kSide + (x ^ y), vector_bytes));
     });
   }
 };
@@ -99,9 +107,11 @@ double tile_coverage(const CopyProblem& problem) {
   for (const int side : {kSource, kTarget}) {
     const int unit = problem.unit_axis(side);
     int64_t bits = problem.offsets[side] | space.shape[unit];
-    for (int axis = 0; axis < space.rank(); ++axis) bits |= axis == unit ? 0 : space.strides[side][axis];
+    for (int axis = 0; axis < space.rank(); ++axis)
+      bits |= axis == unit ? 0 : space.strides[side][axis];
     if (bits % lanes != 0) return 0;
-    coverage *= static_cast<double>(space.shape[unit]) / static_cast<double>(round_up(space.shape[unit], int64_t{kSide} * lanes));
+    coverage *= static_cast<double>(space.shape[unit]) /
+                static_cast<double>(round_up(space.shape[unit], int64_t{kSide} * lanes));
   }
   return coverage;
 }
@@ -129,7 +139,8 @@ void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem)
     for (int64_t& stride : strides) stride /= lanes;
   }
   arguments.tiles = SpaceArguments(tiles);
-  planner.launch(TileKernel{problem.bytes, tiles.rank()}, arguments, {step.inputs[0].slot, step.output.slot}, tiles.count());
+  planner.launch(TileKernel{problem.bytes, tiles.rank()}, arguments,
+                 {step.inputs[0].slot, step.output.slot}, tiles.count());
 }
 
 }  // namespace tilewright::gpu

@@ -10,8 +10,10 @@ namespace {
 Val unpack(Val word, int shift, DType dtype) {
   const int bits = 8 * size_of(dtype);
   if (dtype == DType::f16) return from_half(word >> shift);
-  if (dtype == DType::bf16) return from_words(Vals{shift == 0 ? word << 16 : word & 0xFFFF0000}, DType::f32);
-  if (is_signed_integer(dtype)) return from_words(Vals{word << (32 - bits - shift)}, DType::i32) >> (32 - bits);
+  if (dtype == DType::bf16)
+    return from_words(Vals{shift == 0 ? word << 16 : word & 0xFFFF0000}, DType::f32);
+  if (is_signed_integer(dtype))
+    return from_words(Vals{word << (32 - bits - shift)}, DType::i32) >> (32 - bits);
   const Val value = (word >> shift) & ((1 << bits) - 1);
   return dtype == DType::boolean ? min(value, 1) : value;
 }
@@ -21,7 +23,9 @@ Val pack(Val value, DType dtype) {
   if (dtype == DType::f16) return to_half(value);
   const Val word = to_words(value)[0];
   if (dtype != DType::bf16) return word & ((1 << 8 * size_of(dtype)) - 1);
-  return select(0x7F800000 < (word & 0x7FFFFFFF), word | 0x400000, word + 0x7FFF + ((word >> 16) & 1)) >> 16;
+  return select(0x7F800000 < (word & 0x7FFFFFFF), word | 0x400000,
+                word + 0x7FFF + ((word >> 16) & 1)) >>
+         16;
 }
 
 }  // namespace
@@ -33,7 +37,8 @@ Vals read_elements(const Memory& memory, DType dtype, Val offset, int count) {
   for (int piece = 0; piece < count / at_once; ++piece) {
     const Vals words = memory.load(offset / at_once + piece, at_once * size);
     for (int byte = 0; byte < at_once * size; byte += size) {
-      values.push_back(size < 4 ? unpack(words[byte / 4], 8 * (byte % 4), dtype) : from_words(std::span(words).subspan(byte / 4), dtype));
+      values.push_back(size < 4 ? unpack(words[byte / 4], 8 * (byte % 4), dtype)
+                                : from_words(std::span(words).subspan(byte / 4), dtype));
     }
   }
   return values;

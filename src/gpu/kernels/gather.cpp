@@ -29,11 +29,16 @@ struct GatherKernel {
       const Val length = k.argument(arguments.row_length);
       const Val picks = k.argument(arguments.picks);
       const Val pick = piece / length;
-      const Val given = convert(read_elements(indices, index_type, k.argument(arguments.index_offset) + pick % picks, 1)[0], DType::i64);
+      const Val given =
+          convert(read_elements(indices, index_type,
+                                k.argument(arguments.index_offset) + pick % picks, 1)[0],
+                  DType::i64);
       const Val rows = k.argument(arguments.rows, DType::i64);
-      const Val row = convert(max(min(select(given < 0, given + rows, given), rows - 1), 0), piece.type);
+      const Val row =
+          convert(max(min(select(given < 0, given + rows, given), rows - 1), 0), piece.type);
       const Val place = (pick / picks * k.argument(arguments.rows) + row) * length + piece % length;
-      output.store(k.argument(arguments.output_offset) + piece, bytes, table.load(k.argument(arguments.table_offset) + place, bytes));
+      output.store(k.argument(arguments.output_offset) + piece, bytes,
+                   table.load(k.argument(arguments.table_offset) + place, bytes));
     });
   }
 };
@@ -45,11 +50,13 @@ void plan_gather(Planner& planner, const Step& step) {
   const Layout& output = step.output.layout;
   const Operand& indices = step.inputs[1];
   const int size = size_of(step.output.dtype);
-  const int lanes = alignment_of(table.shape[2] | table.offset | output.offset, kVectorBytes / size);
+  const int lanes =
+      alignment_of(table.shape[2] | table.offset | output.offset, kVectorBytes / size);
   if (!planner.offer(text("rows vector={}", lanes))) return;
   const int64_t count = output.count() / lanes;
   planner.launch(GatherKernel{lanes * size, indices.dtype},
-                 {count, table.shape[2] / lanes, table.shape[1], output.shape[1], table.offset / lanes, indices.layout.offset, output.offset / lanes},
+                 {count, table.shape[2] / lanes, table.shape[1], output.shape[1],
+                  table.offset / lanes, indices.layout.offset, output.offset / lanes},
                  {step.inputs[0].slot, indices.slot, step.output.slot}, ceil_div(count, kThreads));
 }
 

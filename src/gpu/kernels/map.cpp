@@ -29,7 +29,11 @@ struct MapKernel {
     k.when(is_whole, [&] {
       std::vector<Point> points = {Point(k, arguments.space, rank, first)};
       while (straddles && std::ssize(points) < lanes) points.push_back(points.back().next());
-      operands.finish([&](int operand, int lane) { return straddles ? points[lane].offset(operand) : points[0].offset(operand, lane); }, Vals(lanes));
+      operands.finish(
+          [&](int operand, int lane) {
+            return straddles ? points[lane].offset(operand) : points[0].offset(operand, lane);
+          },
+          Vals(lanes));
     });
     k.when(straddles && !is_whole, [&] {
       k.loop(first, count, 1, [&](Val index) {
@@ -43,18 +47,22 @@ struct MapKernel {
 // The access for lanes that follow the row-major order across rows.
 Access flat_access(const MapProblem& problem, int operand, int lanes) {
   const Space alone = Space{problem.space.shape, {problem.space.strides[operand]}}.merged();
-  return alone.rank() > 1 ? Access::scattered : access_for(problem.operands[operand], 0, lanes, alone);
+  return alone.rank() > 1 ? Access::scattered
+                          : access_for(problem.operands[operand], 0, lanes, alone);
 }
 
 void offer(Planner& planner, const Step& step, const MapProblem& problem, int lanes) {
   const Space& space = problem.space;
-  const bool straddles = space.shape.back() % lanes != 0 && flat_access(problem, step.input_count(), lanes) == Access::vector;
+  const bool straddles = space.shape.back() % lanes != 0 &&
+                         flat_access(problem, step.input_count(), lanes) == Access::vector;
   if (!straddles) lanes = alignment_of(space.shape.back(), lanes);
   if (!planner.offer(text("direct vector={}", lanes))) return;
   const Signature signature(step, [&](int operand) {
-    return straddles ? flat_access(problem, operand, lanes) : access_for(problem.operands[operand], operand, lanes, space);
+    return straddles ? flat_access(problem, operand, lanes)
+                     : access_for(problem.operands[operand], operand, lanes, space);
   });
-  planner.launch(MapKernel{signature, space.rank(), lanes, straddles}, {OperandArguments(step), SpaceArguments(space)}, slots_of(problem.operands),
+  planner.launch(MapKernel{signature, space.rank(), lanes, straddles},
+                 {OperandArguments(step), SpaceArguments(space)}, slots_of(problem.operands),
                  ceil_div(ceil_div(space.count(), lanes), kThreads));
 }
 

@@ -35,12 +35,16 @@ struct NormaliseKernel {
   void generate(Builder& k, const Arguments& arguments) const {
     const Operands operands(k, signature, arguments.operands);
     const DType type = signature.prologue.back().type;
-    const Val row = (k.workgroup() * team.rows_in_workgroup() + team.row_in_workgroup(k)) * team.row_lanes();
+    const Val row =
+        (k.workgroup() * team.rows_in_workgroup() + team.row_in_workgroup(k)) * team.row_lanes();
     const Val rows = k.argument(arguments.kept.count);
     const Val length = k.argument(arguments.folded.count);
     const Point kept(k, arguments.kept, kept_rank, min(row, rows - team.row_lanes()));
     const auto offsets_at = [&](const Point& point) {
-      return [&](int operand, int lane) { return kept.offset(operand, team.across ? lane : 0) + point.offset(operand, team.across ? 0 : lane); };
+      return [&](int operand, int lane) {
+        return kept.offset(operand, team.across ? lane : 0) +
+               point.offset(operand, team.across ? 0 : lane);
+      };
     };
 
     std::vector<Item> held;
@@ -52,7 +56,8 @@ struct NormaliseKernel {
 
     TeamFold team_fold(k, team);
     // One result for each row that the thread has a part of.
-    const auto fold_rows = [&](const std::function<Val(const Item&, int lane)>& term, const std::function<Val(Val, Val)>& fold) {
+    const auto fold_rows = [&](const std::function<Val(const Item&, int lane)>& term,
+                               const std::function<Val(Val, Val)>& fold) {
       Vals results(team.row_lanes());
       for (const Item& item : held) {
         for (int lane = 0; lane < team.lanes; ++lane) {
@@ -63,28 +68,40 @@ struct NormaliseKernel {
       return team_fold(results, fold);
     };
     const auto sum_rows = [&](bool squares) {
-      return fold_rows([&](const Item& item, int lane) { return select(item.inside, squares ? item.values[lane] * item.values[lane] : item.values[lane], 0); }, std::plus<>());
+      return fold_rows(
+          [&](const Item& item, int lane) {
+            return select(item.inside,
+                          squares ? item.values[lane] * item.values[lane] : item.values[lane], 0);
+          },
+          std::plus<>());
     };
     const auto update = [&](const Vals& by_row, const std::function<Val(Val, Val)>& change) {
       for (Item& item : held) {
-        for (int lane = 0; lane < team.lanes; ++lane) item.values[lane] = change(item.values[lane], by_row[lane % team.row_lanes()]);
+        for (int lane = 0; lane < team.lanes; ++lane)
+          item.values[lane] = change(item.values[lane], by_row[lane % team.row_lanes()]);
       }
     };
 
     if (kind == Normalise::Kind::softmax) {
       // An item past the end repeats the first, which leaves the peak as it is.
-      update(fold_rows([](const Item& item, int lane) { return item.values[lane]; }, larger), [](Val x, Val peak) { return apply(Op::exp, x - peak); });
+      update(fold_rows([](const Item& item, int lane) { return item.values[lane]; }, larger),
+             [](Val x, Val peak) { return apply(Op::exp, x - peak); });
       update(sum_rows(false), [](Val x, Val total) { return x * (1 / total); });
     } else {
       const Val count = convert(length, type);
       update(sum_rows(false), [&](Val x, Val total) { return x - total / count; });
-      update(sum_rows(true), [&](Val x, Val total) { return x * (1 / apply(Op::sqrt, total / count + k.argument(arguments.epsilon, type))); });
+      update(sum_rows(true), [&](Val x, Val total) {
+        return x * (1 / apply(Op::sqrt, total / count + k.argument(arguments.epsilon, type)));
+      });
     }
-    for (const Item& item : held) k.when(item.inside && row < rows, [&] { operands.finish(offsets_at(item.point), item.values); });
+    for (const Item& item : held)
+      k.when(item.inside && row < rows,
+             [&] { operands.finish(offsets_at(item.point), item.values); });
   }
 };
 
-void offer(Planner& planner, const Step& step, const RowProblem& problem, int lanes, int64_t values) {
+void offer(Planner& planner, const Step& step, const RowProblem& problem, int lanes,
+           int64_t values) {
   const int64_t length = problem.folded.count();
   while (problem.across && length * lanes > Normalise::kMaxLength) lanes /= 2;
   Team team{kThreads, 1, problem.across, lanes, planner.device().subgroups};
@@ -92,11 +109,15 @@ void offer(Planner& planner, const Step& step, const RowProblem& problem, int la
   while (team.size < kThreads && items() * lanes > values && items() > 1) team.size *= 2;
   if (!planner.offer(team.name())) return;
   // Two sizes to an octave bound the number of kernels.
-  const auto rounded = static_cast<int>(round_up(items(), std::max<int64_t>(power_below(items()) / 2, 1)));
+  const auto rounded =
+      static_cast<int>(round_up(items(), std::max<int64_t>(power_below(items()) / 2, 1)));
   const auto& normalise = std::get<Normalise>(step.primitive);
-  planner.launch(NormaliseKernel{Signature(step, [&](int operand) { return team.access(problem, operand); }), normalise.kind, team, problem.kept.rank(), problem.folded.rank(), rounded},
-                 {OperandArguments(step), SpaceArguments(problem.kept), SpaceArguments(problem.folded), static_cast<int64_t>(normalise.epsilon)},
-                 slots_of(problem.operands), team.workgroups(problem.kept.count()));
+  planner.launch(
+      NormaliseKernel{Signature(step, [&](int operand) { return team.access(problem, operand); }),
+                      normalise.kind, team, problem.kept.rank(), problem.folded.rank(), rounded},
+      {OperandArguments(step), SpaceArguments(problem.kept), SpaceArguments(problem.folded),
+       static_cast<int64_t>(normalise.epsilon)},
+      slots_of(problem.operands), team.workgroups(problem.kept.count()));
 }
 
 }  // namespace
@@ -105,8 +126,10 @@ void plan_normalise(Planner& planner, const Step& step) {
   const RowProblem problem(step);
   const int lanes = best_lanes(step, problem);
   // A small tensor is spread thin to fill the device. Across rows, smaller teams keep loads whole.
-  const int64_t spread = step.output.layout.count() / (int64_t{planner.device().compute_units} * 4 * kThreads);
-  const int64_t values = std::clamp<int64_t>(power_below(spread), 4, problem.across ? kMaxValues : kGoodValues);
+  const int64_t spread =
+      step.output.layout.count() / (int64_t{planner.device().compute_units} * 4 * kThreads);
+  const int64_t values =
+      std::clamp<int64_t>(power_below(spread), 4, problem.across ? kMaxValues : kGoodValues);
   offer(planner, step, problem, lanes, values);
   for (const int64_t other : {4, 8, 16, 32}) offer(planner, step, problem, lanes, other);
   offer(planner, step, problem, 1, values);

@@ -4,7 +4,8 @@
 
 namespace tilewright::gpu {
 
-Access access_for(const Operand& operand, int number, int lanes, const Space& along, std::initializer_list<const Space*> others) {
+Access access_for(const Operand& operand, int number, int lanes, const Space& along,
+                  std::initializer_list<const Space*> others) {
   const Dims& strides = along.strides[number];
   if (lanes == 1) return Access::vector;
   if (strides.back() == 0) return Access::repeated;
@@ -18,9 +19,13 @@ Access access_for(const Operand& operand, int number, int lanes, const Space& al
 }
 
 Signature::Signature(const Step& step, const std::function<Access(int operand)>& access)
-    : prologue(step.prologue.code), epilogue(step.epilogue.code), prologue_start(static_cast<int>(step.inputs.size())),
+    : prologue(step.prologue.code),
+      epilogue(step.epilogue.code),
+      prologue_start(static_cast<int>(step.inputs.size())),
       epilogue_start(prologue_start + static_cast<int>(step.prologue.operands.size())) {
-  const auto add = [&](const Operand& operand) { forms.push_back({operand.dtype, access(static_cast<int>(forms.size()))}); };
+  const auto add = [&](const Operand& operand) {
+    forms.push_back({operand.dtype, access(static_cast<int>(forms.size()))});
+  };
   for_each_input(step, add);
   add(step.output);
 }
@@ -35,10 +40,12 @@ OperandArguments::OperandArguments(const Step& step) {
 
 SpaceArguments::SpaceArguments(const Space& space) : count(space.count()) {
   std::ranges::copy(space.shape, shape.begin());
-  for (int operand = 0; operand < space.operands(); ++operand) std::ranges::copy(space.strides[operand], strides[operand].begin());
+  for (int operand = 0; operand < space.operands(); ++operand)
+    std::ranges::copy(space.strides[operand], strides[operand].begin());
 }
 
-Point::Point(Builder& k, const SpaceArguments& space, int rank, Val index) : k_(&k), space_(&space), coordinates_(rank) {
+Point::Point(Builder& k, const SpaceArguments& space, int rank, Val index)
+    : k_(&k), space_(&space), coordinates_(rank) {
   for (int axis = rank - 1; axis > 0; --axis) {
     const Val size = k.argument(space.shape[axis]);
     const Val outer = index / size;
@@ -77,17 +84,21 @@ std::vector<int> slots_of(const std::vector<Operand>& operands) {
   return slots;
 }
 
-Operands::Operands(Builder& k, const Signature& signature, const OperandArguments& arguments, bool owns_output) : k_(k), signature_(signature), arguments_(arguments) {
+Operands::Operands(Builder& k, const Signature& signature, const OperandArguments& arguments,
+                   bool owns_output)
+    : k_(k), signature_(signature), arguments_(arguments) {
   for (int operand = 0; operand < signature.output(); ++operand) memories_.push_back(k.input());
   memories_.push_back(k.output(owns_output));
 }
 
 Vals Operands::read(int operand, Val offset, int count) const {
-  return read_elements(memories_[operand], signature_.forms[operand].dtype, k_.argument(arguments_.offsets[operand]) + offset, count);
+  return read_elements(memories_[operand], signature_.forms[operand].dtype,
+                       k_.argument(arguments_.offsets[operand]) + offset, count);
 }
 
 Vals Operands::read_words(int operand, Val offset, int count) const {
-  return memories_[operand].load((k_.argument(arguments_.offsets[operand]) + offset) / count, count * size_of(signature_.forms[operand].dtype));
+  return memories_[operand].load((k_.argument(arguments_.offsets[operand]) + offset) / count,
+                                 count * size_of(signature_.forms[operand].dtype));
 }
 
 Vals Operands::read(int operand, const Offsets& offsets, int lanes) const {
@@ -95,16 +106,20 @@ Vals Operands::read(int operand, const Offsets& offsets, int lanes) const {
   if (access == Access::vector) return read(operand, offsets(operand, 0), lanes);
   Vals values;
   for (int lane = 0; lane < lanes; ++lane) {
-    values.push_back(lane > 0 && access == Access::repeated ? values[0] : read(operand, offsets(operand, lane), 1)[0]);
+    values.push_back(lane > 0 && access == Access::repeated
+                         ? values[0]
+                         : read(operand, offsets(operand, lane), 1)[0]);
   }
   return values;
 }
 
-Vals Operands::run(const Code& code, int start, std::span<const int64_t> constants, const Offsets& offsets, const Vals& results) const {
+Vals Operands::run(const Code& code, int start, std::span<const int64_t> constants,
+                   const Offsets& offsets, const Vals& results) const {
   const int lanes = static_cast<int>(results.size());
   std::array<Vals, kMaxOperands> inputs;
   for (const Instruction& instruction : code) {
-    if (instruction.op == Op::input) inputs[instruction.index] = read(start + instruction.index, offsets, lanes);
+    if (instruction.op == Op::input)
+      inputs[instruction.index] = read(start + instruction.index, offsets, lanes);
   }
   Vals values(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
@@ -117,15 +132,18 @@ Vals Operands::run(const Code& code, int start, std::span<const int64_t> constan
 }
 
 Vals Operands::prologue(const Offsets& offsets, int lanes) const {
-  return run(signature_.prologue, signature_.prologue_start, arguments_.prologue_constants, offsets, Vals(lanes));
+  return run(signature_.prologue, signature_.prologue_start, arguments_.prologue_constants, offsets,
+             Vals(lanes));
 }
 
 void Operands::finish(const Offsets& offsets, const Vals& results) const {
-  const Vals values = run(signature_.epilogue, signature_.epilogue_start, arguments_.epilogue_constants, offsets, results);
+  const Vals values = run(signature_.epilogue, signature_.epilogue_start,
+                          arguments_.epilogue_constants, offsets, results);
   const int output = signature_.output();
   const Signature::Form& form = signature_.forms[output];
   const auto write = [&](int lane, const Vals& part) {
-    write_elements(memories_[output], form.dtype, k_.argument(arguments_.offsets[output]) + offsets(output, lane), part);
+    write_elements(memories_[output], form.dtype,
+                   k_.argument(arguments_.offsets[output]) + offsets(output, lane), part);
   };
   if (form.access == Access::vector) {
     write(0, values);

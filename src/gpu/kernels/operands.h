@@ -1,5 +1,5 @@
-// A step's operands and formulas, as every arithmetic kernel takes them. Operands are numbered as in
-// primitive/problem.h.
+// A step's operands and formulas, as every arithmetic kernel takes them. Operands are numbered as
+// in primitive/problem.h.
 #pragma once
 
 #include "gpu/kernels/elements.h"
@@ -14,7 +14,8 @@ enum class Access : uint8_t { repeated, vector, scattered };
 
 // The access for `lanes` neighbours along the last axis of `along`, whose size they divide.
 // `others` are the remaining spaces that move the operand.
-Access access_for(const Operand& operand, int number, int lanes, const Space& along, std::initializer_list<const Space*> others = {});
+Access access_for(const Operand& operand, int number, int lanes, const Space& along,
+                  std::initializer_list<const Space*> others = {});
 
 // The part of a variant that describes the operands.
 struct Signature {
@@ -77,7 +78,8 @@ class Operands {
   using Offsets = std::function<Val(int operand, int lane)>;
 
   // Declares the kernel's buffers.
-  Operands(Builder& k, const Signature& signature, const OperandArguments& arguments, bool owns_output = false);
+  Operands(Builder& k, const Signature& signature, const OperandArguments& arguments,
+           bool owns_output = false);
 
   // Neighbours in memory, whatever the operand's form.
   Vals read(int operand, Val offset, int count) const;
@@ -89,7 +91,8 @@ class Operands {
   void finish(const Offsets& offsets, const Vals& results) const;
 
  private:
-  Vals run(const Code& code, int start, std::span<const int64_t> constants, const Offsets& offsets, const Vals& results) const;
+  Vals run(const Code& code, int start, std::span<const int64_t> constants, const Offsets& offsets,
+           const Vals& results) const;
 
   Builder& k_;
   const Signature& signature_;

@@ -13,8 +13,10 @@ namespace {
 // The most elements that a kernel for the step counts in one index.
 int64_t largest_index(const Step& step) {
   int64_t largest = step.output.layout.count();
-  for (const Operand& operand : operands_of(step)) largest = std::max(largest, operand.layout.end());
-  if (const auto* reduce = std::get_if<Reduce>(&step.primitive)) largest = std::max(largest, reduce->shape.select(reduce->axes).product());
+  for (const Operand& operand : operands_of(step))
+    largest = std::max(largest, operand.layout.end());
+  if (const auto* reduce = std::get_if<Reduce>(&step.primitive))
+    largest = std::max(largest, reduce->shape.select(reduce->axes).product());
   return largest;
 }
 
@@ -24,7 +26,9 @@ void Planner::plan(const Step& step) {
   // Leaves the top bit for the overshoot of tails and grids.
   constexpr int64_t kNarrowLimit = int64_t{1} << 31;
   if (const int64_t largest = largest_index(step); largest >= kNarrowLimit) {
-    if (!device_.wide_indices) fail("a {} over {} elements is too large for this device, which indexes fewer than 2^31", step.name(), largest);
+    if (!device_.wide_indices)
+      fail("a {} over {} elements is too large for this device, which indexes fewer than 2^31",
+           step.name(), largest);
     index_type_ = DType::u64;
   }
   if (step.is<Copy>()) {
@@ -47,7 +51,8 @@ void Planner::plan(const Step& step) {
 void Planner::add(Launch launch, std::span<const std::byte> arguments) {
   launch.arguments.push_back(static_cast<uint32_t>(launch.workgroups));
   for (const int source : launch.kernel->uniform_sources) {
-    std::memcpy(&launch.arguments.emplace_back(), &arguments[sizeof(uint32_t) * source], sizeof(uint32_t));
+    std::memcpy(&launch.arguments.emplace_back(), &arguments[sizeof(uint32_t) * source],
+                sizeof(uint32_t));
   }
   lowering_.launches.push_back(std::move(launch));
 }
@@ -61,7 +66,8 @@ std::vector<std::string> Planner::variants(const Step& step, const Capabilities&
 Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   Planner planner(device, step.variant);
   planner.plan(step.step);
-  if (planner.lowering_.launches.empty()) fail("{} has no variant \"{}\" on this device", step.step.name(), step.variant);
+  if (planner.lowering_.launches.empty())
+    fail("{} has no variant \"{}\" on this device", step.step.name(), step.variant);
   return std::move(planner.lowering_);
 }
 

@@ -58,7 +58,8 @@ class Planner : public Chooser {
   // `generate(Builder&, const Arguments&)`. It is all that the generator sees, so it is also the
   // kernel's cache key.
   template <class Variant>
-  void launch(const Variant& variant, const Variant::Arguments& arguments, std::vector<int> slots, int64_t workgroups, std::vector<uint32_t> table = {}) {
+  void launch(const Variant& variant, const Variant::Arguments& arguments, std::vector<int> slots,
+              int64_t workgroups, std::vector<uint32_t> table = {}) {
     static std::mutex mutex;
     static auto& kernels = *new std::map<std::pair<DType, Variant>, Kernel>;
     const std::scoped_lock lock(mutex);
@@ -70,11 +71,18 @@ class Planner : public Chooser {
       variant.generate(builder, blank);
       found = kernels.emplace(std::pair(index_type_, variant), std::move(builder).finish()).first;
     }
-    add({&found->second, launch_name_.empty() ? accepted() : launch_name_, workgroups, {}, std::move(slots), std::move(table)}, std::as_bytes(std::span(&arguments, 1)));
+    add({&found->second,
+         launch_name_.empty() ? accepted() : launch_name_,
+         workgroups,
+         {},
+         std::move(slots),
+         std::move(table)},
+        std::as_bytes(std::span(&arguments, 1)));
   }
 
  private:
-  Planner(const Capabilities& device, std::optional<std::string> wanted) : Chooser(std::move(wanted)), device_(device) {}
+  Planner(const Capabilities& device, std::optional<std::string> wanted)
+      : Chooser(std::move(wanted)), device_(device) {}
   void plan(const Step& step);
   void add(Launch launch, std::span<const std::byte> arguments);
 

@@ -17,7 +17,10 @@ struct Tile {
   int matrix_side = 0;
 
   int subgroup_size() const { return matrix_side * matrix_side / 8; }
-  int threads() const { return rows / thread_rows * (columns / thread_columns) * (matrix_side > 0 ? subgroup_size() : slices); }
+  int threads() const {
+    return rows / thread_rows * (columns / thread_columns) *
+           (matrix_side > 0 ? subgroup_size() : slices);
+  }
   auto operator<=>(const Tile&) const = default;
 };
 
@@ -52,7 +55,8 @@ struct ProductForm {
 // One workgroup's part of a product.
 class ProductPart {
  public:
-  ProductPart(Builder& k, const ProductForm& form, const Tile& tile, const ProductArguments& arguments);
+  ProductPart(Builder& k, const ProductForm& form, const Tile& tile,
+              const ProductArguments& arguments);
 
   // A load from a factor. Its values count as zeros unless it is inside.
   struct Address {

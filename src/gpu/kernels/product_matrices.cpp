@@ -11,7 +11,9 @@ constexpr int kLanes = 8;
 
 // Room for either orientation.
 int stage_elements(int lines, int depth) { return lines * depth + kLanes * std::max(lines, depth); }
-int buffer_elements(const Tile& tile) { return stage_elements(tile.rows, tile.depth) + stage_elements(tile.columns, tile.depth); }
+int buffer_elements(const Tile& tile) {
+  return stage_elements(tile.rows, tile.depth) + stage_elements(tile.columns, tile.depth);
+}
 
 // Each subgroup turns one matrix of sums at a time into values of its threads.
 int64_t exchange_bytes(const Tile& tile) { return int64_t{tile.threads()} * 8 * 4; }
@@ -19,17 +21,24 @@ int64_t exchange_bytes(const Tile& tile) { return int64_t{tile.threads()} * 8 * 
 // Brings a factor's part of the tile into workgroup memory, a vector at a time.
 class Stage {
  public:
-  Stage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form, const Memory& shared)
-      : part_(part), shared_(shared), form_(form), factor_(factor), start_(factor == 0 ? 0 : stage_elements(tile.rows, tile.depth)) {
+  Stage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form,
+        const Memory& shared)
+      : part_(part),
+        shared_(shared),
+        form_(form),
+        factor_(factor),
+        start_(factor == 0 ? 0 : stage_elements(tile.rows, tile.depth)) {
     const int lines = factor == 0 ? tile.rows : tile.columns;
     const int inner = (form.along_depth ? tile.depth : lines) / kLanes;
     pitch_ = (inner + 1) * kLanes;
     for (int first = 0; first < lines * tile.depth / kLanes; first += k.threads()) {
       const Val fast = k.thread() % inner;
       const Val slow = k.thread() / inner + first / inner;
-      Piece piece{slow * (inner + 1) + fast + start_ / kLanes, form.along_depth ? fast * kLanes : slow, {}};
+      Piece piece{
+          slow * (inner + 1) + fast + start_ / kLanes, form.along_depth ? fast * kLanes : slow, {}};
       if (form.along_depth) piece.lines = {part.line(factor, slow, 1)};
-      for (int lane = 0; !form.along_depth && lane < kLanes; lane += form.lanes) piece.lines.push_back(part.line(factor, fast * kLanes + lane, form.lanes));
+      for (int lane = 0; !form.along_depth && lane < kLanes; lane += form.lanes)
+        piece.lines.push_back(part.line(factor, fast * kLanes + lane, form.lanes));
       pieces_.push_back(piece);
     }
   }
@@ -38,8 +47,10 @@ class Stage {
     fetched_.clear();
     for (const Piece& piece : pieces_) {
       for (int lane = 0; lane < (form_.along_depth ? kLanes : 1); lane += form_.lanes) {
-        for (const auto& [offset, inside] : part_.addresses(factor_, piece.lines, depth + piece.depth + lane)) {
-          for (const Val& word : part_.operands.read_words(factor_, offset, form_.lanes)) fetched_.emplace_back(word, inside);
+        for (const auto& [offset, inside] :
+             part_.addresses(factor_, piece.lines, depth + piece.depth + lane)) {
+          for (const Val& word : part_.operands.read_words(factor_, offset, form_.lanes))
+            fetched_.emplace_back(word, inside);
         }
       }
     }
@@ -65,8 +76,11 @@ class Stage {
   // The matrix `line` lines past `first_line`.
   Val load(Val buffer, Val first_line, int line, int depth) const {
     const int line_stride = form_.along_depth ? pitch_ : 1;
-    const Val offset = buffer * kLanes + first_line * line_stride + (start_ + line * line_stride + depth * (form_.along_depth ? 1 : pitch_));
-    return shared_.load_matrix(offset, pitch_, (factor_ == 1 ? kRightFactor : 0) | (form_.along_depth == (factor_ == 1) ? kColumnMajor : 0));
+    const Val offset = buffer * kLanes + first_line * line_stride +
+                       (start_ + line * line_stride + depth * (form_.along_depth ? 1 : pitch_));
+    return shared_.load_matrix(offset, pitch_,
+                               (factor_ == 1 ? kRightFactor : 0) |
+                                   (form_.along_depth == (factor_ == 1) ? kColumnMajor : 0));
   }
 
  private:
@@ -85,7 +99,9 @@ class Stage {
 
 }  // namespace
 
-int64_t MatrixKernel::shared_bytes(const Tile& tile) { return int64_t{2} * buffer_elements(tile) * tile.buffers + exchange_bytes(tile); }
+int64_t MatrixKernel::shared_bytes(const Tile& tile) {
+  return int64_t{2} * buffer_elements(tile) * tile.buffers + exchange_bytes(tile);
+}
 
 void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
   k.set_threads(tile.threads());
@@ -93,25 +109,29 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
   const ProductPart part(k, form, tile, arguments);
   const Memory shared = k.shared(shared_bytes(tile) - exchange_bytes(tile));
   const Memory exchange = k.shared(exchange_bytes(tile));
-  std::array stages = {Stage(k, part, tile, 0, form.factors[0], shared), Stage(k, part, tile, 1, form.factors[1], shared)};
+  std::array stages = {Stage(k, part, tile, 0, form.factors[0], shared),
+                       Stage(k, part, tile, 1, form.factors[1], shared)};
 
   const Val subgroup = k.thread() / tile.subgroup_size();
   const Val first_row = subgroup / (tile.columns / tile.thread_columns) * tile.thread_rows;
   const Val first_column = subgroup % (tile.columns / tile.thread_columns) * tile.thread_columns;
   const int across = tile.thread_columns / side;
   std::vector<Variable> totals;
-  for (int i = 0; i < tile.thread_rows / side * across; ++i) totals.emplace_back(k.zero_matrix(side));
+  for (int i = 0; i < tile.thread_rows / side * across; ++i)
+    totals.emplace_back(k.zero_matrix(side));
   const Variable buffer(k.literal(int64_t{0}, DType::u32));
 
   for (Stage& stage : stages) stage.fetch(part.begin);
   for (const Stage& stage : stages) stage.store(0);
   k.barrier();
   k.loop(part.begin, part.end, tile.depth, [&](Val depth) {
-    for (Stage& stage : stages) stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
+    for (Stage& stage : stages)
+      stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
     const Val now = tile.buffers == 2 ? buffer.get() : 0;
     for (int i = 0; i < tile.depth; i += side) {
       Vals right;
-      for (int column = 0; column < tile.thread_columns; column += side) right.push_back(stages[1].load(now, first_column, column, i));
+      for (int column = 0; column < tile.thread_columns; column += side)
+        right.push_back(stages[1].load(now, first_column, column, i));
       for (int row = 0, next = 0; row < tile.thread_rows; row += side) {
         const Val left = stages[0].load(now, first_row, row, i);
         for (const Val& matrix : right) {
@@ -134,7 +154,9 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
     k.barrier();
     for (const int half : {0, tile.subgroup_size()}) {
       const Val vector = k.thread() % tile.subgroup_size() + half;
-      part.finish(first_row + i / across * side + vector / (side / 4), first_column + i % across * side + vector % (side / 4) * 4, read_elements(exchange, DType::f32, own + vector * 4, 4));
+      part.finish(first_row + i / across * side + vector / (side / 4),
+                  first_column + i % across * side + vector % (side / 4) * 4,
+                  read_elements(exchange, DType::f32, own + vector * 4, 4));
     }
   }
 }

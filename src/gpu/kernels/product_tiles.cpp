@@ -15,10 +15,20 @@ int pitch_of(int lines) { return lines + 4; }
 // `run_` depths, and turns them in registers, so that every store is a whole vector.
 class Stage {
  public:
-  Stage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form, DType type, const Memory& shared)
-      : k_(k), part_(part), shared_(shared), type_(type), factor_(factor), depth_(tile.depth), lines_(factor == 0 ? tile.rows : tile.columns),
-        start_(factor == 0 ? 0 : pitch_of(tile.rows) * tile.depth), line_lanes_(form.along_depth ? 1 : std::min(form.lanes, 4)),
-        run_(form.along_depth ? std::clamp(lines_ / 4 * depth_ / k.threads(), 1, std::min(form.lanes, 4)) : 1) {
+  Stage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form,
+        DType type, const Memory& shared)
+      : k_(k),
+        part_(part),
+        shared_(shared),
+        type_(type),
+        factor_(factor),
+        depth_(tile.depth),
+        lines_(factor == 0 ? tile.rows : tile.columns),
+        start_(factor == 0 ? 0 : pitch_of(tile.rows) * tile.depth),
+        line_lanes_(form.along_depth ? 1 : std::min(form.lanes, 4)),
+        run_(form.along_depth
+                 ? std::clamp(lines_ / 4 * depth_ / k.threads(), 1, std::min(form.lanes, 4))
+                 : 1) {
     const int count = lines_ / 4 * (depth_ / run_);
     const int inner = form.along_depth ? depth_ / run_ : lines_ / 4;
     const Val thread = k.thread() % count;  // Spare threads repeat loads, and store nothing.
@@ -27,7 +37,8 @@ class Stage {
       const Val fast = thread % inner;
       const Val slow = thread / inner + first / inner;
       Piece piece{(form.along_depth ? slow : fast) * 4, form.along_depth ? fast : slow, {}};
-      for (int line = 0; line < 4; line += line_lanes_) piece.lines.push_back(part.line(factor, piece.first_line + line, line_lanes_));
+      for (int line = 0; line < 4; line += line_lanes_)
+        piece.lines.push_back(part.line(factor, piece.first_line + line, line_lanes_));
       pieces_.push_back(piece);
     }
   }
@@ -35,8 +46,10 @@ class Stage {
   void fetch(Val depth) {
     fetched_.clear();
     for (const Piece& piece : pieces_) {
-      for (const auto& [offset, inside] : part_.addresses(factor_, piece.lines, depth + piece.run * run_)) {
-        for (const Val& value : part_.operands.read(factor_, offset, line_lanes_ * run_)) fetched_.emplace_back(value, inside);
+      for (const auto& [offset, inside] :
+           part_.addresses(factor_, piece.lines, depth + piece.run * run_)) {
+        for (const Val& value : part_.operands.read(factor_, offset, line_lanes_ * run_))
+          fetched_.emplace_back(value, inside);
       }
     }
   }
@@ -47,10 +60,15 @@ class Stage {
         for (int depth = 0; depth < run_; ++depth) {
           Vals values;
           for (int line = 0; line < 4; ++line) {
-            const auto& [value, inside] = fetched_[first + static_cast<size_t>(line * run_ + depth)];
+            const auto& [value, inside] =
+                fetched_[first + static_cast<size_t>(line * run_ + depth)];
             values.push_back(select(inside, value, 0));
           }
-          write_elements(shared_, type_, (buffer + piece.run * (pitch_of(lines_) / 4) + piece.first_line / 4 + place_of(depth)) * 4, values);
+          write_elements(shared_, type_,
+                         (buffer + piece.run * (pitch_of(lines_) / 4) + piece.first_line / 4 +
+                          place_of(depth)) *
+                             4,
+                         values);
         }
         first += size_t{4} * run_;
       }
@@ -58,13 +76,18 @@ class Stage {
   }
 
   // The vector that holds these four lines at depth `first_depth`, a multiple of 4.
-  Val origin(Val buffer, Val first_depth, Val group) const { return buffer + first_depth / run_ * (pitch_of(lines_) / 4) + group; }
+  Val origin(Val buffer, Val first_depth, Val group) const {
+    return buffer + first_depth / run_ * (pitch_of(lines_) / 4) + group;
+  }
 
   // A thread's `count` lines, which are groups of four spread evenly over the tile.
   Vals load(Val origin, int depth, int count) const {
     Vals values;
     for (int group = 0; group < count / 4; ++group) {
-      std::ranges::copy(read_elements(shared_, type_, (origin + (place_of(depth) + group * (lines_ / count))) * 4, 4), std::back_inserter(values));
+      std::ranges::copy(
+          read_elements(shared_, type_, (origin + (place_of(depth) + group * (lines_ / count))) * 4,
+                        4),
+          std::back_inserter(values));
     }
     return values;
   }
@@ -76,7 +99,9 @@ class Stage {
   };
 
   // Depths are stored by their place in a run first, so that neighbouring threads store neighbours.
-  int64_t place_of(int depth) const { return (start_ + (depth % run_ * (depth_ / run_) + depth / run_) * pitch_of(lines_)) / 4; }
+  int64_t place_of(int depth) const {
+    return (start_ + (depth % run_ * (depth_ / run_) + depth / run_) * pitch_of(lines_)) / 4;
+  }
 
   Builder& k_;
   const ProductPart& part_;
@@ -104,7 +129,8 @@ struct Generator {
     k.set_resident(size_of(type()) == 4 ? 512 / tile.threads() : 1);
     const ProductPart part(k, form, tile, arguments);
     const Memory shared = k.shared(TileKernel::shared_bytes(tile, type()));
-    std::array stages = {Stage(k, part, tile, 0, form.factors[0], type(), shared), Stage(k, part, tile, 1, form.factors[1], type(), shared)};
+    std::array stages = {Stage(k, part, tile, 0, form.factors[0], type(), shared),
+                         Stage(k, part, tile, 1, form.factors[1], type(), shared)};
 
     // Thirty-two neighbouring threads cover 4 by 8 blocks, so they share most of what they load.
     const int across = tile.columns / tile.thread_columns;
@@ -116,13 +142,15 @@ struct Generator {
     const int slice_depth = tile.depth / tile.slices;
 
     std::vector<Variable> totals;
-    for (int i = 0; i < tile.thread_rows * tile.thread_columns; ++i) totals.emplace_back(k.literal(0.0, type()));
+    for (int i = 0; i < tile.thread_rows * tile.thread_columns; ++i)
+      totals.emplace_back(k.literal(0.0, type()));
     const auto current = [&] {
       Vals sums(totals.size());
       std::ranges::transform(totals, sums.begin(), &Variable::get);
       return sums;
     };
-    const int64_t buffer_vectors = int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth / 4;
+    const int64_t buffer_vectors =
+        int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth / 4;
     const Variable buffer(k.literal(int64_t{0}, DType::u32));
 
     for (Stage& stage : stages) stage.fetch(part.begin);
@@ -130,15 +158,18 @@ struct Generator {
     k.barrier();
     k.loop(part.begin, part.end, tile.depth, [&](Val depth) {
       // The last step fetches its own stretch again, which costs less than a branch.
-      for (Stage& stage : stages) stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
+      for (Stage& stage : stages)
+        stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
       const Val now = tile.buffers == 2 ? buffer.get() : 0;
       const Val first_depth = tile.slices > 1 ? slice * slice_depth : 0;
-      const std::array origins = {stages[0].origin(now, first_depth, y), stages[1].origin(now, first_depth, x)};
+      const std::array origins = {stages[0].origin(now, first_depth, y),
+                                  stages[1].origin(now, first_depth, x)};
       Vals sums = current();
       for (int i = 0; i < slice_depth; ++i) {
         const Vals left = stages[0].load(origins[0], i, tile.thread_rows);
         const Vals right = stages[1].load(origins[1], i, tile.thread_columns);
-        for (size_t j = 0; j < sums.size(); ++j) sums[j] = multiply_add(left[j / right.size()], right[j % right.size()], sums[j]);
+        for (size_t j = 0; j < sums.size(); ++j)
+          sums[j] = multiply_add(left[j / right.size()], right[j % right.size()], sums[j]);
       }
       for (size_t j = 0; j < sums.size(); ++j) totals[j].set(sums[j]);
       const Val next = tile.buffers == 2 ? now ^ buffer_vectors : 0;
@@ -151,13 +182,17 @@ struct Generator {
     finish(k, shared, current(), [&](Val vector, const Vals& sums) {
       const Val row = vector / (tile.thread_columns / 4);
       const Val group = vector % (tile.thread_columns / 4);
-      part.finish((row / 4 * (tile.rows / tile.thread_rows) + y) * 4 + row % 4, (group * across + x) * 4, sums);
+      part.finish((row / 4 * (tile.rows / tile.thread_rows) + y) * 4 + row % 4,
+                  (group * across + x) * 4, sums);
     });
   }
 
   // Gives `store` each of a thread's vectors of sums, with its number, once the slices are added.
-  void finish(Builder& k, const Memory& shared, const Vals& sums, const std::function<void(Val, const Vals&)>& store) const {
-    const auto vector = [&](int64_t i) { return Vals(sums.begin() + 4 * i, sums.begin() + 4 * i + 4); };
+  void finish(Builder& k, const Memory& shared, const Vals& sums,
+              const std::function<void(Val, const Vals&)>& store) const {
+    const auto vector = [&](int64_t i) {
+      return Vals(sums.begin() + 4 * i, sums.begin() + 4 * i + 4);
+    };
     const int at_once = merged_at_once(tile);
     for (int64_t first = 0; first < std::ssize(sums) / 4; first += at_once) {
       if (tile.slices == 1) {
@@ -165,14 +200,17 @@ struct Generator {
         continue;
       }
       if (first > 0) k.barrier();
-      for (int64_t i = 0; i < at_once; ++i) write_elements(shared, type(), (k.thread() + i * tile.threads()) * 4, vector(first + i));
+      for (int64_t i = 0; i < at_once; ++i)
+        write_elements(shared, type(), (k.thread() + i * tile.threads()) * 4, vector(first + i));
       k.barrier();
       // Slice i adds up vector i.
       const Val slice = k.thread() / team();
       k.when(tile.slices > at_once ? slice < at_once : 1, [&] {
         Vals total(4);
         for (int64_t other = 0; other < tile.slices; ++other) {
-          const Vals theirs = read_elements(shared, type(), (slice * tile.threads() + k.thread() % team() + other * team()) * 4, 4);
+          const Vals theirs =
+              read_elements(shared, type(),
+                            (slice * tile.threads() + k.thread() % team() + other * team()) * 4, 4);
           for (int lane = 0; lane < 4; ++lane) total[lane] = total[lane] + theirs[lane];
         }
         store(slice + first, total);
@@ -184,10 +222,15 @@ struct Generator {
 }  // namespace
 
 int64_t TileKernel::shared_bytes(const Tile& tile, DType type) {
-  const int64_t staged = int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth * tile.buffers;
-  return std::max<int64_t>(staged, tile.slices > 1 ? int64_t{4} * tile.threads() * merged_at_once(tile) : 0) * size_of(type);
+  const int64_t staged =
+      int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth * tile.buffers;
+  return std::max<int64_t>(
+             staged, tile.slices > 1 ? int64_t{4} * tile.threads() * merged_at_once(tile) : 0) *
+         size_of(type);
 }
 
-void TileKernel::generate(Builder& k, const Arguments& arguments) const { Generator{form, tile}.generate(k, arguments); }
+void TileKernel::generate(Builder& k, const Arguments& arguments) const {
+  Generator{form, tile}.generate(k, arguments);
+}
 
 }  // namespace tilewright::gpu

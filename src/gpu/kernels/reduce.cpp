@@ -46,12 +46,16 @@ struct ReduceKernel {
     const auto combine = [&](Val a, Val b) { return apply(fold, a, b); };
 
     const Val split = k.workgroup() / k.argument(arguments.row_workgroups);
-    const Val row = ((k.workgroup() - split * k.argument(arguments.row_workgroups)) * team.rows_in_workgroup() + team.row_in_workgroup(k)) * team.row_lanes();
+    const Val row =
+        ((k.workgroup() - split * k.argument(arguments.row_workgroups)) * team.rows_in_workgroup() +
+         team.row_in_workgroup(k)) *
+        team.row_lanes();
     const Val rows = k.argument(arguments.kept.count);
     // Threads past the last row repeat it, since they must reach the barriers.
     const Point kept(k, arguments.kept, kept_rank, min(row, rows - team.row_lanes()));
     const Val begin = split * k.argument(arguments.split_length);
-    const Val end = min(begin + k.argument(arguments.split_length), k.argument(arguments.folded.count));
+    const Val end =
+        min(begin + k.argument(arguments.split_length), k.argument(arguments.folded.count));
 
     std::vector<Variable> totals;
     totals.reserve(team.lanes);
@@ -62,12 +66,20 @@ struct ReduceKernel {
       for (int i = 0; i < unroll; ++i) {
         // A clamped index in place of a branch lets the loads go out together.
         const Val inside = i == 0 ? 1 : first + i * round < end;
-        const Point folded(k, arguments.folded, folded_rank, select(inside, first + i * round, first));
-        const Vals values = operands.prologue([&](int operand, int lane) { return kept.offset(operand, team.across ? lane : 0) + folded.offset(operand, team.across ? 0 : lane); }, team.lanes);
+        const Point folded(k, arguments.folded, folded_rank,
+                           select(inside, first + i * round, first));
+        const Vals values = operands.prologue(
+            [&](int operand, int lane) {
+              return kept.offset(operand, team.across ? lane : 0) +
+                     folded.offset(operand, team.across ? 0 : lane);
+            },
+            team.lanes);
         if (i == 0) sums = values;
-        for (int lane = 0; i > 0 && lane < team.lanes; ++lane) sums[lane] = combine(sums[lane], select(inside, values[lane], identity));
+        for (int lane = 0; i > 0 && lane < team.lanes; ++lane)
+          sums[lane] = combine(sums[lane], select(inside, values[lane], identity));
       }
-      for (int lane = 0; lane < team.lanes; ++lane) totals[lane].set(combine(totals[lane].get(), sums[lane]));
+      for (int lane = 0; lane < team.lanes; ++lane)
+        totals[lane].set(combine(totals[lane].get(), sums[lane]));
     });
 
     Vals results;
@@ -80,16 +92,22 @@ struct ReduceKernel {
     }
     results = TeamFold(k, team)(results, combine);
     k.when(equal(team.member(k), 0) && row < rows, [&] {
-      operands.finish([&](int operand, int lane) { return kept.offset(operand, lane) + split * k.argument(arguments.split_stride); }, results);
+      operands.finish(
+          [&](int operand, int lane) {
+            return kept.offset(operand, lane) + split * k.argument(arguments.split_stride);
+          },
+          results);
     });
   }
 };
 
 int64_t loads_per_thread(const RowProblem& problem, const Schedule& schedule) {
-  return ceil_div(problem.folded.count() / schedule.team.element_lanes(), schedule.team.size * schedule.splits);
+  return ceil_div(problem.folded.count() / schedule.team.element_lanes(),
+                  schedule.team.size * schedule.splits);
 }
 
-Schedule choose(const Step& step, const RowProblem& problem, int lanes, const Capabilities& device) {
+Schedule choose(const Step& step, const RowProblem& problem, int lanes,
+                const Capabilities& device) {
   Schedule schedule{{kThreads, 1, problem.across, lanes, device.subgroups}};
   Team& team = schedule.team;
   const int64_t rows = problem.kept.count();
@@ -98,41 +116,61 @@ Schedule choose(const Step& step, const RowProblem& problem, int lanes, const Ca
   const int64_t wanted = device.compute_units * kThreadsPerUnit;
   const bool is_cached = rows * problem.folded.count() <= kCachedElements;
 
-  // Across rows, a subgroup's worth of neighbours keeps each load whole; a sector's will do in cache.
-  const int64_t sector = std::max(32 / (lanes * size_of(problem.operands[problem.leader].dtype)), 1);
-  const int64_t side_by_side = problem.across ? std::min(power_above(rows / lanes), is_cached ? sector : 32) : 1;
-  const auto wants_more = [&] { return loads() > (threads() < wanted / 8 ? 2 : kMaxUnroll) && (!problem.across || threads() < wanted); };
+  // Across rows, a subgroup's worth of neighbours keeps each load whole; a sector's will do in
+  // cache.
+  const int64_t sector =
+      std::max(32 / (lanes * size_of(problem.operands[problem.leader].dtype)), 1);
+  const int64_t side_by_side =
+      problem.across ? std::min(power_above(rows / lanes), is_cached ? sector : 32) : 1;
+  const auto wants_more = [&] {
+    return loads() > (threads() < wanted / 8 ? 2 : kMaxUnroll) &&
+           (!problem.across || threads() < wanted);
+  };
   while (team.rows_in_workgroup() > side_by_side && wants_more()) team.size *= 2;
   const int64_t exchange_bytes = int64_t{team.row_lanes()} * size_of(step.prologue.type());
-  while (is_cached && loads() > kMaxUnroll && threads() < wanted / 8 && 2 * team.threads <= std::min<int64_t>(device.max_threads, device.shared_bytes / exchange_bytes)) {
+  while (is_cached && loads() > kMaxUnroll && threads() < wanted / 8 &&
+         2 * team.threads <=
+             std::min<int64_t>(device.max_threads, device.shared_bytes / exchange_bytes)) {
     team.threads *= 2;
     team.size *= 2;
   }
-  if (loads() > kSplitWorthLoads && threads() < wanted / 2) schedule.splits = std::min(ceil_div(wanted, threads()), loads() / kMaxUnroll);
+  if (loads() > kSplitWorthLoads && threads() < wanted / 2)
+    schedule.splits = std::min(ceil_div(wanted, threads()), loads() / kMaxUnroll);
   return schedule;
 }
 
-void launch(Planner& planner, const Step& step, const RowProblem& problem, const Schedule& schedule, int64_t split_stride) {
+void launch(Planner& planner, const Step& step, const RowProblem& problem, const Schedule& schedule,
+            int64_t split_stride) {
   const Team& team = schedule.team;
   const int64_t loads = loads_per_thread(problem, schedule);
-  const int unroll = loads == 1 ? 1 : static_cast<int>(std::clamp<int64_t>(power_above(loads), 4, kMaxUnroll));
+  const int unroll =
+      loads == 1 ? 1 : static_cast<int>(std::clamp<int64_t>(power_above(loads), 4, kMaxUnroll));
   const int prologue_operands = static_cast<int>(step.prologue.operands.size());
-  const Signature signature(step, [&](int operand) { return team.across || operand < prologue_operands ? team.access(problem, operand) : Access::vector; });
+  const Signature signature(step, [&](int operand) {
+    return team.across || operand < prologue_operands ? team.access(problem, operand)
+                                                      : Access::vector;
+  });
   const int64_t row_workgroups = team.workgroups(problem.kept.count());
-  planner.launch(ReduceKernel{signature, std::get<Reduce>(step.primitive).fold, team, problem.kept.rank(), problem.folded.rank(), unroll},
-                 {OperandArguments(step), SpaceArguments(problem.kept), SpaceArguments(problem.folded), row_workgroups, loads * team.size * team.element_lanes(), split_stride},
-                 slots_of(problem.operands), row_workgroups * schedule.splits);
+  planner.launch(
+      ReduceKernel{signature, std::get<Reduce>(step.primitive).fold, team, problem.kept.rank(),
+                   problem.folded.rank(), unroll},
+      {OperandArguments(step), SpaceArguments(problem.kept), SpaceArguments(problem.folded),
+       row_workgroups, loads * team.size * team.element_lanes(), split_stride},
+      slots_of(problem.operands), row_workgroups * schedule.splits);
 }
 
-void offer(Planner& planner, const Step& step, RowProblem problem, Schedule schedule, std::string_view prefix) {
+void offer(Planner& planner, const Step& step, RowProblem problem, Schedule schedule,
+           std::string_view prefix) {
   // No split is left empty.
-  schedule.splits = ceil_div(loads_per_thread(problem, {schedule.team, 1}), loads_per_thread(problem, schedule));
+  schedule.splits =
+      ceil_div(loads_per_thread(problem, {schedule.team, 1}), loads_per_thread(problem, schedule));
   if (!planner.offer(text("{}{} splits={}", prefix, schedule.team.name(), schedule.splits))) return;
   if (schedule.splits == 1) {
     launch(planner, step, problem, schedule, 0);
     return;
   }
-  const Splitting splitting(step, std::get<Reduce>(step.primitive).fold, schedule.splits, {&problem.kept}, {&problem.folded});
+  const Splitting splitting(step, std::get<Reduce>(step.primitive).fold, schedule.splits,
+                            {&problem.kept}, {&problem.folded});
   problem.operands = operands_of(splitting.first());
   launch(planner, splitting.first(), problem, schedule, splitting.stride());
   splitting.launch_second(planner);
@@ -140,7 +178,8 @@ void offer(Planner& planner, const Step& step, RowProblem problem, Schedule sche
 
 }  // namespace
 
-void offer_reduction(Planner& planner, const Step& step, const RowProblem& problem, std::string_view prefix) {
+void offer_reduction(Planner& planner, const Step& step, const RowProblem& problem,
+                     std::string_view prefix) {
   const Schedule best = choose(step, problem, best_lanes(step, problem), planner.device());
   offer(planner, step, problem, best, prefix);
   offer(planner, step, problem, {best.team, 1}, prefix);
@@ -153,10 +192,14 @@ void offer_reduction(Planner& planner, const Step& step, const RowProblem& probl
   offer(planner, step, problem, choose(step, problem, 1, planner.device()), prefix);
 }
 
-void plan_reduce(Planner& planner, const Step& step) { offer_reduction(planner, step, RowProblem(step), ""); }
+void plan_reduce(Planner& planner, const Step& step) {
+  offer_reduction(planner, step, RowProblem(step), "");
+}
 
-Splitting::Splitting(const Step& step, Op fold, int64_t splits, std::initializer_list<Space*> spaces, std::initializer_list<Space*> others)
-    : first_(step), second_{.primitive = Reduce{}, .epilogue = step.epilogue, .output = step.output} {
+Splitting::Splitting(const Step& step, Op fold, int64_t splits,
+                     std::initializer_list<Space*> spaces, std::initializer_list<Space*> others)
+    : first_(step),
+      second_{.primitive = Reduce{}, .epilogue = step.epilogue, .output = step.output} {
   const DType type = step.is<Reduce>() ? step.prologue.type() : compute_type(step.inputs[0].dtype);
   const size_t kept_operands = step.inputs.size() + step.prologue.operands.size();
   Space all{{1}, std::vector<Dims>(step.input_count() + 1, {0})};
@@ -165,7 +208,8 @@ Splitting::Splitting(const Step& step, Op fold, int64_t splits, std::initializer
     for (int i = 0; i < all.operands(); ++i) all.strides[i] = all.strides[i] + space->strides[i];
   }
   stride_ = all.count();
-  for (size_t i = kept_operands; Operand& operand : second_.epilogue.operands) operand.layout = {all.shape, all.strides[i++], operand.layout.offset};
+  for (size_t i = kept_operands; Operand& operand : second_.epilogue.operands)
+    operand.layout = {all.shape, all.strides[i++], operand.layout.offset};
   second_.output.layout = {all.shape, all.strides.back(), step.output.layout.offset};
   all.shape[0] = splits;
   const Operand scratch{kScratchSlot, type, Layout::row_major(all.shape)};
@@ -177,7 +221,8 @@ Splitting::Splitting(const Step& step, Op fold, int64_t splits, std::initializer
   for (int axis = 1; Space* space : spaces) {
     space->strides.resize(kept_operands);
     Dims& strides = space->strides.emplace_back();
-    for (const int64_t size : space->shape) strides.push_back(scratch.layout.strides[axis++] * (size > 1));
+    for (const int64_t size : space->shape)
+      strides.push_back(scratch.layout.strides[axis++] * (size > 1));
   }
   for (Space* space : others) {
     space->strides.resize(kept_operands);

@@ -7,8 +7,14 @@ WindowArguments::WindowArguments(const Window& window, const Step& step) {
   image_stride = image.strides[0];
   for (int i = 0; i < window.rank(); ++i) {
     const int64_t size = image.shape[i + 1];
-    axes[i] = {window.size[i], window.stride[i], window.dilation[i], window.pad_before[i],
-               size, size + window.pad_before[i] + window.pad_after[i], step.output.layout.shape[i + 1], image.strides[i + 1]};
+    axes[i] = {window.size[i],
+               window.stride[i],
+               window.dilation[i],
+               window.pad_before[i],
+               size,
+               size + window.pad_before[i] + window.pad_after[i],
+               step.output.layout.shape[i + 1],
+               image.strides[i + 1]};
   }
 }
 
@@ -17,7 +23,9 @@ WindowPlace WindowPlace::of_pixel(Builder& k, const WindowArguments& window, int
   for (int i = rank - 1; i >= 0; --i) {
     const WindowArguments::Axis& axis = window.axes[i];
     const Val outer = pixel / k.argument(axis.output_size);
-    place.coordinates[i] = (pixel - outer * k.argument(axis.output_size)) * k.argument(axis.stride) - k.argument(axis.padding);
+    place.coordinates[i] =
+        (pixel - outer * k.argument(axis.output_size)) * k.argument(axis.stride) -
+        k.argument(axis.padding);
     place.offset = place.offset + place.coordinates[i] * k.argument(axis.input_stride);
     pixel = outer;
   }
@@ -25,7 +33,8 @@ WindowPlace WindowPlace::of_pixel(Builder& k, const WindowArguments& window, int
   return place;
 }
 
-WindowPlace WindowPlace::of_tap(Builder& k, const WindowArguments& window, const Vals& sizes, Val tap) {
+WindowPlace WindowPlace::of_tap(Builder& k, const WindowArguments& window, const Vals& sizes,
+                                Val tap) {
   WindowPlace place{Vals(sizes.size()), 0};
   for (int i = static_cast<int>(sizes.size()) - 1; i >= 0; --i) {
     const Val outer = i == 0 ? 0 : tap / sizes[i];
@@ -38,21 +47,25 @@ WindowPlace WindowPlace::of_tap(Builder& k, const WindowArguments& window, const
 
 Val WindowPlace::covers(Builder& k, const WindowArguments& window, const WindowPlace& tap) const {
   Val inside = 1;
-  for (size_t i = 0; i < coordinates.size(); ++i) inside = inside && coordinates[i] + tap.coordinates[i] < k.argument(window.axes[i].input_size);
+  for (size_t i = 0; i < coordinates.size(); ++i)
+    inside = inside && coordinates[i] + tap.coordinates[i] < k.argument(window.axes[i].input_size);
   return inside;
 }
 
-Val WindowPlace::covers_padded(Builder& k, const WindowArguments& window, const WindowPlace& tap) const {
+Val WindowPlace::covers_padded(Builder& k, const WindowArguments& window,
+                               const WindowPlace& tap) const {
   Val inside = 1;
   for (size_t i = 0; i < coordinates.size(); ++i) {
-    inside = inside && coordinates[i] + tap.coordinates[i] + k.argument(window.axes[i].padding) < k.argument(window.axes[i].padded_size);
+    inside = inside && coordinates[i] + tap.coordinates[i] + k.argument(window.axes[i].padding) <
+                           k.argument(window.axes[i].padded_size);
   }
   return inside;
 }
 
 Vals window_sizes(Builder& k, const WindowArguments& window, const Dims& known) {
   Vals sizes;
-  for (int i = 0; i < known.size(); ++i) sizes.push_back(known[i] > 0 ? known[i] : k.argument(window.axes[i].size));
+  for (int i = 0; i < known.size(); ++i)
+    sizes.push_back(known[i] > 0 ? known[i] : k.argument(window.axes[i].size));
   return sizes;
 }
 

@@ -9,7 +9,8 @@ namespace tilewright::gpu {
 struct Team {
   int threads;  // In the workgroup.
   int size;     // In the team.
-  // Whether neighbouring threads take neighbouring rows, and lanes too. Otherwise both run along one.
+  // Whether neighbouring threads take neighbouring rows, and lanes too. Otherwise both run along
+  // one.
   bool across;
   int lanes;
   bool subgroups;

@@ -37,11 +37,14 @@ struct WindowKernel {
       const Vals results = fold(k, arguments, operands, pixel, channel);
       const Point row(k, arguments.pixels, pixel_rank, pixel);
       const Point column(k, arguments.channels, 1, channel);
-      operands.finish([&](int operand, int lane) { return row.offset(operand) + column.offset(operand, lane); }, results);
+      operands.finish(
+          [&](int operand, int lane) { return row.offset(operand) + column.offset(operand, lane); },
+          results);
     });
   }
 
-  Vals fold(Builder& k, const Arguments& arguments, const Operands& operands, Val pixel, Val channel) const {
+  Vals fold(Builder& k, const Arguments& arguments, const Operands& operands, Val pixel,
+            Val channel) const {
     const DType type = compute_type(signature.forms[0].dtype);
     const Op op = pool == Pool::Kind::maximum ? Op::maximum : Op::add;
     const Val identity = k.literal(identity_of(op, type), type);
@@ -57,19 +60,28 @@ struct WindowKernel {
     const auto add_tap = [&](Val number) {
       const WindowPlace tap = WindowPlace::of_tap(k, arguments.window, sizes, number);
       const Val inside = origin.covers(k, arguments.window, tap);
-      const Vals values = operands.read(0, select(inside, origin.offset + tap.offset + input_channel, 0), lanes);
-      const Vals weights = pool ? Vals() : operands.read(1, number * k.argument(arguments.channels.count) + channel, lanes);
+      const Vals values =
+          operands.read(0, select(inside, origin.offset + tap.offset + input_channel, 0), lanes);
+      const Vals weights =
+          pool ? Vals()
+               : operands.read(1, number * k.argument(arguments.channels.count) + channel, lanes);
       for (int lane = 0; lane < lanes; ++lane) {
         const Val value = select(inside, values[lane], identity);
-        totals[lane].set(pool ? apply(op, totals[lane].get(), value) : multiply_add(value, weights[lane], totals[lane].get()));
+        totals[lane].set(pool ? apply(op, totals[lane].get(), value)
+                              : multiply_add(value, weights[lane], totals[lane].get()));
       }
-      if (is_mean) counted.set(counted.get() + select(pool == Pool::Kind::mean ? inside : origin.covers_padded(k, arguments.window, tap), 1, 0));
+      if (is_mean)
+        counted.set(counted.get() + select(pool == Pool::Kind::mean
+                                               ? inside
+                                               : origin.covers_padded(k, arguments.window, tap),
+                                           1, 0));
     };
     for (int64_t number = 0; number < unrolled.product(); ++number) add_tap(number);
     if (unrolled.product() == 0) k.loop(0, k.argument(arguments.taps), 1, add_tap);
 
     Vals results;
-    for (const Variable& total : totals) results.push_back(is_mean ? total.get() / convert(counted.get(), type) : total.get());
+    for (const Variable& total : totals)
+      results.push_back(is_mean ? total.get() / convert(counted.get(), type) : total.get());
     return results;
   }
 };
@@ -81,14 +93,24 @@ void plan_window(Planner& planner, const Step& step) {
   const Window& window = problem.window;
   int64_t bits = problem.channels.count();
   for (const Operand& input : step.inputs) bits |= input.layout.offset;
-  const int most = problem.multiplier > 1 ? 1 : alignment_of(bits, std::min(4, kVectorBytes / size_of(step.inputs[0].dtype)));
+  const int most =
+      problem.multiplier > 1
+          ? 1
+          : alignment_of(bits, std::min(4, kVectorBytes / size_of(step.inputs[0].dtype)));
   for (const int lanes : {most, 1}) {
     if (!planner.offer(text("window vector={}", lanes))) continue;
-    const Signature signature(step, [&](int operand) { return access_for(problem.operands[operand], operand, lanes, problem.channels, {&problem.pixels}); });
+    const Signature signature(step, [&](int operand) {
+      return access_for(problem.operands[operand], operand, lanes, problem.channels,
+                        {&problem.pixels});
+    });
     const int64_t taps = window.size.product();
-    planner.launch(WindowKernel{signature, problem.pool, taps <= kMaxUnrolledTaps ? window.size : Dims::filled(window.rank(), 0), problem.pixels.rank(), lanes},
-                   {OperandArguments(step), SpaceArguments(problem.pixels), SpaceArguments(problem.channels), WindowArguments(window, step), taps, problem.multiplier},
-                   slots_of(problem.operands), ceil_div(step.output.layout.count() / lanes, kThreads));
+    planner.launch(
+        WindowKernel{signature, problem.pool,
+                     taps <= kMaxUnrolledTaps ? window.size : Dims::filled(window.rank(), 0),
+                     problem.pixels.rank(), lanes},
+        {OperandArguments(step), SpaceArguments(problem.pixels), SpaceArguments(problem.channels),
+         WindowArguments(window, step), taps, problem.multiplier},
+        slots_of(problem.operands), ceil_div(step.output.layout.count() / lanes, kThreads));
   }
 }
 

@@ -18,9 +18,18 @@ WGPUBuffer handle_of(const Buffer& buffer) { return static_cast<WGPUBuffer>(buff
 class WebGpu : public Backend {
  public:
   WebGpu(int index, const DeviceOptions& options)
-      : context(index, options), pipelines(context), queue(context),
-        pool_({context.info.id, static_cast<int64_t>(context.limits.maxBufferSize) / kBindingAlignment * kBindingAlignment,
-               [this](int64_t bytes) { return context.try_create_buffer(bytes, WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst).release(); },
+      : context(index, options),
+        pipelines(context),
+        queue(context),
+        pool_({context.info.id,
+               static_cast<int64_t>(context.limits.maxBufferSize) / kBindingAlignment *
+                   kBindingAlignment,
+               [this](int64_t bytes) {
+                 return context
+                     .try_create_buffer(bytes, WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc |
+                                                   WGPUBufferUsage_CopyDst)
+                     .release();
+               },
                [this](void* handle) { destroy(static_cast<WGPUBuffer>(handle)); }}) {}
 
   const DeviceInfo& info() const override { return context.info; }
@@ -41,8 +50,12 @@ class WebGpu : public Backend {
     queue.finish();
   }
 
-  std::vector<std::string> variants(const Step& step) const override { return gpu::Planner::variants(step, context.capabilities); }
-  StepReport report(const ScheduledStep& step) const override { return gpu::Planner::report(step, context.capabilities); }
+  std::vector<std::string> variants(const Step& step) const override {
+    return gpu::Planner::variants(step, context.capabilities);
+  }
+  StepReport report(const ScheduledStep& step) const override {
+    return gpu::Planner::report(step, context.capabilities);
+  }
   std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override;
 
   Counters counters() const override {
@@ -70,22 +83,33 @@ class WebGpu : public Backend {
 
 class Commands : public Program {
  public:
-  Commands(WebGpu& device, gpu::Lowering lowering) : device_(device), scratch_bytes_(lowering.scratch_bytes) {
+  Commands(WebGpu& device, gpu::Lowering lowering)
+      : device_(device), scratch_bytes_(lowering.scratch_bytes) {
     std::vector<uint32_t> words;
     const auto place = [&](const std::vector<uint32_t>& block) {
-      const Range range{std::ssize(words) * 4, round_up(std::ssize(block) * 4, gpu::kWgslWidestElement)};
+      const Range range{std::ssize(words) * 4,
+                        round_up(std::ssize(block) * 4, gpu::kWgslWidestElement)};
       words.insert(words.end(), block.begin(), block.end());
       words.resize(round_up(std::ssize(words), kBindingAlignment / 4));
       return range;
     };
     std::vector<Pipelines::Key> keys;
     for (gpu::Launch& launch : lowering.launches) {
-      dispatches_.push_back({launch.kernel, nullptr, launch.workgroups, std::move(launch.slots), place(launch.arguments), place(launch.table), {}});
+      dispatches_.push_back({launch.kernel,
+                             nullptr,
+                             launch.workgroups,
+                             std::move(launch.slots),
+                             place(launch.arguments),
+                             place(launch.table),
+                             {}});
       keys.push_back({launch.kernel});
     }
     if (keys.empty()) return;
-    for (size_t i = 0; const Pipeline* pipeline : device.pipelines.find(keys)) dispatches_[i++].pipeline = pipeline;
-    constants_ = device.context.create_buffer(std::ssize(words) * 4, WGPUBufferUsage_Uniform | WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst);
+    for (size_t i = 0; const Pipeline* pipeline : device.pipelines.find(keys))
+      dispatches_[i++].pipeline = pipeline;
+    constants_ = device.context.create_buffer(std::ssize(words) * 4, WGPUBufferUsage_Uniform |
+                                                                         WGPUBufferUsage_Storage |
+                                                                         WGPUBufferUsage_CopyDst);
     const std::scoped_lock lock(device.queue_mutex);
     device.queue.initialise(constants_.get(), std::as_bytes(std::span(words)));
   }
@@ -98,7 +122,8 @@ class Commands : public Program {
       Ids ids{};
       int64_t bytes = 0;
       for (size_t i = 0; i < dispatch.slots.size(); ++i) {
-        buffers[i] = dispatch.slots[i] == gpu::kScratchSlot ? scratch.get() : slots[dispatch.slots[i]];
+        buffers[i] =
+            dispatch.slots[i] == gpu::kScratchSlot ? scratch.get() : slots[dispatch.slots[i]];
         ids[i] = buffers[i]->id;
         bytes += buffers[i]->bytes;
       }
@@ -107,7 +132,8 @@ class Commands : public Program {
         if (dispatch.bound.size() == kMaxBound) dispatch.bound.pop_back();
         found = dispatch.bound.insert(dispatch.bound.begin(), bind(dispatch, buffers, ids));
       }
-      device_.queue.dispatch(found->pipeline->pipeline.get(), found->group.get(), dispatch.workgroups, bytes);
+      device_.queue.dispatch(found->pipeline->pipeline.get(), found->group.get(),
+                             dispatch.workgroups, bytes);
     }
   }
 
@@ -147,20 +173,25 @@ class Commands : public Program {
     Pipelines::Key key{dispatch.kernel};
     const int64_t window = device_.pipelines.window_bytes();
     for (const Buffer* buffer : std::span(buffers).first(dispatch.slots.size())) {
-      for (int64_t offset = 0; offset < buffer->bytes; offset += window) add(handle_of(*buffer), {offset, std::min(window, buffer->bytes - offset)});
+      for (int64_t offset = 0; offset < buffer->bytes; offset += window)
+        add(handle_of(*buffer), {offset, std::min(window, buffer->bytes - offset)});
       key.windows.push_back(static_cast<int>(ceil_div(buffer->bytes, window)));
     }
     if (dispatch.table.size > 0) {
       add(constants_.get(), dispatch.table);
       key.windows.push_back(1);
     }
-    const Pipeline* pipeline = std::ranges::max(key.windows) > 1 ? device_.pipelines.find({&key, 1})[0] : dispatch.pipeline;
+    const Pipeline* pipeline = std::ranges::max(key.windows) > 1
+                                   ? device_.pipelines.find({&key, 1})[0]
+                                   : dispatch.pipeline;
 
     WGPUBindGroupDescriptor descriptor{};
     descriptor.layout = pipeline->layout.get();
     descriptor.entryCount = entries.size();
     descriptor.entries = entries.data();
-    Bound bound{ids, pipeline, Owned<WGPUBindGroup>(wgpuDeviceCreateBindGroup(device_.context.device(), &descriptor))};
+    Bound bound{
+        ids, pipeline,
+        Owned<WGPUBindGroup>(wgpuDeviceCreateBindGroup(device_.context.device(), &descriptor))};
     device_.context.check("bind a kernel's tensors");
     return bound;
   }
@@ -177,6 +208,8 @@ std::unique_ptr<Program> WebGpu::compile(std::span<const ScheduledStep> steps) {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_device(int index, const DeviceOptions& options) { return std::make_unique<WebGpu>(index, options); }
+std::unique_ptr<Backend> open_device(int index, const DeviceOptions& options) {
+  return std::make_unique<WebGpu>(index, options);
+}
 
 }  // namespace tilewright::webgpu

@@ -26,7 +26,8 @@ const std::vector<Adapter>& adapters() {
     WGPUInstanceDescriptor descriptor{};
     descriptor.nextInChain = &extras.chain;
     WGPUInstance instance = wgpuCreateInstance(&descriptor);
-    std::vector<WGPUAdapter> handles(instance ? wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr) : 0);
+    std::vector<WGPUAdapter> handles(
+        instance ? wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr) : 0);
     if (!handles.empty()) wgpuInstanceEnumerateAdapters(instance, nullptr, handles.data());
     auto* list = new std::vector<Adapter>;
     for (WGPUAdapter handle : handles) {
@@ -35,17 +36,23 @@ const std::vector<Adapter>& adapters() {
       list->push_back({handle, string_of(info.device), info.adapterType});
       wgpuAdapterInfoFreeMembers(info);
     }
-    std::ranges::stable_sort(*list, {}, [](const Adapter& adapter) { return std::pair(adapter.type == WGPUAdapterType_CPU, adapter.type); });
+    std::ranges::stable_sort(*list, {}, [](const Adapter& adapter) {
+      return std::pair(adapter.type == WGPUAdapterType_CPU, adapter.type);
+    });
     return list;
   }();
   return found;
 }
 
-std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& adapter, const DeviceOptions& options) {
+std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& adapter,
+                                                                 const DeviceOptions& options) {
   std::vector<std::pair<std::string, WGPUFeatureName>> features = {
-      {"subgroups", static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup)}, {"f16", WGPUFeatureName_ShaderF16}, {"timestamps", WGPUFeatureName_TimestampQuery}};
+      {"subgroups", static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup)},
+      {"f16", WGPUFeatureName_ShaderF16},
+      {"timestamps", WGPUFeatureName_TimestampQuery}};
   std::erase_if(features, [&](const auto& feature) {
-    return !wgpuAdapterHasFeature(adapter.handle, feature.second) || std::ranges::count(options.disable, feature.first) > 0;
+    return !wgpuAdapterHasFeature(adapter.handle, feature.second) ||
+           std::ranges::count(options.disable, feature.first) > 0;
   });
   return features;
 }
@@ -58,7 +65,8 @@ WGPULimits limits_of(const Adapter& adapter, const DeviceOptions& options) {
     limits.maxStorageBufferBindingSize = 128 * kMiB;
     limits.maxStorageBuffersPerShaderStage = 8;
     limits.maxComputeWorkgroupStorageSize = 16 * kKiB;
-    limits.maxComputeInvocationsPerWorkgroup = limits.maxComputeWorkgroupSizeX = limits.maxComputeWorkgroupSizeY = 256;
+    limits.maxComputeInvocationsPerWorkgroup = limits.maxComputeWorkgroupSizeX =
+        limits.maxComputeWorkgroupSizeY = 256;
     limits.maxComputeWorkgroupsPerDimension = 65535;
     limits.minStorageBufferOffsetAlignment = limits.minUniformBufferOffsetAlignment = 256;
   }
@@ -70,12 +78,17 @@ WGPULimits limits_of(const Adapter& adapter, const DeviceOptions& options) {
 DeviceInfo describe(int index, const DeviceOptions& options) {
   const Adapter& adapter = adapters()[index];
   const WGPULimits limits = limits_of(adapter, options);
-  DeviceInfo info{text("webgpu:{}", index), "webgpu", adapter.name, adapter.type == WGPUAdapterType_CPU, {},
+  DeviceInfo info{text("webgpu:{}", index),
+                  "webgpu",
+                  adapter.name,
+                  adapter.type == WGPUAdapterType_CPU,
+                  {},
                   {{"max_buffer_bytes", limits.maxBufferSize},
                    {"max_binding_bytes", limits.maxStorageBufferBindingSize},
                    {"max_bindings", limits.maxStorageBuffersPerShaderStage},
                    {"workgroup_bytes", limits.maxComputeWorkgroupStorageSize},
-                   {"workgroup_threads", std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)}}};
+                   {"workgroup_threads", std::min(limits.maxComputeInvocationsPerWorkgroup,
+                                                  limits.maxComputeWorkgroupSizeX)}}};
   for (const auto& feature : features_of(adapter, options)) info.features.push_back(feature.first);
   return info;
 }
@@ -94,13 +107,16 @@ std::string& thread_error() {
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
-  if (adapters().empty()) fail("WebGPU found no adapter; it needs a GPU driver for Vulkan, Metal or Direct3D 12");
+  if (adapters().empty())
+    fail("WebGPU found no adapter; it needs a GPU driver for Vulkan, Metal or Direct3D 12");
   std::vector<DeviceInfo> devices;
-  for (int index = 0; index < std::ssize(adapters()); ++index) devices.push_back(describe(index, {}));
+  for (int index = 0; index < std::ssize(adapters()); ++index)
+    devices.push_back(describe(index, {}));
   return devices;
 }
 
-Context::Context(int index, const DeviceOptions& options) : info(describe(index, options)), limits(limits_of(adapters()[index], options)) {
+Context::Context(int index, const DeviceOptions& options)
+    : info(describe(index, options)), limits(limits_of(adapters()[index], options)) {
   const Adapter& adapter = adapters()[index];
   capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
@@ -113,21 +129,26 @@ Context::Context(int index, const DeviceOptions& options) : info(describe(index,
   descriptor.requiredFeatureCount = features.size();
   descriptor.requiredFeatures = features.data();
   descriptor.requiredLimits = &limits;
-  descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message, void*, void*) {
+  descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType,
+                                                       WGPUStringView message, void*, void*) {
     if (thread_error().empty()) thread_error() = string_of(message);
   };
-  const auto on_loss = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* self, void*) {
+  const auto on_loss = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message,
+                          void* self, void*) {
     auto& context = *static_cast<Context*>(self);
     const std::scoped_lock lock(context.mutex_);
     context.loss_ = "the device was lost: " + string_of(message);
   };
-  descriptor.deviceLostCallbackInfo = {nullptr, WGPUCallbackMode_AllowSpontaneous, on_loss, this, nullptr};
+  descriptor.deviceLostCallbackInfo = {nullptr, WGPUCallbackMode_AllowSpontaneous, on_loss, this,
+                                       nullptr};
   // wgpu answers before it returns.
-  const auto on_answer = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message, void* self, void*) {
+  const auto on_answer = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message,
+                            void* self, void*) {
     static_cast<Context*>(self)->device_.reset(device);
     if (!device) thread_error() = string_of(message);
   };
-  wgpuAdapterRequestDevice(adapter.handle, &descriptor, {nullptr, WGPUCallbackMode_AllowSpontaneous, on_answer, this, nullptr});
+  wgpuAdapterRequestDevice(adapter.handle, &descriptor,
+                           {nullptr, WGPUCallbackMode_AllowSpontaneous, on_answer, this, nullptr});
   if (!device_) fail("{} cannot be opened: {}", info.id, take_error());
 }
 
@@ -136,7 +157,8 @@ std::string Context::take_error() { return std::exchange(thread_error(), {}); }
 void Context::check(std::string_view action) const {
   const std::string error = take_error();
   const std::scoped_lock lock(mutex_);
-  if (!loss_.empty() || !error.empty()) fail("{} failed to {}: {}", info.id, action, loss_.empty() ? error : loss_);
+  if (!loss_.empty() || !error.empty())
+    fail("{} failed to {}: {}", info.id, action, loss_.empty() ? error : loss_);
 }
 
 Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage) const {

@@ -7,7 +7,9 @@
 
 namespace tilewright::webgpu {
 
-int64_t Pipelines::window_bytes() const { return power_below(static_cast<int64_t>(context_.limits.maxStorageBufferBindingSize)); }
+int64_t Pipelines::window_bytes() const {
+  return power_below(static_cast<int64_t>(context_.limits.maxStorageBufferBindingSize));
+}
 
 Pipeline Pipelines::compile(const Key& key) const {
   using Role = gpu::MemoryUse::Role;
@@ -22,11 +24,13 @@ Pipeline Pipelines::compile(const Key& key) const {
   for (size_t buffer = 0; const gpu::MemoryUse& memory : key.kernel->memories) {
     if (memory.role == Role::shared) continue;
     for (int windows = key.windows.empty() ? 1 : key.windows[buffer++]; windows > 0; --windows) {
-      bind(memory.role == Role::output ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage);
+      bind(memory.role == Role::output ? WGPUBufferBindingType_Storage
+                                       : WGPUBufferBindingType_ReadOnlyStorage);
     }
   }
   if (entries.size() - 1 > context_.limits.maxStorageBuffersPerShaderStage) {
-    fail("the tensors of a {} kernel need {} bindings of {} bytes; {} allows {}", key.kernel->name, entries.size() - 1, window_bytes(), context_.info.id,
+    fail("the tensors of a {} kernel need {} bindings of {} bytes; {} allows {}", key.kernel->name,
+         entries.size() - 1, window_bytes(), context_.info.id,
          context_.limits.maxStorageBuffersPerShaderStage);
   }
 
@@ -39,13 +43,15 @@ Pipeline Pipelines::compile(const Key& key) const {
   WGPUPipelineLayoutDescriptor groups{};
   groups.bindGroupLayoutCount = 1;
   groups.bindGroupLayouts = &group_layout;
-  const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(context_.device(), &groups));
+  const Owned<WGPUPipelineLayout> layout(
+      wgpuDeviceCreatePipelineLayout(context_.device(), &groups));
 
   const std::string code = gpu::print_wgsl(*key.kernel, {false, key.windows, window_bytes()});
   WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, view_of(code)};
   const WGPUShaderModuleDescriptor shader{&source.chain, view_of(key.kernel->name)};
   // The kernels bound their own loops and indices, including those that come from data.
-  const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModuleTrusted(context_.device(), &shader, WGPUShaderRuntimeChecks_None));
+  const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModuleTrusted(
+      context_.device(), &shader, WGPUShaderRuntimeChecks_None));
   context_.check(text("compile a {} kernel", key.kernel->name));
 
   WGPUComputePipelineDescriptor descriptor{};

@@ -18,7 +18,9 @@ constexpr size_t kMaxInFlight = 16;
 constexpr int64_t kMaxStagingBytes = 32 * kMiB;
 
 // Copies move whole words.
-int64_t staged_size(const Readback& readback) { return round_up(readback.offset % 4 + std::ssize(readback.target), 4); }
+int64_t staged_size(const Readback& readback) {
+  return round_up(readback.offset % 4 + std::ssize(readback.target), 4);
+}
 
 }  // namespace
 
@@ -32,7 +34,8 @@ void Queue::end_pass() {
   pass_.reset();
 }
 
-void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups, int64_t bytes) {
+void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
+                     int64_t bytes) {
   if (!pass_) pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), nullptr));
   const auto [width, height] = gpu::fold_grid(workgroups);
   wgpuComputePassEncoderSetPipeline(pass_.get(), pipeline);
@@ -78,7 +81,9 @@ void Queue::initialise(WGPUBuffer buffer, std::span<const std::byte> bytes) {
     const size_t size = std::min<size_t>((bytes.size() - done) / 4 * 4, kMaxStagingBytes);
     uint32_t tail = 0;
     if (size == 0) std::memcpy(&tail, &bytes[done], bytes.size() - done);
-    wgpuQueueWriteBuffer(queue_.get(), buffer, done, size == 0 ? static_cast<const void*>(&tail) : &bytes[done], std::max(size, sizeof tail));
+    wgpuQueueWriteBuffer(queue_.get(), buffer, done,
+                         size == 0 ? static_cast<const void*>(&tail) : &bytes[done],
+                         std::max(size, sizeof tail));
     context_.check("upload");
     done += std::max(size, sizeof tail);
     unflushed_bytes_ += static_cast<int64_t>(size + sizeof tail);
@@ -91,7 +96,9 @@ void Queue::read(std::span<const Readback> readbacks) {
   int64_t bytes = 0;
   for (Readback rest : readbacks) {
     while (!rest.target.empty()) {
-      const Readback part{rest.buffer, rest.offset, rest.target.first(std::min<size_t>(rest.target.size(), kMaxStagingBytes - 4))};
+      const Readback part{
+          rest.buffer, rest.offset,
+          rest.target.first(std::min<size_t>(rest.target.size(), kMaxStagingBytes - 4))};
       if (bytes + staged_size(part) > kMaxStagingBytes) {
         read_batch(batch, std::exchange(bytes, 0));
         batch.clear();
@@ -107,20 +114,27 @@ void Queue::read(std::span<const Readback> readbacks) {
 
 void Queue::read_batch(std::span<const Readback> readbacks, int64_t bytes) {
   if (bytes > staging_bytes_) {
-    staging_ = context_.create_buffer(power_above(bytes), WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+    staging_ = context_.create_buffer(power_above(bytes),
+                                      WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
     staging_bytes_ = power_above(bytes);
   }
   end_pass();
   for (int64_t place = 0; const Readback& readback : readbacks) {
-    wgpuCommandEncoderCopyBufferToBuffer(encoder(), static_cast<WGPUBuffer>(readback.buffer->handle), readback.offset / 4 * 4, staging_.get(), place, staged_size(readback));
+    wgpuCommandEncoderCopyBufferToBuffer(
+        encoder(), static_cast<WGPUBuffer>(readback.buffer->handle), readback.offset / 4 * 4,
+        staging_.get(), place, staged_size(readback));
     place += staged_size(readback);
   }
   submit();
-  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* mapped, void*) { *static_cast<bool*>(mapped) = status == WGPUMapAsyncStatus_Success; };
-  wgpuBufferMapAsync(staging_.get(), WGPUMapMode_Read, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped_, nullptr});
+  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* mapped, void*) {
+    *static_cast<bool*>(mapped) = status == WGPUMapAsyncStatus_Success;
+  };
+  wgpuBufferMapAsync(staging_.get(), WGPUMapMode_Read, 0, bytes,
+                     {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped_, nullptr});
   finish();
   if (!std::exchange(is_mapped_, false)) fail("{} failed to read a result back", context_.info.id);
-  const auto* staged = static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(staging_.get(), 0, bytes));
+  const auto* staged =
+      static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(staging_.get(), 0, bytes));
   for (const Readback& readback : readbacks) {
     std::memcpy(readback.target.data(), staged + readback.offset % 4, readback.target.size());
     staged += staged_size(readback);

@@ -1,5 +1,6 @@
-// Orders dispatches and transfers. A submission costs as much as dozens of dispatches, so dispatches
-// gather in one pass until there is enough work to be worth it, or something needs their results.
+// Orders dispatches and transfers. A submission costs as much as dozens of dispatches, so
+// dispatches gather in one pass until there is enough work to be worth it, or something needs their
+// results.
 #pragma once
 
 #include <deque>
@@ -11,10 +12,12 @@ namespace tilewright::webgpu {
 // Not thread-safe.
 class Queue {
  public:
-  explicit Queue(const Context& context) : context_(context), queue_(wgpuDeviceGetQueue(context.device())) {}
+  explicit Queue(const Context& context)
+      : context_(context), queue_(wgpuDeviceGetQueue(context.device())) {}
 
   // `bytes` is about what the kernel reads and writes.
-  void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups, int64_t bytes);
+  void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
+                int64_t bytes);
   void write(WGPUBuffer buffer, std::span<const std::byte> bytes);
   // For a buffer that no queued work uses, and so needs no submission first.
   void initialise(WGPUBuffer buffer, std::span<const std::byte> bytes);
