@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import importlib.metadata
 import json
 import re
@@ -120,6 +121,8 @@ def main() -> None:
     work = plan(options, kernels)
     for number, (section, name, measure) in enumerate(work, 1):
         print(f"[{number}/{len(work)}] {name}", file=sys.stderr, flush=True)
+        # Freeing the last case's tensors would otherwise fall inside a timed batch.
+        gc.collect()
         row = measure()
         for contestant in row.times:
             if not threads and (results.copy_share(row, contestant) or 0) > 1.5:

@@ -4,10 +4,10 @@ Each runs on the device of its GPU arguments, to which other arguments are copie
 CPU. It returns a new row-major tensor; or, given `out`, writes there and returns `out`.
 """
 
-import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
@@ -15,6 +15,7 @@ from ._native import Error
 from ._tensor import Tensor, as_handle, native_type, target_handle
 
 _Axes: TypeAlias = int | Sequence[int] | None
+_INTEGERS = (int, np.integer)
 _ACTIVATIONS = dict(_native.Activation.__members__)
 
 
@@ -36,10 +37,8 @@ def _optional(value: Any) -> _native.Tensor | None:
     return None if value is None else as_handle(value)
 
 
-def _axes(axes: _Axes) -> list[int] | None:
-    if axes is None:
-        return None
-    return list(map(operator.index, axes)) if isinstance(axes, Iterable) else [operator.index(axes)]
+def _axes(axes: _Axes) -> Sequence[int] | None:
+    return (axes,) if isinstance(axes, _INTEGERS) else axes  # type: ignore[return-value]
 
 
 def _activation(name: str | None) -> _native.Activation:
@@ -52,7 +51,7 @@ def _activation(name: str | None) -> _native.Activation:
 def _sizes(role: str, value: int | Sequence[int], count: int) -> list[int]:
     if type(value) is int:
         return [value] * count
-    sizes = _axes(value) or []
+    sizes = list(np.atleast_1d(value))
     if len(sizes) not in (1, 2, count):
         raise Error(f"conv2d: {role} is {value}; it must be one number or {count}")
     return sizes * (count // len(sizes))

@@ -172,6 +172,8 @@ def as_handle(source: Any) -> _native.Tensor:
 
 def target_handle(out: Any) -> _native.Tensor:
     """The tensor through which an operation writes to `out` itself."""
+    if isinstance(out, Tensor) and out._writable:
+        return out._handle
     if isinstance(out, np.ndarray) and not (out.flags.aligned and out.dtype.isnative):
         raise Error("out must be aligned, and in the machine's byte order")
     if not hasattr(out, "__dlpack__"):

@@ -45,9 +45,9 @@ struct External : Buffer {
       : Buffer(buffer), owner(std::move(keeper)), streams(device) {}
   ~External() {
     try {
-      if (owner && streams) streams->release_later(std::move(owner));
-    } catch (
-        ...) {  // NOLINT(bugprone-empty-catch): a device that has failed no longer uses the memory
+      if (owner && streams) streams->release_later(owner);
+    } catch (...) {
+      owner.reset();  // A device that has failed no longer uses the memory.
     }
   }
 

@@ -82,6 +82,7 @@ class Piece {
     const int64_t granule = bytes_ <= 8 ? kStoreBytes / bytes_ : 1;
     strip_rows_ = std::min(round_up(ceil_div(kStripBytes, lengths[kSource]), granule), whole.rows);
     strips_ = whole.rows / strip_rows_;
+    if (strips_ == 1) strip_rows_ = whole.rows;
     if (streams && !has_dense_source_ && granule > kCacheWays && lengths[kSource] >= kLineBytes) {
       for (int64_t row = 0; row <= 2 * strip_rows_; ++row)
         staged_rows_.push_back(row * (round_up(lengths[kSource], kLineBytes) | kLineBytes));

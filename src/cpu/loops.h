@@ -107,8 +107,8 @@ class Prefetcher {
       end_ = line_ + row_bytes_;
       line_ -= line_ % kLineBytes;
     }
-    __builtin_prefetch(reinterpret_cast<const void*>(line_), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(line_), 0, 2);
     line_ += kLineBytes;
     return true;
   }

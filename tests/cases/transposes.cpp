@@ -35,7 +35,7 @@ void permutations(const Visit& visit) {
 void transposes(const Visit& visit) {
   for (const DType dtype : kTypes) {
     // Either side of the edges of vectors, register squares and tiles.
-    for (const int64_t rows : {2, 3, 4, 7, 16, 31, 33, 64, 120, 129, 136}) {
+    for (const int64_t rows : {2, 3, 4, 5, 7, 16, 31, 33, 64, 120, 129, 136}) {
       for (const int64_t columns : {2, 3, 4, 5, 15, 32, 63, 65, 128, 264})
         visit(transposing(dtype, {rows, columns}, {1, 0}));
     }

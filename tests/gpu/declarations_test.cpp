@@ -43,7 +43,7 @@ template <class Function>
 constexpr Function* plain(Function* function) {
   return function;
 }
-constexpr auto plain(hipError_t (*function)(void**, size_t)) { return function; }
+[[maybe_unused]] constexpr auto plain(hipError_t (*function)(void**, size_t)) { return function; }
 
 // Only the types are used, so nothing is linked.
 #define TILEWRIGHT_COMPARE_CALL(member, cuda, hip, parameters)                                \

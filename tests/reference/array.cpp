@@ -78,7 +78,10 @@ void for_each_index(const Shape& shape, const std::function<void(const Shape& in
   Shape index(shape.size());
   for (int64_t rest = count_of(shape); rest > 0; --rest) {
     visit(index);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 

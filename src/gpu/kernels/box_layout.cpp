@@ -147,6 +147,17 @@ std::array<uint32_t, 2> BoxLayout::limits_and_length(int side, const Dims& corne
   return {static_cast<uint32_t>(limits), static_cast<uint32_t>(length)};
 }
 
+// The axes along which each side's runs go on come last, so that both sides' neighbours come soon.
+Dims BoxLayout::visiting_order() const {
+  Dims order = Dims::iota(space_.rank());
+  const auto urgency = [&](int64_t axis) {
+    const auto continues = [&](const Box::Run& run) { return !run.axes.empty() && run.axes[0] == axis; };
+    return std::ranges::any_of(box_.runs, continues) ? 1.0 / static_cast<double>(ceil_div(space_.shape[axis], box_.extents[axis])) : 0;
+  };
+  std::ranges::stable_sort(order, {}, urgency);
+  return order;
+}
+
 // A workgroup takes boxes that are alike: cut the same way, and with the same skews.
 void BoxLayout::append_records(int64_t workgroups, Tables& tables) const {
   const auto covered = [&](const CopyProblem::Part& part) -> const Dims& {
@@ -162,6 +173,7 @@ void BoxLayout::append_records(int64_t workgroups, Tables& tables) const {
 
   std::map<std::array<uint32_t, 5>, std::vector<std::array<int64_t, 2>>> window;
   int64_t in_window = 0;
+  const Dims order = visiting_order();
   const auto flush = [&] {
     for (const auto& [kind, boxes] : window) {
       const int64_t records = ceil_div(std::ssize(boxes), in_record);
@@ -180,7 +192,7 @@ void BoxLayout::append_records(int64_t workgroups, Tables& tables) const {
   for (const CopyProblem::Part& part : problem_.parts) {
     const Dims& shape = covered(part);
     Dims corner = Dims::filled(shape.size(), 0);
-    for (int axis = shape.product() > 0 ? 0 : -1; axis >= 0;) {
+    for (int turning = shape.product() > 0 ? 0 : -1; turning >= 0;) {
       std::array<int64_t, 2> offsets = part.offsets;
       for (int i = 0; i < shape.size(); ++i) {
         for (const int side : {kSource, kTarget})
@@ -193,9 +205,12 @@ void BoxLayout::append_records(int64_t workgroups, Tables& tables) const {
           static_cast<uint32_t>(offsets[kSource] % in_unit_ * 4 + offsets[kTarget] % in_unit_);
       window[{source[0], target[0], source[1], target[1], skews}].push_back(offsets);
       if (++in_window == kRecordsInWindow * in_record) flush();
-      for (axis = shape.size() - 1;
-           axis >= 0 && (corner[axis] += box_.extents[axis]) >= shape[axis]; --axis)
+      for (turning = order.size() - 1; turning >= 0; --turning) {
+        const int64_t axis = order[turning];
+        corner[axis] += box_.extents[axis];
+        if (corner[axis] < shape[axis]) break;
         corner[axis] = 0;
+      }
     }
   }
   flush();

@@ -64,6 +64,7 @@ class BoxLayout {
   Space walk(int side, const Dims& axes) const;
   BoxArguments::Side append_runs(int side, int64_t units, std::vector<uint32_t>& words) const;
   void append_positions(std::vector<uint32_t>& words) const;
+  Dims visiting_order() const;
   void append_records(int64_t workgroups, Tables& tables) const;
   std::array<uint32_t, 2> limits_and_length(int side, const Dims& corner, const Dims& shape) const;
   int best_swizzle() const;
