@@ -116,6 +116,8 @@ def main() -> None:
     if not threads:
         copy = kernels.copy_ceiling()
         results.copy_gb_per_s = copy.bytes / min(time for time, _ in copy.times.values()) / 1e3
+    product = kernels.arithmetic_ceiling()
+    results.gflop_per_s = product.flops / min(time for time, _ in product.times.values()) / 1e3
 
     options.output.mkdir(parents=True, exist_ok=True)
     work = plan(options, kernels)
@@ -125,10 +127,8 @@ def main() -> None:
         gc.collect()
         row = measure()
         for contestant in row.times:
-            if not threads and (results.copy_share(row, contestant) or 0) > 1.5:
-                sys.exit(
-                    f"{contestant} is far faster than a copy on {name}, so its timing is broken"
-                )
+            if results.is_impossible(row, contestant):
+                sys.exit(f"{contestant} is far above a ceiling on {name}, so its timing is broken")
         results.sections.setdefault(section, []).append(row)
         (options.output / "results.json").write_text(
             json.dumps(dataclasses.asdict(results), indent=1)

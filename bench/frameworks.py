@@ -1,8 +1,8 @@
 """PyTorch, NumPy and memcpy as contestants. PyTorch also makes the data and the answers."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,20 +123,15 @@ def numpy(case: Case, arrays: list[NDArray[Any]]) -> Runner:
 
 
 def memcpy(size: int, threads: int) -> Runner:
-    """Copies `size` bytes, each thread an equal part."""
+    """Copies `size` bytes. Each thread has a core and an equal part, and copies it repeatedly."""
+    repeats = 4
     source, target = np.ones(size, np.uint8), np.empty(size, np.uint8)
-    parts = [
-        partial(np.copyto, *pair)
-        for pair in zip(
-            np.array_split(target, threads), np.array_split(source, threads), strict=True
-        )
-    ]
     pool = ThreadPoolExecutor(threads)
 
-    def start() -> None:
-        others = [pool.submit(part) for part in parts[1:]]
-        parts[0]()
-        for other in others:
-            other.result()
+    def copy_part(core: int, to: NDArray[Any], part: NDArray[Any]) -> None:
+        os.sched_setaffinity(0, {core})
+        for _ in range(repeats):
+            np.copyto(to, part)
 
-    return Runner(start, lambda: target)
+    work = os.sched_getaffinity(0), np.array_split(target, threads), np.array_split(source, threads)
+    return Runner(lambda: list(pool.map(copy_part, *work)), lambda: target, repeats=repeats)

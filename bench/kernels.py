@@ -8,7 +8,7 @@ import numpy as np
 import tilewright as tw
 
 from . import frameworks, onnx_runtime
-from .cases import MIB, Case, transpose
+from .cases import MIB, Case, matmul, transpose
 from .on_dawn import OnDawn
 from .ours import Ours
 from .timing import Method, Runner
@@ -111,6 +111,12 @@ class Kernels:
     def copy_ceiling(self) -> Row:
         """A plain copy on a GPU, by each API."""
         return self.against_peers(transpose((64 * MIB,), (0,)), ["PyTorch CUDA"])
+
+    def arithmetic_ceiling(self) -> Row:
+        """A large float32 product, by us and by the vendor's library."""
+        if self.devices[0].kind == "cpu":
+            return self.against_peers(matmul(2048, 2048, 2048), ["NumPy"])
+        return self.against_peers(matmul(4096, 4096, 4096), ["PyTorch CUDA"])
 
     def every_variant(self, case: Case, device: tw.Device) -> Row:
         def entrants(arrays: list[np.ndarray]) -> dict[str, Callable[[], Runner]]:

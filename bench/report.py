@@ -16,8 +16,17 @@ class Results:
     hardware: str
     versions: dict[str, str]
     copy_gb_per_s: float = 0
+    gflop_per_s: float = 0
     sections: dict[str, list[Row]] = field(default_factory=dict)
     version: int = 1
+
+    def is_impossible(self, row: Row, contestant: str) -> bool:
+        """Whether it is so far above a ceiling that its timing must be broken."""
+        if self.copy_gb_per_s and (self.copy_share(row, contestant) or 0) > 1.5:
+            return True
+        # Matrix units go past the ceiling, and so may a convolution that saves multiplications.
+        rate = row.flops / row.times[contestant][0] / 1e3
+        return "float16" not in row.name and rate > 5 * self.gflop_per_s
 
     def copy_share(self, row: Row, contestant: str) -> float | None:
         """Its speed as a share of a copy's, for a case that memory bounds."""
@@ -127,6 +136,7 @@ def markdown(results: Results) -> str:
     ]
     if results.copy_gb_per_s:
         parts.append(f"A copy moves {results.copy_gb_per_s:,.0f} GB/s, read plus written.")
+    parts.append(f"The fastest large float32 product does {results.gflop_per_s:,.0f} GFLOP/s.")
     for section, rows in results.sections.items():
         parts.append(f"## {section.title()}")
         if section == "techniques":

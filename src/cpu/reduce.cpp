@@ -84,8 +84,7 @@ class ReduceKernel : public Kernel {
     const Extent whole = across ? Extent{length, rows} : Extent{rows, length};
     const int64_t width =
         reads_in_place_ ? whole.columns : std::min(whole.columns, Evaluator::kCapacity);
-    const int64_t height =
-        reads_in_place_ ? whole.rows : Evaluator::kCapacity / width;
+    const int64_t height = reads_in_place_ ? whole.rows : Evaluator::kCapacity / width;
     for (int64_t y = 0; y < whole.rows; y += height) {
       for (int64_t x = 0; x < whole.columns; x += width) {
         const int64_t row = across ? x : y;

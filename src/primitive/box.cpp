@@ -70,7 +70,7 @@ Box choose_box(const Space& space, const BoxLimits& limits) {
 
   for (bool grew = true; grew;) {
     trace();
-    const int shorter = box.runs[1].length <= box.runs[0].length ? 1 : 0;
+    const int shorter = box.runs[1].length <= box.runs[0].length * limits.target_bias ? 1 : 0;
     grew = grow(open[shorter]) || grow(open[1 - shorter]);
     // When neither run can lengthen, more runs still fill the box.
     for (int axis = space.rank() - 1; axis >= 0 && !grew; --axis) grew = grow(axis);

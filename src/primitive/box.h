@@ -21,9 +21,10 @@ struct Box {
 };
 
 struct BoxLimits {
-  int64_t volume;         // Elements in a box.
-  int64_t granule;        // A cut axis is rounded to keep runs a multiple of this long.
-  Dims ragged_axes = {};  // Axes whose length varies by sample, which no run may pass.
+  int64_t volume;           // Elements in a box.
+  int64_t granule;          // A cut axis is rounded to keep runs a multiple of this long.
+  Dims ragged_axes = {};    // Axes whose length varies by sample, which no run may pass.
+  int64_t target_bias = 1;  // How much longer the target's runs should be than the source's.
 };
 
 Box choose_box(const Space& space, const BoxLimits& limits);

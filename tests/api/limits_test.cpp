@@ -62,6 +62,19 @@ TEST_P(Limits, NewSizesStopCompilingAndRepeatsStopAllocating) {
   EXPECT_EQ(counters_of(device).live_bytes, before.live_bytes);
 }
 
+TEST(Threads, StartOnlyForLargeWork) {
+  const auto count = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const Device cpu("cpu", {.threads = 5});
+  const Tensor tiny = Tensor::from(std::vector<float>(16), {4, 4}, cpu);
+  const auto before = count();
+  sum(softmax(matmul(transpose(tiny), add(tiny, 1))));
+  EXPECT_EQ(count(), before);
+  add(Tensor::from(std::vector<float>(1 << 20), {1 << 20}, cpu), 1);
+  EXPECT_EQ(count(), before + 4);
+}
+
 TEST_P(Limits, ThreadsShareADevice) {
   std::vector<std::jthread> threads;
   for (const int32_t value : {1, 2, 3}) {

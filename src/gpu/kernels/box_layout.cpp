@@ -25,20 +25,26 @@ void append(std::vector<uint32_t>& words, Values... values) {
 }  // namespace
 
 BoxLayout BoxLayout::fit(const CopyProblem& problem, int64_t units) {
-  const Dims ragged = problem.ragged_axes();
-  // Runs that are not aligned take more units than their elements fill.
-  for (int64_t volume = units * unit_bytes(problem.bytes) / problem.bytes;;
-       volume -= ceil_div(volume, 16)) {
-    BoxLayout layout(problem, ragged, volume);
-    if (layout.units_needed() <= units) return layout;
-  }
+  const auto largest = [&](int64_t target_bias) {
+    BoxLimits limits{units * unit_bytes(problem.bytes) / problem.bytes,
+                     kSectorBytes / problem.bytes, problem.ragged_axes(), target_bias};
+    // Runs that are not aligned take more units than their elements fill.
+    for (;; limits.volume -= ceil_div(limits.volume, 16)) {
+      BoxLayout layout(problem, limits);
+      if (layout.units_needed() <= units) return layout;
+    }
+  };
+  // Writing part of a sector costs more than reading it, which tells when the runs are short.
+  const BoxLayout even = largest(1);
+  const int64_t run_bytes = even.run_length(kTarget) * problem.bytes;
+  return run_bytes % kSectorBytes != 0 && run_bytes < 8 * kSectorBytes ? largest(4) : even;
 }
 
-BoxLayout::BoxLayout(const CopyProblem& problem, const Dims& ragged, int64_t volume)
+BoxLayout::BoxLayout(const CopyProblem& problem, const BoxLimits& limits)
     : problem_(problem),
       space_(problem.space),
       in_unit_(unit_bytes(problem.bytes) / problem.bytes),
-      box_(choose_box(space_, {volume, kSectorBytes / problem.bytes, ragged})),
+      box_(choose_box(space_, limits)),
       strides_(space_.strides[kSource]),
       fields_(Dims::filled(space_.rank(), 0)),
       spare_bits_(2 * kPaddingMark) {
@@ -56,7 +62,7 @@ BoxLayout::BoxLayout(const CopyProblem& problem, const Dims& ragged, int64_t vol
   }
   for (int axis = 0, bit = 0; axis < space_.rank(); ++axis) {
     if (box_.extents[axis] == 1 ||
-        (space_.shape[axis] % box_.extents[axis] == 0 && !ragged.contains(axis)))
+        (space_.shape[axis] % box_.extents[axis] == 0 && !limits.ragged_axes.contains(axis)))
       continue;
     fields_[axis] = int64_t{1} << bit;
     bit += log2_of(power_above(box_.extents[axis]));
@@ -151,8 +157,12 @@ std::array<uint32_t, 2> BoxLayout::limits_and_length(int side, const Dims& corne
 Dims BoxLayout::visiting_order() const {
   Dims order = Dims::iota(space_.rank());
   const auto urgency = [&](int64_t axis) {
-    const auto continues = [&](const Box::Run& run) { return !run.axes.empty() && run.axes[0] == axis; };
-    return std::ranges::any_of(box_.runs, continues) ? 1.0 / static_cast<double>(ceil_div(space_.shape[axis], box_.extents[axis])) : 0;
+    const auto continues = [&](const Box::Run& run) {
+      return !run.axes.empty() && run.axes[0] == axis;
+    };
+    return std::ranges::any_of(box_.runs, continues)
+               ? 1.0 / static_cast<double>(ceil_div(space_.shape[axis], box_.extents[axis]))
+               : 0;
   };
   std::ranges::stable_sort(order, {}, urgency);
   return order;

@@ -57,7 +57,7 @@ class BoxLayout {
   Tables tables(int64_t units, int64_t workgroups) const;
 
  private:
-  BoxLayout(const CopyProblem& problem, const Dims& ragged, int64_t volume);
+  BoxLayout(const CopyProblem& problem, const BoxLimits& limits);
 
   int64_t units_needed() const;
   bool is_aligned(int side) const;
