@@ -22,7 +22,7 @@ def random_shape(rng, rank):
 
 
 def view(rng, shape, dtype, device, may_repeat=True):
-    """The same view of small whole numbers in NumPy and on the device, and what each is a view of."""
+    """One view of small whole numbers, in NumPy and on the device, and then their bases."""
     strides, size = [0] * len(shape), int(rng.choice([1, 1, 1, 2]))
     for axis in rng.permutation(len(shape)) if rng.random() < 0.5 else reversed(range(len(shape))):
         if not may_repeat or rng.random() < 0.8:
