@@ -17,6 +17,7 @@ NUMPY_TYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
 _NATIVE_TYPES = {numpy: native for native, numpy in NUMPY_TYPES.items()}
 _CPU = handle_of("cpu")
 _DLPACK_CPU = (1, 0)
+_DLPACK_HOSTS = (1, 3, 11)  # Ordinary memory, and that pinned by CUDA or by ROCm.
 _DLPACK_GPUS = {"cuda": 2, "hip": 10}
 # The numbers by which DLPack names the default stream, or asks for no ordering.
 _ORDERED_STREAMS = (None, -1, 0, 1)
@@ -148,7 +149,7 @@ def from_dlpack(source: Any) -> Tensor:
     if isinstance(source, np.ndarray):
         return Tensor(_share(source), source.flags.writeable)
     code, index = source.__dlpack_device__()
-    if code == _DLPACK_CPU[0]:
+    if code in _DLPACK_HOSTS:
         return Tensor(_native.wrap(source.__dlpack__(), None, _CPU))
     for kind, known in _DLPACK_GPUS.items():
         if code == known:

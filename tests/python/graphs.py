@@ -38,6 +38,7 @@ def build(nodes, inputs, constants=None, outputs=("y",), opset=18, open_axes=Fal
 def assert_matches_onnx_runtime(source, inputs, model, tolerance=1e-4):
     options = ort.SessionOptions()
     options.log_severity_level = 3
+    options.intra_op_num_threads = 1
     expected = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(
         None, inputs
     )

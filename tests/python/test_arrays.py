@@ -151,6 +151,11 @@ def test_pytorch_shares_cuda_memory_in_stream_order(on_side_stream):
 
 
 @needs_cuda
+def test_pinned_memory_is_host_memory():
+    assert np.array_equal(tw.asarray(torch.from_numpy(A).pin_memory(), "cuda"), A)
+
+
+@needs_cuda
 def test_cupy_shares_cuda_memory():
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
