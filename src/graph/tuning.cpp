@@ -69,24 +69,27 @@ Contest time_variants(const Step& step, Backend& backend) {
   for_each_input(timed, give_buffer);
   give_buffer(timed.output);
 
-  const auto seconds_each = [&](Program& program, int64_t runs) {
+  const auto seconds_for = [&](Program& program, int64_t runs) {
     const auto start = std::chrono::steady_clock::now();
     for (int64_t i = 0; i < runs; ++i) program.run(slots);
     backend.finish();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
-           static_cast<double>(runs);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   Contest contest{};
   for (const std::string& variant : backend.variants(timed)) {
     const ScheduledStep scheduled{timed, variant};
     const auto program = backend.compile({&scheduled, 1});
-    seconds_each(*program, 1);
-    double best = seconds_each(*program, 1);
+    // Waiting for a device can take longer than many kernels, so a batch must outlast it by far.
+    seconds_for(*program, 1);
+    const double once = std::min(seconds_for(*program, 1), seconds_for(*program, 1));
+    int64_t runs = 1;
+    double seconds = once;
+    while (seconds < std::max(kBatchSeconds, 8 * once)) seconds = seconds_for(*program, runs *= 2);
+    double best = seconds / static_cast<double>(runs);
     const bool is_default = contest.winner.empty();
-    for (int round = 0;
-         round < kRounds && (is_default || round == 0 || best < 2 * contest.best_seconds);
+    for (int round = 0; round < kRounds && (is_default || best < 2 * contest.best_seconds);
          ++round) {
-      best = std::min(best, seconds_each(*program, static_cast<int64_t>(kBatchSeconds / best) + 1));
+      best = std::min(best, seconds_for(*program, runs) / static_cast<double>(runs));
     }
     if (is_default) contest = {variant, best, best};
     if (best < contest.best_seconds && best * kClearLead < contest.default_seconds)

@@ -1,5 +1,6 @@
 #include "gpu/webgpu/queue.h"
 
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -15,6 +16,7 @@ constexpr int64_t kBatchDispatches = 128;
 constexpr int64_t kBatchBytes = 1024 * kMiB;
 // Bounds the memory that queued work holds.
 constexpr size_t kMaxInFlight = 16;
+constexpr std::chrono::milliseconds kPollTime{10};
 constexpr int64_t kMaxStagingBytes = 32 * kMiB;
 
 // Copies move whole words.
@@ -65,6 +67,17 @@ void Queue::submit() {
 
 void Queue::finish() {
   submit();
+  // Waking from a driver's wait can take longer than a small model runs, so short work is polled
+  // for.
+  const auto on_done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void* done, void*) {
+    *static_cast<bool*>(done) = true;
+  };
+  is_done_ = false;
+  wgpuQueueOnSubmittedWorkDone(
+      queue_.get(), {nullptr, WGPUCallbackMode_AllowSpontaneous, on_done, &is_done_, nullptr});
+  const auto deadline = std::chrono::steady_clock::now() + kPollTime;
+  while (!is_done_ && !context_.info.software && std::chrono::steady_clock::now() < deadline)
+    wgpuDevicePoll(context_.device(), false, nullptr);
   wgpuDevicePoll(context_.device(), true, nullptr);
   in_flight_.clear();
   context_.check("finish its work");

@@ -39,7 +39,7 @@ class Queue {
   std::deque<WGPUSubmissionIndex> in_flight_;
   Owned<WGPUBuffer> staging_;
   int64_t staging_bytes_ = 0;
-  bool is_mapped_ = false;
+  bool is_mapped_ = false, is_done_ = false;  // Set by callbacks.
 };
 
 }  // namespace tilewright::webgpu
