@@ -3,6 +3,7 @@
 #include "api/signature.h"
 #include "core/arithmetic.h"
 #include "graph/fuse.h"
+#include "graph/recognise.h"
 
 namespace tilewright::detail {
 
@@ -25,6 +26,7 @@ graph::Schedule ModelState::build(std::span<const Input> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i)
     values.push_back(graph.input(importer.inputs()[i].dtype, inputs[i].layout, inputs[i].contents));
   importer.lower(graph, values);
+  graph::recognise_layer_norms(graph);
   graph::fuse(graph);
   return graph::Schedule(std::move(graph));
 }

@@ -39,6 +39,8 @@ def assert_matches_onnx_runtime(source, inputs, model, tolerance=1e-4):
     options = ort.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
+    # Its own fusions take some near misses for the real thing.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     expected = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(
         None, inputs
     )
