@@ -128,13 +128,6 @@ void bind_probes(nb::module_& module) {
       offered.push_back(backend_of(device).variants(step));
     return offered;
   });
-  module.def("counters", [](const Device& device) {
-    const Counters counters = backend_of(device).counters();
-    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes},
-                                          {"pooled_bytes", counters.pooled_bytes},
-                                          {"allocations", counters.allocations},
-                                          {"pipelines", counters.pipelines}};
-  });
   // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
   module.def("matrix_launches", [](const Device& device, const nb::callable& call, int side) {
     const gpu::Capabilities capabilities{1024, side == 16 ? 49152 : 32768, true, 128, false, side};

@@ -38,7 +38,7 @@ def _optional(value: Any) -> _native.Tensor | None:
 
 
 def _axes(axes: _Axes) -> Sequence[int] | None:
-    return (axes,) if isinstance(axes, _INTEGERS) else axes  # type: ignore[return-value]
+    return (axes,) if isinstance(axes, _INTEGERS) else axes
 
 
 def _activation(name: str | None) -> _native.Activation:

@@ -1,5 +1,7 @@
 """The WGSL for matrix units, on Dawn."""
 
+import os
+
 import numpy as np
 import pytest
 from graphs import floats
@@ -10,10 +12,13 @@ from bench.on_dawn import OnDawn
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(136, 200, 144), (67, 131, 70)])
 def test_each_variant_matches_numpy(rows, depth, columns):
-    if "webgpu" in tw.missing_devices():
-        pytest.skip("this machine has no webgpu")
     a, b = floats(rows, depth).astype(np.float16), floats(depth, columns).astype(np.float16)
-    dawn = OnDawn(tw.matmul, [a, b])
+    try:
+        dawn = OnDawn(tw.matmul, [a, b])
+    except (RuntimeError, BrokenPipeError) as error:
+        if os.environ.get("TILEWRIGHT_REQUIRE") == "webgpu":
+            raise
+        pytest.skip(f"Dawn has no adapter with matrix units: {error}")
     assert dawn.launches
     for variant in dawn.launches:
         runner = dawn.runner(variant)
