@@ -2,7 +2,7 @@
 #include "gpu/kernels/copy.h"
 
 #include "core/arithmetic.h"
-#include "gpu/kernels/elements.h"
+#include "gpu/kernels/box_layout.h"
 
 namespace tilewright::gpu {
 
@@ -16,7 +16,7 @@ constexpr int64_t kLongRunBytes = 128;
 constexpr double kGoodCoverage = 0.5;
 
 void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& problem) {
-  const int unit = std::max(problem.bytes, 4);
+  const int unit = unit_bytes(problem.bytes);
   const int64_t bytes = problem.space.count() * std::ssize(problem.parts) * problem.bytes;
   const auto offer = [&](int threads, int thread_bytes) {
     if (planner.has_accepted() || threads > planner.device().max_threads ||

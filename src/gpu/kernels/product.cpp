@@ -29,11 +29,12 @@ constexpr auto kMatrixTiles = std::to_array<Tile>({{128, 256, 64, 64, 64, 1, 2, 
                                                    {64, 64, 64, 32, 32, 1, 1, 16}});
 
 // The estimate counts the clock cycles of a typical compute unit, and only its ratios matter. The
-// figures are a fit to the times of every tile on 27 shapes, through Vulkan and CUDA on one GPU.
+// figures for ordinary tiles are a fit to their times on 27 shapes, through Vulkan and CUDA on one
+// GPU; those for matrices and for streaming are rough.
 constexpr double kMultipliesPerCycle = 128;
 constexpr double kMatrixSpeedup = 12;
-constexpr double kSharedLoadMultiplies =
-    0.7;                                 // The time of taking one value from workgroup memory.
+// The time of taking one value from workgroup memory.
+constexpr double kSharedLoadMultiplies = 0.7;
 constexpr double kStagingCycles = 0.05;  // For each element.
 constexpr double kBarrierCycles = 150;
 constexpr double kLeastStepCycles = 260;

@@ -81,6 +81,30 @@ class ProductPart {
   std::optional<Point> batch_;
 };
 
+// Walks the part's depth a tile at a time. `multiply` gets the buffer, in vectors, that holds the
+// current stretch of both stages, while the next is fetched.
+template <class Stage>
+void for_each_stretch(Builder& k, const ProductPart& part, const Tile& tile,
+                      std::array<Stage, 2>& stages, int64_t buffer_vectors,
+                      const std::function<void(Val buffer)>& multiply) {
+  const Variable buffer(k.literal(int64_t{0}, DType::u32));
+  for (Stage& stage : stages) stage.fetch(part.begin);
+  for (const Stage& stage : stages) stage.store(0);
+  k.barrier();
+  k.loop(part.begin, part.end, tile.depth, [&](Val depth) {
+    // The last step fetches its own stretch again, which costs less than a branch.
+    for (Stage& stage : stages)
+      stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
+    const Val now = tile.buffers == 2 ? buffer.get() : 0;
+    multiply(now);
+    const Val next = tile.buffers == 2 ? now ^ buffer_vectors : 0;
+    if (tile.buffers == 2) buffer.set(next);
+    if (tile.buffers == 1) k.barrier();
+    for (const Stage& stage : stages) stage.store(next);
+    k.barrier();
+  });
+}
+
 // The two kernels.
 struct TileKernel {
   static constexpr auto kName = "product";

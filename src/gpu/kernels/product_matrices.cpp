@@ -119,15 +119,8 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
   std::vector<Variable> totals;
   for (int i = 0; i < tile.thread_rows / side * across; ++i)
     totals.emplace_back(k.zero_matrix(side));
-  const Variable buffer(k.literal(int64_t{0}, DType::u32));
 
-  for (Stage& stage : stages) stage.fetch(part.begin);
-  for (const Stage& stage : stages) stage.store(0);
-  k.barrier();
-  k.loop(part.begin, part.end, tile.depth, [&](Val depth) {
-    for (Stage& stage : stages)
-      stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
-    const Val now = tile.buffers == 2 ? buffer.get() : 0;
+  for_each_stretch(k, part, tile, stages, buffer_elements(tile) / kLanes, [&](Val now) {
     for (int i = 0; i < tile.depth; i += side) {
       Vals right;
       for (int column = 0; column < tile.thread_columns; column += side)
@@ -140,11 +133,6 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
         }
       }
     }
-    const Val next = tile.buffers == 2 ? now ^ (buffer_elements(tile) / kLanes) : 0;
-    if (tile.buffers == 2) buffer.set(next);
-    if (tile.buffers == 1) k.barrier();
-    for (const Stage& stage : stages) stage.store(next);
-    k.barrier();
   });
 
   const Val own = subgroup * (int64_t{side} * side);

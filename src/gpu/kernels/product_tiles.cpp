@@ -151,16 +151,8 @@ struct Generator {
     };
     const int64_t buffer_vectors =
         int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth / 4;
-    const Variable buffer(k.literal(int64_t{0}, DType::u32));
 
-    for (Stage& stage : stages) stage.fetch(part.begin);
-    for (const Stage& stage : stages) stage.store(0);
-    k.barrier();
-    k.loop(part.begin, part.end, tile.depth, [&](Val depth) {
-      // The last step fetches its own stretch again, which costs less than a branch.
-      for (Stage& stage : stages)
-        stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
-      const Val now = tile.buffers == 2 ? buffer.get() : 0;
+    for_each_stretch(k, part, tile, stages, buffer_vectors, [&](Val now) {
       const Val first_depth = tile.slices > 1 ? slice * slice_depth : 0;
       const std::array origins = {stages[0].origin(now, first_depth, y),
                                   stages[1].origin(now, first_depth, x)};
@@ -172,11 +164,6 @@ struct Generator {
           sums[j] = multiply_add(left[j / right.size()], right[j % right.size()], sums[j]);
       }
       for (size_t j = 0; j < sums.size(); ++j) totals[j].set(sums[j]);
-      const Val next = tile.buffers == 2 ? now ^ buffer_vectors : 0;
-      if (tile.buffers == 2) buffer.set(next);
-      if (tile.buffers == 1) k.barrier();
-      for (const Stage& stage : stages) stage.store(next);
-      k.barrier();
     });
 
     finish(k, shared, current(), [&](Val vector, const Vals& sums) {
