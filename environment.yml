@@ -33,7 +33,9 @@ dependencies:
   - mypy
   - matplotlib-base
   - pytorch-cpu
+  - torchvision
   - timm
+  - transformers
   - tokenizers
   - huggingface_hub
   - pip:

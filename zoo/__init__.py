@@ -1,0 +1,5 @@
+"""Real models as ONNX files, and their comparison with ONNX Runtime. See docs/models.md."""
+
+from .files import path
+
+__all__ = ["path"]
