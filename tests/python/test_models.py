@@ -3,76 +3,69 @@
 import os
 import subprocess
 import sys
-import warnings
+import wave
 from pathlib import Path
 
 import numpy as np
 import pytest
-from graphs import assert_matches_onnx_runtime, floats
 
 import tilewright as tw
+from zoo import trials
 
 ROOT = Path(__file__).parents[2]
-FOLDER = Path(os.environ.get("TILEWRIGHT_MODELS", ROOT / "build/models"))
 
 
-@pytest.fixture(scope="session")
-def minilm():
-    if (FOLDER / "minilm.onnx").exists():
-        return FOLDER / "minilm.onnx"
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+def check(name, device):
+    error = trials.error(name, lambda file: tw.Model(file, device).run)
+    assert error <= trials.TRIALS[name].tolerance
 
 
-@pytest.fixture(scope="session")
-def resnet():
-    path = FOLDER / "resnet18.onnx"
-    if not path.exists():
-        import timm
-        import torch
-
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            torch.onnx.export(
-                network,
-                torch.zeros(1, 3, 224, 224),
-                path.with_suffix(".part"),
-                input_names=["image"],
-                dynamic_axes={"image": {0: "batch"}},
-                dynamo=False,
-            )
-        path.with_suffix(".part").rename(path)
-    return path
+def example(name, *arguments):
+    paths = os.pathsep.join([str(ROOT), *sys.path])
+    return subprocess.check_output(
+        [sys.executable, ROOT / "examples" / name, *arguments],
+        env=os.environ | {"PYTHONPATH": paths},
+        text=True,
+    ).splitlines()
 
 
-def tokens(batch, length):
-    ids = np.random.default_rng(length).integers(1000, 30000, (batch, length))
-    mask = np.arange(length) < np.linspace(length, 1, batch)[:, None]
-    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": ids % 2}
+@pytest.mark.parametrize("name", ["minilm", "minilm_quantized", "resnet18"])
+def test_small_model(device, name):
+    check(name, device)
 
 
-def test_minilm(device, minilm):
-    model = tw.Model(minilm, device)
-    for batch, length in [(1, 128), (3, 17), (1, 1), (3, 17), (3, 17)]:
-        assert_matches_onnx_runtime(minilm, tokens(batch, length), model)
+@pytest.mark.parametrize("name", ["piper", "whisper", "smollm2"])
+def test_larger_model_on_the_cpu(name):
+    check(name, "cpu")
 
 
-def test_resnet(device, resnet):
-    model = tw.Model(resnet, device)
-    for batch in (1, 2):
-        assert_matches_onnx_runtime(resnet, {"image": floats(batch, 3, 224, 224)}, model)
+def test_a_wrong_result_is_caught():
+    def load(file):
+        run = trials.onnx_runtime(file)
+        return lambda feed: {name: 1.001 * value for name, value in run(feed).items()}
+
+    assert trials.error("minilm", load) > trials.TRIALS["minilm"].tolerance
 
 
 def test_the_demo_ranks_the_relevant_sentence_first():
-    command = [
-        sys.executable,
-        ROOT / "examples/rank_sentences.py",
-        "a pet",
-        "Taxes are due.",
-        "My dog sleeps.",
-    ]
-    lines = subprocess.check_output(command, text=True).splitlines()
+    lines = example("rank_sentences.py", "a pet", "Taxes are due.", "My dog sleeps.")
     assert lines[1].endswith("My dog sleeps.")
     assert lines[-1].startswith(tw.Device().id)
+
+
+def test_the_classifier_recognises_a_portrait():
+    from matplotlib.cbook import get_sample_data
+
+    lines = example("classify_image.py", get_sample_data("grace_hopper.jpg", asfileobj=False))
+    assert any("military uniform" in line for line in lines)
+
+
+def test_the_transcriber_hears_the_piper_voice(tmp_path):
+    with wave.open(str(tmp_path / "clip.wav"), "wb") as clip:
+        clip.setparams((1, 2, trials.PIPER_RATE, 0, "NONE", ""))
+        clip.writeframes((trials.speak(trials.onnx_runtime)[0] * 32767).astype(np.int16).tobytes())
+    assert example("transcribe.py", tmp_path / "clip.wav") == [trials.SENTENCE]
+
+
+def test_the_generator_answers_a_question():
+    assert "Paris" in example("generate_text.py", "What is the capital of France?")[0]
