@@ -15,7 +15,7 @@ import torch
 
 import tilewright as tw
 
-from . import cases, report
+from . import cases, models, report
 from .cases import MIB, Case
 from .kernels import Kernels, Row
 from .timing import Method
@@ -40,14 +40,20 @@ def parse() -> argparse.Namespace:
         "sections",
         nargs="*",
         metavar="SECTION",
-        help="of cases, techniques and sweep (the default), and variants",
+        help="of cases, techniques and sweep (the default), variants and models",
     )
     add(
         "--device",
         action="append",
         help="auto by default; repeat it to time one GPU through several APIs",
     )
-    add("--match", default="", metavar="REGEX", help="only the cases whose names match")
+    add("--match", default="", metavar="REGEX", help="only the rows whose names match")
+    add(
+        "--measure",
+        action="append",
+        choices=models.MEASURES,
+        help="what to measure of the models; may be repeated; all by default",
+    )
     add("--sweep", type=int, default=28, metavar="N", help="the number of random transposes")
     add("--seconds", type=float, default=0.1, help="the length of a batch")
     add("--rounds", type=int, default=5, help="the batches of each contestant")
@@ -60,7 +66,7 @@ def parse() -> argparse.Namespace:
         help="for results.json, results.md and chart.svg",
     )
     options = parser.parse_args()
-    if unknown := set(options.sections) - {"cases", "techniques", "sweep", "variants"}:
+    if unknown := set(options.sections) - {"cases", "techniques", "sweep", "variants", "models"}:
         parser.error(f"unknown section {min(unknown)}")
     return options
 
@@ -99,6 +105,19 @@ def plan(options: argparse.Namespace, kernels: Kernels) -> list[tuple[str, str, 
     return [item for item in work if item[0] in sections and re.search(options.match, item[1])]
 
 
+def measure_ceilings(results: report.Results, kernels: Kernels) -> None:
+    if kernels.devices[0].kind != "cpu":
+        copy = kernels.copy_ceiling()
+        results.copy_gb_per_s = copy.bytes / min(time for time, _ in copy.times.values()) / 1e3
+    product = kernels.arithmetic_ceiling()
+    results.gflop_per_s = product.flops / min(time for time, _ in product.times.values()) / 1e3
+
+
+def save(results: report.Results, folder: Path) -> None:
+    (folder / "results.json").write_text(json.dumps(dataclasses.asdict(results), indent=1))
+    (folder / "results.md").write_text(report.markdown(results), encoding="utf-8")
+
+
 def main() -> None:
     options = parse()
     devices = [tw.Device(name) for name in options.device or ["auto"]]
@@ -113,14 +132,10 @@ def main() -> None:
     results = report.Results(
         devices[0].name + (f", {threads} threads" if threads else ""), versions()
     )
-    if not threads:
-        copy = kernels.copy_ceiling()
-        results.copy_gb_per_s = copy.bytes / min(time for time, _ in copy.times.values()) / 1e3
-    product = kernels.arithmetic_ceiling()
-    results.gflop_per_s = product.flops / min(time for time, _ in product.times.values()) / 1e3
-
     options.output.mkdir(parents=True, exist_ok=True)
     work = plan(options, kernels)
+    if work:
+        measure_ceilings(results, kernels)
     for number, (section, name, measure) in enumerate(work, 1):
         print(f"[{number}/{len(work)}] {name}", file=sys.stderr, flush=True)
         # Freeing the last case's tensors would otherwise fall inside a timed batch.
@@ -130,13 +145,14 @@ def main() -> None:
             if results.is_impossible(row, contestant):
                 sys.exit(f"{contestant} is far above a ceiling on {name}, so its timing is broken")
         results.sections.setdefault(section, []).append(row)
-        (options.output / "results.json").write_text(
-            json.dumps(dataclasses.asdict(results), indent=1)
-        )
+        save(results, options.output)
+    if "models" in options.sections:
+        section_of_models = models.Models(devices, kernels.method, not options.no_peers)
+        for title, figures in section_of_models.measure(options.match, options.measure):
+            results.models.setdefault(title, []).append(figures)
+            save(results, options.output)
 
-    tables = report.markdown(results)
-    (options.output / "results.md").write_text(tables, encoding="utf-8")
-    print(tables)
+    print(report.markdown(results))
     if "cases" in results.sections:
         from . import chart
 

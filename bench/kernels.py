@@ -9,6 +9,7 @@ import tilewright as tw
 
 from . import frameworks, onnx_runtime
 from .cases import MIB, Case, matmul, transpose
+from .isolation import reason
 from .on_dawn import OnDawn
 from .ours import Ours
 from .timing import Method, Runner
@@ -35,8 +36,9 @@ def contest(
     entrants: dict[str, Callable[[], Runner]],
     is_right: Callable[[Runner], bool],
     method: Method,
+    strict: bool = True,
 ) -> Row:
-    """A peer that fails or is wrong is absent. Our own fault ends the benchmark."""
+    """A peer that fails or is wrong is absent. If `strict`, our own fault ends the benchmark."""
     runners = {}
     for name, enter in entrants.items():
         try:
@@ -47,9 +49,9 @@ def contest(
                 raise RuntimeError(f"{name} gives a wrong result for {row.name}")
             runners[name] = runner
         except Exception as error:
-            if name.startswith(OURS):
+            if strict and name.startswith(OURS):
                 raise
-            row.absent[name] = str(error).strip().split("\n")[0][:200] or type(error).__name__
+            row.absent[name] = reason(error)
     row.times = method.time(runners)
     return row
 

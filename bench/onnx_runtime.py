@@ -1,7 +1,9 @@
 """ONNX Runtime as a contestant, at its best settings."""
 
+import ctypes
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,8 +61,21 @@ def case_model(case: Case, arrays: list[NDArray[Any]]) -> tuple[bytes, Arrays]:
     ), inputs
 
 
-def on_cpu(model: bytes, inputs: Arrays, like: NDArray[Any], threads: int) -> Runner:
+def _options(inputs: Arrays | None) -> Any:
+    """With a model's open sizes fixed to those of `inputs`, so that shape arithmetic folds away."""
     options = ort.SessionOptions()
+    if inputs:
+        first = next(iter(inputs.values()))
+        sizes = dict(zip(("batch_size", "sequence_length"), first.shape, strict=False))
+        if "attention_mask" in inputs:
+            sizes["total_sequence_length"] = inputs["attention_mask"].shape[1]
+        for name, size in sizes.items():
+            options.add_free_dimension_override_by_name(name, size)
+    return options
+
+
+def on_cpu(model: bytes | Path, inputs: Arrays, like: NDArray[Any], threads: int) -> Runner:
+    options = _options(inputs)
     options.intra_op_num_threads = threads
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     out = np.empty_like(like, order="C")
@@ -77,14 +92,19 @@ def on_cpu(model: bytes, inputs: Arrays, like: NDArray[Any], threads: int) -> Ru
 def _webgpu_device() -> Any:
     import onnxruntime_ep_webgpu as plugin
 
+    # Python finds a Vulkan loader in its own environment, where the plugin does not look.
+    ctypes.CDLL("libvulkan.so.1")
     # In a container the plugin sees no GPU among the system's devices, though Vulkan finds it.
     os.environ.setdefault("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+    ort.set_default_logger_severity(3)
     ort.register_execution_provider_library("webgpu", plugin.get_library_path())
     return next(device for device in ort.get_ep_devices() if device.ep_name == plugin.get_ep_name())
 
 
-def webgpu_session(model: bytes, capture: bool, cpu_nodes: bool = False) -> Any:
-    options = ort.SessionOptions()
+def webgpu_session(
+    model: bytes | Path, capture: bool, cpu_nodes: bool = False, fixed: Arrays | None = None
+) -> Any:
+    options = _options(fixed)
     options.log_severity_level = 4
     options.enable_mem_pattern = False
     if not cpu_nodes:
@@ -96,11 +116,12 @@ def webgpu_session(model: bytes, capture: bool, cpu_nodes: bool = False) -> Any:
         "powerPreference": "high-performance",
     }
     options.add_provider_for_devices([_webgpu_device()], settings)
-    return ort.InferenceSession(model, options)
+    # A fallback would time the CPU provider under this one's name.
+    return ort.InferenceSession(model, options, enable_fallback=False)
 
 
 @functools.cache
-def _queue_waiter() -> Any:
+def queue_waiter() -> Any:
     """A tiny model with its output on the host, which comes back once the queue is empty."""
     inputs = {"a": np.zeros(4, np.float32)}
     session = webgpu_session(
@@ -109,17 +130,51 @@ def _queue_waiter() -> Any:
     return functools.partial(session.run, None, inputs)
 
 
-def on_webgpu(model: bytes, inputs: Arrays, like: NDArray[Any], cpu_nodes: bool = False) -> Runner:
-    """With the tensors bound on the device, and the graph captured."""
-    session = webgpu_session(model, capture=True, cpu_nodes=cpu_nodes)
-    binding = session.io_binding()
-    for name, array in inputs.items():
-        value = session.create_ortvalue_from_shape_and_type(array.shape, array.dtype.type, "webgpu")
-        ort.copy_tensors([ort.OrtValue.ortvalue_from_numpy(array)], [value])
-        binding.bind_ortvalue_input(name, value)
-    out = session.create_ortvalue_from_shape_and_type(like.shape, like.dtype.type, "webgpu")
-    binding.bind_ortvalue_output(session.get_outputs()[0].name, out)
-    session.run_with_iobinding(binding)
-    # The Python wrapper checks the bindings again on every call, which would slow the peer.
-    start = functools.partial(session._sess.run_with_iobinding, binding._iobinding, None)
-    return Runner(start, lambda: binding.copy_outputs_to_cpu()[0], _queue_waiter())
+class Bound:
+    """A session with its inputs and its first output bound to buffers on the device."""
+
+    def __init__(self, session: Any, inputs: Arrays, like: NDArray[Any] | None) -> None:
+        self._session = session
+        self.binding = session.io_binding()
+        self.values = {name: self._allocate(array) for name, array in inputs.items()}
+        self.write(inputs)
+        for name, value in self.values.items():
+            self.binding.bind_ortvalue_input(name, value)
+        if like is not None:
+            self._like, self._out = like, self._allocate(like)
+            self.binding.bind_ortvalue_output(session.get_outputs()[0].name, self._out)
+        # The Python wrapper checks the bindings again on every call, which would slow the peer.
+        self.start = functools.partial(
+            session._sess.run_with_iobinding, self.binding._iobinding, None
+        )
+
+    def _allocate(self, like: NDArray[Any]) -> Any:
+        return self._session.create_ortvalue_from_shape_and_type(
+            like.shape, like.dtype.type, "webgpu"
+        )
+
+    def write(self, inputs: Arrays) -> None:
+        sources = [ort.OrtValue.ortvalue_from_numpy(array) for array in inputs.values()]
+        ort.copy_tensors(sources, [self.values[name] for name in inputs])
+
+    def read(self) -> NDArray[Any]:
+        result = np.empty_like(self._like, order="C")
+        ort.copy_tensors([self._out], [ort.OrtValue.ortvalue_from_numpy(result)])
+        return result
+
+    def run(self, inputs: Arrays) -> NDArray[Any]:
+        """From host arrays to a host array."""
+        self.write(inputs)
+        self.start()
+        return self.read()
+
+
+def captured(model: bytes | Path, inputs: Arrays, like: NDArray[Any]) -> Bound:
+    """With every node on the device, and the graph captured."""
+    return Bound(webgpu_session(model, capture=True, fixed=inputs), inputs, like)
+
+
+def on_webgpu(model: bytes | Path, inputs: Arrays, like: NDArray[Any]) -> Runner:
+    bound = captured(model, inputs, like)
+    bound.start()
+    return Runner(bound.start, bound.read, queue_waiter())

@@ -3,12 +3,23 @@
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain, product
 
 from .cases import MIB
 from .kernels import DAWN, OURS, Row
 
 # Smaller tensors stay in a cache, where a copy from memory is no ceiling.
 _LARGE_BYTES = 64 * MIB
+
+
+@dataclass
+class Figures:
+    """One measure of one model: each contestant's value, or why it has none."""
+
+    name: str
+    values: dict[str, float] = field(default_factory=dict)
+    spreads: dict[str, float] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -19,6 +30,7 @@ class Results:
     gflop_per_s: float = 0
     sections: dict[str, list[Row]] = field(default_factory=dict)
     version: int = 1
+    models: dict[str, list[Figures]] = field(default_factory=dict)
 
     def is_impossible(self, row: Row, contestant: str) -> bool:
         """Whether it is so far above a ceiling that its timing must be broken."""
@@ -49,7 +61,10 @@ def _table(header: list[str], lines: Iterable[list[str]]) -> str:
 def _time(row: Row, contestant: str) -> str:
     if contestant not in row.times:
         return "absent" if contestant in row.absent else ""
-    value, spread = row.times[contestant]
+    return _number(*row.times[contestant])
+
+
+def _number(value: float, spread: float) -> str:
     return (f"{value:,.0f}" if value >= 100 else f"{value:.1f}") + (
         f" ±{spread / 2:.0%}" if spread >= 0.1 else ""
     )
@@ -129,6 +144,39 @@ def worst(results: Results, rows: list[Row], count: int = 10) -> list[Row]:
     return sorted(rows, key=score)[:count]
 
 
+def models_table(measure: str, rows: list[Figures]) -> str:
+    """A lead above 1 is in our favour. Of the modes `PEER, MODE` of a peer, the best counts."""
+    names = list(dict.fromkeys(name for row in rows for name in [*row.values, *row.absent]))
+    ours = [name for name in names if name.startswith(OURS)]
+    peers = dict.fromkeys(name.split(",")[0] for name in names if name not in ours)
+    pairs = list(product(ours, peers))
+    sign = -1 if measure.endswith("a second") else 1
+
+    def lead(row: Figures, contestant: str, peer: str) -> float:
+        theirs = [value for name, value in row.values.items() if name.split(",")[0] == peer]
+        own = row.values.get(contestant, 0)
+        leads = ((value / own) ** sign for value in theirs if value > 0 and own > 0)
+        return min(leads, default=0)
+
+    def cell(row: Figures, name: str) -> str:
+        if name not in row.values:
+            return "absent" if name in row.absent else ""
+        value = row.values[name]
+        return f"{value:,}" if isinstance(value, int) else _number(value, row.spreads.get(name, 0))
+
+    leads = [[lead(row, *pair) for pair in pairs] for row in rows]
+    lines = [
+        [row.name, *(cell(row, name) for name in names), *(f"{x:.2f}" if x else "" for x in some)]
+        for row, some in zip(rows, leads, strict=True)
+    ]
+    if pairs and len(rows) > 1:
+        columns = ([x for x in column if x] for column in zip(*leads, strict=True))
+        means = [f"{statistics.geometric_mean(x):.2f} ({len(x)})" if x else "" for x in columns]
+        lines.append(["Geometric mean (models)", *[""] * len(names), *means])
+    titles = [f"Lead of {contestant.split()[-1]} over {peer}" for contestant, peer in pairs]
+    return _table(["Model", *names, *titles], lines)
+
+
 def markdown(results: Results) -> str:
     parts = [
         f"{results.hardware}; "
@@ -136,7 +184,8 @@ def markdown(results: Results) -> str:
     ]
     if results.copy_gb_per_s:
         parts.append(f"A copy moves {results.copy_gb_per_s:,.0f} GB/s, read plus written.")
-    parts.append(f"The fastest large float32 product does {results.gflop_per_s:,.0f} GFLOP/s.")
+    if results.gflop_per_s:
+        parts.append(f"The fastest large float32 product does {results.gflop_per_s:,.0f} GFLOP/s.")
     for section, rows in results.sections.items():
         parts.append(f"## {section.title()}")
         if section == "techniques":
@@ -162,10 +211,15 @@ def markdown(results: Results) -> str:
                 peers_table(results, worst(results, rows) if section == "sweep" else rows),
                 summary(results, rows),
             ]
+    for measure, figures in results.models.items():
+        parts += [f"## Models: {measure}", models_table(measure, figures)]
+    everything: list[Row | Figures] = [
+        *chain(*results.sections.values()),
+        *chain(*results.models.values()),
+    ]
     reasons = {
         f"- {name}, {row.name}: {reason}"
-        for rows in results.sections.values()
-        for row in rows
+        for row in everything
         for name, reason in row.absent.items()
     }
     return (

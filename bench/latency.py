@@ -1,0 +1,80 @@
+"""Times single runs of a model."""
+
+import functools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import tilewright as tw
+
+from . import onnx_runtime, torch_models
+from .kernels import OURS, Row, contest
+from .timing import Method, Runner
+from .workloads import FIVE, Workload, is_right
+
+Entrants = dict[str, Callable[[], Runner]]
+
+
+def _on_device(model: tw.Model, workload: Workload) -> Runner:
+    tensors = {name: tw.asarray(array, model.device) for name, array in workload.inputs.items()}
+    start, output = partial(model.run, tensors), model.outputs[0].name
+    return Runner(start, lambda: start()[output].numpy(), model.device.synchronize)
+
+
+def _blocking(run: Callable[[], Any]) -> Runner:
+    return Runner(run, run)
+
+
+def _from_host(model: tw.Model, workload: Workload) -> Runner:
+    output = model.outputs[0].name
+    return _blocking(lambda: model.run(workload.inputs)[output].numpy())
+
+
+def _peers(workload: Workload, measure: str, threads: int) -> Entrants:
+    path, inputs, like = workload.path, workload.inputs, workload.expected
+    if threads:
+        return {"ORT": partial(onnx_runtime.on_cpu, path, inputs, like, threads)}
+    if measure == "device":
+        peers: Entrants = {"ORT WebGPU": partial(onnx_runtime.on_webgpu, path, inputs, like)}
+        if workload.name in FIVE:
+            peers["PyTorch CUDA"] = partial(torch_models.runner, workload)
+        return peers
+
+    def plain() -> Runner:
+        session = onnx_runtime.webgpu_session(path, capture=False, cpu_nodes=True, fixed=inputs)
+        return _blocking(lambda: session.run(None, inputs)[0])
+
+    def captured() -> Runner:
+        return _blocking(partial(onnx_runtime.captured(path, inputs, like).run, inputs))
+
+    return {"ORT WebGPU, plain": plain, "ORT WebGPU, captured": captured}
+
+
+def measure(
+    workload: Workload, measures: list[str], names: list[str], method: Method, peers: bool
+) -> list[Row]:
+    """A row for each of `measures`, which are "device" and "host", on the devices `names`."""
+    devices = [tw.Device(name) for name in names]
+    load = functools.cache(lambda index: tw.Model(workload.path, devices[index]))
+
+    def ours(index: int, measure: str) -> Runner:
+        return (_on_device if measure == "device" else _from_host)(load(index), workload)
+
+    rows = []
+    for measure in measures:
+        entrants: Entrants = {
+            f"{OURS} {device.kind}": partial(ours, index, measure)
+            for index, device in enumerate(devices)
+        }
+        if peers:
+            entrants |= _peers(workload, measure, devices[0].limits.get("threads", 0))
+        rows.append(
+            contest(
+                Row(workload.name, "model"),
+                entrants,
+                lambda runner: is_right(runner.result(), workload.expected),
+                method,
+                strict=False,
+            )
+        )
+    return rows

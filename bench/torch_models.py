@@ -1,0 +1,73 @@
+"""The five models in PyTorch, with the weights of their ONNX files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from onnx import numpy_helper
+from torch.fx.experimental.optimization import fuse
+from torch.nn import functional
+
+from zoo import vision
+
+from .frameworks import HAS_CUDA, torch_runner
+from .timing import Runner
+from .workloads import FIVE, Workload
+
+_LAYERS, _HEADS, _EPSILON = 6, 12, 1e-12
+
+
+def _minilm(path: Path, device: str) -> Callable[..., Any]:
+    """With one product for queries, keys and values, and PyTorch's fused attention."""
+    graph = onnx.load(path).graph
+    w = {x.name: torch.tensor(numpy_helper.to_array(x), device=device) for x in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "MatMul" and node.input[1] in w:
+            name = node.name.strip("/").replace("/", ".").replace("MatMul", "weight")
+            w[name] = w[node.input[1]].T.contiguous()
+    layers = [f"encoder.layer.{i}" for i in range(_LAYERS)]
+    for layer in layers:
+        for kind in ("weight", "bias"):
+            parts = [w[f"{layer}.attention.self.{x}.{kind}"] for x in ("query", "key", "value")]
+            w[f"{layer}.qkv.{kind}"] = torch.cat(parts)
+
+    def linear(name: str, x: Any) -> Any:
+        return functional.linear(x, w[f"{name}.weight"], w[f"{name}.bias"])
+
+    def norm(name: str, x: Any) -> Any:
+        scale, bias = w[f"{name}.LayerNorm.weight"], w[f"{name}.LayerNorm.bias"]
+        return functional.layer_norm(x, scale.shape, scale, bias, _EPSILON)
+
+    def add_and_norm(name: str, x: Any, branch: Any) -> Any:
+        return norm(name, x + linear(f"{name}.dense", branch))
+
+    def forward(ids: Any, mask: Any, types: Any) -> Any:
+        x = functional.embedding(ids, w["embeddings.word_embeddings.weight"])
+        x = x + functional.embedding(types, w["embeddings.token_type_embeddings.weight"])
+        x = norm("embeddings", x + w["embeddings.position_embeddings.weight"][: ids.shape[1]])
+        bias = (1.0 - mask[:, None, None]) * -1e9
+        for layer in layers:
+            q, k, v = linear(f"{layer}.qkv", x).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+            mixed = functional.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2)
+            x = add_and_norm(f"{layer}.attention.output", x, mixed.flatten(2))
+            hidden = functional.gelu(linear(f"{layer}.intermediate.dense", x))
+            x = add_and_norm(f"{layer}.output", x, hidden)
+        return x
+
+    return forward
+
+
+def runner(workload: Workload, on_cuda: bool = True) -> Runner:
+    """Batch norms are folded into the convolutions, as they are in the ONNX files."""
+    if on_cuda and not HAS_CUDA:
+        raise RuntimeError("PyTorch has no CUDA device")
+    device = "cuda" if on_cuda else "cpu"
+    model = FIVE[workload.name][0]
+    if model == "minilm":
+        network = _minilm(workload.path, device)
+    else:
+        network = fuse(vision.convolutional(model, random=True)).to(device)
+    inputs = [torch.tensor(array, device=device) for array in workload.inputs.values()]
+    return torch_runner(lambda: network(*inputs), on_cuda, repeats=2)
