@@ -180,9 +180,7 @@ void tune(const Options& options) {
   Backend& backend = *detail::Access::state(model.device()).backend;
   std::map<std::string, std::string> winners;
   Json list = Json::array();
-  const graph::Schedule schedule =
-      detail::Access::state(model).schedule_for(shapes_of(model, options));
-  for (const Step& step : schedule.steps) {
+  for (const Step& step : detail::Access::state(model).steps_for(shapes_of(model, options))) {
     const std::string signature = graph::signature_of(step);
     if (winners.contains(signature) || backend.variants(step).size() < 2) continue;
     const graph::Contest contest = graph::time_variants(step, backend);

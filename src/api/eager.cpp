@@ -1,6 +1,9 @@
 #include "api/eager.h"
 
+#include <forward_list>
+
 #include "graph/fuse.h"
+#include "ops/elementwise.h"
 
 namespace tilewright::detail {
 
@@ -14,15 +17,24 @@ bool overlap(const graph::Array& a, const graph::Array& b, bool has_addresses) {
   return start(a) < start(b) + b.buffer->bytes && start(b) < start(a) + a.buffer->bytes;
 }
 
-std::shared_ptr<graph::Plan> make_plan(DeviceState& device,
+std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
                                        std::span<const graph::Array* const> inputs,
-                                       const graph::Array* out, const EagerCall::Build& build) {
+                                       const graph::Array* out, const EagerCall::Build& build, std::span<const int64_t> answers) {
   graph::ConstantStore constants(*host_device().backend);
   graph::Graph graph(constants);
   std::vector<graph::Value> values;
   for (const graph::Array* input : inputs)
     values.push_back(graph.input(input->dtype, input->layout));
-  const graph::Value result = build(graph, values);
+  for (const int64_t answer : answers) graph.answers.push_back(graph.scalar(answer, DType::i64));
+  graph::Value result;
+  bool is_question = false;
+  try {
+    result = build(graph, values);
+  } catch (const graph::ContentsNeeded& needed) {
+    result = ops::cast(needed.value, DType::i64);
+    is_question = true;
+    out = nullptr;
+  }
   if (out && (out->dtype != result.dtype || out->layout.shape != result.shape())) {
     fail("out is {} of shape {}; it must match the result, {} of shape {}", out->dtype,
          out->layout.shape, result.dtype, result.shape());
@@ -31,13 +43,15 @@ std::shared_ptr<graph::Plan> make_plan(DeviceState& device,
     fail("out has strides {}; its elements must not share memory", out->layout.strides);
   graph.output(result, out ? out->layout : Layout::row_major(result.shape()));
   graph::fuse(graph);
-  return std::make_shared<graph::Plan>(graph::Schedule(std::move(graph)), *device.backend,
-                                       device.choices);
+  return std::make_shared<EagerPlan>(graph::Plan(graph::Schedule(std::move(graph)), *device.backend, device.choices), is_question);
 }
 
 }  // namespace
 
-EagerCall::EagerCall(const char* name) : name_(name) { key_.add(reinterpret_cast<intptr_t>(name)); }
+EagerCall::EagerCall(const char* name) : name_(name) {
+  key_.add(reinterpret_cast<intptr_t>(name));
+  inputs_.reserve(3);
+}
 
 DeviceState& EagerCall::choose_device(const Out& out) const {
   // Among CPU devices, one with options of its own is taken to be meant.
@@ -46,7 +60,7 @@ DeviceState& EagerCall::choose_device(const Out& out) const {
     DeviceState* device = Access::state(tensor).device;
     if (device != chosen && chosen->backend->is_host() && device != &host_device()) chosen = device;
   };
-  for (size_t i = 0; i < input_count_; ++i) consider(*inputs_[i]);
+  for (const Tensor* input : inputs_) consider(*input);
   if (!out) return *chosen;
   consider(*out);
   const Backend& target = *Access::state(*out).device->backend;
@@ -68,38 +82,41 @@ Tensor EagerCall::run_build(const Out& out, const Build& build) {
 Tensor EagerCall::execute(const Out& out, const Build& build) {
   DeviceState& device = choose_device(out);
   graph::Array* target = out ? &Access::state(*out).array : nullptr;
-  std::array<std::optional<Tensor>, kMaxTensors> moved;
-  std::array<const graph::Array*, kMaxTensors> arrays{};
-  for (size_t i = 0; i < input_count_; ++i) {
+  if (target && target->room) fail("out is a key-value cache, which shares its elements with others; it is read-only");
+  std::forward_list<Tensor> moved;
+  std::vector<const graph::Array*> arrays(inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Tensor* source = inputs_[i];
     const TensorState* state = &Access::state(*inputs_[i]);
     if (state->device != &device)
-      state = &Access::state(moved[i].emplace(as_input(*inputs_[i], device)));
+      state = &Access::state(*(source = &moved.emplace_front(as_input(*source, device))));
     if (target && overlap(state->array, *target, device.backend->has_addresses())) {
       // No kernel may read what it writes.
-      const Tensor& source = moved[i] ? *moved[i] : *inputs_[i];
-      state = &Access::state(moved[i].emplace(
-          EagerCall("copy").input(source).run({}, [](auto&, auto inputs) { return inputs[0]; })));
+      state = &Access::state(moved.emplace_front(
+          EagerCall("copy").input(*source).run({}, [](auto&, auto inputs) { return inputs[0]; })));
     }
     arrays[i] = &state->array;
     key_.add(state->array);
   }
+  key_.add(target != nullptr);
   if (target) key_.add(*target);
 
-  const std::span inputs(arrays.data(), input_count_);
-  std::shared_ptr<graph::Plan> plan;
-  {
-    const std::scoped_lock lock(device.mutex);
-    plan = device.eager_plans.find(key_);
-    if (!plan) device.eager_plans.insert(key_, plan = make_plan(device, inputs, target, build));
+  for (std::vector<int64_t> answers;; key_.add(answers.back())) {
+    std::unique_lock lock(device.mutex);
+    auto found = device.eager_plans.find(key_);
+    if (!found) device.eager_plans.insert(key_, found = make_plan(device, arrays, target, build, answers));
+    lock.unlock();
+    if (out && !found->is_question) {
+      found->plan.run(arrays, {target, 1});
+      return *out;
+    }
+    auto result = std::make_shared<TensorState>();
+    result->device = &device;
+    found->plan.run(arrays, {&result->array, 1});
+    Tensor tensor = Access::tensor(std::move(result));
+    if (!found->is_question) return tensor;
+    answers.push_back(tensor.to_vector<int64_t>().at(0));
   }
-  if (out) {
-    plan->run(inputs, {target, 1});
-    return *out;
-  }
-  auto result = std::make_shared<TensorState>();
-  result->device = &device;
-  plan->run(inputs, {&result->array, 1});
-  return Access::tensor(std::move(result));
 }
 
 }  // namespace tilewright::detail

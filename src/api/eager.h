@@ -17,7 +17,7 @@ class EagerCall {
 
   // The tensors must outlive the call. An absent one takes no place among the build's inputs.
   EagerCall& input(const Tensor& tensor) {
-    inputs_.at(input_count_++) = &tensor;
+    inputs_.push_back(&tensor);
     return *this;
   }
   EagerCall& input(const std::optional<Tensor>& tensor) {
@@ -44,16 +44,13 @@ class EagerCall {
   }
 
  private:
-  static constexpr size_t kMaxTensors = 3;
-
   Tensor run_build(const Out& out, const Build& build);
   Tensor execute(const Out& out, const Build& build);
   DeviceState& choose_device(const Out& out) const;
 
   const char* name_;
   graph::PlanKey key_;
-  std::array<const Tensor*, kMaxTensors> inputs_{};
-  size_t input_count_ = 0;
+  std::vector<const Tensor*> inputs_;
 };
 
 }  // namespace tilewright::detail

@@ -1,88 +1,74 @@
 #include "api/model_state.h"
 
+#include <set>
+
 #include "api/signature.h"
-#include "core/arithmetic.h"
-#include "graph/fuse.h"
-#include "graph/recognise.h"
 
 namespace tilewright::detail {
 
-namespace {
+ModelState::ModelState(const onnx::File& file, DeviceState& target)
+    : device(target), executor(onnx::flatten(file, *target.backend), *target.backend, *host_device().backend, target.current_choices()) {}
 
-// More than this is data, and computing a shape from it on the host would be a silent fall-back.
-constexpr int64_t kMaxShapeInputSize = 1024;
-
-}  // namespace
-
-ModelState::ModelState(onnx::File file, DeviceState& target)
-    : device(target),
-      importer(std::move(file), *target.backend),
-      choices(target.current_choices()),
-      constants_(*host_device().backend) {}
-
-graph::Schedule ModelState::build(std::span<const Input> inputs) {
-  graph::Graph graph(constants_);
-  std::vector<graph::Value> values;
-  for (size_t i = 0; i < inputs.size(); ++i)
-    values.push_back(graph.input(importer.inputs()[i].dtype, inputs[i].layout, inputs[i].contents));
-  importer.lower(graph, values);
-  graph::recognise_layer_norms(graph);
-  graph::fuse(graph);
-  return graph::Schedule(std::move(graph));
-}
-
-graph::Schedule ModelState::schedule_for(const Model::Shapes& shapes) {
-  std::vector<Input> inputs;
-  for (const Dims& shape : complete_shapes(importer.inputs(), shapes))
-    inputs.push_back({Layout::row_major(shape)});
-  const std::scoped_lock lock(mutex_);
-  try {
-    return build(inputs);
-  } catch (const graph::InputContentsNeeded& needed) {
-    fail(
-        "the model's shapes depend on the contents of input \"{}\", so its input shapes do not "
-        "decide a plan",
-        importer.inputs()[needed.input].name);
+std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Probe* probe) {
+  const std::vector<ValueInfo>& wanted = executor.routine.inputs;
+  std::vector<onnx::Held> held;
+  held.reserve(wanted.size());
+  const auto is_given = [&](const ValueInfo& input) { return inputs.contains(input.name); };
+  if (inputs.size() != wanted.size() || !std::ranges::all_of(wanted, is_given)) {
+    for (const auto& entry : inputs) require_input(wanted, entry.first);
+    const ValueInfo& missing = *std::ranges::find_if_not(wanted, is_given);
+    fail("input \"{}\" is missing; the model wants {}", missing.name, describe(missing));
   }
+  for (const ValueInfo& input : wanted) {
+    const Tensor& tensor = inputs.at(input.name);
+    const TensorState& given = Access::state(tensor);
+    require_match(input, given.array.dtype, given.array.layout.shape);
+    held.push_back({Access::state(as_input(tensor, device)).array});
+    if (given.device->backend->is_host() && given.array.layout.is_row_major() && given.array.layout.offset == held.back().array.layout.offset)
+      held.back().on_host = given.array.buffer.get();
+  }
+  return executor.run(std::move(held), probe);
 }
 
-std::shared_ptr<graph::Plan> ModelState::plan_for(std::span<const Tensor> tensors) {
-  const std::scoped_lock lock(mutex_);
-  for (;;) {
-    graph::PlanKey key;
-    for (const Tensor& tensor : tensors) key.add(Access::state(tensor).array);
-    std::map<int, std::vector<int64_t>> contents;
-    for (const int index : shape_inputs_) {
-      const graph::Array& array = Access::state(tensors[index]).array;
-      const int64_t bytes = array.layout.end() * size_of(array.dtype);
-      std::vector<int64_t>& words = contents[index];
-      words.resize(ceil_div(bytes, sizeof(int64_t)));
-      graph::read_checked(
-          *Access::state(tensors[index]).device->backend, array.checks,
-          {{array.buffer.get(), 0, std::as_writable_bytes(std::span(words)).first(bytes)}});
-      key.add(index);
-      key.add(words);
-    }
-    if (auto plan = plans_.find(key)) return plan;
+onnx::Probe ModelState::plan(const Model::Shapes& shapes) {
+  std::vector<onnx::Held> inputs;
+  for (const Dims& shape : complete_shapes(executor.routine.inputs, shapes))
+    inputs.push_back({{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
+  onnx::Probe probe{onnx::Probe::Mode::plan};
+  executor.run(std::move(inputs), &probe);
+  return probe;
+}
 
-    std::vector<Input> inputs;
-    for (const Tensor& tensor : tensors) inputs.push_back({Access::state(tensor).array.layout});
-    for (const auto& [index, words] : contents)
-      inputs[index].contents = constants_.literal(std::as_bytes(std::span(words)));
-    try {
-      auto plan = std::make_shared<graph::Plan>(build(inputs), *device.backend, choices);
-      plans_.insert(key, plan);
-      return plan;
-    } catch (const graph::InputContentsNeeded& needed) {
-      if (tensors[needed.input].size() > kMaxShapeInputSize) {
-        fail(
-            "a shape in the model depends on the contents of input \"{}\"; such an input may have "
-            "at most {} elements",
-            importer.inputs()[needed.input].name, kMaxShapeInputSize);
+std::vector<Step> ModelState::steps_for(const Model::Shapes& shapes) {
+  std::vector<Step> steps;
+  for (onnx::Probe::Leg& leg : plan(shapes).legs) std::ranges::move(leg.schedule.steps, std::back_inserter(steps));
+  return steps;
+}
+
+Explanation ModelState::explain(const onnx::Probe& probe) const {
+  const std::vector<onnx::Line>& lines = executor.routine.lines;
+  Explanation explanation;
+  std::set<const graph::Constant*> weights;
+  for (const auto& [schedule, seconds, wait] : probe.legs) {
+    int64_t bytes = 0;
+    for (size_t i = 0; const Step& step : schedule.steps) {
+      std::vector<std::string> nodes;
+      for (const int label : schedule.labels[i++]) {
+        if (nodes.empty() || nodes.back() != lines[label].name) nodes.push_back(lines[label].name);
       }
-      shape_inputs_.insert(needed.input);
+      const StepReport report = device.backend->report({step, executor.choices.variant_for(step, *device.backend)});
+      bytes = std::max(bytes, report.scratch_bytes);
+      for (const std::string& variant : report.dispatches) explanation.dispatches.push_back({std::string(step.name()), variant, step.output.layout.shape.to_vector(), nodes});
     }
+    if (wait) explanation.dispatches.push_back({"wait", "the host reads a size or a condition", {}, {lines[*wait].name}});
+    for (const graph::Slot& slot : schedule.slots) {
+      if (!slot.constant) bytes += slot.bytes;
+      if (slot.constant && weights.insert(slot.constant.get()).second) explanation.weight_bytes += slot.bytes;
+    }
+    explanation.peak_bytes = std::max(explanation.peak_bytes, bytes);
   }
+  explanation.peak_bytes += explanation.weight_bytes;
+  return explanation;
 }
 
 }  // namespace tilewright::detail

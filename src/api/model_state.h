@@ -1,38 +1,25 @@
-// A loaded model and its plans.
+// A loaded model.
 #pragma once
 
-#include <set>
-
 #include "api/state.h"
-#include "onnx/importer.h"
+#include "onnx/executor.h"
 
 namespace tilewright::detail {
 
 struct ModelState {
-  // A plan holds a few hundred bytes for each dispatch, and the constants of its own shapes.
-  static constexpr size_t kPlans = 64;
+  ModelState(const onnx::File& file, DeviceState& target);
 
-  ModelState(onnx::File file, DeviceState& target);
-
+  // The outputs in order, unless the probe ends the run early.
+  std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr);
   // For row-major inputs of the shapes that Model::explain would take.
-  graph::Schedule schedule_for(const Model::Shapes& shapes);
-  std::shared_ptr<graph::Plan> plan_for(std::span<const Tensor> inputs);
+  onnx::Probe plan(const Model::Shapes& shapes);
+  // The steps of that, up to its first wait for data.
+  std::vector<Step> steps_for(const Model::Shapes& shapes);
+  // A wait takes a place among the dispatches.
+  Explanation explain(const onnx::Probe& probe) const;
 
   DeviceState& device;
-  const onnx::Importer importer;
-  const graph::Choices choices;
-
- private:
-  struct Input {
-    Layout layout;
-    std::shared_ptr<graph::Constant> contents = {};
-  };
-  graph::Schedule build(std::span<const Input> inputs);
-
-  std::mutex mutex_;
-  graph::ConstantStore constants_;
-  graph::PlanCache plans_{kPlans};
-  std::set<int> shape_inputs_;  // Those whose contents decide a shape, and so key the plan.
+  onnx::Executor executor;
 };
 
 }  // namespace tilewright::detail

@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "api/eager.h"
-#include "ops/elementwise.h"
+#include "ops/functions.h"
 #include "ops/linear.h"
 #include "ops/reduction.h"
 #include "ops/regions.h"

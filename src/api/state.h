@@ -10,6 +10,11 @@
 
 namespace tilewright::detail {
 
+struct EagerPlan {
+  graph::Plan plan;
+  bool is_question;  // It gives a size that the operation needs to know, and not the result.
+};
+
 // Never destroyed: tensors may outlive every handle, and drivers do not survive exit-time teardown.
 struct DeviceState {
   // Enough for every distinct call of a large eager pipeline.
@@ -25,7 +30,7 @@ struct DeviceState {
   const std::unique_ptr<Backend> backend;
   std::mutex mutex;  // Guards the rest.
   graph::Choices choices;
-  graph::PlanCache eager_plans{kEagerPlans};
+  graph::PlanCache<EagerPlan> eager_plans{kEagerPlans};
 };
 
 struct TensorState {

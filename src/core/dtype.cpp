@@ -71,7 +71,7 @@ Number read_number(const std::byte* element, DType type) {
 }
 
 uint64_t number_bits(const Number& number, DType type) {
-  const double real = std::visit([](auto value) { return static_cast<double>(value); }, number);
+  const double real = real_of(number);
   switch (type) {
     case DType::boolean: return real != 0;
     case DType::f16: return float_to_f16(static_cast<float>(real));

@@ -46,6 +46,11 @@ SharedBytes map_file(const std::filesystem::path& path) {
           std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
 }
 
+void release_mapped(std::span<const std::byte> bytes) {
+  const size_t before = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
+}
+
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
   const auto draft = path.parent_path() / text(".{:08x}.part", std::random_device()());
   std::ofstream file(draft, std::ios::binary);

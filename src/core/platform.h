@@ -22,6 +22,9 @@ struct SharedBytes {
 // Maps a whole file for reading.
 SharedBytes map_file(const std::filesystem::path& path);
 
+// Lets the system take back the pages of part of a mapped file. They can still be read.
+void release_mapped(std::span<const std::byte> bytes);
+
 // Readers, in this process or another, see the old file or the whole new one.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 

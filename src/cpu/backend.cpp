@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 
@@ -29,6 +30,12 @@ std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
   if (step.is<Reduce>()) return plan_reduce(chooser, step, RowProblem(step));
   if (step.is<Normalise>()) return plan_normalise(chooser, step);
   if (step.is<Gather>()) return plan_gather(chooser, step);
+  if (step.is<Scatter>()) return plan_scatter(chooser, step);
+  if (step.is<Scan>()) return plan_scan(chooser, step);
+  if (step.is<Sort>()) return plan_sort(chooser, step);
+  if (step.is<Suppress>()) return plan_suppress(chooser, step);
+  if (step.is<QuantisedMatmul>()) return plan_quantised(chooser, step);
+  if (step.is<Attention>()) return plan_attention(chooser, step, threads);
   if (step.is<Pool>() || (step.is<Conv>() && is_depthwise(step))) return plan_window(chooser, step);
   return plan_product(chooser, step, threads);
 }
@@ -47,12 +54,17 @@ class Kernels : public Program {
   }
 
   void run(std::span<const Buffer* const> slots) override {
+    for (const Entry& entry : entries_) run(entry, slots);
+  }
+
+  std::vector<double> profile(std::span<const Buffer* const> slots) override {
+    std::vector<double> seconds;
     for (const Entry& entry : entries_) {
-      Addresses addresses{};
-      for (size_t i = 0; const auto& [slot, offset] : entry.operands)
-        addresses[i++] = static_cast<std::byte*>(slots[slot]->handle) + offset;
-      entry.kernel->run(addresses, pool_);
+      const auto start = std::chrono::steady_clock::now();
+      run(entry, slots);
+      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
+    return seconds;
   }
 
  private:
@@ -60,6 +72,13 @@ class Kernels : public Program {
     std::unique_ptr<Kernel> kernel;
     std::vector<std::pair<int, int64_t>> operands;  // The slot, and the offset in bytes.
   };
+
+  void run(const Entry& entry, std::span<const Buffer* const> slots) const {
+    Addresses addresses{};
+    for (size_t i = 0; const auto& [slot, offset] : entry.operands)
+      addresses[i++] = static_cast<std::byte*>(slots[slot]->handle) + offset;
+    entry.kernel->run(addresses, pool_);
+  }
 
   ThreadPool& pool_;
   std::vector<Entry> entries_;

@@ -28,6 +28,12 @@ std::unique_ptr<Kernel> plan_normalise(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_product(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_window(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_gather(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_scatter(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_scan(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_sort(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_suppress(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_attention(Chooser& chooser, const Step& step, int threads);
 
 // Less work than this costs more to hand to another thread than to do.
 constexpr int64_t kTaskElements = 32 * kKiB;
@@ -71,6 +77,9 @@ class Epilogue {
   Evaluator evaluator_;
   int count_, first_;
 };
+
+// Rearranges a matrix of any strides as the panels that `loops` multiply by, in its compute type.
+void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent, std::byte* panels);
 
 // Visits the stretches of positions from `begin` to `end` that lie along the space's last axis.
 template <class Visitor>

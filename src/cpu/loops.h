@@ -80,6 +80,20 @@ struct ProductLoops {
 };
 ProductLoops product_loops(DType type);
 
+// One panel of a quantised product, for some rows.
+struct QuantisedPanel {
+  static constexpr int kRows = 4;
+  // Each element of the left factor is divided by its weight's place value in its word, but for the last of a word.
+  const float* left;
+  const float* left_sums;  // Of each block, undivided.
+  const uint32_t* words;
+  const float *scales, *zeros;  // The second may be null.
+  float* sums;
+  int64_t rows, depth, block, sums_pitch;
+};
+using QuantisedLoop = void (*)(const QuantisedPanel& panel);
+QuantisedLoop quantised_loop(int bits);
+
 // A matrix to transpose, whose rows and columns may lie anywhere. Offsets count bytes.
 struct Turn {
   const std::byte* source;

@@ -1,4 +1,4 @@
-// Softmax and layer norm. A few rows at a time are brought into the first cache and finished there.
+// Softmax and norms. A few rows at a time are brought into the first cache and finished there.
 #include "cpu/kernel.h"
 
 namespace tilewright::cpu {

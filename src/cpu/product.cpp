@@ -62,8 +62,7 @@ class ProductKernel : public Kernel {
     slab_ = std::max<int64_t>(kSlabBytes / bytes_ / stretch_ / loops_.columns, 1) * loops_.columns;
     reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 &&
                   problem_.rows.rank() == 1 && schedule.task.columns <= kFewPanels * loops_.columns;
-    has_right_rows_ = stored_ == bytes_ && problem_.columns.strides[kRight][0] == 1;
-    reads_right_ = has_right_rows_ && problem_.columns.count() % loops_.columns == 0 &&
+    reads_right_ = stored_ == bytes_ && problem_.columns.strides[kRight][0] == 1 && problem_.columns.count() % loops_.columns == 0 &&
                    std::abs(problem_.depth_strides[kRight]) * bytes_ <= kNearRowBytes;
   }
 
@@ -231,29 +230,8 @@ class ProductKernel : public Kernel {
   }
 
   const std::byte* pack_right(const std::byte* source, Extent extent) const {
-    const int64_t width = loops_.columns;
-    std::byte* panels =
-        thread_memory(Use::right, round_up(extent.columns, width) * extent.rows * bytes_);
-    const int64_t depth_stride = problem_.depth_strides[kRight];
-    const int64_t column_stride = problem_.columns.strides[kRight][0];
-    if (has_right_rows_) {
-      loops_.pack(source, depth_stride, extent, panels);
-      return panels;
-    }
-    for (int64_t first = 0; first < extent.columns; first += width) {
-      const int64_t count = std::min(width, extent.columns - first);
-      std::byte* panel = panels + first * extent.rows * bytes_;
-      const std::byte* corner = source + first * column_stride * stored_;
-      if (count < width) std::memset(panel, 0, width * extent.rows * bytes_);
-      if (column_stride == 1) {
-        for (int64_t i = 0; i < extent.rows; ++i)
-          load_(corner + i * depth_stride * stored_, 1, panel + i * width * bytes_, 1, count);
-      } else {
-        for (int64_t i = 0; i < count; ++i)
-          load_(corner + i * column_stride * stored_, depth_stride, panel + i * bytes_, width,
-                extent.rows);
-      }
-    }
+    std::byte* panels = thread_memory(Use::right, round_up(extent.columns, loops_.columns) * extent.rows * bytes_);
+    pack_panels(loops_, {const_cast<std::byte*>(source), problem_.depth_strides[kRight], problem_.columns.strides[kRight][0]}, problem_.operands[kRight].dtype, extent, panels);
     return panels;
   }
 
@@ -281,7 +259,7 @@ class ProductKernel : public Kernel {
   ConvertLoop load_;
   FoldLoops add_;
   int64_t split_depth_, stretch_, pitch_, slab_ = 0;
-  bool reads_left_ = false, has_right_rows_ = false, reads_right_ = false;
+  bool reads_left_ = false, reads_right_ = false;
 };
 
 // Cuts the longer side until the threads have equal shares. A deep product is cut along its depth,
@@ -308,6 +286,27 @@ Schedule choose(const ProductProblem& problem, int64_t panel, int threads, bool 
 }
 
 }  // namespace
+
+void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent, std::byte* panels) {
+  const int stored = size_of(dtype);
+  const int bytes = size_of(compute_type(dtype));
+  if (stored == bytes && matrix.column_stride == 1) {
+    loops.pack(matrix.data, matrix.row_stride, extent, panels);
+    return;
+  }
+  const ConvertLoop load = load_loop(dtype);
+  const int64_t width = loops.columns;
+  for (int64_t first = 0; first < extent.columns; first += width) {
+    const int64_t count = std::min(width, extent.columns - first);
+    std::byte* panel = panels + first * extent.rows * bytes;
+    if (count < width) std::memset(panel, 0, width * extent.rows * bytes);
+    if (matrix.column_stride == 1) {
+      for (int64_t i = 0; i < extent.rows; ++i) load(matrix.moved(i, first, stored).data, 1, panel + i * width * bytes, 1, count);
+    } else {
+      for (int64_t i = 0; i < count; ++i) load(matrix.moved(0, first + i, stored).data, matrix.row_stride, panel + i * bytes, width, extent.rows);
+    }
+  }
+}
 
 std::unique_ptr<Kernel> plan_product(Chooser& chooser, const Step& step, int threads) {
   const ProductProblem problem(step);

@@ -146,6 +146,10 @@ ArithmeticLoop operation_loop(Op op) {
     if (op == Op::erf) return each<T>([](T x) { return std::erf(x); });
     if (op == Op::sigmoid) return each<T>([](T x) { return 1 / (1 + std::exp(-x)); });
     if (op == Op::power) return each<T>([](T a, T b) { return std::pow(a, b); });
+    if (op == Op::remainder) return each<T>([](T a, T b) { return std::fmod(a, b); });
+    if (op == Op::sin) return each<T>([](T x) { return std::sin(x); });
+    if (op == Op::cos) return each<T>([](T x) { return std::cos(x); });
+    if (op == Op::atan) return each<T>([](T x) { return std::atan(x); });
   }
   if (op == Op::equal) return compare_wide<T, std::equal_to<>>;
   if (op == Op::less) return compare_wide<T, std::less<>>;

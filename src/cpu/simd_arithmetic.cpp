@@ -1,4 +1,6 @@
 // The elementwise loops.
+#include <cmath>
+
 #include "cpu/types.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -63,6 +65,28 @@ HWY_INLINE Floats log(Floats x) {
                         hn::MulAdd(n, hn::Set(d, 0.693147181F), series), special);
 }
 
+// Takes off quarter turns in three parts, whose products are exact for angles of moderate size.
+template <int kQuarters>
+HWY_INLINE Floats sine(Floats x) {
+  const hn::ScalableTag<float> d;
+  const hn::ScalableTag<int32_t> di;
+  if (!hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, 4096)))) {
+    HWY_ALIGN std::array<float, hn::MaxLanes(d)> lanes;
+    hn::Store(x, d, lanes.data());
+    for (float& lane : lanes) lane = kQuarters == 0 ? std::sin(lane) : std::cos(lane);
+    return hn::Load(d, lanes.data());
+  }
+  const auto quarters = hn::NearestInt(hn::Mul(x, hn::Set(d, 0.636619772F)));
+  Floats r = x;
+  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.4442d2p-24F}) r = hn::NegMulAdd(hn::ConvertTo(d, quarters), hn::Set(d, part), r);
+  const Floats square = hn::Mul(r, r);
+  const auto total = hn::Add(quarters, hn::Set(di, kQuarters));
+  const Floats value = hn::IfThenElse(hn::RebindMask(d, hn::TestBit(total, hn::Set(di, 1))),
+      polynomial(square, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320),
+      hn::Mul(r, polynomial(square, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880)));
+  return hn::Xor(value, hn::And(hn::BitCast(d, hn::ShiftLeft<30>(total)), hn::SignBit(d)));
+}
+
 template <Op kOp, class V>
 HWY_INLINE V compute(V a, V b, V c) {
   const hn::DFromV<V> d;
@@ -79,6 +103,11 @@ HWY_INLINE V compute(V a, V b, V c) {
   if constexpr (kOp == Op::erf) return erf(a);
   if constexpr (kOp == Op::sigmoid) return sigmoid(a);
   if constexpr (kOp == Op::add || kOp == Op::minimum || kOp == Op::maximum) return fold<kOp>(a, b);
+  if constexpr (kOp == Op::floor) return hn::Floor(a);
+  if constexpr (kOp == Op::round) return hn::Round(a);
+  if constexpr (kOp == Op::sin || kOp == Op::cos) return sine<kOp == Op::cos>(a);
+  if constexpr (kOp == Op::shift_left) return hn::Shl(a, b);
+  if constexpr (kOp == Op::shift_right) return hn::Shr(a, b);
   if constexpr (kOp == Op::subtract) return hn::Sub(a, b);
   if constexpr (kOp == Op::multiply) return hn::Mul(a, b);
   if constexpr (kOp == Op::divide) return hn::Div(a, b);
@@ -137,10 +166,12 @@ ArithmeticLoop loop_of(Op op) {
     if (!found) found = op == select ? loop<select, Bits> : among<T, equal, less, less_equal>(op);
   }
   if constexpr (std::is_floating_point_v<T>) {
-    if (!found) found = among<T, sqrt, divide>(op);
+    if (!found) found = among<T, sqrt, divide, floor, round>(op);
+  } else if (!found) {
+    found = op == shift_left ? loop<shift_left, Bits> : among<T, shift_right>(op);
   }
   if constexpr (std::is_same_v<T, float>) {
-    if (!found) found = among<T, Op::exp, Op::log, Op::tanh, Op::erf, Op::sigmoid>(op);
+    if (!found) found = among<T, Op::exp, Op::log, Op::tanh, Op::erf, Op::sigmoid, Op::sin, Op::cos>(op);
   }
   return found;
 }

@@ -18,6 +18,11 @@ namespace {
 template <Op kFold, class D>
 HWY_INLINE hn::TFromD<D> fold_lanes(D d, hn::Vec<D> v) {
   if constexpr (kFold == Op::add) return hn::ReduceSum(d, v);
+  if constexpr (kFold == Op::multiply) {
+    hn::TFromD<D> product = 1;
+    for (size_t lane = 0; lane < hn::Lanes(d); ++lane) product *= hn::ExtractLane(v, lane);
+    return product;
+  }
   if constexpr (hwy::IsFloat<hn::TFromD<D>>()) {
     if (!hn::AllFalse(d, hn::IsNaN(v))) return std::numeric_limits<hn::TFromD<D>>::quiet_NaN();
   }
@@ -113,11 +118,11 @@ void softmax(std::byte* data, int64_t length, double) {
   scale_row(row, length, 1 / fold_row<Op::add>(row, 1, length, T{0}));
 }
 
-template <class T>
-void layer_norm(std::byte* data, int64_t length, double epsilon) {
+template <class T, bool kCentred>
+void norm(std::byte* data, int64_t length, double epsilon) {
   const hn::ScalableTag<T> d;
   T* row = reinterpret_cast<T*>(data);
-  const auto mean = hn::Set(d, fold_row<Op::add>(row, 1, length, T{0}) / static_cast<T>(length));
+  const auto mean = hn::Set(d, kCentred ? fold_row<Op::add>(row, 1, length, T{0}) / static_cast<T>(length) : 0);
   auto squares = hn::Zero(d);
   for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d))) {
     const auto deviation =
@@ -191,9 +196,9 @@ WindowLoop window_of(std::optional<Pool::Kind> pool) {
 
 FoldLoops find_fold(Op op, DType type) {
   return with_compute_type(type, [&]<class T>(T) {
-    if (op == Op::add)
-      return kFoldLoops<Op::add,
-                        std::conditional_t<std::is_integral_v<T>, hwy::MakeUnsigned<T>, T>>;
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, hwy::MakeUnsigned<T>, T>;
+    if (op == Op::add) return kFoldLoops<Op::add, Wrapping>;
+    if (op == Op::multiply) return kFoldLoops<Op::multiply, Wrapping>;
     return op == Op::minimum ? kFoldLoops<Op::minimum, T> : kFoldLoops<Op::maximum, T>;
   });
 }
@@ -201,7 +206,8 @@ FoldLoops find_fold(Op op, DType type) {
 NormaliseLoop find_normalise(Normalise::Kind kind, DType type) {
   if (kind == Normalise::Kind::softmax)
     return type == DType::f64 ? softmax<double> : softmax<float>;
-  return type == DType::f64 ? layer_norm<double> : layer_norm<float>;
+  if (kind == Normalise::Kind::rms) return type == DType::f64 ? norm<double, false> : norm<float, false>;
+  return type == DType::f64 ? norm<double, true> : norm<float, true>;
 }
 
 WindowLoop find_window(std::optional<Pool::Kind> pool, DType type) {

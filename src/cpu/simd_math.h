@@ -19,10 +19,11 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 
-// An add, a minimum or a maximum, in which NaN wins.
+// An add, a multiply, a minimum or a maximum, in which NaN wins.
 template <Op kFold, class V>
 HWY_INLINE V fold(V a, V b) {
   if constexpr (kFold == Op::add) return hn::Add(a, b);
+  if constexpr (kFold == Op::multiply) return hn::Mul(a, b);
   const V extreme = kFold == Op::minimum ? hn::Min(a, b) : hn::Max(a, b);
   if constexpr (hwy::IsFloat<hn::TFromV<V>>())
     return hn::IfThenElse(hn::IsEitherNaN(a, b), hn::Add(a, b), extreme);
@@ -32,7 +33,7 @@ HWY_INLINE V fold(V a, V b) {
 template <Op kFold, class T>
 constexpr T identity() {
   using Limits = std::numeric_limits<T>;
-  if (kFold == Op::add) return 0;
+  if (kFold == Op::add || kFold == Op::multiply) return kFold == Op::multiply;
   if constexpr (Limits::has_infinity)
     return kFold == Op::minimum ? Limits::infinity() : -Limits::infinity();
   return kFold == Op::minimum ? Limits::max() : Limits::min();

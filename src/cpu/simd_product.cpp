@@ -87,6 +87,61 @@ void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* pane
   }
 }
 
+// A weight is masked and not shifted, since the left factor makes up for its place. The zero point is taken
+// off once for each block.
+template <int kBits, int kRows>
+HWY_INLINE void multiply_packed(const QuantisedPanel& panel, int64_t first_row, int64_t column) {
+  constexpr int64_t kPanel = QuantisedMatmul::kPanel;
+  constexpr int kInWord = 32 / kBits;
+  constexpr int kChains = QuantisedPanel::kRows / kRows;  // They hide the latency of the sums.
+  const hn::CappedTag<float, kPanel> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const hn::RebindToSigned<decltype(d)> di;
+  const int64_t depth = panel.depth;
+  const int64_t blocks = depth / panel.block;
+  const float* left = panel.left + first_row * depth;
+  const uint32_t* words = panel.words + column;
+  std::array<hn::Vec<decltype(d)>, kRows> totals;
+  totals.fill(hn::Zero(d));
+  for (int64_t block = 0; block < blocks; ++block) {
+    std::array<hn::Vec<decltype(d)>, QuantisedPanel::kRows> sums;
+    sums.fill(hn::Zero(d));
+    for (const float* end = left + panel.block; left != end; left += kInWord, words += kPanel) {
+      hwy::Prefetch(words + 64 * kPanel);
+      const auto word = hn::LoadU(du, words);
+      HWY_UNROLL(16)
+      for (int i = 0; i < kInWord; ++i) {
+        const auto weights = hn::ConvertTo(d, hn::BitCast(di, i + 1 == kInWord ? hn::ShiftRight<32 - kBits>(word) : hn::And(word, hn::Set(du, ((1U << kBits) - 1) << (kBits * i)))));
+        HWY_UNROLL(4)
+        for (int row = 0; row < kRows; ++row) {
+          auto& sum = sums[row + i % kChains];
+          sum = hn::MulAdd(weights, hn::Set(d, left[row * depth + i]), sum);
+        }
+      }
+    }
+    for (int chain = 1; chain < kChains; ++chain) sums[0] = hn::Add(sums[0], sums[chain]);
+    const int64_t place = block * kPanel + column;
+    const auto zeros = panel.zeros ? hn::LoadU(d, panel.zeros + place) : hn::Set(d, 1 << (kBits - 1));
+    HWY_UNROLL(4)
+    for (int row = 0; row < kRows; ++row) {
+      const auto left_sum = hn::Set(d, panel.left_sums[(first_row + row) * blocks + block]);
+      totals[row] = hn::MulAdd(hn::NegMulAdd(zeros, left_sum, sums[row]), hn::LoadU(d, panel.scales + place), totals[row]);
+    }
+  }
+  for (int row = 0; row < kRows; ++row) hn::StoreU(totals[row], d, panel.sums + (first_row + row) * panel.sums_pitch + column);
+}
+
+template <int kBits>
+void multiply_quantised(const QuantisedPanel& panel) {
+  constexpr int kRows = QuantisedPanel::kRows;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(hn::CappedTag<float, QuantisedMatmul::kPanel>()));
+  for (int64_t column = 0; column < QuantisedMatmul::kPanel; column += lanes) {
+    int64_t row = 0;
+    for (; row + kRows <= panel.rows; row += kRows) multiply_packed<kBits, kRows>(panel, row, column);
+    for (; row < panel.rows; ++row) multiply_packed<kBits, 1>(panel, row, column);
+  }
+}
+
 template <class T>
 ProductLoops loops_of() {
   return {kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
@@ -101,6 +156,11 @@ ProductLoops find_product(DType type) {
   return type == DType::f64 ? loops_of<double>() : loops_of<float>();
 }
 
+QuantisedLoop find_quantised(int bits) {
+  if (bits == 2) return multiply_quantised<2>;
+  return bits == 4 ? multiply_quantised<4> : multiply_quantised<8>;
+}
+
 }  // namespace tilewright::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -108,8 +168,10 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_product);
+HWY_EXPORT(find_quantised);
 
 ProductLoops product_loops(DType type) { return HWY_DYNAMIC_DISPATCH(find_product)(type); }
+QuantisedLoop quantised_loop(int bits) { return HWY_DYNAMIC_DISPATCH(find_quantised)(bits); }
 
 }  // namespace tilewright::cpu
 #endif

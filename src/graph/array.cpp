@@ -20,4 +20,11 @@ void read_checked(Backend& backend, const PendingChecks& checks, std::vector<Rea
   }
 }
 
+std::vector<std::byte> download(Backend& backend, const Array& array) {
+  const int64_t start = array.layout.first() * size_of(array.dtype);
+  std::vector<std::byte> bytes(array.layout.end() * size_of(array.dtype) - start);
+  read_checked(backend, array.checks, {{array.buffer.get(), start, bytes}});
+  return bytes;
+}
+
 }  // namespace tilewright::graph

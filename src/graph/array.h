@@ -18,15 +18,25 @@ struct PendingCheck {
 };
 using PendingChecks = std::vector<std::shared_ptr<PendingCheck>>;
 
+// The buffer of a key-value cache. The arrays of its successive lengths share their elements, so they are read-only.
+struct Room {
+  Layout layout;
+  std::atomic<int64_t> filled;  // The longest of them.
+};
+
 struct Array {
   std::shared_ptr<Buffer> buffer;
   DType dtype = DType::f32;
   Layout layout;
   PendingChecks checks = {};
+  std::shared_ptr<Room> room = {};
 };
 
 // Reads `readbacks` and the checks in one trip to the device. Throws if a check has failed.
 void read_checked(Backend& backend, const PendingChecks& checks,
                   std::vector<Readback> readbacks = {});
+
+// The bytes from the array's lowest element to its highest.
+std::vector<std::byte> download(Backend& backend, const Array& array);
 
 }  // namespace tilewright::graph

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/platform.h"
+#include "core/space.h"
 #include "core/text.h"
 
 namespace tilewright::graph {
@@ -12,6 +13,8 @@ namespace {
 
 // Shapes, axes and scalars are read on the host by every new plan, so they stay there.
 constexpr int64_t kSmallBytes = 4 * kKiB;
+// A weight this large is packed on its device, so that the host never holds it twice.
+constexpr int64_t kLargeBytes = 32 * kMiB;
 
 // Outside the CPU's pool, so that a weight that moves to a GPU really frees its memory.
 struct HostBuffer : Buffer {
@@ -27,9 +30,26 @@ std::span<std::byte> contents_of(const Buffer& buffer) {
 
 }  // namespace
 
-Constant::Constant(std::span<const std::byte> contents)
+Constant::Constant(std::span<const std::byte> contents, void (*copied)(std::span<const std::byte>))
     : bytes_(std::ssize(contents)), host_buffer_(std::make_shared<HostBuffer>(bytes_)) {
-  std::ranges::copy(contents, contents_of(*host_buffer_).begin());
+  constexpr int64_t kStretch = 4 * kMiB;
+  for (int64_t done = 0; done < bytes_; done += kStretch) {
+    const auto stretch = contents.subspan(done, std::min(kStretch, bytes_ - done));
+    std::ranges::copy(stretch, contents_of(*host_buffer_).begin() + done);
+    if (copied) copied(stretch);
+  }
+}
+
+std::shared_ptr<Buffer> Constant::evaluate(Backend& device, std::shared_ptr<Buffer> result) {
+  std::vector<std::shared_ptr<Buffer>> held;
+  std::vector<const Buffer*> slots;
+  for (const auto& input : recipe_.inputs)
+    slots.push_back(held.emplace_back(device.is_host() ? input->on_host() : input->copy_on(device)).get());
+  slots.push_back(result.get());
+  std::vector<ScheduledStep> steps;
+  for (const Step& step : recipe_.steps) steps.push_back({step});
+  device.compile(steps)->run(slots);
+  return result;
 }
 
 std::shared_ptr<Buffer> Constant::on_host() {
@@ -40,29 +60,34 @@ std::shared_ptr<Buffer> Constant::on_host() {
     device_->read({&readback, 1});
     return buffer;
   }
-  std::vector<std::shared_ptr<Buffer>> held;
-  std::vector<const Buffer*> slots;
-  slots.reserve(recipe_.inputs.size() + 1);
-  for (const auto& input : recipe_.inputs)
-    slots.push_back(held.emplace_back(input->on_host()).get());
-  slots.push_back(buffer.get());
-  std::vector<ScheduledStep> steps;
-  steps.reserve(recipe_.steps.size());
-  for (const Step& step : recipe_.steps) steps.push_back({step});
-  evaluator_->compile(steps)->run(slots);
+  evaluate(*evaluator_, buffer);
   if (bytes_ <= kSmallBytes) host_buffer_ = buffer;
+  return buffer;
+}
+
+std::vector<Number> Constant::numbers(DType dtype, const Layout& layout) {
+  const auto buffer = on_host();
+  const Space space = layout.count() == 1 ? Space{} : Space{layout.shape, {layout.strides}}.merged();
+  std::vector<Number> numbers;
+  for (int64_t i = 0; i < layout.count(); ++i)
+    numbers.push_back(read_number(&contents_of(*buffer)[(layout.offset + space.offset(0, i)) * size_of(dtype)], dtype));
+  return numbers;
+}
+
+std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
+  if (device_buffer_) return device_buffer_;
+  auto buffer = device.allocate(bytes_);
+  const auto can_run = [&](const Step& step) { return !step.uses(DType::f64) || device.supports(DType::f64); };
+  if (!host_buffer_ && bytes_ >= kLargeBytes && std::ranges::all_of(recipe_.steps, can_run)) return evaluate(device, buffer);
+  device.write(*buffer, contents_of(*on_host()));
   return buffer;
 }
 
 std::shared_ptr<Buffer> Constant::on(Backend& device) {
   if (device.is_host()) return host_buffer_ = on_host();
-  if (!device_buffer_) {
-    auto buffer = device.allocate(bytes_);
-    device.write(*buffer, contents_of(*on_host()));
-    device_ = &device;
-    device_buffer_ = std::move(buffer);
-    if (bytes_ > kSmallBytes) host_buffer_.reset();
-  }
+  device_buffer_ = copy_on(device);
+  device_ = &device;
+  if (bytes_ > kSmallBytes) host_buffer_.reset();
   return device_buffer_;
 }
 
@@ -75,6 +100,9 @@ std::shared_ptr<Constant> ConstantStore::literal(std::span<const std::byte> cont
 }
 
 std::shared_ptr<Constant> ConstantStore::derive(int64_t bytes, Constant::Recipe recipe) {
+  const auto is_small = [](const auto& input) { return input->bytes() <= kSmallBytes; };
+  if (bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, is_small))
+    return literal(contents_of(*Constant(bytes, std::move(recipe), host_).on_host()));
   forget_unused();
   RecipeKey key{{}, recipe.steps};
   for (const auto& input : recipe.inputs) key.first.push_back(input.get());

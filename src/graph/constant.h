@@ -23,16 +23,21 @@ class Constant {
     std::vector<std::shared_ptr<Constant>> inputs;
   };
 
-  explicit Constant(std::span<const std::byte> contents);
+  // `copied` is told of each stretch of the contents that has been taken.
+  explicit Constant(std::span<const std::byte> contents, void (*copied)(std::span<const std::byte>) = nullptr);
   Constant(int64_t bytes, Recipe recipe, Backend& host)
       : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
 
   int64_t bytes() const { return bytes_; }
   std::shared_ptr<Buffer> on_host();
+  std::vector<Number> numbers(DType dtype, const Layout& layout);
   // A constant serves one device. A large one leaves host memory once it is there.
   std::shared_ptr<Buffer> on(Backend& device);
 
  private:
+  std::shared_ptr<Buffer> evaluate(Backend& device, std::shared_ptr<Buffer> result);
+  std::shared_ptr<Buffer> copy_on(Backend& device);
+
   int64_t bytes_;
   Recipe recipe_;
   Backend* evaluator_ = nullptr;  // Null unless it has a recipe.
@@ -45,7 +50,7 @@ class ConstantStore {
   explicit ConstantStore(Backend& host) : host_(host) {}
 
   std::shared_ptr<Constant> literal(std::span<const std::byte> contents);
-  // It is computed when first needed.
+  // A large one is computed when first needed. A small one becomes a literal, so that equal shapes are one constant.
   std::shared_ptr<Constant> derive(int64_t bytes, Constant::Recipe recipe);
 
  private:

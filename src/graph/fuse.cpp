@@ -52,7 +52,7 @@ std::optional<Formula> inline_map(const Formula& formula, const Step& map) {
     // A broadcast would compute each element many times over.
     const Layout& view = formula.operands[leaf.index].layout;
     const auto inner =
-        view.is_broadcast() ? std::nullopt : reindex(map.epilogue, view, map.output.layout);
+        view.is_broadcast() || formula.operands[leaf.index].dtype != map.output.dtype ? std::nullopt : reindex(map.epilogue, view, map.output.layout);
     possible &= inner.has_value();
     return inner ? joined.append(*inner, [](const Instruction&) { return -1; }) : -1;
   });
@@ -66,7 +66,7 @@ void inline_maps(Graph& graph, Formula Step::* part) {
     Node& node = graph.nodes[reader];
     if (node.steps.size() != 1 || (readers[reader].empty() && !node.is_result)) continue;
     const Step& step = node.steps[0];
-    if (part == &Step::epilogue && !step.is<Map>()) continue;
+    if (part == &Step::epilogue && !step.is<Map>() && !step.is<Scatter>()) continue;
     for (size_t i = 0; i < (step.*part).operands.size();) {
       const int producer = (step.*part).operands[i++].slot;
       const Step* map = private_producer(graph, readers, producer);
@@ -95,7 +95,7 @@ bool keeps_inner_axis(const Layout& before, const Layout& after) {
 // `producer`, followed by `reader`, which sees its output as `seen`.
 std::optional<Step> absorb(const Step& producer, const Step& reader, const Operand& seen) {
   const Layout& written = producer.output.layout;
-  if (producer.epilogue.code.empty() || seen.layout.count() != written.count() ||
+  if (producer.epilogue.code.empty() || seen.dtype != producer.output.dtype || seen.layout.count() != written.count() ||
       !seen.layout.is_dense())
     return std::nullopt;
   const auto output = compose(written, seen.layout, reader.output.layout);

@@ -1,7 +1,5 @@
 #include "graph/graph.h"
 
-#include "core/space.h"
-
 namespace tilewright::graph {
 
 Value Graph::add(Node node, DType dtype, const Layout& layout) {
@@ -12,11 +10,8 @@ Value Graph::add(Node node, DType dtype, const Layout& layout) {
   return {this, number, dtype, layout};
 }
 
-Value Graph::input(DType dtype, const Layout& layout, std::shared_ptr<Constant> contents) {
-  return add({.kind = Node::Kind::input,
-              .bytes = layout.end() * size_of(dtype),
-              .constant = std::move(contents)},
-             dtype, layout);
+Value Graph::input(DType dtype, const Layout& layout) {
+  return add({.kind = Node::Kind::input, .bytes = layout.end() * size_of(dtype)}, dtype, layout);
 }
 
 Value Graph::constant(std::shared_ptr<Constant> contents, DType dtype, const Dims& shape) {
@@ -56,6 +51,12 @@ Value Graph::emit(DType dtype, const Layout& layout, Step step) {
   return emit(dtype, layout, std::move(steps));
 }
 
+Value Graph::update(const Value& target, Step step) {
+  expect(nodes[target.node].kind == Node::Kind::input, "an update of an input");
+  step.output = target.operand();
+  return add({.steps = {std::move(step)}, .is_result = true, .updates = target.node}, target.dtype, target.layout);
+}
+
 std::shared_ptr<Constant> Graph::fold(int64_t bytes, std::vector<Step> steps) {
   Constant::Recipe recipe{std::move(steps), {}};
   for (Step& step : recipe.steps) {
@@ -68,40 +69,13 @@ std::shared_ptr<Constant> Graph::fold(int64_t bytes, std::vector<Step> steps) {
   return constants_.derive(bytes, std::move(recipe));
 }
 
-std::shared_ptr<Constant> Graph::contents(int node) {
-  // Depth first, with a list in place of recursion, since a model may be a very long chain.
-  std::vector<int> pending = {node};
-  while (!pending.empty()) {
-    const int number = pending.back();
-    Node& next = nodes[number];
-    if (!next.constant) {
-      if (next.kind == Node::Kind::input)
-        throw InputContentsNeeded{number};  // NOLINT(*-exception-baseclass)
-      for (const Step& step : next.steps) {
-        for_each_input(step, [&](const Operand& input) {
-          if (!nodes[input.slot].constant) pending.push_back(input.slot);
-        });
-      }
-      if (pending.back() != number) continue;
-      next.constant = fold(next.bytes, next.steps);
-    }
-    next.constant->on_host();
-    pending.pop_back();
-  }
-  return nodes[node].constant;
-}
-
 std::vector<Number> Graph::read(const Value& value) {
   if (value.count() == 0) return {};
-  const auto buffer = contents(value.node)->on_host();
-  const Space space = Space{value.shape(), {value.layout.strides}}.merged();
-  std::vector<Number> numbers;
-  for (int64_t i = 0; i < value.count(); ++i) {
-    const int64_t element = value.layout.offset + space.offset(0, i);
-    numbers.push_back(read_number(
-        static_cast<std::byte*>(buffer->handle) + element * size_of(value.dtype), value.dtype));
-  }
-  return numbers;
+  if (is_constant(value)) return nodes[value.node].constant->numbers(value.dtype, value.layout);
+  if (answers.empty()) throw ContentsNeeded{value};  // NOLINT(*-exception-baseclass)
+  const Value answer = answers.front();
+  answers.erase(answers.begin());
+  return read(answer);
 }
 
 void Graph::require(Check check) {
@@ -110,9 +84,17 @@ void Graph::require(Check check) {
     if (offender != Check::kPassed) fail("{}{}{}", check.before, offender, check.after);
     return;
   }
-  check.before = label_name_ + ": " + check.before;
+  check.before = label_name_.empty() ? check.before : text("{}: {}", label_name_, check.before);
   nodes[check.offender.node].is_result = true;
   checks.push_back(std::move(check));
+}
+
+int Graph::keep(const Value& value) {
+  const auto found = std::ranges::find(outputs, value.node, &Value::node);
+  if (found != outputs.end()) return static_cast<int>(found - outputs.begin());
+  nodes[value.node].is_result = true;
+  outputs.push_back(value);
+  return static_cast<int>(outputs.size()) - 1;
 }
 
 void Graph::output(const Value& value, const Layout& target) {

@@ -1,6 +1,6 @@
 #include "graph/plan.h"
 
-#include "primitive/problem.h"
+#include <future>
 
 namespace tilewright::graph {
 
@@ -9,17 +9,9 @@ namespace {
 // A loop that feeds results back and never reads them would otherwise gather checks without end.
 constexpr size_t kMaxPendingChecks = 256;
 
-void require_types(const Step& step, const Backend& backend) {
-  const auto require = [&](DType type) {
-    if (!backend.supports(type))
-      fail("{} has no {}; convert to float32, or use another device", backend.info().id, type);
-  };
-  for_each_input(step, [&](const Operand& input) { require(input.dtype); });
-  require(step.output.dtype);
-  for (const Formula* formula : {&step.prologue, &step.epilogue}) {
-    for (const Instruction& instruction : formula->code) require(instruction.type);
-  }
-}
+constexpr int kProfileRounds = 5;
+// With fewer steps, a thread costs more than it saves.
+constexpr size_t kManySteps = 16;
 
 }  // namespace
 
@@ -31,20 +23,27 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
   std::vector<ScheduledStep> steps;
   steps.reserve(schedule.steps.size());
   for (Step& step : schedule.steps) {
-    require_types(step, backend);
+    if (!backend.supports(DType::f64) && step.uses(DType::f64))
+      fail("{} has no float64; convert to float32, or use another device", backend.info().id);
     std::string variant = choices.variant_for(step, backend);
     steps.push_back({std::move(step), std::move(variant)});
   }
+  if (steps.empty()) {
+    constants_.resize(slots_.size());
+    return;
+  }
+  // Kernels compile while the weights are packed and uploaded.
+  auto program = std::async(backend.is_host() || steps.size() < kManySteps ? std::launch::deferred : std::launch::async, [&] { return backend.compile(steps); });
   for (const Slot& slot : slots_)
     constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
-  program_ = backend.compile(steps);
+  program_ = program.get();
 }
 
-void Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs) const {
+PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs, PendingChecks pending, std::vector<double>* seconds) const {
   // Kept between runs so that a small one allocates nothing but its results.
   thread_local std::vector<const Buffer*> buffers;
   buffers.assign(slots_.size(), nullptr);
-  PendingChecks pending;
+  std::erase_if(pending, [](const auto& check) { return check->passed.load(); });
   for (size_t i = 0; i < inputs.size(); ++i) {
     buffers[i] = inputs[i]->buffer.get();
     for (const auto& check : inputs[i]->checks) {
@@ -75,13 +74,19 @@ void Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs) c
                         : working.emplace_back(backend_.allocate(slots_[slot].bytes)).get();
   }
 
-  program_->run(buffers);
+  if (program_) program_->run(buffers);
+  for (int round = 0; seconds && program_ && round < kProfileRounds; ++round) {
+    const std::vector<double> measured = program_->profile(buffers);
+    if (round == 0) *seconds = measured;
+    std::ranges::transform(*seconds, measured, seconds->begin(), std::ranges::min);
+  }
 
   if (!pending.empty() && (backend_.is_host() || pending.size() > kMaxPendingChecks)) {
     read_checked(backend_, pending);
     pending.clear();
   }
   for (Array& output : outputs) output.checks = pending;
+  return pending;
 }
 
 void PlanKey::add(const Array& array) {
@@ -91,21 +96,6 @@ void PlanKey::add(const Array& array) {
     add(layout.shape[axis]);
     add(layout.strides[axis]);
   }
-}
-
-std::shared_ptr<Plan> PlanCache::find(const PlanKey& key) {
-  const auto found = entries_.find(key.bytes());
-  if (found == entries_.end()) return nullptr;
-  found->second.used_at = ++clock_;
-  return found->second.plan;
-}
-
-void PlanCache::insert(const PlanKey& key, std::shared_ptr<Plan> plan) {
-  if (entries_.size() >= capacity_) {
-    entries_.erase(std::ranges::min_element(
-        entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
-  }
-  entries_.insert_or_assign(std::string(key.bytes()), Entry{std::move(plan), ++clock_});
 }
 
 }  // namespace tilewright::graph

@@ -21,7 +21,9 @@ class Plan {
   const std::vector<Operand>& outputs() const { return outputs_; }
 
   // Queues the work. An output that has a buffer already is written there; the others get one.
-  void run(std::span<const Array* const> inputs, std::span<Array> outputs) const;
+  // Given `seconds`, it runs several times, and puts there the least time of each dispatch.
+  // It returns the checks that the outputs carry: `pending`, those of the inputs, and its own.
+  PendingChecks run(std::span<const Array* const> inputs, std::span<Array> outputs, PendingChecks pending = {}, std::vector<double>* seconds = nullptr) const;
 
  private:
   Backend& backend_;
@@ -51,18 +53,28 @@ class PlanKey {
   std::vector<int64_t> words_;
 };
 
-// Keeps the most recently used plans. Not thread-safe.
+// Keeps the most recently used plans, or things that hold one. Not thread-safe.
+template <class Item>
 class PlanCache {
  public:
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
-  std::shared_ptr<Plan> find(const PlanKey& key);
-  void insert(const PlanKey& key, std::shared_ptr<Plan> plan);
+  std::shared_ptr<Item> find(const PlanKey& key) {
+    const auto found = entries_.find(key.bytes());
+    if (found == entries_.end()) return nullptr;
+    found->second.used_at = ++clock_;
+    return found->second.item;
+  }
+  void insert(const PlanKey& key, std::shared_ptr<Item> item) {
+    if (entries_.size() >= capacity_)
+      entries_.erase(std::ranges::min_element(entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
+    entries_.insert_or_assign(std::string(key.bytes()), Entry{std::move(item), ++clock_});
+  }
   void clear() { entries_.clear(); }
 
  private:
   struct Entry {
-    std::shared_ptr<Plan> plan;
+    std::shared_ptr<Item> item;
     uint64_t used_at;
   };
   struct Hash : std::hash<std::string_view> {

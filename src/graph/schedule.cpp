@@ -18,6 +18,7 @@ Schedule::Schedule(Graph&& graph) {
   };
   const auto slot_for = [&](const Node& node) {
     if (node.kind == Node::Kind::input) return new_slot({Slot::Kind::input, node.bytes});
+    if (node.updates >= 0) return slot_of[node.updates];
     if (node.kind == Node::Kind::constant) {
       const auto [entry, is_new] = constant_slots.try_emplace(node.constant.get());
       if (is_new) entry->second = new_slot({Slot::Kind::constant, node.bytes, node.constant});
@@ -37,10 +38,16 @@ Schedule::Schedule(Graph&& graph) {
     return slot;
   };
 
+  for (const Node::Kind kind : {Node::Kind::input, Node::Kind::constant}) {
+    for (size_t number = 0; number < graph.nodes.size(); ++number) {
+      if (graph.nodes[number].kind == kind && (kind == Node::Kind::input || !readers[number].empty())) slot_of[number] = slot_for(graph.nodes[number]);
+    }
+  }
+
   std::vector<std::vector<int>> last_read_by(graph.nodes.size());
   for (int number = 0; number < std::ssize(graph.nodes); ++number) {
     Node& node = graph.nodes[number];
-    if (node.kind != Node::Kind::input && !node.is_result && readers[number].empty()) continue;
+    if (node.kind != Node::Kind::computed || (!node.is_result && readers[number].empty())) continue;
     const int slot = slot_of[number] = slot_for(node);
     if (slots[slot].kind == Slot::Kind::working)
       last_read_by[readers[number].back()].push_back(slot);

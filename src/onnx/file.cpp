@@ -1,112 +1,37 @@
 // The case labels are the field numbers of onnx.proto.
 #include "onnx/file.h"
 
-#include <charconv>
 #include <cstring>
 
-#include "core/platform.h"
 #include "core/text.h"
 
 namespace tilewright::onnx {
 
 namespace {
 
-namespace fs = std::filesystem;
-using Folder = std::optional<fs::path>;
-using Entries = std::map<std::string, std::string>;
+// Far past any real model, and well within the stack.
+constexpr int kMaxNesting = 64;
 
-void read_entry(Bytes message, Entries& entries) {
-  std::string key;
-  std::string value;
-  for (Fields field(message); field.next();) {
-    if (field.number() <= 2) (field.number() == 1 ? key : value) = field.string();
-  }
-  entries[key] = value;
-}
+struct Context {
+  const std::optional<std::filesystem::path>& folder;
+  std::vector<std::string>& refusals;
+  int nesting = 0;
+};
 
-SharedBytes read_external(Entries& entries, int64_t bytes, const Folder& folder) {
-  const fs::path location = fs::path(entries["location"]).lexically_normal();
-  if (!folder)
-    fail("its data is in the file \"{}\", so the model must be loaded by its path",
-         location.string());
-  // Links are followed, since model hubs keep their caches as links to blobs.
-  if (location.empty() || location.has_root_path() || *location.begin() == "..") {
-    fail("its data location \"{}\" must be a file inside the model's folder", location.string());
-  }
-  const auto number = [&](const char* key, uint64_t otherwise) {
-    const std::string& digits = entries[key];
-    const char* end = digits.data() + digits.size();
-    const auto parsed = std::from_chars(digits.data(), end, otherwise);
-    if (!digits.empty() && (parsed.ec != std::errc() || parsed.ptr != end))
-      fail("its {} \"{}\" is not a size", key, digits);
-    return otherwise;
-  };
-  const uint64_t offset = number("offset", 0);
-  const uint64_t length = number("length", bytes);
-  SharedBytes file = map_file(*folder / location);
-  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    fail("it needs {} bytes at offset {} of \"{}\", which has only {}", length, offset,
-         location.string(), file.bytes.size());
-  }
-  file.bytes = file.bytes.subspan(offset, length);
-  return file;
-}
+FileGraph read_graph(Bytes message, Context context);
 
-// Gives a StoredTensor, or says why not.
-Attribute read_tensor(Bytes message, const Folder& folder, std::string& name) {
-  std::vector<int64_t> shape;
-  int64_t code = 0;
-  SharedBytes raw;
-  std::vector<std::byte> listed;
-  std::vector<int64_t> integers;
-  Entries external;
-  bool is_external = false;
-  for (Fields field(message); field.next();) {
-    switch (field.number()) {
-      case 1: field.append_integers(shape); break;
-      case 2: code = field.integer(); break;
-      case 4:
-      case 10:
-        std::ranges::copy(field.fixed(field.number() == 4 ? 4 : 8), std::back_inserter(listed));
-        break;
-      case 5:
-      case 7:
-      case 11: field.append_integers(integers); break;
-      case 8: name = field.string(); break;
-      case 9: raw.bytes = field.bytes(); break;
-      case 13: read_entry(field.bytes(), external); break;
-      case 14: is_external = field.integer() == 1; break;
-      default: break;
-    }
-  }
-  const auto dtype = dtype_for(code);
-  if (!dtype) return Unsupported{"the element type " + type_name(code)};
-  try {
-    const int64_t bytes = checked_bytes(shape, size_of(*dtype));
-    for (const int64_t& integer : integers) {
-      std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)),
-                        std::back_inserter(listed));
-    }
-    if (is_external) raw = read_external(external, bytes, folder);
-    const Bytes contents = raw.bytes.empty() ? Bytes(listed) : raw.bytes;
-    if (std::ssize(contents) != bytes)
-      fail("it holds {} bytes, where {} of shape {} needs {}", contents.size(), *dtype, Dims(shape),
-           bytes);
-    return StoredTensor{*dtype, shape, std::make_shared<graph::Constant>(contents)};
-  } catch (const Error& error) {
-    fail("tensor \"{}\": {}", name, error.what());
-  }
-}
+std::string domain_of(const std::string& name) { return name == "ai.onnx" ? "" : name; }
 
-void read_attribute(Bytes message, const Folder& folder, FileNode& node) {
+void read_attribute(Bytes message, const Context& context, Attributes& attributes) {
   std::string name;
-  std::string tensor_name;
+  std::string reference;
+  std::vector<std::string> strings;
   int64_t type = 0;
   int64_t integer = 0;
   std::string string;
   std::vector<int64_t> integers;
   std::vector<float> floats;
-  Bytes tensor;
+  Bytes nested;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
       case 1: name = field.string(); break;
@@ -117,25 +42,37 @@ void read_attribute(Bytes message, const Folder& folder, FileNode& node) {
         break;
       case 3: integer = field.integer(); break;
       case 4: string = field.string(); break;
-      case 5: tensor = field.bytes(); break;
+      case 5:
+      case 6:
+      case 22: nested = field.bytes(); break;
       case 8: field.append_integers(integers); break;
+      case 9: strings.push_back(field.string()); break;
       case 20: type = field.integer(); break;
+      case 21: reference = field.string(); break;
       default: break;
     }
   }
-  Attribute& attribute = node.attributes[name];
+  Attribute& attribute = attributes[name];
+  if (!reference.empty()) {
+    attribute = Reference{reference};
+    return;
+  }
   switch (type) {
     case 1: attribute = floats.empty() ? 0.0F : floats.back(); break;
     case 2: attribute = integer; break;
     case 3: attribute = string; break;
-    case 4: attribute = read_tensor(tensor, folder, tensor_name); break;
+    case 4:
+    case 11: std::visit([&](const auto& tensor) { attribute = tensor; }, (type == 4 ? read_tensor : read_sparse_tensor)(nested, context.folder).tensor); break;
+    case 5: attribute = std::make_shared<FileGraph>(read_graph(nested, {context.folder, context.refusals, context.nesting + 1})); break;
     case 6: attribute = floats; break;
     case 7: attribute = integers; break;
+    case 8: attribute = strings; break;
+    case 13: attribute = std::string(); break;  // A type, which a value carries by itself here.
     default: attribute = Unsupported{text("attribute type {}", type)};
   }
 }
 
-FileNode read_node(Bytes message, const Folder& folder) {
+FileNode read_node(Bytes message, const Context& context) {
   FileNode node;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
@@ -143,12 +80,12 @@ FileNode read_node(Bytes message, const Folder& folder) {
       case 2: node.outputs.push_back(field.string()); break;
       case 3: node.name = field.string(); break;
       case 4: node.op_type = field.string(); break;
-      case 5: read_attribute(field.bytes(), folder, node); break;
-      case 7: node.domain = field.string(); break;
+      case 5: read_attribute(field.bytes(), context, node.attributes); break;
+      case 7: node.domain = domain_of(field.string()); break;
+      case 8: node.overload = field.string(); break;
       default: break;
     }
   }
-  if (node.domain == "ai.onnx") node.domain.clear();
   for (auto* names : {&node.inputs, &node.outputs}) {
     while (!names->empty() && names->back().empty()) names->pop_back();
   }
@@ -168,7 +105,7 @@ std::vector<Dimension> read_shape(Bytes message) {
   return shape;
 }
 
-ValueInfo read_value_info(Bytes message, std::string_view role, File& file) {
+ValueInfo read_value_info(Bytes message, std::string_view role, const Context& context) {
   ValueInfo info;
   std::optional<int64_t> code;
   for (Fields field(message); field.next();) {
@@ -184,48 +121,69 @@ ValueInfo read_value_info(Bytes message, std::string_view role, File& file) {
   }
   if (const auto dtype = dtype_for(code.value_or(0))) {
     info.dtype = *dtype;
-  } else {
-    file.refusals.push_back(
+  } else if (context.nesting == 0) {
+    context.refusals.push_back(
         text("{} \"{}\": {} is not supported", role, info.name,
              code ? "the element type " + type_name(*code) : "a value that is not a tensor"));
   }
   return info;
 }
 
-void read_graph(Bytes message, const Folder& folder, File& file) {
+FileGraph read_graph(Bytes message, Context context) {
+  if (context.nesting > kMaxNesting) fail("its graphs nest more than {} deep", kMaxNesting);
+  FileGraph graph;
+  std::vector<Bytes> inputs;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
-      case 1: file.nodes.push_back(read_node(field.bytes(), folder)); break;
-      case 5: {
-        std::string name;
-        const Attribute tensor = read_tensor(field.bytes(), folder, name);
-        if (const auto* refused = std::get_if<Unsupported>(&tensor)) {
-          file.refusals.push_back(
-              text("initializer \"{}\": {} is not supported", name, refused->what));
-        } else {
-          file.initializers.insert_or_assign(name, std::get<StoredTensor>(tensor));
-        }
+      case 1: graph.nodes.push_back(read_node(field.bytes(), context)); break;
+      case 5:
+      case 15: {
+        const auto [name, tensor] = (field.number() == 5 ? read_tensor : read_sparse_tensor)(field.bytes(), context.folder);
+        const auto* refused = std::get_if<Unsupported>(&tensor);
+        if (refused) context.refusals.push_back(text("initializer \"{}\": {} is not supported", name, refused->what));
+        graph.initializers.insert_or_assign(name, refused ? StoredTensor{} : std::get<StoredTensor>(tensor));
         break;
       }
-      case 11: file.inputs.push_back(read_value_info(field.bytes(), "input", file)); break;
-      case 12: file.outputs.push_back(read_value_info(field.bytes(), "output", file)); break;
-      case 15: file.refusals.emplace_back("sparse initializers are not supported"); break;
+      case 11: inputs.push_back(field.bytes()); break;
+      case 12: graph.outputs.push_back(read_value_info(field.bytes(), "output", context)); break;
       default: break;
     }
   }
   // Old exporters list every weight as an input too.
-  std::erase_if(file.inputs,
-                [&](const ValueInfo& input) { return file.initializers.contains(input.name); });
+  for (const Bytes input : inputs) {
+    if (!graph.initializers.contains(read_value_info(input, "input", {context.folder, context.refusals, 1}).name))
+      graph.inputs.push_back(read_value_info(input, "input", context));
+  }
+  return graph;
 }
 
-void read_opset(Bytes message, File& file) {
+void read_opset(Bytes message, Opsets& opsets) {
   std::string domain;
   int64_t version = 0;
   for (Fields field(message); field.next();) {
-    if (field.number() == 1) domain = field.string();
+    if (field.number() == 1) domain = domain_of(field.string());
     if (field.number() == 2) version = field.integer();
   }
-  if (domain.empty() || domain == "ai.onnx") file.opset = version;
+  opsets[domain] = version;
+}
+
+void read_function(Bytes message, const Context& context, File& file) {
+  Function function;
+  std::array<std::string, 3> key;
+  for (Fields field(message); field.next();) {
+    switch (field.number()) {
+      case 1: key[1] = field.string(); break;
+      case 4: function.body.inputs.emplace_back().name = field.string(); break;
+      case 5: function.body.outputs.emplace_back().name = field.string(); break;
+      case 7: function.body.nodes.push_back(read_node(field.bytes(), context)); break;
+      case 9: read_opset(field.bytes(), function.opsets); break;
+      case 10: key[0] = domain_of(field.string()); break;
+      case 11: read_attribute(field.bytes(), context, function.defaults); break;
+      case 13: key[2] = field.string(); break;
+      default: break;
+    }
+  }
+  file.functions[key] = std::move(function);
 }
 
 // Downloads often go wrong in these ways, and the wire format's complaint would not say so.
@@ -243,37 +201,20 @@ void refuse_lookalikes(Bytes bytes) {
 
 }  // namespace
 
-std::optional<DType> dtype_for(int64_t code) {
-  static const std::map<int64_t, DType> types = {
-      {1, DType::f32},  {2, DType::u8},   {3, DType::i8},      {4, DType::u16},  {5, DType::i16},
-      {6, DType::i32},  {7, DType::i64},  {9, DType::boolean}, {10, DType::f16}, {11, DType::f64},
-      {12, DType::u32}, {13, DType::u64}, {16, DType::bf16}};
-  const auto found = types.find(code);
-  return found == types.end() ? std::nullopt : std::optional(found->second);
-}
-
-std::string type_name(int64_t code) {
-  if (code == 8) return "string";
-  if (code == 14 || code == 15) return "complex";
-  if (code >= 17 && code <= 20) return "float8";
-  if (code == 21 || code == 22) return code == 21 ? "uint4" : "int4";
-  return text("number {}", code);
-}
-
-File read_file(Bytes bytes, const Folder& folder) {
+File read_file(Bytes bytes, const std::optional<std::filesystem::path>& folder) {
   refuse_lookalikes(bytes);
   File file;
   std::optional<Bytes> graph;
-  bool has_opsets = false;
+  const Context context{folder, file.refusals};
   for (Fields field(bytes); field.next();) {
     if (field.number() == 7) graph = field.bytes();
-    if (field.number() == 8) read_opset(field.bytes(), file);
-    has_opsets |= field.number() == 8;
+    if (field.number() == 8) read_opset(field.bytes(), file.opsets);
+    if (field.number() == 25) read_function(field.bytes(), context, file);
   }
   if (!graph) fail("it has no graph");
-  if (!has_opsets) fail("it names no operator set");
-  read_graph(*graph, folder, file);
-  if (file.outputs.empty()) fail("its graph has no outputs");
+  if (file.opsets.empty()) fail("it names no operator set");
+  file.graph = read_graph(*graph, context);
+  if (file.graph.outputs.empty()) fail("its graph has no outputs");
   return file;
 }
 

@@ -8,45 +8,49 @@
 #include <variant>
 #include <vector>
 
-#include "graph/constant.h"
-#include "onnx/wire.h"
+#include "onnx/tensor.h"
 #include "tilewright/model.h"
 
 namespace tilewright::onnx {
 
-// A part of the file that is well formed, but of a kind that cannot be run.
-struct Unsupported {
-  std::string what;
+// In a function, an attribute that takes its value from the caller's attribute of this name.
+struct Reference {
+  std::string name;
 };
 
-struct StoredTensor {
-  DType dtype;
-  Dims shape;
-  std::shared_ptr<graph::Constant> contents;
-};
-
-using Attribute = std::variant<Unsupported, int64_t, float, std::string, std::vector<int64_t>,
-                               std::vector<float>, StoredTensor>;
+struct FileGraph;
+using Subgraph = std::shared_ptr<const FileGraph>;
+using Attribute = std::variant<Unsupported, Reference, int64_t, float, std::string, std::vector<int64_t>, std::vector<float>, std::vector<std::string>, StoredTensor, Subgraph>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+using Opsets = std::map<std::string, int64_t>;  // By domain. The standard one has an empty name.
 
 struct FileNode {
   std::string name, op_type, domain;
   std::vector<std::string> inputs, outputs;  // An empty name skips an optional one.
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
+  std::string overload = {};
 };
 
-struct File {
-  int64_t opset = 0;  // Of the standard domain.
+struct FileGraph {
   std::vector<FileNode> nodes;
   std::map<std::string, StoredTensor> initializers;
   std::vector<ValueInfo> inputs, outputs;
+};
+
+struct Function {
+  FileGraph body;
+  Opsets opsets;
+  Attributes defaults;
+};
+
+struct File {
+  Opsets opsets;
+  FileGraph graph;
+  std::map<std::array<std::string, 3>, Function> functions;  // By domain, name and overload.
   std::vector<std::string> refusals;  // Inputs, outputs and weights of unsupported kinds.
 };
 
-// External data is looked for under `folder`, and is an error without one.
+// `bytes` are a mapped file in `folder`, if there is one. External data is looked for there, and is an error without it.
 File read_file(Bytes bytes, const std::optional<std::filesystem::path>& folder);
-
-// The type for a TensorProto.DataType code, and ONNX's name for any code.
-std::optional<DType> dtype_for(int64_t code);
-std::string type_name(int64_t code);
 
 }  // namespace tilewright::onnx

@@ -1,7 +1,9 @@
-// Matrix products, convolutions and pools.
+// Matrix products and convolutions.
 #include "core/arithmetic.h"
 #include "onnx/registry.h"
-#include "ops/elementwise.h"
+#include "onnx/shared.h"
+#include "ops/functions.h"
+#include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/shape.h"
 
@@ -12,8 +14,76 @@ namespace {
 using namespace ops;
 
 Outputs matmul_operator(const Node& node) { return matmul(node.input(0), node.input(1)); }
+Outputs gemm_operator(const Node& node) { return gemm(node); }
+Outputs conv_operator(const Node& node) { return convolve(node); }
+Outputs einsum_operator(const Node& node) { return einsum(node.attribute<std::string>("equation"), node.all_inputs()); }
 
-Outputs gemm_operator(const Node& node) {
+Outputs conv_transpose_operator(const Node& node) {
+  const Value& x = node.input(0);
+  Window window = window_of(node, x, kernel_shape_of(node, node.input(1)));
+  const int rank = window.rank();
+  const Dims extra = node.dims("output_padding", Dims::filled(rank, 0));
+  const Dims wanted = node.dims("output_shape", {});
+  if (extra.size() != rank || (!wanted.empty() && wanted.size() < rank)) fail("output_padding {} and output_shape {} must have one entry for each of the {} spatial axes", extra, wanted, rank);
+  checked_bytes(extra + wanted, 1);
+  const auto mode = node.attribute<std::string>("auto_pad", "NOTSET");
+  for (int i = 0; i < rank; ++i) {
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      const int64_t full = (x.shape()[i + 2] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1 + extra[i];
+      const int64_t total = wanted.empty() ? std::max<int64_t>(full - x.shape()[i + 2] * window.stride[i], 0) : full - wanted[wanted.size() - rank + i];
+      window.pad_before[i] = std::max<int64_t>(mode == "SAME_UPPER" ? total / 2 : total - total / 2, 0);
+      window.pad_after[i] = total - window.pad_before[i];
+    }
+    window.pad_after[i] -= extra[i];
+  }
+  return conv_transpose(x, node.input(1), node.optional_input(2), window, node.integer("group", 1));
+}
+
+Outputs causal_conv_operator(const Node& node) {
+  const Value& x = node.input(0);
+  require_rank(x, 3);
+  require_rank(node.input(1), 3, "the weight");
+  const int64_t carried = node.input(1).shape()[2] - 1;
+  const Dims shape = {x.shape()[0], x.shape()[1], carried};
+  const Value state = node.given(3) ? node.input(3) : filled(x, 0.0, shape);
+  require_shape(state, shape, "past_state");
+  const Value joined = concatenate(std::array{state, x}, 2);
+  const Value y = conv(joined, node.input(1), node.optional_input(2), {{}, {1}, {1}, {0}, {0}}, x.shape()[1]);
+  return std::vector{node.choice("activation", {"none", "silu", "swish"}) == 0 ? y : swish(y), slice(joined, 2, x.shape()[2], INT64_MAX)};
+}
+
+// Elimination with partial pivoting. Each round takes away the first column and the pivot's row.
+Outputs det_operator(const Node& node) {
+  const Value& x = node.input(0);
+  if (x.rank() < 2 || x.shape().back() != x.shape()[x.rank() - 2]) fail("the input has shape {}; it must hold square matrices", x.shape());
+  return in_floats(x, [&](Value rest) {
+    Value result = filled(rest, 1.0, x.shape().slice(0, x.rank() - 2) + Dims{1, 1});
+    for (int64_t size = x.shape().back(); size > 0; --size) {
+      const Value best = cast(arg_reduce(Op::maximum, abs(slice(rest, -1, 0, 1)), -2, true), DType::i32);
+      const Value row = gather_along(rest, best, -2);
+      const Value pivot = slice(row, -1, 0, 1);
+      result = result * where(best > 0, -pivot, pivot);
+      const Value others = slice(coordinates(node.graph, rest.shape(), -2), -2, 1, size);
+      const Value below = where(equal(others, best), slice(rest, -2, 0, 1), slice(rest, -2, 1, size));
+      rest = slice(below, -1, 1, size) - where(equal(pivot, 0), 0, slice(below, -1, 0, 1) / pivot) * slice(row, -1, 1, size);
+    }
+    return squeeze(result, {-2, -1});
+  });
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"CausalConvWithState", causal_conv_operator, 4, "activation", 2},
+    {"Conv", conv_operator, 3, "auto_pad dilations group kernel_shape pads strides"},
+    {"ConvTranspose", conv_transpose_operator, 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+    {"Det", det_operator, 1},
+    {"Einsum", einsum_operator, Operator::kAny, "equation"},
+    {"Gemm", gemm_operator, 3, "alpha beta transA transB"},
+    {"MatMul", matmul_operator, 2},
+});
+
+}  // namespace
+
+Value gemm(const Node& node) {
   const auto matrix = [&](size_t index, std::string_view flag) {
     const Value& x = node.input(index);
     if (x.rank() != 2) fail("input {} has shape {}; it must be a matrix", index, x.shape());
@@ -22,7 +92,7 @@ Outputs gemm_operator(const Node& node) {
   const auto scaled = [&](const Value& x, std::string_view name) {
     const float factor = node.attribute(name, 1.0F);
     if (factor == 1) return x;
-    return cast(cast(x, promote(x.dtype, DType::f32)) * factor, x.dtype);
+    return cast(cast(x, is_float(x.dtype) ? compute_type(x.dtype) : node.widest_float) * factor, x.dtype);
   };
   const Value product = scaled(matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
   const auto addend = node.optional_input(2);
@@ -30,8 +100,7 @@ Outputs gemm_operator(const Node& node) {
   return product + broadcast_to(scaled(*addend, "beta"), product.shape());
 }
 
-Window window_of(const Node& node, const Dims& size) {
-  const Value& x = node.input(0);
+Window window_of(const Node& node, const Value& x, const Dims& size) {
   const int rank = std::min(size.size(), Window::kMaxRank + 1);
   const Dims ones = Dims::filled(rank, 1);
   const Dims pads = node.dims("pads", Dims::filled(2 * rank, 0));
@@ -55,41 +124,15 @@ Window window_of(const Node& node, const Dims& size) {
   return window;
 }
 
-Outputs conv_operator(const Node& node) {
-  const Value& weights = node.input(1);
+Dims kernel_shape_of(const Node& node, const Value& weights) {
   const Dims size = weights.shape().slice(std::min(2, weights.rank()), weights.rank());
-  if (node.dims("kernel_shape", size) != size)
-    fail("kernel_shape {} must match the weights {}", node.dims("kernel_shape", size),
-         weights.shape());
-  return conv(node.input(0), weights, node.optional_input(2), window_of(node, size),
-              node.integer("group", 1));
+  if (node.dims("kernel_shape", size) != size) fail("kernel_shape {} must match the weights {}", node.dims("kernel_shape", size), weights.shape());
+  return size;
 }
 
-Value pooled(const Node& node, Pool::Kind kind) {
-  return pool(kind, node.input(0),
-              window_of(node, node.attribute<std::vector<int64_t>>("kernel_shape")),
-              node.integer("ceil_mode", 0) != 0);
+Value convolve(const Node& node) {
+  return conv(node.input(0), node.input(1), node.optional_input(2), window_of(node, node.input(0), kernel_shape_of(node, node.input(1))), node.integer("group", 1));
 }
-
-Outputs max_pool_operator(const Node& node) { return pooled(node, Pool::Kind::maximum); }
-
-Outputs average_pool_operator(const Node& node) {
-  return pooled(node, node.integer("count_include_pad", 0) != 0 ? Pool::Kind::mean_with_padding
-                                                                : Pool::Kind::mean);
-}
-
-constexpr auto kOperators = std::to_array<Operator>({
-    {"AveragePool", average_pool_operator, 1,
-     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
-    {"Conv", conv_operator, 3, "auto_pad dilations group kernel_shape pads strides"},
-    {"Gemm", gemm_operator, 3, "alpha beta transA transB"},
-    {"MatMul", matmul_operator, 2},
-    // storage_order concerns only the second output, the indices.
-    {"MaxPool", max_pool_operator, 1,
-     "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
-});
-
-}  // namespace
 
 std::span<const Operator> linear_operators() { return kOperators; }
 

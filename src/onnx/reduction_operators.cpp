@@ -1,8 +1,9 @@
-// Reductions and normalisations.
+// Reductions, scans, softmax and the losses.
 #include "onnx/registry.h"
-#include "ops/elementwise.h"
-#include "ops/linear.h"
+#include "ops/functions.h"
+#include "ops/indexing.h"
 #include "ops/reduction.h"
+#include "ops/shape.h"
 
 namespace tilewright::onnx {
 
@@ -10,77 +11,111 @@ namespace {
 
 using namespace ops;
 
-Dims reduced_axes(const Node& node) {
-  const Dims axes = node.integers("axes", 1).value_or(std::vector<int64_t>());
-  return axes.empty() && node.integer("noop_with_empty_axes", 0) == 0
-             ? Dims::iota(node.input(0).rank())
-             : axes;
+// Its function keeps the axes, and may give any type.
+template <Value (*kFunction)(const Value&, const Dims&)>
+Outputs reduce_operator(const Node& node) {
+  const Value& x = node.input(0);
+  Dims axes = node.integers("axes", 1).value_or(std::vector<int64_t>());
+  if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = Dims::iota(x.rank());
+  const Value result = cast(kFunction(x, axes), x.dtype);
+  return node.flag("keepdims", true) ? result : squeeze(result, axes);
 }
 
 template <Op kFold>
-Outputs reduce_operator(const Node& node) {
-  return reduce(kFold, node.input(0), reduced_axes(node), node.integer("keepdims", 1) != 0);
+Value folded(const Value& x, const Dims& axes) {
+  return reduce(kFold, x, axes, true);
 }
 
-Outputs reduce_mean_operator(const Node& node) {
-  return mean(node.input(0), reduced_axes(node), node.integer("keepdims", 1) != 0);
+Value real(const Value& x) { return is_float(x.dtype) ? widened(x) : cast(x, DType::f32); }
+Value average(const Value& x, const Dims& axes) { return mean(x, axes, true); }
+Value sum_of_sizes(const Value& x, const Dims& axes) { return folded<Op::add>(abs(x), axes); }
+Value sum_of_squares(const Value& x, const Dims& axes) { return folded<Op::add>(widened(x) * widened(x), axes); }
+Value length(const Value& x, const Dims& axes) { return sqrt(sum_of_squares(real(x), axes)); }
+Value log_sum(const Value& x, const Dims& axes) { return log(folded<Op::add>(real(x), axes)); }
+Value log_sum_of_exps(const Value& x, const Dims& axes) { return log_sum_exp(real(x), axes); }
+
+template <Op kFold>
+Outputs arg_operator(const Node& node) {
+  return arg_reduce(kFold, node.input(0), node.integer("axis", 0), node.flag("keepdims", true), node.flag("select_last_index"));
 }
 
-Outputs global_average_pool_operator(const Node& node) {
-  return mean(node.input(0), axes_from(2, node.input(0).rank()), true);
+template <Op kFold>
+Outputs cumulative_operator(const Node& node) {
+  const int axis = checked_axis(node.single_integer(1), node.input(0).rank());
+  const auto turned = [&](const Value& x) { return node.flag("reverse") ? flip(x, axis) : x; };
+  Value x = turned(node.input(0));
+  if (node.flag("exclusive") && x.count() > 0) {
+    Dims before = Dims::filled(x.rank(), 0);
+    Dims after = before;
+    after[axis] = -(before[axis] = 1);
+    x = pad(x, before, after, Edge::constant, scalar(x, identity_of(kFold, x.dtype)));
+  }
+  return turned(scan(kFold, x, axis));
 }
 
-Outputs global_max_pool_operator(const Node& node) {
-  return reduce(Op::maximum, node.input(0), axes_from(2, node.input(0).rank()), true);
+// Before opset 13, the axis and all after it formed one row.
+Dims row_axes(const Node& node) {
+  const int rank = node.input(0).rank();
+  return node.opset < 13 ? axes_from(node.integer("axis", 1), rank) : Dims{checked_axis(node.integer("axis", -1), rank)};
 }
 
-Outputs softmax_operator(const Node& node) {
+Outputs softmax_operator(const Node& node) { return softmax(node.input(0), row_axes(node)); }
+Outputs log_softmax_operator(const Node& node) { return log_softmax(node.input(0), row_axes(node)); }
+
+Outputs hardmax_operator(const Node& node) {
   const Value& x = node.input(0);
-  // Before opset 13, the axis and all after it formed one row.
-  return softmax(x, node.opset < 13 ? axes_from(node.integer("axis", 1), x.rank())
-                                    : Dims{node.integer("axis", -1)});
+  const Dims axes = row_axes(node);
+  if (x.count() == 0) return x;
+  const Value rows = reshape(x, {x.shape().slice(0, axes[0]).product(), x.shape().select(axes).product(), -1});
+  const Value places = cast(coordinates(node.graph, rows.shape(), 1), DType::i64);
+  return reshape(cast(equal(arg_reduce(Op::maximum, rows, 1, true), places), x.dtype), x.shape());
 }
 
-Outputs layer_normalization_operator(const Node& node) {
-  const Value& x = node.input(0);
-  const LayerNorm options{node.input(1), node.optional_input(2), node.integer("axis", -1),
-                          node.attribute("epsilon", 1e-5F)};
-  const Value y = layer_norm(x, options);
-  if (node.file.outputs.size() == 1) return y;
-  const Dims axes = axes_from(options.axis, x.rank());
-  const Value centre = mean(widened(x), axes, true);
-  const Value deviation = widened(x) - centre;
-  const Value spread = unary(Op::sqrt, mean(deviation * deviation, axes, true) + options.epsilon);
-  const DType stash = node.integer("stash_type", 1) == 16 ? DType::bf16 : DType::f32;
-  return std::vector{y, cast(centre, stash), cast(scalar(spread, 1.0) / spread, stash)};
+Value loss(const Node& node, const Value& log_probabilities) {
+  const Value labels = cast(node.input(1), DType::i64);
+  Dims shape = log_probabilities.shape();
+  shape.erase(checked_axis(1, shape.size()));
+  require_shape(labels, shape, "the label");
+  const Value counts = node.has("ignore_index") ? !equal(labels, node.integer("ignore_index", 0)) : equal(labels, labels);
+  const Value classes = where(counts, labels, 0);
+  const Value picked = widened(squeeze(take_along_axis(log_probabilities, unsqueeze(classes, {1}), 1), {1}));
+  const Value weights = where(counts, node.given(2) ? cast(take(node.input(2), classes, 0), picked.dtype) : scalar(picked, 1.0), 0);
+  Value losses = where(counts, -picked * weights, 0);
+  const size_t reduction = node.choice("reduction", {"mean", "sum", "none"});
+  if (reduction < 2) losses = reduce(Op::add, losses, Dims::iota(shape.size()), false);
+  if (reduction == 0) losses = losses / reduce(Op::add, weights, Dims::iota(shape.size()), false);
+  return cast(losses, log_probabilities.dtype);
 }
 
-Outputs batch_normalization_operator(const Node& node) {
-  require_float(node.input(0));
-  const Value x = widened(node.input(0));
-  const auto parameter = [&](size_t index, std::string_view role) {
-    return per_channel(cast(node.input(index), x.dtype), x, role);
-  };
-  const Value gain =
-      parameter(1, "the scale") /
-      unary(Op::sqrt, parameter(4, "the variance") + node.attribute("epsilon", 1e-5F));
-  return cast((x - parameter(3, "the mean")) * gain + parameter(2, "the bias"),
-              node.input(0).dtype);
+Outputs likelihood_loss_operator(const Node& node) { return loss(node, node.input(0)); }
+
+Outputs entropy_loss_operator(const Node& node) {
+  const Value log_probabilities = log_softmax(node.input(0), {1});
+  return std::vector{loss(node, log_probabilities), log_probabilities};
 }
 
 constexpr std::string_view kReduceAttributes = "axes keepdims noop_with_empty_axes";
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"BatchNormalization", batch_normalization_operator, 5,
-     "epsilon momentum spatial training_mode"},
-    {"GlobalAveragePool", global_average_pool_operator, 1},
-    {"GlobalMaxPool", global_max_pool_operator, 1},
-    {"LayerNormalization", layer_normalization_operator, 3, "axis epsilon stash_type", 3},
-    {"ReduceMax", reduce_operator<Op::maximum>, 2, kReduceAttributes},
-    {"ReduceMean", reduce_mean_operator, 2, kReduceAttributes},
-    {"ReduceMin", reduce_operator<Op::minimum>, 2, kReduceAttributes},
-    {"ReduceSum", reduce_operator<Op::add>, 2, kReduceAttributes},
+    {"ArgMax", arg_operator<Op::maximum>, 1, "axis keepdims select_last_index"},
+    {"ArgMin", arg_operator<Op::minimum>, 1, "axis keepdims select_last_index"},
+    {"CumProd", cumulative_operator<Op::multiply>, 2, "exclusive reverse"},
+    {"CumSum", cumulative_operator<Op::add>, 2, "exclusive reverse"},
+    {"Hardmax", hardmax_operator, 1, "axis"},
+    {"LogSoftmax", log_softmax_operator, 1, "axis"},
+    {"NegativeLogLikelihoodLoss", likelihood_loss_operator, 3, "ignore_index reduction"},
+    {"ReduceL1", reduce_operator<sum_of_sizes>, 2, kReduceAttributes},
+    {"ReduceL2", reduce_operator<length>, 2, kReduceAttributes},
+    {"ReduceLogSum", reduce_operator<log_sum>, 2, kReduceAttributes},
+    {"ReduceLogSumExp", reduce_operator<log_sum_of_exps>, 2, kReduceAttributes},
+    {"ReduceMax", reduce_operator<folded<Op::maximum>>, 2, kReduceAttributes},
+    {"ReduceMean", reduce_operator<average>, 2, kReduceAttributes},
+    {"ReduceMin", reduce_operator<folded<Op::minimum>>, 2, kReduceAttributes},
+    {"ReduceProd", reduce_operator<folded<Op::multiply>>, 2, kReduceAttributes},
+    {"ReduceSum", reduce_operator<folded<Op::add>>, 2, kReduceAttributes},
+    {"ReduceSumSquare", reduce_operator<sum_of_squares>, 2, kReduceAttributes},
     {"Softmax", softmax_operator, 1, "axis"},
+    {"SoftmaxCrossEntropyLoss", entropy_loss_operator, 3, "ignore_index reduction", 2},
 });
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "ops/elementwise.h"
 
-#include <numbers>
-
 namespace tilewright::ops {
 
 namespace {
@@ -48,6 +46,18 @@ void require_float(const Value& x, std::string_view role) {
   if (!is_float(x.dtype)) fail("{} is {}; it must be a floating-point type", role, x.dtype);
 }
 
+void require_integer(const Value& x, std::string_view role) {
+  if (is_float(x.dtype) || x.dtype == DType::boolean) fail("{} is {}; it must be an integer type", role, x.dtype);
+}
+
+void require_rank(const Value& x, int rank, std::string_view role) {
+  if (x.rank() != rank) fail("{} has shape {}; it must have {} axes", role, x.shape(), rank);
+}
+
+void require_shape(const Value& x, const Dims& shape, std::string_view role) {
+  if (x.shape() != shape) fail("{} has shape {}; it must have shape {}", role, x.shape(), shape);
+}
+
 void require_same_type(const Value& a, const Value& b) {
   if (a.dtype != b.dtype)
     fail("the inputs are {} and {}; they must have one type", a.dtype, b.dtype);
@@ -67,7 +77,9 @@ Value unary(Op op, const Value& x) {
   });
 }
 
-Value binary(Op op, const Value& a, const Value& b) {
+Value binary(Op op, const Term& first, const Term& second) {
+  const Value a = first.beside(second);
+  const Value b = second.beside(first);
   require_same_type(a, b);
   if (a.dtype == DType::boolean && (op == Op::subtract || op == Op::divide || op == Op::power)) {
     fail("the inputs are bool; this operation needs numbers");
@@ -83,11 +95,13 @@ Value binary(Op op, const Value& a, const Value& b) {
   const DType dtype = is_comparison(op) ? DType::boolean : a.dtype;
   return map<2>(dtype, {a, b}, [&](Formula& formula, const auto& in) {
     formula.apply(op, in[0], in[1]);
-    if (op <= Op::power) wrap(formula, dtype);
+    if (op <= Op::shift_left) wrap(formula, dtype);
   });
 }
 
-Value where(const Value& condition, const Value& a, const Value& b) {
+Value where(const Value& condition, const Term& first, const Term& second) {
+  const Value a = first.beside(second);
+  const Value b = second.beside(first);
   if (condition.dtype != DType::boolean)
     fail("the condition is {}; it must be bool", condition.dtype);
   require_same_type(a, b);
@@ -100,27 +114,6 @@ Value cast(const Value& x, DType dtype) {
   if (x.dtype == dtype) return x;
   return map<1>(dtype, {x},
                 [&](Formula& formula, const auto& in) { formula.convert(in[0], dtype); });
-}
-
-Value gelu(const Value& x, bool tanh_form) {
-  require_float(x);
-  const Value wide = widened(x);
-  const Value gate = tanh_form
-                         ? unary(Op::tanh, (wide + wide * wide * wide * 0.044715) *
-                                               (std::numbers::sqrt2 * std::numbers::inv_sqrtpi))
-                         : unary(Op::erf, wide * (1 / std::numbers::sqrt2));
-  return cast(wide * 0.5 * (gate + 1), x.dtype);
-}
-
-Value activate(const Value& x, Activation activation) {
-  switch (activation) {
-    case Activation::none: return x;
-    case Activation::relu: return binary(Op::maximum, x, scalar(x, 0.0));
-    case Activation::sigmoid: return unary(Op::sigmoid, x);
-    case Activation::tanh: return unary(Op::tanh, x);
-    case Activation::gelu: return gelu(x);
-  }
-  fail("activation {} is unknown", static_cast<int>(activation));
 }
 
 }  // namespace tilewright::ops

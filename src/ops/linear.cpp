@@ -1,6 +1,8 @@
 #include "ops/linear.h"
 
+#include "core/arithmetic.h"
 #include "ops/elementwise.h"
+#include "ops/reduction.h"
 #include "ops/shape.h"
 
 namespace tilewright::ops {
@@ -44,9 +46,8 @@ Value pointwise_conv(const Value& x, const Value& weights, const Window& window)
   return from_channels_last(matmul(to_channels_last(picked), transpose(matrix, {1, 0})));
 }
 
-}  // namespace
-
-Value matmul(const Value& a, const Value& b) {
+// `dtype` is that of the factors, or their compute type.
+Value product(const Value& a, const Value& b, DType dtype) {
   require_same_type(a, b);
   if (a.rank() == 0 || b.rank() == 0)
     fail("shapes {} and {} cannot be multiplied; each needs at least one axis", a.shape(),
@@ -64,9 +65,9 @@ Value matmul(const Value& a, const Value& b) {
                                       right.shape().slice(0, right.rank() - 2));
   const Layout layout = Layout::row_major(batch + Dims{rows, columns});
 
-  Value product;
+  Value result;
   if (depth == 0) {
-    product = broadcast_to(scalar(a, 0.0), layout.shape);
+    result = broadcast_to(scalar(a, 0.0), layout.shape);
   } else {
     // Weights are laid out once in the order that every kernel reads fastest.
     if (a.graph->is_constant(right) && !right.layout.is_broadcast()) right = row_major(right);
@@ -77,16 +78,37 @@ Value matmul(const Value& a, const Value& b) {
               .epilogue = Formula::of_result(a.dtype),
               .output = {.layout = layout}};
     if (is_float(a.dtype)) {
-      product = a.graph->emit(a.dtype, layout, std::move(step));
+      result = a.graph->emit(dtype, layout, std::move(step));
     } else {
       step.epilogue.convert(0, a.dtype);
-      product =
+      result =
           a.graph->emit(a.dtype, Layout::row_major(layout.shape + Dims{1}), matmul_as_reduce(step))
               .viewed(layout);
     }
   }
-  if (a.rank() == 1) product = squeeze(product, {-2});
-  return b.rank() == 1 ? squeeze(product, {-1}) : product;
+  if (a.rank() == 1) result = squeeze(result, {-2});
+  return b.rank() == 1 ? squeeze(result, {-1}) : result;
+}
+
+}  // namespace
+
+Value matmul(const Value& a, const Value& b) { return product(a, b, a.dtype); }
+
+Value matmul_of_bytes(const Value& a, const Value& b) {
+  // f16 holds each factor, and f32 the sum of this many of their products.
+  constexpr int64_t kExactTerms = 256;
+  if (a.rank() < 2 || b.rank() < 2 || a.shape().back() != b.shape()[b.rank() - 2] || a.count() == 0 || b.count() == 0)
+    return matmul(cast(a, DType::i32), cast(b, DType::i32));
+  const int64_t parts = ceil_div(a.shape().back(), kExactTerms);
+  const int64_t depth = round_up(ceil_div(a.shape().back(), parts), 8);
+  const auto cut = [&](const Value& x, int axis) {
+    Dims shape = x.shape();
+    shape[axis] = depth;
+    shape.insert(axis, parts);
+    return move_axis(reshape(pad_to(cast(x, DType::f16), axis, parts * depth), shape), axis, -3);
+  };
+  const Value sums = cast(product(cut(a, a.rank() - 1), cut(b, b.rank() - 2), DType::f32), DType::i32);
+  return parts == 1 ? squeeze(sums, {-3}) : reduce(Op::add, sums, {-3}, false);
 }
 
 void check_window(const Value& x, const Window& window) {
@@ -157,6 +179,69 @@ Value conv(const Value& x, const Value& weights, const std::optional<Value>& bia
                                                    .epilogue = Formula::of_result(x.dtype)}));
   }
   return bias ? result + per_channel(*bias, result, "the bias") : result;
+}
+
+// Each phase of the stride is an ordinary convolution, so one with more channels computes them all.
+Value conv_transpose(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window, int64_t groups) {
+  const int rank = x.rank() - 2;
+  if (rank < 1 || weights.rank() != x.rank() || groups < 1 || x.shape()[1] != weights.shape()[0] || x.shape()[1] % groups != 0)
+    fail("the input {} does not suit the weights {} in {} groups; the groups must divide the input channels, which the weights' axis 0 must equal", x.shape(), weights.shape(), groups);
+  const Dims ones = Dims::filled(rank, 1);
+  window.size = weights.shape().slice(2, x.rank());
+  if (window.pad_before.size() != rank || window.pad_after.size() != rank) check_window(x, window);
+  check_window(x, {window.size, window.stride, window.dilation, ones, ones});
+
+  Value kernel = weights;
+  Window phases{{}, ones, ones, {}, {}};
+  Dims split = {groups, x.shape()[1] / groups, weights.shape()[1]};
+  Dims before = {0, 0};
+  Dims after = {0, 0};
+  for (int i = 0; i < rank; ++i) {
+    const int64_t reach = (window.size[i] - 1) * window.dilation[i] + 1;
+    const int64_t taps = ceil_div(reach, window.stride[i]);
+    Dims spread = kernel.shape();
+    spread[i + 2] *= window.dilation[i];
+    kernel = pad_to(reshape(pad_to(unsqueeze(kernel, {i + 3}), i + 3, window.dilation[i]), spread), i + 2, taps * window.stride[i]);
+    split = split + Dims{taps, window.stride[i]};
+    phases.size.push_back(taps);
+    phases.pad_before.push_back(taps - 1);
+    before.push_back(-window.pad_before[i]);
+    after.push_back(reach - taps * window.stride[i] - window.pad_after[i]);
+  }
+  phases.pad_after = phases.pad_before;
+
+  // To [group, phases..., output channel, input channel, taps...].
+  kernel = reshape(kernel, split);
+  Dims order = {0, 2, 1};
+  for (int i = 0; i < rank; ++i) {
+    kernel = flip(kernel, 3 + 2 * i);
+    order.insert(1 + i, 4 + 2 * i);
+    order.push_back(3 + 2 * i);
+  }
+  const int64_t filters = groups * weights.shape()[1];
+  kernel = reshape(transpose(kernel, order), Dims{filters * window.stride.product(), split[1]} + phases.size);
+  const Value mixed = to_channels_last(conv(x, kernel, std::nullopt, phases, groups));
+
+  // From [batch, positions..., group, phases..., channel], each phase goes beside its axis.
+  order = {0};
+  Dims shape = {x.shape()[0]};
+  for (int i = 0; i < rank; ++i) {
+    order = order + Dims{1 + i, rank + 2 + i};
+    shape.push_back(mixed.shape()[1 + i] * window.stride[i]);
+  }
+  const Value sorted = transpose(reshape(mixed, mixed.shape().slice(0, rank + 1) + Dims{groups} + window.stride + Dims{weights.shape()[1]}), order + Dims{rank + 1, 2 * rank + 2});
+  const Value result = pad(from_channels_last(reshape(sorted, shape + Dims{filters})), before, after);
+  return bias ? result + per_channel(*bias, result, "the bias") : result;
+}
+
+Value unfold(const Value& x, const Window& window, const Number& fill, bool ceil_mode) {
+  const Dims positions = window_result_shape(x, window, 1, ceil_mode);
+  Dims after = {0, 0};
+  for (int i = 0; i < window.rank(); ++i)
+    after.push_back((positions[i + 1] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1 - window.pad_before[i] - x.shape()[i + 2]);
+  Value result = pad(x, Dims{0, 0} + window.pad_before, after, Edge::constant, scalar(x, fill));
+  for (int i = 0; i < window.rank(); ++i) result = windows(result, i + 2, window.size[i], window.stride[i], window.dilation[i]);
+  return result;
 }
 
 Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode) {

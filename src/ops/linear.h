@@ -11,9 +11,21 @@ using graph::Value;
 // As NumPy's: vectors gain an axis, and leading axes broadcast.
 Value matmul(const Value& a, const Value& b);
 
+// The exact i32 product of matrices of whole numbers no larger than 255, which may have any type.
+Value matmul_of_bytes(const Value& a, const Value& b);
+// As NumPy's.
+Value einsum(std::string_view equation, std::span<const Value> operands);
+
 // The window's size is taken from the weights, [output channels, channels / groups, size...].
 Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
            int64_t groups);
+
+// The gradient of a convolution, with weights [channels, output channels / groups, size...]. The window's padding is cut from
+// the full result, and may be negative.
+Value conv_transpose(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window, int64_t groups);
+
+// [batch, channels, positions..., taps...], with `fill` for the padding.
+Value unfold(const Value& x, const Window& window, const Number& fill, bool ceil_mode = false);
 
 Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode);
 

@@ -1,31 +1,23 @@
 #include "ops/shape.h"
 
-#include "ops/elementwise.h"
-#include "ops/reduction.h"
+#include <numeric>
+
+#include "core/arithmetic.h"
+#include "ops/functions.h"
+#include "ops/indexing.h"
 
 namespace tilewright::ops {
 
 namespace {
 
-void require_in_range(const Value& indices, int axis, int64_t size) {
-  const Value wide = cast(indices, DType::i64);
-  const Value passed = scalar(wide, graph::Check::kPassed);
-  const Value inside = binary(Op::bit_and, binary(Op::less, wide, scalar(wide, size)),
-                              binary(Op::less_equal, scalar(wide, -size), wide));
-  // The lowest index of all is reported as its neighbour, since its own value means "passed".
-  const Value offenders =
-      where(inside, passed, binary(Op::maximum, wide, scalar(wide, graph::Check::kPassed + 1)));
-  wide.graph->require({reduce(Op::maximum, offenders, Dims::iota(wide.rank()), true), "index ",
-                       text(" is out of range for axis {} of size {}", axis, size)});
+Value copied(const Value& x) {
+  return x.graph->emit(x.dtype, Layout::row_major(x.shape()),
+                       Step{.primitive = Copy{}, .inputs = {x.operand()}});
 }
 
 }  // namespace
 
-Value row_major(const Value& x) {
-  if (x.layout.is_row_major()) return x.viewed(*x.layout.reshaped(x.shape()));
-  return x.graph->emit(x.dtype, Layout::row_major(x.shape()),
-                       Step{.primitive = Copy{}, .inputs = {x.operand()}});
-}
+Value row_major(const Value& x) { return x.layout.is_row_major() ? x.viewed(*x.layout.reshaped(x.shape())) : copied(x); }
 
 Dims checked_permutation(const Dims& permutation, int rank) {
   const auto refuse = [&](const std::string& fault) {
@@ -44,6 +36,13 @@ Dims checked_permutation(const Dims& permutation, int rank) {
 
 Value transpose(const Value& x, const Dims& permutation) {
   return x.viewed(x.layout.permuted(checked_permutation(permutation, x.rank())));
+}
+
+Value move_axis(const Value& x, int64_t from, int64_t to) {
+  Dims order = Dims::iota(x.rank());
+  order.erase(checked_axis(from, x.rank()));
+  order.insert(checked_axis(to, x.rank()), checked_axis(from, x.rank()));
+  return x.viewed(x.layout.permuted(order));
 }
 
 Value reshape(const Value& x, const Dims& shape) {
@@ -105,7 +104,15 @@ Value slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t s
   return x.viewed(x.layout.sliced(along, position(start), count, step));
 }
 
+Value pick(const Value& x, int64_t axis, int64_t index) {
+  const int along = checked_axis(axis, x.rank());
+  const int64_t size = x.shape()[along];
+  if (index < -size || index >= size) fail("index {} is out of range for axis {} of size {}", index, along, size);
+  return squeeze(x.viewed(x.layout.sliced(along, index < 0 ? index + size : index, 1)), {along});
+}
+
 Value concatenate(std::span<const Value> parts, int64_t axis) {
+  if (parts.empty()) fail("there is nothing to join; at least one tensor is needed");
   const Value& first = parts[0];
   const int along = checked_axis(axis, first.rank());
   Dims shape = first.shape();
@@ -119,7 +126,12 @@ Value concatenate(std::span<const Value> parts, int64_t axis) {
     shape[along] = total += shape[along];
     checked_bytes(shape, size_of(first.dtype));
   }
-  const Layout layout = Layout::row_major(shape);
+  for (const Value& part : parts) {
+    if (part.shape() == shape) return part;
+  }
+  // Images stay channels-last.
+  const bool is_turned = first.rank() > 2 && first.shape()[1] > 1 && first.layout.strides[1] == 1 && first.layout.is_dense() && !first.layout.is_row_major();
+  const Layout layout = is_turned ? Layout::dense(shape, first.layout.memory_order()) : Layout::row_major(shape);
   std::vector<Step> steps;
   for (int64_t start = 0; const Value& part : parts) {
     steps.push_back({.primitive = Copy{},
@@ -130,31 +142,119 @@ Value concatenate(std::span<const Value> parts, int64_t axis) {
   return first.graph->emit(first.dtype, layout, std::move(steps));
 }
 
-Value take(const Value& x, const Value& indices, int64_t axis) {
-  if (indices.dtype != DType::i32 && indices.dtype != DType::i64)
-    fail("the indices are {}; they must be int32 or int64", indices.dtype);
-  const int along = checked_axis(axis, x.rank());
-  const int64_t size = x.shape()[along];
-  const Dims before = x.shape().slice(0, along);
-  const Dims after = x.shape().slice(along + 1, x.rank());
-  const Dims shape = before + indices.shape() + after;
+Value stack(std::span<const Value> parts, int64_t axis) {
+  std::vector<Value> raised;
+  for (const Value& part : parts) raised.push_back(unsqueeze(part, {axis}));
+  return concatenate(raised, axis);
+}
+
+Value tile(const Value& x, const Dims& repeats) {
+  if (repeats.size() != x.rank()) fail("repeats {} must have one entry for each axis of {}", repeats, x.shape());
+  Layout spread{{}, {}, x.layout.offset};
+  Dims shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    shape.push_back(checked_bytes({repeats[axis], x.shape()[axis]}, 1));
+    for (const auto& [size, stride] : {std::pair(repeats[axis], int64_t{0}), {x.shape()[axis], x.layout.strides[axis]}}) {
+      if (size == 1) continue;
+      spread.shape.push_back(size);
+      spread.strides.push_back(stride);
+    }
+  }
   checked_bytes(shape, size_of(x.dtype));
-  if (indices.count() == 1 && x.graph->is_constant(indices)) {
-    const int64_t index = std::get<int64_t>(x.graph->read(indices)[0]);
-    if (index >= -size && index < size)
-      return reshape(x.viewed(x.layout.sliced(along, index < 0 ? index + size : index, 1)), shape);
+  return reshape(x.viewed(spread), shape);
+}
+
+Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge, const std::optional<Value>& fill) {
+  Value kept = x;
+  Dims shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t size = shape[axis];
+    if (before[axis] < -size || after[axis] < -size || std::max(before[axis], after[axis]) > INT32_MAX || size + before[axis] + after[axis] < 0)
+      fail("shape {} cannot be padded by {} and {}; each amount must be below 2^31, and cut no more than is there", x.shape(), before, after);
+    shape[axis] += before[axis] + after[axis];
+    kept = slice(kept, axis, std::max<int64_t>(-before[axis], 0), size + std::min<int64_t>(after[axis], 0));
   }
-  if (indices.count() > 0) {
-    if (size == 0) fail("axis {} of shape {} is empty, so no index is in range", along, x.shape());
-    require_in_range(indices, along, size);
+  checked_bytes(shape, size_of(x.dtype));
+  if (shape == kept.shape()) return kept;
+
+  if (edge != Edge::constant) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const int64_t size = kept.shape()[axis];
+      if (size == shape[axis]) continue;
+      if (size == 0) fail("axis {} of shape {} is empty, so only a constant can pad it", axis, x.shape());
+      const Value places = arange(*x.graph, shape[axis]) - std::max<int64_t>(before[axis], 0);
+      const int64_t period = edge == Edge::wrap ? size : std::max<int64_t>(2 * size - 2, 1);
+      const Value turned = modulo(places, scalar(places, period));
+      kept = gather(kept, edge == Edge::edge ? clip(places, 0, size - 1) : where(turned < size, turned, period - turned), axis);
+    }
+    return kept;
   }
-  const Value table = row_major(reshape(x, {before.product(), size, after.product()}));
-  const Value flat = row_major(reshape(indices, {indices.count()}));
-  const Layout layout = Layout::row_major({before.product(), indices.count(), after.product()});
-  return reshape(
-      x.graph->emit(x.dtype, layout,
-                    Step{.primitive = Gather{}, .inputs = {table.operand(), flat.operand()}}),
-      shape);
+
+  const Value filling = fill ? reshape(*fill, {}) : scalar(x, 0.0);
+  require_same_type(x, filling);
+  if (kept.count() == 0) return broadcast_to(filling, shape);
+  const Layout layout = x.layout.is_broadcast() ? Layout::row_major(shape) : Layout::dense(shape, x.layout.memory_order());
+  Layout inner = layout;
+  std::vector<Step> steps;
+  const auto copy = [&](const Value& source, const Layout& part) { steps.push_back({.primitive = Copy{}, .inputs = {broadcast_to(source, part.shape).operand()}, .output = {.layout = part}}); };
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t start = std::max<int64_t>(before[axis], 0);
+    const int64_t end = start + kept.shape()[axis];
+    if (start > 0) copy(filling, inner.sliced(axis, 0, start));
+    if (end < shape[axis]) copy(filling, inner.sliced(axis, end, shape[axis] - end));
+    inner = inner.sliced(axis, start, end - start);
+  }
+  copy(kept, inner);
+  return x.graph->emit(x.dtype, layout, std::move(steps));
+}
+
+Value pad_to(const Value& x, int64_t axis, int64_t size) {
+  const int along = checked_axis(axis, x.rank());
+  Dims after = Dims::filled(x.rank(), 0);
+  after[along] = size - x.shape()[along];
+  return pad(x, Dims::filled(x.rank(), 0), after);
+}
+
+Value windows(const Value& x, int axis, int64_t size, int64_t step, int64_t dilation) {
+  const int64_t length = x.shape()[axis];
+  if (size < 1 || step < 1 || size > length || (size - 1) * dilation >= length)
+    fail("a window of {} with step {} and dilation {} must fit in axis {} of shape {}", size, step, dilation, axis, x.shape());
+  Layout layout = x.layout.sliced(axis, 0, (length - (size - 1) * dilation - 1) / step + 1, step);
+  layout.shape.push_back(size);
+  layout.strides.push_back(x.layout.strides[axis] * dilation);
+  return x.viewed(layout);
+}
+
+Value bitcast(const Value& x, DType dtype) {
+  const int from = size_of(x.dtype);
+  const int to = size_of(dtype);
+  if (from == to) return {x.graph, x.node, dtype, x.layout};
+  if (x.rank() == 0 || x.shape().back() * from % to != 0) fail("the rows of {} {} are not whole elements of {}", x.dtype, x.shape(), dtype);
+  const Value dense = x.layout.is_row_major() && x.layout.offset * from % to == 0 ? x : copied(x);
+  Dims shape = x.shape();
+  shape.back() = shape.back() * from / to;
+  Layout layout = Layout::row_major(shape);
+  layout.offset = dense.layout.offset * from / to;
+  return {x.graph, dense.node, dtype, layout};
+}
+
+Value arange(graph::Graph& graph, int64_t count) {
+  constexpr int64_t kListed = 1024;
+  checked_bytes({count}, sizeof(int64_t));
+  if (count > kListed) {
+    const Value starts = cast(arange(graph, ceil_div(count, kListed)), count > INT32_MAX ? DType::i64 : DType::i32) * kListed;
+    return slice(reshape(unsqueeze(starts, {1}) + cast(arange(graph, kListed), starts.dtype), {-1}), 0, 0, count);
+  }
+  std::vector<int32_t> values(count);
+  std::iota(values.begin(), values.end(), 0);
+  return graph.literal(values);
+}
+
+Value coordinates(graph::Graph& graph, const Dims& shape, int64_t axis) {
+  const int along = checked_axis(axis, shape.size());
+  Dims alone = Dims::filled(shape.size(), 1);
+  alone[along] = shape[along];
+  return reshape(arange(graph, shape[along]), alone);
 }
 
 }  // namespace tilewright::ops

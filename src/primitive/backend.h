@@ -27,6 +27,8 @@ class Program {
  public:
   virtual ~Program() = default;
   virtual void run(std::span<const Buffer* const> slots) = 0;
+  // Runs too, and waits. Gives the device's time for each dispatch, in seconds.
+  virtual std::vector<double> profile(std::span<const Buffer* const> slots) = 0;
 };
 
 // A step and the name of the variant to run it with. An empty name leaves that to the back end.

@@ -36,12 +36,20 @@ enum class Op : uint8_t {
   tanh,
   erf,
   sigmoid,
+  floor,
+  round,  // Halves go to the even neighbour.
+  sin,
+  cos,
+  atan,
   // Two arguments of one type. Integers wrap, and dividing one by zero gives zero.
   add,
   subtract,
   multiply,
   divide,
   power,
+  remainder,  // Of floats, exactly, with the sign of the first.
+  shift_left,
+  shift_right,  // Of integers, by less than the width of their compute type.
   minimum,
   maximum,  // NaN wins.
   bit_and,

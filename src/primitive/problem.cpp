@@ -41,9 +41,13 @@ std::vector<Operand> operands_of(const Step& step) {
   return operands;
 }
 
-MapProblem::MapProblem(const Step& step)
-    : operands(operands_of(step)),
-      space(space_of(step.output.layout.shape, operands).sorted_by(step.input_count()).merged()) {}
+MapProblem::MapProblem(const Step& step) : operands(operands_of(step)), space(space_of(step.output.layout.shape, operands)) {
+  if (const auto* scatter = std::get_if<Scatter>(&step.primitive)) {
+    space.shape = step.inputs[0].layout.shape;
+    space.strides.back()[scatter->axis] = 0;
+  }
+  space = space.select(step.output.layout.memory_order()).merged();
+}
 
 CopyProblem::CopyProblem(const Step& step, int max_bytes)
     : bytes(size_of(step.output.dtype)),
@@ -166,6 +170,23 @@ ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)) {
   }
   batch = all.select(batch_axes).merged();
   rows = all.select(row_axes).merged();
+}
+
+AttentionProblem::AttentionProblem(const Step& step)
+    : operands(operands_of(step)), batch(space_of(step.output.layout.shape, operands)),
+      keys(operands[kKeys].layout.shape[batch.rank() - 2]), head(operands[kKeys].layout.shape.back()),
+      has_ends(step.inputs.size() > kEnds) {
+  columns = batch.pop_axis();
+  rows = batch.pop_axis();
+  batch = batch.merged();
+}
+
+QuantisedProblem::QuantisedProblem(const Step& step)
+    : QuantisedMatmul(std::get<QuantisedMatmul>(step.primitive)), operands(operands_of(step)),
+      rows(space_of(step.output.layout.shape, operands)), depth(operands[kLeft].layout.shape[1]),
+      has_zeros(step.inputs.size() > kZeros) {
+  for (size_t i = kWeights; i < step.inputs.size(); ++i) rows.strides[i] = {0, 0};
+  columns = rows.pop_axis();
 }
 
 WindowProblem::WindowProblem(const Step& step)

@@ -13,7 +13,7 @@ namespace tilewright {
 
 std::vector<Operand> operands_of(const Step& step);
 
-// A map or a copy, walked in the output's memory order.
+// A map, a copy or a scatter, walked in the output's memory order. A scatter's output stays at position 0.
 struct MapProblem {
   std::vector<Operand> operands;
   Space space;
@@ -74,6 +74,28 @@ struct ProductProblem {
   int64_t group_channels = 0;
 
   explicit ProductProblem(const Step& step);
+};
+
+// Attention. Each operand has rows and columns of its own, whose strides `rows` and `columns` hold.
+struct AttentionProblem {
+  enum Input : uint8_t { kQueries, kKeys, kValues, kEnds };
+  std::vector<Operand> operands;
+  Space batch, rows, columns;  // Of the output. The last two have rank 1.
+  int64_t keys, head;
+  bool has_ends;
+
+  explicit AttentionProblem(const Step& step);
+};
+
+// The rows and the columns of a quantised product. Only its left factor has a stride in them, of its own inputs.
+struct QuantisedProblem : QuantisedMatmul {
+  enum Input : uint8_t { kLeft, kWeights, kScales, kZeros };
+  std::vector<Operand> operands;
+  Space rows, columns;  // Both have rank 1.
+  int64_t depth;
+  bool has_zeros;
+
+  explicit QuantisedProblem(const Step& step);
 };
 
 // A pool or a depthwise convolution. The step's own inputs have no strides in these spaces.

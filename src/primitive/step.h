@@ -33,7 +33,7 @@ struct Map {
 
 // output = epilogue(the prologue, folded along `axes`). The output keeps those axes, at size 1.
 struct Reduce {
-  Op fold = Op::add;  // add, minimum or maximum.
+  Op fold = Op::add;  // add, multiply, minimum or maximum.
   Dims shape;         // Of the prologue. It is not empty.
   Dims axes;
   auto operator<=>(const Reduce&) const = default;
@@ -41,7 +41,7 @@ struct Reduce {
 
 // output = epilogue(the prologue, normalised along `axes`), for floats.
 struct Normalise {
-  enum class Kind : uint8_t { softmax, layer };
+  enum class Kind : uint8_t { softmax, layer, rms };
   // A row is held in registers. Longer ones are composed from reductions, which split them.
   static constexpr int64_t kMaxLength = 16384;
 
@@ -90,7 +90,56 @@ struct Gather {
   auto operator<=>(const Gather&) const = default;
 };
 
-using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather>;
+// The epilogue runs over the shape of inputs[0], which holds i32 positions along `axis`. Each value goes
+// to its own place in the output but for that position, or nowhere if that is out of range. No two go to
+// one place, and the rest of the output is untouched.
+struct Scatter {
+  int axis = 0;
+  auto operator<=>(const Scatter&) const = default;
+};
+
+// output[a, i, b] = inputs[0][a, 0 to i, b], folded. The input has a compute type, and the output is row-major.
+struct Scan {
+  Op fold = Op::add;  // add or multiply.
+  auto operator<=>(const Scan&) const = default;
+};
+
+// Each row of the output, of i32, lists the positions in that row of inputs[0], of u32 or u64, by rising
+// value and then position. Both are row-major matrices.
+struct Sort {
+  auto operator<=>(const Sort&) const = default;
+};
+
+// Takes the first inputs[1][row] boxes of inputs[0][row] in order, and keeps each that overlaps no box kept
+// before by more than the threshold. A box is four f32: its least corner, then its greatest.
+// output[row, box], a u32, is 1 for those kept and else 0. All are row-major.
+struct Suppress {
+  int64_t most = 0;        // Kept in a row.
+  uint64_t threshold = 0;  // The bits of an f32: a share of the two boxes' union.
+  auto operator<=>(const Suppress&) const = default;
+};
+
+// output[..., s, e] = epilogue(softmax(prologue(queries times keys)) times values), in f32. The inputs are
+// queries [..., s, d], keys [..., t, d] and values [..., t, e], with the same leading axes. The prologue runs over
+// [..., s, t]. A fourth input [..., s, 1] of i32, which may not fall with s, ends each query's keys early.
+struct Attention {
+  static constexpr int64_t kMaxHead = 256;  // Of d and e.
+  bool zeroes_masked = false;  // A query whose every key is masked gives zeros, and not NaN.
+  auto operator<=>(const Attention&) const = default;
+};
+
+// output[m, n] = epilogue(inputs[0][m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k / block, n]), in f32.
+// The left factor has contiguous rows. The other inputs are the weights, as u32 words that each hold neighbours
+// in k from the low bits up; the scales; and the zeros, which are otherwise half of the weights' range. Those three are
+// row-major [panel, k, kPanel]: the columns are cut into panels, and the last is padded.
+struct QuantisedMatmul {
+  static constexpr int64_t kPanel = 16;
+  int bits = 4;  // 2, 4 or 8.
+  int64_t block = 32;  // A power of two that divides k, and at least 16.
+  auto operator<=>(const QuantisedMatmul&) const = default;
+};
+
+using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter, Scan, Sort, Suppress, Attention, QuantisedMatmul>;
 
 // WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
 constexpr int kMaxInputs = 6;
@@ -107,6 +156,7 @@ struct Step {
     return std::holds_alternative<Kind>(primitive);
   }
   std::string_view name() const;
+  bool uses(DType type) const;  // In memory, or in a formula.
   int input_count() const {
     return static_cast<int>(inputs.size() + prologue.operands.size() + epilogue.operands.size());
   }

@@ -130,6 +130,7 @@ Val multiply_add(Val a, Val b, Val addend) {
   return combine({a.type == kMatrix ? Kind::matrix_multiply_add : Kind::multiply_add},
                  {a, b, addend});
 }
+Val rounded_quotient(Val a, Val b) { return combine({Kind::rounded_quotient}, {a, b}); }
 Val larger(Val a, Val b) { return combine({Kind::larger}, {a, b}); }
 Val convert(Val a, DType type) {
   return a.is_known() || a.type == type ? a : transform(Kind::convert, a, type);

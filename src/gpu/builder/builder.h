@@ -52,6 +52,7 @@ inline Val min(Val a, Val b) { return apply(Op::minimum, a, b); }
 inline Val max(Val a, Val b) { return apply(Op::maximum, a, b); }
 
 Val multiply_add(Val a, Val b, Val addend);  // Of floats, or of matrices.
+Val rounded_quotient(Val a, Val b);
 Val larger(Val a, Val b);
 Val convert(Val a, DType type);
 Val from_half(Val word);

@@ -121,6 +121,12 @@ std::string float_pattern(Op op, bool is_single) {
     case Op::tanh: return call("tanh");
     case Op::erf: return call("erf");
     case Op::sigmoid: return "1 / (1 + " + call("exp", "-{0}") + ")";
+    case Op::floor: return call("floor");
+    case Op::round: return call("rint");
+    case Op::sin: return call("sin");
+    case Op::cos: return call("cos");
+    case Op::atan: return call("atan");
+    case Op::remainder: return call("fmod", "{0}, {1}");
     case Op::add: return "{0} + {1}";
     case Op::subtract: return "{0} - {1}";
     case Op::multiply: return "{0} * {1}";
@@ -148,6 +154,8 @@ std::string integer_pattern(Op op, DType type) {
     case Op::power: return "tw_power({0}, {1})";
     case Op::minimum: return "{0} < {1} ? {0} : {1}";
     case Op::maximum: return "{0} < {1} ? {1} : {0}";
+    case Op::shift_left: return bits + " << {1}";
+    case Op::shift_right: return "{0} >> {1}";
     case Op::bit_and: return "{0} & {1}";
     case Op::bit_or: return "{0} | {1}";
     case Op::bit_xor: return "{0} ^ {1}";
@@ -247,6 +255,7 @@ class CppPrinter : Printer {
       case Kind::subgroup_size: return is_cuda_ ? "32u" : "u32(warpSize)";
       case Kind::part: return text("{}.{}", name(statement, 0), "xyzw"[statement.immediate]);
       case Kind::apply: return fill(operation(statement), statement);
+      case Kind::rounded_quotient:
       case Kind::quotient: return fill("{0} / {1}", statement);
       case Kind::remainder: return fill("{0} % {1}", statement);
       case Kind::shift_left: return fill("{0} << ({1} & 31)", statement);

@@ -39,6 +39,12 @@ std::string_view float_pattern(Op op) {
     case Op::tanh: return "tw_tanh({0})";
     case Op::erf: return "tw_erf({0})";
     case Op::sigmoid: return "tw_sigmoid({0})";
+    case Op::floor: return "floor({0})";
+    case Op::round: return "round({0})";
+    case Op::sin: return "tw_sine({0}, 0u)";
+    case Op::cos: return "tw_sine({0}, 1u)";
+    case Op::atan: return "tw_atan({0})";
+    case Op::remainder: return "tw_remainder({0}, {1})";
     case Op::add: return "{0} + {1}";
     case Op::subtract: return "{0} - {1}";
     case Op::multiply: return "{0} * {1}";
@@ -61,6 +67,8 @@ std::string_view word_pattern(Op op, bool is_signed) {
     case Op::power: return is_signed ? "tw_pow_i32({0}, {1})" : "tw_pow_u32({0}, {1})";
     case Op::minimum: return "min({0}, {1})";
     case Op::maximum: return "max({0}, {1})";
+    case Op::shift_left: return "{0} << u32({1})";
+    case Op::shift_right: return "{0} >> u32({1})";
     case Op::bit_and: return "{0} & {1}";
     case Op::bit_or: return "{0} | {1}";
     case Op::bit_xor: return "{0} ^ {1}";
@@ -86,6 +94,8 @@ std::string_view long_pattern(Op op, bool is_signed) {
     case Op::maximum:
       return is_signed ? "select({0}, {1}, tw_less_i64({0}, {1}))"
                        : "select({0}, {1}, tw_less_u64({0}, {1}))";
+    case Op::shift_left: return "tw_shift_left64({0}, {1}.x)";
+    case Op::shift_right: return is_signed ? "tw_shift_right64({0}, {1}.x, u32(i32({0}.y) >> 31u))" : "tw_shift_right64({0}, {1}.x, 0u)";
     case Op::equal: return "all({0} == {1})";
     case Op::less: return is_signed ? "tw_less_i64({0}, {1})" : "tw_less_u64({0}, {1})";
     case Op::less_equal: return is_signed ? "!tw_less_i64({1}, {0})" : "!tw_less_u64({1}, {0})";
@@ -312,6 +322,7 @@ class WgslPrinter : Printer {
       case Kind::subgroup_size: return "lanes";
       case Kind::part: return text("{}.{}", name(statement, 0), "xyzw"[statement.immediate]);
       case Kind::apply: return fill(operation(statement), statement);
+      case Kind::rounded_quotient: return fill("tw_quotient({0}, {1})", statement);
       case Kind::quotient: return fill("{0} / {1}", statement);
       case Kind::remainder: return fill("{0} % {1}", statement);
       case Kind::shift_left: return fill("{0} << {1}", statement);

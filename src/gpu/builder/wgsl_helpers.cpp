@@ -69,6 +69,40 @@ constexpr auto kHelpers = std::to_array<Helper>({
   }
   return bitcast<f32>(bitcast<u32>(size) | select(0u, 0x80000000u, negative && odd));
 })"},
+    // Whole multiples of an eighth of a turn bring the argument to where the series is short.
+    {"tw_atan", R"(fn tw_atan(x: f32) -> f32 {
+  let a = min(abs(x), 1e30);
+  let eighths = f32(a > 0.41421356) + f32(a > 2.41421356);
+  let t = select(select(a, (a - 1.0) / (a + 1.0), eighths == 1.0), -1.0 / max(a, 1.0), eighths == 2.0);
+  let q = t * t;
+  let series = 0.33333333 - q * (0.2 - q * (0.14285714 - q * (0.11111111 - q * (0.09090909 - q * (0.07692308 - q * 0.06666667)))));
+  return tw_signed(eighths * 0.78539816 + (t - t * q * series), x);
+})"},
+    // The hardware's quotient of the mantissas, put right by its remainder in integers.
+    {"tw_quotient", R"(fn tw_quotient(x: f32, y: f32) -> f32 {
+  let a = (tw_size(x) & 0x7fffffu) | 0x800000u;
+  let b = (tw_size(y) & 0x7fffffu) | 0x800000u;
+  let shift = 23u + u32(a < b);
+  let rate = 1.0 / f32(b);
+  var q = u32(f32(a) * rate * f32(1u << shift));
+  q += u32(i32(round(f32(i32((a << shift) - q * b)) * rate)));
+  let twice = 2i * i32((a << shift) - q * b);
+  q += u32(twice > i32(b)) - u32(twice < -i32(b));
+  let power = (tw_size(x) >> 23u) - (tw_size(y) >> 23u) + 149u - shift;
+  let is_normal = max(max((tw_size(x) >> 23u) - 1u, (tw_size(y) >> 23u) - 1u), power) < 254u;
+  return select(x / y, bitcast<f32>(((bitcast<u32>(x) ^ bitcast<u32>(y)) & 0x80000000u) | ((power << 23u) + q)), is_normal);
+})"},
+    // Long division of the mantissas, which is exact.
+    {"tw_remainder", R"(fn tw_remainder(x: f32, y: f32) -> f32 {
+  if (tw_size(x) >= 0x7f800000u || tw_size(y) > 0x7f800000u || tw_size(y) == 0u) { return tw_bits(0x7fc00000u); }
+  if (tw_size(x) < tw_size(y)) { return x; }
+  let sizes = vec2u(tw_size(x), tw_size(y));
+  let powers = max(sizes >> vec2u(23u), vec2u(1u));
+  let digits = sizes - ((powers - 1u) << vec2u(23u));
+  var rest = digits.x % digits.y;
+  for (var left = powers.x - powers.y; left > 0u; left -= min(left, 8u)) { rest = (rest << min(left, 8u)) % digits.y; }
+  return tw_signed(ldexp(f32(rest) * 0x1p-23f, i32(powers.y) - 127i), x);
+})"},
     // pack2x16float may round either way, and is undefined past the largest f16.
     {"tw_half", R"(fn tw_half(x: f32) -> u32 {
   let size = tw_size(x);
@@ -111,6 +145,35 @@ constexpr auto kHelpers = std::to_array<Helper>({
   let first = p.y * q.x + ((p.x * q.x) >> 16u);
   let second = p.x * q.y + (first & 0xffffu);
   return vec2u(a.x * b.x, p.y * q.y + (first >> 16u) + (second >> 16u) + a.x * b.y + a.y * b.x);
+})"},
+    {"tw_shift_left64", R"(fn tw_shift_left64(a: vec2u, n: u32) -> vec2u {
+  let m = n & 31u;
+  return select(vec2u(a.x << m, (a.y << m) | ((a.x >> 1u) >> (31u - m))), vec2u(0u, a.x << m), n >= 32u);
+})"},
+    {"tw_shift_right64", R"(fn tw_shift_right64(a: vec2u, n: u32, fill: u32) -> vec2u {
+  let m = n & 31u;
+  let upper = (a.y >> m) | ((fill << 1u) << (31u - m));
+  return select(vec2u((a.x >> m) | ((a.y << 1u) << (31u - m)), upper), vec2u(upper, fill), n >= 32u);
+})"},
+    // Hardware sines are bounded only within half a turn. The angle is reduced in integers, by the 64 bits
+    // of 1 / (2 pi) that its exponent leaves after the point. `quarters` of a turn are added to it.
+    {"tw_sine", R"(fn tw_sine(x: f32, quarters: u32) -> f32 {
+  let size = tw_size(x);
+  var digits = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+  let place = max(size >> 23u, 126u) - 118u;
+  let i = place >> 5u;
+  let rate = vec2u(tw_shift_left64(vec2u(digits[i + 2u], digits[i + 1u]), place & 31u).y, tw_shift_left64(vec2u(digits[i + 1u], digits[i]), place & 31u).y);
+  let turns = tw_mul64(rate, vec2u((size & 0x7fffffu) | 0x800000u, 0u));
+  let is_small = size < 0x3f400000u;
+  let quarter = select((turns.y + 0x20000000u) >> 30u, 0u, is_small);
+  let over = f32(i32((turns.y << 2u) | (turns.x >> 30u))) + f32(turns.x << 2u) * 0x1p-32f;
+  let r = select(over * 3.6572952e-10, abs(x), is_small);
+  let q = r * r;
+  let odd = r - r * q * (0.16666667 - q * (0.0083333333 - q * (0.00019841270 - q * 0.0000027557319)));
+  let even = 1.0 - q * (0.5 - q * (0.041666667 - q * (0.0013888889 - q * 0.000024801587)));
+  let total = quarter + quarters;
+  let sign = ((total << 30u) ^ select(bitcast<u32>(x), 0u, quarters == 1u)) & 0x80000000u;
+  return bitcast<f32>(select(bitcast<u32>(select(odd, even, (total & 1u) == 1u)) ^ sign, 0x7fc00000u, size >= 0x7f800000u));
 })"},
     {"tw_div_u64", R"(fn tw_div_u64(a: vec2u, b: vec2u) -> vec2u {
   if (all(b == vec2u())) { return b; }

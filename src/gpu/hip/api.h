@@ -36,6 +36,7 @@ using Handle = void*;  // A context, a stream, an event, a module, a function, a
   X(create_event, cuEventCreate, hipEventCreateWithFlags, (Handle*, unsigned)) \
   X(record_event, cuEventRecord, hipEventRecord, (Handle, Handle)) \
   X(query_event, cuEventQuery, hipEventQuery, (Handle)) \
+  X(time_between, cuEventElapsedTime, hipEventElapsedTime, (float*, Handle, Handle)) \
   X(destroy_event, cuEventDestroy_v2, hipEventDestroy, (Handle)) \
   X(load_module, cuModuleLoadData, hipModuleLoadData, (Handle*, const void*)) \
   X(find_function, cuModuleGetFunction, hipModuleGetFunction, (Handle*, Handle, const char*)) \

@@ -81,6 +81,15 @@ class Gpu : public Backend, public Streams {
     leaving_.emplace_back(mark(), std::move(owner));
   }
 
+  // An event that happens when the work queued so far is done.
+  Owned mark(bool is_timed = false) const {
+    Handle event = nullptr;
+    driver_.check(driver_.create_event(&event, is_timed ? 0 : driver_.untimed), "create an event");
+    Owned owned(event, driver_.destroy_event);
+    driver_.check(driver_.record_event(event, context.stream), "record an event");
+    return owned;
+  }
+
   Context context;
 
  private:
@@ -101,15 +110,6 @@ class Gpu : public Backend, public Streams {
 
   void finish_stream() const {
     driver_.check(driver_.finish_stream(context.stream), "finish its work");
-  }
-
-  // An event that happens when the work queued so far is done.
-  Owned mark() const {
-    Handle event = nullptr;
-    driver_.check(driver_.create_event(&event, driver_.untimed), "create an event");
-    Owned owned(event, driver_.destroy_event);
-    driver_.check(driver_.record_event(event, context.stream), "record an event");
-    return owned;
   }
 
   void release_finished() {
@@ -144,10 +144,7 @@ class Launches : public Program {
   }
 
   void run(std::span<const Buffer* const> slots) override {
-    const auto scratch =
-        lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
-    Addresses addresses = {scratch ? scratch->handle : nullptr};
-    for (const Buffer* slot : slots) addresses.push_back(slot->handle);
+    auto [scratch, addresses] = place(slots);
     const Context::Current current(device_.context);
     if (functions_.size() < kReplayWorthLaunches) {
       launch_all(addresses, device_.context.stream);
@@ -166,6 +163,25 @@ class Launches : public Program {
     driver_.check(driver_.replay(found->graph.get(), device_.context.stream), "replay a plan");
   }
 
+  std::vector<double> profile(std::span<const Buffer* const> slots) override {
+    auto [scratch, addresses] = place(slots);
+    const Context::Current current(device_.context);
+    std::vector<Owned> marks;
+    marks.push_back(device_.mark(true));
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      launch_one(i, addresses, device_.context.stream);
+      marks.push_back(device_.mark(true));
+    }
+    device_.finish();
+    std::vector<double> seconds;
+    for (size_t i = 1; i < marks.size(); ++i) {
+      float milliseconds = 0;
+      driver_.check(driver_.time_between(&milliseconds, marks[i - 1].get(), marks[i].get()), "time a kernel");
+      seconds.push_back(milliseconds * 1e-3);
+    }
+    return seconds;
+  }
+
  private:
   static constexpr size_t kReplayWorthLaunches = 4;
   static constexpr size_t kMaxReplays = 8;
@@ -177,8 +193,18 @@ class Launches : public Program {
     Owned graph;
   };
 
+  std::pair<std::shared_ptr<Buffer>, Addresses> place(std::span<const Buffer* const> slots) const {
+    auto scratch = lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
+    Addresses addresses = {scratch ? scratch->handle : nullptr};
+    for (const Buffer* slot : slots) addresses.push_back(slot->handle);
+    return {std::move(scratch), std::move(addresses)};
+  }
+
   void launch_all(Addresses& addresses, Handle stream) {
-    for (size_t i = 0; i < functions_.size(); ++i) {
+    for (size_t i = 0; i < functions_.size(); ++i) launch_one(i, addresses, stream);
+  }
+
+  void launch_one(size_t i, Addresses& addresses, Handle stream) {
       gpu::Launch& launch = lowering_.launches[i];
       std::array<void*, kMaxInputs + 3> parameters = {launch.arguments.data()};
       size_t count = 1;
@@ -190,7 +216,6 @@ class Launches : public Program {
           driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1,
                          gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),
           "launch a kernel");
-    }
   }
 
   // On a stream of its own, so that other threads can go on using the device's.

@@ -1,6 +1,7 @@
 #include "gpu/kernels/elements.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilewright::gpu {
 
@@ -26,6 +27,11 @@ Val pack(Val value, DType dtype) {
   return select(0x7F800000 < (word & 0x7FFFFFFF), word | 0x400000,
                 word + 0x7FFF + ((word >> 16) & 1)) >>
          16;
+}
+
+// Whether the value goes straight into a function that rounds anyway. Otherwise its last place may decide a floor or a tie.
+bool feeds_a_curve(const Code& code, size_t position) {
+  return position + 1 < code.size() && code[position + 1].op >= Op::exp && code[position + 1].op <= Op::sigmoid && std::cmp_equal(code[position + 1].arguments[0], position);
 }
 
 }  // namespace
@@ -78,6 +84,7 @@ Val evaluate(const Code& code, const std::function<Val(const Instruction&)>& lea
       }
       if (op == Op::select) return select(equal(argument(0), 0), argument(2), argument(1));
       if (arity(op) == 1) return apply(op, argument(0));
+      if (op == Op::divide && is_float(instruction.type) && !feeds_a_curve(code, values.size())) return rounded_quotient(argument(0), argument(1));
       const Val result = apply(op, argument(0), argument(1));
       return is_comparison(op) ? select(result, 1, 0) : result;
     };

@@ -1,4 +1,4 @@
-// Softmax and layer norm. A team holds its row in registers, so memory is read once.
+// Softmax and norms. A team holds its row in registers, so memory is read once.
 #include "core/arithmetic.h"
 #include "gpu/kernels/team.h"
 
@@ -89,7 +89,7 @@ struct NormaliseKernel {
       update(sum_rows(false), [](Val x, Val total) { return x * (1 / total); });
     } else {
       const Val count = convert(length, type);
-      update(sum_rows(false), [&](Val x, Val total) { return x - total / count; });
+      if (kind == Normalise::Kind::layer) update(sum_rows(false), [&](Val x, Val total) { return x - total / count; });
       update(sum_rows(true), [&](Val x, Val total) {
         return x * (1 / apply(Op::sqrt, total / count + k.argument(arguments.epsilon, type)));
       });

@@ -131,9 +131,9 @@ Vals Operands::run(const Code& code, int start, std::span<const int64_t> constan
   return values;
 }
 
-Vals Operands::prologue(const Offsets& offsets, int lanes) const {
+Vals Operands::prologue(const Offsets& offsets, const Vals& results) const {
   return run(signature_.prologue, signature_.prologue_start, arguments_.prologue_constants, offsets,
-             Vals(lanes));
+             results);
 }
 
 void Operands::finish(const Offsets& offsets, const Vals& results) const {

@@ -86,7 +86,8 @@ class Operands {
   Vals read_words(int operand, Val offset, int count) const;  // The same, as they are stored.
   Vals read(int operand, const Offsets& offsets, int lanes) const;
 
-  Vals prologue(const Offsets& offsets, int lanes) const;
+  Vals prologue(const Offsets& offsets, const Vals& results) const;
+  Vals prologue(const Offsets& offsets, int lanes) const { return prologue(offsets, Vals(lanes)); }
   // Applies the epilogue, and writes the output. A map gives any values as its `results`.
   void finish(const Offsets& offsets, const Vals& results) const;
 

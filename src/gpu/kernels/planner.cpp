@@ -15,6 +15,7 @@ int64_t largest_index(const Step& step) {
   int64_t largest = step.output.layout.count();
   for (const Operand& operand : operands_of(step))
     largest = std::max(largest, operand.layout.end());
+  if (step.is<Scatter>()) largest = std::max(largest, step.inputs[0].layout.count());
   if (const auto* reduce = std::get_if<Reduce>(&step.primitive))
     largest = std::max(largest, reduce->shape.select(reduce->axes).product());
   return largest;
@@ -41,6 +42,18 @@ void Planner::plan(const Step& step) {
     plan_normalise(*this, step);
   } else if (step.is<Gather>()) {
     plan_gather(*this, step);
+  } else if (step.is<Scatter>()) {
+    plan_scatter(*this, step);
+  } else if (step.is<Scan>()) {
+    plan_scan(*this, step);
+  } else if (step.is<Sort>()) {
+    plan_sort(*this, step);
+  } else if (step.is<Suppress>()) {
+    plan_suppress(*this, step);
+  } else if (step.is<Attention>()) {
+    plan_attention(*this, step);
+  } else if (step.is<QuantisedMatmul>()) {
+    plan_quantised(*this, step);
   } else if (step.is<Pool>() || (step.is<Conv>() && is_depthwise(step))) {
     plan_window(*this, step);
   } else {

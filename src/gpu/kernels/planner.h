@@ -99,6 +99,12 @@ void plan_normalise(Planner& planner, const Step& step);
 void plan_product(Planner& planner, const Step& step);
 void plan_window(Planner& planner, const Step& step);
 void plan_gather(Planner& planner, const Step& step);
+void plan_scatter(Planner& planner, const Step& step);
+void plan_scan(Planner& planner, const Step& step);
+void plan_sort(Planner& planner, const Step& step);
+void plan_suppress(Planner& planner, const Step& step);
+void plan_attention(Planner& planner, const Step& step);
+void plan_quantised(Planner& planner, const Step& step);
 
 // The width and height of a grid of at least this many workgroups, each within every API's limit.
 std::array<uint32_t, 2> fold_grid(int64_t workgroups);

@@ -20,6 +20,7 @@ struct Release {
   void operator()(WGPUComputePipeline object) const { wgpuComputePipelineRelease(object); }
   void operator()(WGPUDevice object) const { wgpuDeviceRelease(object); }
   void operator()(WGPUPipelineLayout object) const { wgpuPipelineLayoutRelease(object); }
+  void operator()(WGPUQuerySet object) const { wgpuQuerySetRelease(object); }
   void operator()(WGPUQueue object) const { wgpuQueueRelease(object); }
   void operator()(WGPUShaderModule object) const { wgpuShaderModuleRelease(object); }
 };

@@ -49,6 +49,34 @@ void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64
   if (++dispatches_ * haste >= kBatchDispatches || bytes_ * haste >= kBatchBytes) submit();
 }
 
+std::vector<double> Queue::time(size_t count, const std::function<void(size_t)>& dispatch_one) {
+  if (std::ranges::count(context_.info.features, "timestamps") == 0)
+    fail("{} has no timestamps, so its kernels cannot be timed", context_.info.id);
+  constexpr size_t kAtOnce = 2048;  // A set holds 4096 queries.
+  const WGPUQuerySetDescriptor descriptor{nullptr, {}, WGPUQueryType_Timestamp, 2 * kAtOnce};
+  const Owned<WGPUQuerySet> queries(wgpuDeviceCreateQuerySet(context_.device(), &descriptor));
+  const auto resolved = context_.create_buffer(2 * kAtOnce * sizeof(uint64_t), WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
+  const double period = wgpuQueueGetTimestampPeriod(queue_.get()) * 1e-9;
+  std::vector<double> seconds;
+  for (size_t first = 0; first < count; first += kAtOnce) {
+    std::vector<uint64_t> ticks(2 * std::min(kAtOnce, count - first));
+    for (uint32_t i = 0; i < ticks.size(); i += 2) {
+      end_pass();
+      const WGPUPassTimestampWrites stamps{nullptr, queries.get(), i, i + 1};
+      const WGPUComputePassDescriptor pass{nullptr, {}, &stamps};
+      pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), &pass));
+      dispatch_one(first + i / 2);
+    }
+    finish();
+    wgpuCommandEncoderResolveQuerySet(encoder(), queries.get(), 0, ticks.size(), resolved.get(), 0);
+    const Buffer buffer{resolved.get()};
+    const Readback readback{&buffer, 0, std::as_writable_bytes(std::span(ticks))};
+    read({&readback, 1});
+    for (size_t i = 0; i < ticks.size(); i += 2) seconds.push_back(static_cast<double>(ticks[i + 1] - ticks[i]) * period);
+  }
+  return seconds;
+}
+
 void Queue::submit() {
   if (!encoder_ && unflushed_bytes_ == 0) return;
   end_pass();

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
 #include "gpu/webgpu/context.h"
 
@@ -18,6 +19,8 @@ class Queue {
   // `bytes` is about what the kernel reads and writes.
   void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
                 int64_t bytes);
+  // The seconds on the device of each of the `count` dispatches that `dispatch_one` makes.
+  std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one);
   void write(WGPUBuffer buffer, std::span<const std::byte> bytes);
   // For a buffer that no queued work uses, and so needs no submission first.
   void initialise(WGPUBuffer buffer, std::span<const std::byte> bytes);

@@ -1,0 +1,109 @@
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "gpu/kernels/attention.h"
+
+namespace tilewright::gpu {
+
+using enum AttentionProblem::Input;
+
+namespace {
+
+// A finite start keeps a stretch of masked scores from subtracting one infinity from another.
+Val least_score(Builder& k) { return k.literal(double{std::numeric_limits<float>::lowest()}, DType::f32); }
+
+}  // namespace
+
+AttentionForm::AttentionForm(const Step& step, const AttentionProblem& problem, const Capabilities& device)
+    : widths{static_cast<int>(problem.head), static_cast<int>(problem.head), static_cast<int>(problem.columns.count())},
+      output_lanes(alignment_of(widths[kValues], 4)),
+      signature(step, [&](int operand) {
+        if (operand <= kValues && widths[operand] % 4 != 0) return Access::scattered;
+        const bool is_single = operand > kValues && operand < std::ssize(step.inputs) + std::ssize(step.prologue.operands);
+        const int lanes = operand <= kValues ? 4 : output_lanes;
+        return access_for(problem.operands[operand], operand, is_single ? 1 : lanes, problem.columns, {&problem.batch, &problem.rows});
+      }),
+      batch_rank(problem.batch.rank()), has_ends(problem.has_ends),
+      zeroes_masked(std::get<Attention>(step.primitive).zeroes_masked), subgroups(device.subgroups) {}
+
+AttentionPart::AttentionPart(Builder& k, const AttentionForm& form, int rows, const AttentionArguments& arguments)
+    : k_(k), form_(form), arguments_(arguments), operands_(k, form.signature, arguments.operands),
+      first_row_(k.workgroup() % k.argument(arguments.row_tiles) * rows),
+      batch_(k, arguments.batch, form.batch_rank, k.workgroup() / k.argument(arguments.row_tiles)) {}
+
+Val AttentionPart::query_of(Val row) const { return min(first_row_ + row, k_.argument(arguments_.rows.count) - 1); }
+
+Val AttentionPart::offset(int operand, Val row, Val column) const {
+  const bool is_contiguous = operand <= kValues && form_.signature.forms[operand].access == Access::vector;
+  return batch_.offset(operand) + row * k_.argument(arguments_.rows.strides[operand][0]) +
+         column * (is_contiguous ? 1 : k_.argument(arguments_.columns.strides[operand][0]));
+}
+
+Val AttentionPart::end_of(Val row) const {
+  const Val keys = k_.argument(arguments_.keys, DType::u32);
+  if (!form_.has_ends) return keys;
+  return min(to_words(max(operands_.read(kEnds, offset(kEnds, query_of(row), 0), 1)[0], 0))[0], keys);
+}
+
+Vals AttentionPart::read(int input, Val row, Val quad) const {
+  const int width = form_.widths[input];
+  if (form_.signature.forms[input].access == Access::vector) return operands_.read(input, offset(input, row, min(quad, width / 4 - 1) * 4), 4);
+  Vals values;
+  for (int lane = 0; lane < 4; ++lane) {
+    const Val column = quad * 4 + lane;
+    const Val value = operands_.read(input, offset(input, row, min(column, width - 1)), 1)[0];
+    values.push_back(select(column < width, value, k_.literal(0.0, DType::f32)));
+  }
+  return values;
+}
+
+Vals AttentionPart::read_query(Val row, Val quad) const { return read(kQueries, query_of(row), quad); }
+
+Val AttentionPart::score(Val row, Val key, Val product) const {
+  return operands_.prologue([&](int operand, int) { return offset(operand, query_of(row), key); }, Vals{product})[0];
+}
+
+void AttentionPart::finish(Val row, Val quad, Vals sums, Val total) const {
+  const Val none = k_.literal(form_.zeroes_masked ? 0.0 : std::numeric_limits<double>::quiet_NaN(), DType::f32);
+  for (Val& sum : sums) sum = select(equal(total, 0), none, sum * (1 / total));
+  for (int first = 0; first < 4; first += form_.output_lanes) {
+    const Val column = quad * 4 + first;
+    k_.when(first_row_ + row < k_.argument(arguments_.rows.count) && column < form_.widths[kValues], [&] {
+      operands_.finish([&](int operand, int lane) { return offset(operand, first_row_ + row, column + lane); },
+                       Vals(sums.begin() + first, sums.begin() + first + form_.output_lanes));
+    });
+  }
+}
+
+RunningSoftmax::RunningSoftmax(Builder& k, int sums) : k_(k), peak_(least_score(k)), total_(k.literal(0.0, DType::f32)) {
+  for (int i = 0; i < sums; ++i) sums_.emplace_back(k.literal(0.0, DType::f32));
+}
+
+Vals RunningSoftmax::weigh(TeamFold& team, const Vals& scores, const Vals& inside) const {
+  Val peak = peak_.get();
+  for (size_t i = 0; i < scores.size(); ++i) peak = larger(peak, select(inside[i], scores[i], least_score(k_)));
+  peak = team({peak}, larger)[0];
+  const Val decay = apply(Op::exp, peak_.get() - peak);
+  peak_.set(peak);
+  for (const Variable& sum : sums_) sum.set(sum.get() * decay);
+  Vals weights;
+  Val total = total_.get() * decay;
+  for (size_t i = 0; i < scores.size(); ++i) total = total + weights.emplace_back(select(inside[i], apply(Op::exp, scores[i] - peak), 0));
+  total_.set(total);
+  return weights;
+}
+
+void RunningSoftmax::add(int quad, Val weight, const Vals& values) const {
+  for (int lane = 0; lane < 4; ++lane) {
+    const Variable& sum = sums_[4 * quad + lane];
+    sum.set(multiply_add(weight, values[lane], sum.get()));
+  }
+}
+
+Vals RunningSoftmax::sums(int quad) const {
+  Vals values;
+  for (int lane = 0; lane < 4; ++lane) values.push_back(sums_[4 * quad + lane].get());
+  return values;
+}
+
+}  // namespace tilewright::gpu

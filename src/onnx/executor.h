@@ -1,0 +1,62 @@
+// Runs a routine a stage at a time, and keeps the stages that it has lowered. Several threads may use one.
+#pragma once
+
+#include "onnx/stage.h"
+
+namespace tilewright::onnx {
+
+// Looks into a run, which then lowers every stage afresh.
+struct Probe {
+  enum class Mode : uint8_t {
+    plan,  // Nothing runs, so the inputs need no buffers, and it ends at the first wait for data.
+    run,
+    time,
+  };
+  struct Leg {
+    graph::Schedule schedule;
+    std::vector<double> seconds = {};  // Of each dispatch.
+    std::optional<size_t> wait = {};   // The line that then waits for the device.
+  };
+
+  Mode mode;
+  int64_t limit = INT64_MAX;  // It ends after this many lines.
+
+  std::vector<Leg> legs = {};
+  int64_t length = 0;       // The lines followed,
+  size_t last = 0;          // the last of them,
+  Progress progress = {};   // and what is left there if it ended early.
+};
+
+class Executor {
+ public:
+  Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices)
+      : routine(std::move(routine)), choices(std::move(choices)), device_(device), host_(host), constants_(host) {}
+
+  // Gives nothing if the probe ends it early.
+  std::vector<graph::Array> run(std::vector<Held> inputs, Probe* probe = nullptr);
+
+  const Routine routine;
+  const graph::Choices choices;
+
+ private:
+  // A stage holds a few hundred bytes for each dispatch, and the constants of its own shapes.
+  static constexpr size_t kStages = 512;
+
+  std::shared_ptr<Stage> find_stage(const Progress& progress);
+  std::shared_ptr<Stage> make_stage(const Progress& progress, Probe* probe);
+  Held literal(std::span<const std::byte> bytes, DType dtype, Layout layout);
+  Held answer(const Held& question);
+  std::vector<int64_t> integers(const Progress& progress, int number, bool is_planning);
+  void grow_caches(Progress& progress, std::vector<graph::Array>& outputs, bool is_planning);
+  graph::Array with_room(const graph::Array& cache, int64_t capacity);
+
+  Backend& device_;
+  Backend& host_;
+  std::atomic<uint32_t> runs_ = 0;
+  std::mutex mutex_;  // Guards the rest, and every constant.
+  graph::ConstantStore constants_;
+  graph::PlanCache<Stage> stages_{kStages};
+  std::map<size_t, std::vector<std::vector<int>>> reads_;  // Those of the stages that start at each line.
+};
+
+}  // namespace tilewright::onnx

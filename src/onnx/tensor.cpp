@@ -1,0 +1,158 @@
+// The case labels are the field numbers of onnx.proto.
+#include "onnx/tensor.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "core/platform.h"
+#include "core/text.h"
+
+namespace tilewright::onnx {
+
+namespace {
+
+namespace fs = std::filesystem;
+using Folder = std::optional<fs::path>;
+using Entries = std::map<std::string, std::string>;
+
+void read_entry(Bytes message, Entries& entries) {
+  std::string key;
+  std::string value;
+  for (Fields field(message); field.next();) {
+    if (field.number() <= 2) (field.number() == 1 ? key : value) = field.string();
+  }
+  entries[key] = value;
+}
+
+SharedBytes read_external(Entries& entries, int64_t bytes, const Folder& folder) {
+  const fs::path location = fs::path(entries["location"]).lexically_normal();
+  if (!folder)
+    fail("its data is in the file \"{}\", so the model must be loaded by its path",
+         location.string());
+  // Links are followed, since model hubs keep their caches as links to blobs.
+  if (location.empty() || location.has_root_path() || *location.begin() == "..") {
+    fail("its data location \"{}\" must be a file inside the model's folder", location.string());
+  }
+  const auto number = [&](const char* key, uint64_t otherwise) {
+    const std::string& digits = entries[key];
+    const char* end = digits.data() + digits.size();
+    const auto parsed = std::from_chars(digits.data(), end, otherwise);
+    if (!digits.empty() && (parsed.ec != std::errc() || parsed.ptr != end))
+      fail("its {} \"{}\" is not a size", key, digits);
+    return otherwise;
+  };
+  const uint64_t offset = number("offset", 0);
+  const uint64_t length = number("length", bytes);
+  SharedBytes file = map_file(*folder / location);
+  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
+    fail("it needs {} bytes at offset {} of \"{}\", which has only {}", length, offset,
+         location.string(), file.bytes.size());
+  }
+  file.bytes = file.bytes.subspan(offset, length);
+  return file;
+}
+
+}  // namespace
+
+NamedTensor read_tensor(Bytes message, const Folder& folder) {
+  std::string name;
+  std::vector<int64_t> shape;
+  int64_t code = 0;
+  SharedBytes raw;
+  std::vector<std::byte> listed;
+  std::vector<int64_t> integers;
+  Entries external;
+  bool is_external = false;
+  for (Fields field(message); field.next();) {
+    switch (field.number()) {
+      case 1: field.append_integers(shape); break;
+      case 2: code = field.integer(); break;
+      case 4:
+      case 10:
+        std::ranges::copy(field.fixed(field.number() == 4 ? 4 : 8), std::back_inserter(listed));
+        break;
+      case 5:
+      case 7:
+      case 11: field.append_integers(integers); break;
+      case 8: name = field.string(); break;
+      case 9: raw.bytes = field.bytes(); break;
+      case 13: read_entry(field.bytes(), external); break;
+      case 14: is_external = field.integer() == 1; break;
+      default: break;
+    }
+  }
+  const auto packed = packed_type_for(code);
+  const auto dtype = packed ? packed->first : dtype_for(code);
+  const int bits = packed ? packed->second : 0;
+  if (!dtype) return {name, Unsupported{"the element type " + type_name(code)}};
+  try {
+    const int64_t bytes = ceil_div(checked_bytes(shape, size_of(*dtype)), packed ? 8 / bits : 1);
+    for (const int64_t& integer : integers) {
+      std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)),
+                        std::back_inserter(listed));
+    }
+    if (is_external) raw = read_external(external, bytes, folder);
+    const Bytes contents = raw.bytes.empty() ? Bytes(listed) : raw.bytes;
+    if (std::ssize(contents) != bytes)
+      fail("it holds {} bytes, where {} of shape {} needs {}", contents.size(), *dtype, Dims(shape),
+           bytes);
+    const bool is_mapped = folder && !raw.bytes.empty();
+    return {name, StoredTensor{*dtype, shape, std::make_shared<graph::Constant>(contents, is_mapped ? release_mapped : nullptr), bits}};
+  } catch (const Error& error) {
+    fail("tensor \"{}\": {}", name, error.what());
+  }
+}
+
+NamedTensor read_sparse_tensor(Bytes message, const Folder& folder) {
+  std::array<NamedTensor, 2> parts = {{{"", Unsupported{}}, {"", Unsupported{}}}};
+  std::vector<int64_t> shape;
+  for (Fields field(message); field.next();) {
+    if (field.number() <= 2) parts[field.number() - 1] = read_tensor(field.bytes(), folder);
+    if (field.number() == 3) field.append_integers(shape);
+  }
+  const auto* values = std::get_if<StoredTensor>(&parts[0].tensor);
+  const auto* indices = std::get_if<StoredTensor>(&parts[1].tensor);
+  if (!values || !indices || values->bits > 0 || indices->dtype != DType::i64) return {parts[0].name, Unsupported{"a sparse tensor of this type"}};
+  const int width = size_of(values->dtype);
+  const int64_t count = values->shape.product();
+  const int64_t bytes = checked_bytes(shape, width);
+  const Dims sizes = indices->shape.size() == 1 ? Dims{bytes / width} : Dims(shape);
+  if (indices->shape.product() != count * sizes.size() || bytes > INT32_MAX) fail("the sparse tensor \"{}\" must have one index for each value, and fill out to less than 2 GiB", parts[0].name);
+  std::vector<std::byte> dense(bytes);
+  const auto* index = static_cast<const int64_t*>(indices->contents->on_host()->handle);
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t place = 0;
+    for (const int64_t size : sizes) {
+      if (*index < 0 || *index >= size) fail("the sparse tensor \"{}\" has the index {}, outside its shape {}", parts[0].name, *index, Dims(shape));
+      place = place * size + *index++;
+    }
+    std::memcpy(&dense[place * width], static_cast<const std::byte*>(values->contents->on_host()->handle) + i * width, width);
+  }
+  return {parts[0].name, StoredTensor{values->dtype, shape, std::make_shared<graph::Constant>(dense)}};
+}
+
+std::optional<std::pair<DType, int>> packed_type_for(int64_t code) {
+  if (code != 21 && code != 22 && code != 25 && code != 26) return std::nullopt;
+  return std::pair(code % 2 == 1 ? DType::u8 : DType::i8, code < 25 ? 4 : 2);
+}
+
+std::optional<DType> dtype_for(int64_t code) {
+  static const std::map<int64_t, DType> types = {
+      {1, DType::f32},  {2, DType::u8},   {3, DType::i8},      {4, DType::u16},  {5, DType::i16},
+      {6, DType::i32},  {7, DType::i64},  {9, DType::boolean}, {10, DType::f16}, {11, DType::f64},
+      {12, DType::u32}, {13, DType::u64}, {16, DType::bf16}};
+  const auto found = types.find(code);
+  return found == types.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string type_name(int64_t code) {
+  if (code == 8) return "string";
+  if (code == 14 || code == 15) return "complex";
+  if (code >= 17 && code <= 20) return "float8";
+  if (code == 23 || code == 24) return code == 23 ? "float4" : "float8";
+  if (const auto packed = packed_type_for(code)) return text("{}int{}", packed->first == DType::u8 ? "u" : "", packed->second);
+  return text("number {}", code);
+}
+
+}  // namespace tilewright::onnx
