@@ -2,7 +2,7 @@
 
 #include <forward_list>
 
-#include "graph/fuse.h"
+#include "graph/passes.h"
 #include "ops/elementwise.h"
 
 namespace tilewright::detail {
@@ -42,7 +42,7 @@ std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
   if (out && result.count() > 0 && out->layout.is_broadcast())
     fail("out has strides {}; its elements must not share memory", out->layout.strides);
   graph.output(result, out ? out->layout : Layout::row_major(result.shape()));
-  graph::fuse(graph);
+  for (const graph::Pass& pass : graph::kPasses) pass.run(graph);
   return std::make_shared<EagerPlan>(graph::Plan(graph::Schedule(std::move(graph)), *device.backend, device.choices), is_question);
 }
 

@@ -47,7 +47,7 @@ Explanation Model::explain(const Shapes& shapes) const {
 
 std::map<std::string, std::string> Model::emit(const std::string& dialect,
                                                const Shapes& shapes) const {
-  return gpu::emit_sources(state_->steps_for(shapes), gpu::Dialect::named(dialect));
+  return gpu::emit_sources(state_->steps_for(shapes, true), gpu::Dialect::named(dialect));
 }
 
 }  // namespace tilewright

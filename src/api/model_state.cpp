@@ -30,18 +30,18 @@ std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Pr
   return executor.run(std::move(held), probe);
 }
 
-onnx::Probe ModelState::plan(const Model::Shapes& shapes) {
+onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
   std::vector<onnx::Held> inputs;
   for (const Dims& shape : complete_shapes(executor.routine.inputs, shapes))
     inputs.push_back({{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
-  onnx::Probe probe{onnx::Probe::Mode::plan};
+  onnx::Probe probe{.mode = onnx::Probe::Mode::plan, .is_portable = is_portable};
   executor.run(std::move(inputs), &probe);
   return probe;
 }
 
-std::vector<Step> ModelState::steps_for(const Model::Shapes& shapes) {
+std::vector<Step> ModelState::steps_for(const Model::Shapes& shapes, bool is_portable) {
   std::vector<Step> steps;
-  for (onnx::Probe::Leg& leg : plan(shapes).legs) std::ranges::move(leg.schedule.steps, std::back_inserter(steps));
+  for (onnx::Probe::Leg& leg : plan(shapes, is_portable).legs) std::ranges::move(leg.schedule.steps, std::back_inserter(steps));
   return steps;
 }
 

@@ -12,9 +12,9 @@ struct ModelState {
   // The outputs in order, unless the probe ends the run early.
   std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr);
   // For row-major inputs of the shapes that Model::explain would take.
-  onnx::Probe plan(const Model::Shapes& shapes);
+  onnx::Probe plan(const Model::Shapes& shapes, bool is_portable = false);
   // The steps of that, up to its first wait for data.
-  std::vector<Step> steps_for(const Model::Shapes& shapes);
+  std::vector<Step> steps_for(const Model::Shapes& shapes, bool is_portable = false);
   // A wait takes a place among the dispatches.
   Explanation explain(const onnx::Probe& probe) const;
 

@@ -94,6 +94,13 @@ std::optional<Layout> compose(const Layout& view, const Layout& dense, const Lay
   const Dims& dense_strides = space.strides[0];
   Layout result{view.shape, Dims::filled(view.rank(), 0), operand.offset};
 
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const int64_t size = view.shape[axis];
+    if (size == 1 || view.strides[axis] >= 0) continue;
+    const auto forwards = compose(view.sliced(axis, size - 1, size, -1), dense, operand);
+    return forwards ? std::optional(forwards->sliced(axis, size - 1, size, -1)) : std::nullopt;
+  }
+
   Dims reach = space.shape;  // The highest coordinate that the view visits on each axis.
   int64_t rest = view.offset - dense.offset;
   for (int i = 0; i < space.rank(); ++i) {
@@ -104,7 +111,6 @@ std::optional<Layout> compose(const Layout& view, const Layout& dense, const Lay
   for (int axis = 0; axis < view.rank(); ++axis) {
     const int64_t stride = view.strides[axis];
     if (view.shape[axis] == 1 || stride == 0) continue;
-    if (stride < 0) return std::nullopt;
     int i = 0;
     while (dense_strides[i] > stride) ++i;
     const int64_t step = stride / dense_strides[i];

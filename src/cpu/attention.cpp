@@ -17,7 +17,7 @@ class AttentionKernel : public Kernel {
   AttentionKernel(const Step& step, int threads)
       : problem_(step), prologue_(step.prologue, DType::f32), epilogue_(step),
         first_score_operand_(static_cast<int>(step.inputs.size())), score_operands_(static_cast<int>(step.prologue.operands.size())),
-        zeroes_masked_(std::get<Attention>(step.primitive).zeroes_masked),
+        masked_(std::get<Attention>(step.primitive).masked),
         task_rows_(round_up(ceil_div(problem_.rows.count(), ceil_div(2 * threads, problem_.batch.count())), kBandRows)) {}
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
@@ -29,12 +29,6 @@ class AttentionKernel : public Kernel {
   }
 
  private:
-  // A matrix of [depth, columns], as panels.
-  struct Packed {
-    std::byte* panels;
-    int64_t depth;
-  };
-
   void run_head(const Addresses& addresses, int64_t batch, int64_t first_row, int64_t last_row) const {
     const auto patches_at = [&](int first, int count, int64_t row) {
       return patches_of(problem_.operands, addresses, first, count, problem_.rows, problem_.columns,
@@ -49,10 +43,15 @@ class AttentionKernel : public Kernel {
     const int64_t count = end_of(last_row - 1);
     const int64_t pitch = round_up(count + 1, std::max(loops_.columns, kLineBytes / kBytes));
     const int64_t sums_pitch = round_up(width, loops_.columns);
-    const Packed keys{thread_memory(Use::right, pitch * (head + sums_pitch) * kBytes), head};
-    const Packed values{keys.panels + pitch * head * kBytes, count};
-    pack_panels(loops_, {inputs[kKeys].data, inputs[kKeys].column_stride, inputs[kKeys].row_stride}, problem_.operands[kKeys].dtype, {head, count}, keys.panels);
-    pack_panels(loops_, inputs[kValues], problem_.operands[kValues].dtype, {count, width}, values.panels);
+    // A single query would not repay the packing.
+    const auto has_rows = [&](int input) { return problem_.operands[input].dtype == DType::f32 && inputs[input].column_stride == 1; };
+    const bool is_direct = last_row - first_row == 1 && has_rows(kKeys) && has_rows(kValues) && width == sums_pitch;
+    std::byte* keys = is_direct ? nullptr : thread_memory(Use::right, pitch * (head + sums_pitch) * kBytes);
+    std::byte* values = is_direct ? inputs[kValues].data : keys + pitch * head * kBytes;
+    if (!is_direct) {
+      pack_panels(loops_, {inputs[kKeys].data, inputs[kKeys].column_stride, inputs[kKeys].row_stride}, problem_.operands[kKeys].dtype, {head, count}, keys);
+      pack_panels(loops_, inputs[kValues], problem_.operands[kValues].dtype, {count, width}, values);
+    }
 
     std::byte* queries = thread_memory(Use::left, kBandRows * head * kBytes);
     std::byte* products = thread_memory(Use::results, kBandRows * (2 * pitch + sums_pitch) * kBytes);
@@ -64,12 +63,16 @@ class AttentionKernel : public Kernel {
       const int64_t end = end_of(row + rows - 1);
       for (int64_t i = 0; i < rows; ++i)
         load_loop(query_type)(inputs[kQueries].moved(row + i, 0, size_of(query_type)).data, inputs[kQueries].column_stride, queries + i * head * kBytes, 1, head);
-      multiply({queries, keys.panels, products, head, loops_.columns, pitch, head, false}, keys.depth, {rows, end});
+      if (is_direct) {
+        loops_.dots(inputs[kKeys].data, inputs[kKeys].row_stride, {end, head}, queries, products);
+      } else {
+        multiply({queries, keys, products, head, loops_.columns, pitch, head, false}, head, {rows, end});
+      }
       Patches scored = patches_at(first_score_operand_, score_operands_, row);
       scored[score_operands_] = {products, pitch, 1};
       if (end > 0) prologue_.write(scored, {weights, pitch, 1}, {rows, end});
       for (int64_t i = 0; i < rows; ++i) weigh(reinterpret_cast<float*>(weights) + i * pitch, std::min(end_of(row + i), end), end);
-      multiply({weights, values.panels, sums, pitch, loops_.columns, sums_pitch, end, false}, values.depth, {rows, width});
+      multiply({weights, values, sums, pitch, is_direct ? inputs[kValues].row_stride : loops_.columns, sums_pitch, end, false}, is_direct ? 1 : count, {rows, width});
       epilogue_.write({sums, sums_pitch, 1}, {rows, width}, problem_.operands, addresses, problem_.rows, problem_.columns,
                       [&](int i) { return problem_.batch.offset(i, batch) + problem_.rows.offset(i, row); });
     }
@@ -89,8 +92,9 @@ class AttentionKernel : public Kernel {
 
   // Turns the first `count` of a row's scores into weights, and the rest into zeros.
   void weigh(float* scores, int64_t count, int64_t length) const {
-    if (zeroes_masked_ && std::all_of(scores, scores + count, [](float score) { return score == -INFINITY; })) count = 0;
+    if (masked_ == Attention::Masked::zeros && std::all_of(scores, scores + count, [](float score) { return score == -INFINITY; })) count = 0;
     if (count > 0) softmax_(reinterpret_cast<std::byte*>(scores), count, 0);
+    if (masked_ == Attention::Masked::zeros_for_any_nan && std::isnan(scores[0])) count = 0;
     std::fill(scores + count, scores + length, 0.0F);
   }
 
@@ -98,7 +102,7 @@ class AttentionKernel : public Kernel {
   Evaluator prologue_;
   Epilogue epilogue_;
   int first_score_operand_, score_operands_;
-  bool zeroes_masked_;
+  Attention::Masked masked_;
   int64_t task_rows_;
   ProductLoops loops_ = product_loops(DType::f32);
   NormaliseLoop softmax_ = normalise_loop(Normalise::Kind::softmax, DType::f32);

@@ -77,6 +77,8 @@ struct ProductLoops {
   std::array<void (*)(const Panel&), kRows> multiply;  // By the number of rows, less one.
   // Rearranges [depth, columns] as panels, and pads the last with zeros.
   void (*pack)(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels);
+  // The product of each of the rows of `matrix` with `vector`.
+  void (*dots)(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector, std::byte* products);
 };
 ProductLoops product_loops(DType type);
 

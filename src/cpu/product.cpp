@@ -62,7 +62,7 @@ class ProductKernel : public Kernel {
     slab_ = std::max<int64_t>(kSlabBytes / bytes_ / stretch_ / loops_.columns, 1) * loops_.columns;
     reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 &&
                   problem_.rows.rank() == 1 && schedule.task.columns <= kFewPanels * loops_.columns;
-    reads_right_ = stored_ == bytes_ && problem_.columns.strides[kRight][0] == 1 && problem_.columns.count() % loops_.columns == 0 &&
+    reads_right_ = problem_.panel == 0 && stored_ == bytes_ && problem_.columns.strides[kRight][0] == 1 && problem_.columns.count() % loops_.columns == 0 &&
                    std::abs(problem_.depth_strides[kRight]) * bytes_ <= kNearRowBytes;
   }
 
@@ -80,7 +80,7 @@ class ProductKernel : public Kernel {
     const int64_t splits = ceil_div(problem_.depth, split_depth_);
     if (splits == 1) {
       const int64_t together = std::max<int64_t>(
-          kTaskMultiplies / (schedule_.task.rows * schedule_.task.columns * problem_.depth), 1);
+          kTaskMultiplies / (std::max<int64_t>(schedule_.task.rows, kPanelRows) * schedule_.task.columns * problem_.depth), 1);
       pool.run(ceil_div(blocks, together), [&](int64_t task) {
         for (int64_t number = task * together; number < std::min((task + 1) * together, blocks);
              ++number) {
@@ -139,7 +139,13 @@ class ProductKernel : public Kernel {
         const std::byte* panels = right + (stretch.begin * problem_.depth_strides[kRight] +
                                            problem_.columns.offset(kRight, columns.begin)) *
                                               stored_;
-        if (!reads_right_) panels = pack_right(panels, {stretch.size, columns.size});
+        int64_t panel_depth = reads_right_ ? 1 : stretch.size;
+        if (problem_.panel > 0) {
+          panels = right + (columns.begin * problem_.depth + stretch.begin * problem_.panel) * bytes_;
+          panel_depth = problem_.depth;
+        } else if (!reads_right_) {
+          panels = pack_right(panels, {stretch.size, columns.size});
+        }
         // Rows are finished in batches large enough to repay the epilogue's setting up.
         const int64_t batch =
             round_up(ceil_div(2 * Evaluator::kCapacity, columns.size), kPanelRows);
@@ -169,7 +175,7 @@ class ProductKernel : public Kernel {
           }
           for (int64_t i = 0; i < columns.size; i += loops_.columns) {
             loops_.multiply[rows.size - 1](panel);
-            panel.right += loops_.columns * (reads_right_ ? 1 : stretch.size) * bytes_;
+            panel.right += loops_.columns * panel_depth * bytes_;
             panel.sums += loops_.columns * bytes_;
           }
           const int64_t ready = row + rows.size - finished;
@@ -267,8 +273,9 @@ class ProductKernel : public Kernel {
 Schedule choose(const ProductProblem& problem, int64_t panel, int threads, bool may_split) {
   const int64_t rows = problem.rows.count();
   const int64_t columns = problem.columns.count();
+  // Reading a factor takes as long as multiplying it by several rows.
   const int64_t useful = std::clamp<int64_t>(
-      problem.batch.count() * rows * columns * problem.depth / kTaskMultiplies, 1, threads);
+      problem.batch.count() * std::max<int64_t>(rows, kPanelRows) * columns * problem.depth / kTaskMultiplies, 1, threads);
   Extent cuts{ceil_div(rows, kMaxTaskSide), ceil_div(columns, kMaxTaskSide)};
   const auto task = [&] {
     return Extent{std::min(round_up(ceil_div(rows, cuts.rows), kPanelRows), rows),
@@ -311,7 +318,7 @@ void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Ex
 std::unique_ptr<Kernel> plan_product(Chooser& chooser, const Step& step, int threads) {
   const ProductProblem problem(step);
   // With a single row or column nothing is reused, and packing would only add a copy.
-  if (!problem.window && std::min(problem.rows.count(), problem.columns.count()) == 1) {
+  if (!problem.window && problem.panel == 0 && std::min(problem.rows.count(), problem.columns.count()) == 1) {
     const Step sum = matmul_as_reduce(step);
     // x times x has one operand as a reduction, which the addresses would not match.
     if (sum.input_count() == step.input_count()) {

@@ -87,6 +87,21 @@ void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* pane
   }
 }
 
+template <class T>
+void dots(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector, std::byte* products) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const T* right = reinterpret_cast<const T*>(vector);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const T* left = reinterpret_cast<const T*>(matrix) + row * pitch;
+    auto sum = hn::Zero(d);
+    int64_t i = 0;
+    for (; i + lanes <= extent.columns; i += lanes) sum = hn::MulAdd(hn::LoadU(d, left + i), hn::LoadU(d, right + i), sum);
+    if (i < extent.columns) sum = hn::MulAdd(hn::LoadN(d, left + i, extent.columns - i), hn::LoadN(d, right + i, extent.columns - i), sum);
+    reinterpret_cast<T*>(products)[row] = hn::ReduceSum(d, sum);
+  }
+}
+
 // A weight is masked and not shifted, since the left factor makes up for its place. The zero point is taken
 // off once for each block.
 template <int kBits, int kRows>
@@ -147,7 +162,7 @@ ProductLoops loops_of() {
   return {kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
           {multiply<T, 1>, multiply<T, 2>, multiply<T, 3>, multiply<T, 4>, multiply<T, 5>,
            multiply<T, 6>},
-          pack<T>};
+          pack<T>, dots<T>};
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ struct Choices {
   std::string forced = {};
   std::map<std::string, std::string> tuned = {};  // From a step's signature to a variant's name.
   std::vector<Step>* seen = nullptr;              // Receives each step that is planned.
+  std::vector<std::string> skipped_passes = {};
 
   // Empty, or one of the variants that the back end offers for the step.
   std::string variant_for(const Step& step, const Backend& backend) const;

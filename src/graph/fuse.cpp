@@ -1,25 +1,15 @@
-#include "graph/fuse.h"
+// Joins kernels, so that the values between them never reach memory.
+#include <set>
+
+#include "graph/passes.h"
+#include "graph/rewriting.h"
 
 namespace tilewright::graph {
 
 namespace {
 
-using Readers = std::vector<std::vector<int>>;
-
-// The one step that computes `node`, if it may be merged into its only reader.
-const Step* private_producer(const Graph& graph, const Readers& readers, int node) {
-  const Node& producer = graph.nodes[node];
-  if (producer.is_result || producer.steps.size() != 1 || readers[node].size() != 1) return nullptr;
-  return producer.steps.data();
-}
-
-bool fits(const Step& step) {
-  return step.input_count() <= kMaxInputs &&
-         step.prologue.code.size() + step.epilogue.code.size() <= kMaxInstructions;
-}
-
 // Records that `fused` now does the work of both nodes, in the reader's place.
-void merge(Graph& graph, Readers& readers, int producer, int reader, Step fused) {
+void merge(Graph& graph, Readers& readers, int producer, int reader, Step fused, size_t part = 0) {
   Node& from = graph.nodes[producer];
   Node& into = graph.nodes[reader];
   for_each_input(from.steps[0], [&](const Operand& input) {
@@ -29,18 +19,8 @@ void merge(Graph& graph, Readers& readers, int producer, int reader, Step fused)
   });
   readers[producer].clear();
   from.steps.clear();
-  into.labels.insert(into.labels.end(), from.labels.begin(), from.labels.end());
-  into.steps[0] = std::move(fused);
-}
-
-// Moves a formula that runs over `dense` to run over `view`, another layout of the same buffer.
-std::optional<Formula> reindex(Formula formula, const Layout& view, const Layout& dense) {
-  for (Operand& operand : formula.operands) {
-    const auto layout = compose(view, dense, operand.layout);
-    if (!layout) return std::nullopt;
-    operand.layout = *layout;
-  }
-  return formula;
+  add_labels(into, from.labels);
+  into.steps[part] = std::move(fused);
 }
 
 // `formula`, computing what it read from `map`'s output.
@@ -117,21 +97,6 @@ std::optional<Step> absorb(const Step& producer, const Step& reader, const Opera
 
 }  // namespace
 
-Readers find_readers(const Graph& graph) {
-  Readers readers(graph.nodes.size());
-  for (int node = static_cast<int>(graph.nodes.size()) - 1; node >= 0; --node) {
-    std::ranges::reverse(readers[node]);
-    if (readers[node].empty() && !graph.nodes[node].is_result) continue;
-    for (const Step& step : graph.nodes[node].steps) {
-      for_each_input(step, [&](const Operand& input) {
-        std::vector<int>& list = readers[input.slot];
-        if (list.empty() || list.back() != node) list.push_back(node);
-      });
-    }
-  }
-  return readers;
-}
-
 void fuse_maps(Graph& graph) { inline_maps(graph, &Step::epilogue); }
 
 void fuse_prologues(Graph& graph) { inline_maps(graph, &Step::prologue); }
@@ -140,23 +105,53 @@ void fuse_epilogues(Graph& graph) {
   Readers readers = find_readers(graph);
   for (int reader = 0; reader < std::ssize(graph.nodes); ++reader) {
     const Node& node = graph.nodes[reader];
-    if (node.steps.size() != 1 || (readers[reader].empty() && !node.is_result)) continue;
-    const Step& step = node.steps[0];
-    if (!step.is<Map>() && step.primitive != Primitive(Copy{})) continue;
-    for (const Operand& seen : step.is<Map>() ? step.epilogue.operands : step.inputs) {
-      const Step* producer = private_producer(graph, readers, seen.slot);
-      auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;
-      if (!fused) continue;
-      merge(graph, readers, seen.slot, reader, std::move(*fused));
-      break;
+    if (readers[reader].empty() && !node.is_result) continue;
+    std::map<int, int> parts_reading;
+    for (size_t part = 0; node.steps.size() > 1 && part < node.steps.size(); ++part)
+      for_each_input(node.steps[part], [&](const Operand& input) { ++parts_reading[input.slot]; });
+    for (size_t part = 0; part < node.steps.size(); ++part) {
+      const Step& step = node.steps[part];
+      if (!step.is<Map>() && step.primitive != Primitive(Copy{})) continue;
+      for (const Operand& seen : step.is<Map>() ? step.epilogue.operands : step.inputs) {
+        const Step* producer = parts_reading[seen.slot] > 1 ? nullptr : private_producer(graph, readers, seen.slot);
+        auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;
+        if (!fused) continue;
+        merge(graph, readers, seen.slot, reader, std::move(*fused), part);
+        break;
+      }
     }
   }
 }
 
-void fuse(Graph& graph) {
-  fuse_maps(graph);
-  fuse_epilogues(graph);
-  fuse_prologues(graph);
+void share_repeats(Graph& graph) {
+  const Readers readers = find_readers(graph);
+  std::vector<int> first(graph.nodes.size());
+  std::map<const Constant*, int> constants;
+  for (int number = 0; const Node& node : graph.nodes) {
+    first[number] = node.constant ? constants.try_emplace(node.constant.get(), number).first->second : number;
+    ++number;
+  }
+  std::set<int> checks;
+  for (const Check& check : graph.checks) checks.insert(check.offender.node);
+
+  const auto precedes = [&](int a, int b) { return graph.nodes[a].steps < graph.nodes[b].steps; };
+  std::array<std::set<int, decltype(precedes)>, 2> seen = {std::set<int, decltype(precedes)>(precedes), std::set<int, decltype(precedes)>(precedes)};
+  for (int number = 0; number < std::ssize(graph.nodes); ++number) {
+    Node& node = graph.nodes[number];
+    if (node.steps.empty() || (readers[number].empty() && !node.is_result)) continue;
+    for (Step& step : node.steps) {
+      for_each_input(step, [&](Operand& input) { input.slot = first[input.slot]; });
+      step.output.slot = 0;
+    }
+    if (node.is_result && !checks.contains(number)) continue;
+    first[number] = *seen[node.is_result].insert(number).first;
+    if (first[number] != number) node.is_result = false;
+  }
+  for (int number = 0; Node& node : graph.nodes) {
+    for (Step& step : node.steps) step.output.slot = number;
+    ++number;
+  }
+  std::erase_if(graph.checks, [&](const Check& check) { return first[check.offender.node] != check.offender.node; });
 }
 
 }  // namespace tilewright::graph

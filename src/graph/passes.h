@@ -1,10 +1,51 @@
-// The passes that a model's graph goes through, in order.
+// The passes that remove dispatches and traffic from a graph. Each leaves the results as they were, but for rounding.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace tilewright::graph {
 
-void optimise(Graph& graph, const Backend& device);
+// These two find what an exporter has spelled out, while each map is still one operation.
+// x / sqrt(mean(x^2) + epsilon), of x or of x - mean(x), in f32 or f64.
+void recognise_norms(Graph& graph);
+// concatenate(-second half, first half), the turn in a rotary embedding, becomes a map.
+void recognise_rotations(Graph& graph);
+
+// Joins each map to the map or the scatter that is its only reader.
+void fuse_maps(Graph& graph);
+// Folds a map, a copy or a part of a concatenation into the epilogue of the kernel whose only reader it is.
+void fuse_epilogues(Graph& graph);
+// Folds a map into the prologue of the reduction or normalisation that is its only reader.
+void fuse_prologues(Graph& graph);
+
+// A product, a softmax and a product become one attention.
+void recognise_attention(Graph& graph);
+// A constant gain for each column, as that of a batch norm, moves from a product's epilogue into its weights.
+void fold_gains(Graph& graph);
+// Products of one value with several weights, such as queries, keys and values, become one wide product.
+void merge_siblings(Graph& graph);
+// Of several nodes that compute the same, only the first stays.
+void share_repeats(Graph& graph);
+
+// Lays constant weights out in panels of this many columns. See Matmul::panel.
+void pack_weights(Graph& graph, int64_t panel);
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Graph&);
+};
+
+// In order. Epilogues go before prologues, since a reduction may read an element several times.
+constexpr auto kPasses = std::to_array<Pass>({
+    {"norms", recognise_norms},
+    {"rotations", recognise_rotations},
+    {"maps", fuse_maps},
+    {"epilogues", fuse_epilogues},
+    {"attention", recognise_attention},
+    {"gains", fold_gains},
+    {"siblings", merge_siblings},
+    {"prologues", fuse_prologues},
+    {"repeats", share_repeats},
+});
 
 }  // namespace tilewright::graph

@@ -27,7 +27,10 @@ graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
 std::shared_ptr<Stage> Executor::make_stage(const Progress& progress, Probe* probe) {
   graph::Graph graph(constants_);
   auto stage = std::make_shared<Stage>(trace(routine, progress, graph, device_.supports(DType::f64) ? DType::f64 : DType::f32, probe ? probe->limit - probe->length : INT64_MAX));
-  graph::optimise(graph, device_);
+  for (const graph::Pass& pass : graph::kPasses) {
+    if (std::ranges::count(choices.skipped_passes, pass.name) == 0) pass.run(graph);
+  }
+  if (device_.panel_columns() > 0 && !(probe && probe->is_portable)) graph::pack_weights(graph, device_.panel_columns());
   graph::Schedule schedule(std::move(graph));
   if (probe) probe->legs.push_back({schedule});
   if (!probe || probe->mode != Probe::Mode::plan) stage->plan.emplace(std::move(schedule), device_, choices);

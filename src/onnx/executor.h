@@ -20,6 +20,7 @@ struct Probe {
 
   Mode mode;
   int64_t limit = INT64_MAX;  // It ends after this many lines.
+  bool is_portable = false;  // Its steps suit any device.
 
   std::vector<Leg> legs = {};
   int64_t length = 0;       // The lines followed,

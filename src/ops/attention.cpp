@@ -69,7 +69,7 @@ Value attention(const Value& queries, const Value& keys, const Value& values, co
   const int64_t shared = keys.shape()[1];
   const auto for_queries = [&](const Value& x, int64_t columns) { return grouped(broadcast_to(x, shape.slice(0, 3) + Dims{columns}), shared).operand(); };
   const auto for_keys = [&](const Value& x) { return broadcast_to(grouped(x, shared), {shape[0], shared, shape[1] / shared, shape[3], x.shape()[3]}).operand(); };
-  Step step{.primitive = Attention{true}, .inputs = {for_queries(queries, queries.shape()[3]), for_keys(keys), for_keys(values)},
+  Step step{.primitive = Attention{Attention::Masked::zeros}, .inputs = {for_queries(queries, queries.shape()[3]), for_keys(keys), for_keys(values)},
             .prologue = Formula::of_result(DType::f32), .epilogue = Formula::of_result(DType::f32)};
   if (options.ends) step.inputs.push_back(for_queries(cast(*options.ends, DType::i32), 1));
   Formula& scores = step.prologue;

@@ -77,6 +77,8 @@ class Backend {
   virtual bool has_addresses() const = 0;
   virtual Streams* streams() { return nullptr; }
   virtual bool supports(DType) const { return true; }
+  // If this is not 0, products want their constant weights in panels this wide.
+  virtual int64_t panel_columns() const { return 0; }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;
   virtual void write(const Buffer& buffer, std::span<const std::byte> bytes) = 0;

@@ -54,6 +54,19 @@ int Formula::convert(int value, DType dtype) {
   return dtype == type ? value : push({Op::narrow, type, {value}, static_cast<int>(dtype)});
 }
 
+Formula Formula::cut_at(int position) const {
+  Formula cut = *this;
+  cut.code[position] = {Op::result, code[position].type};
+  std::vector<bool> is_needed(code.size());
+  is_needed.back() = true;
+  for (int i = last(); i >= 0; --i) {
+    // Another copy of the result, which `append` gives no instruction of its own.
+    if (!is_needed[i]) cut.code[i] = cut.code[position];
+    for (int j = 0; j < arity(cut.code[i].op); ++j) is_needed[cut.code[i].arguments[j]] = true;
+  }
+  return cut;
+}
+
 int Formula::append(const Formula& other, const std::function<int(const Instruction&)>& leaf) {
   std::vector<int> positions;
   positions.reserve(other.code.size());

@@ -97,6 +97,7 @@ struct Formula {
   // Each of these appends an instruction and returns its position.
   int input(const Operand& operand);
   int constant(const Number& value, DType type);
+  int constant_bits(uint64_t bits, DType type);
   int apply(Op op, int a, int b = 0, int c = 0);
   // Converts as storing to `dtype` and loading again would.
   int convert(int value, DType dtype);
@@ -104,6 +105,8 @@ struct Formula {
   // Appends another formula. `leaf` may stand in for its inputs and result by returning a
   // position; where it returns -1, the leaf is kept.
   int append(const Formula& other, const std::function<int(const Instruction&)>& leaf);
+  // What follows from one instruction, which becomes the result.
+  Formula cut_at(int position) const;
 
   int last() const { return static_cast<int>(code.size()) - 1; }
   DType type() const { return code.back().type; }
@@ -112,7 +115,6 @@ struct Formula {
 
  private:
   int push(const Instruction& instruction);
-  int constant_bits(uint64_t bits, DType type);
 };
 
 }  // namespace tilewright

@@ -138,7 +138,7 @@ RowProblem::RowProblem(const Step& step, std::optional<int> chosen_leader)
   folded = all.select(folded_axes).merged();
 }
 
-ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)) {
+ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)), panel(step.is<Conv>() ? std::get<Conv>(step.primitive).panel : std::get<Matmul>(step.primitive).panel) {
   const Layout& left = operands[kLeft].layout;
   const Layout& right = operands[kRight].layout;
   const int rank = step.output.layout.rank();

@@ -72,6 +72,7 @@ struct ProductProblem {
   // For a convolution, the left factor's row and depth strides give way to the window.
   std::optional<Window> window;
   int64_t group_channels = 0;
+  int64_t panel;  // As in Matmul.
 
   explicit ProductProblem(const Step& step);
 };

@@ -54,6 +54,8 @@ struct Normalise {
 // output[..., m, n] = epilogue(inputs[0][..., m, k] times inputs[1][..., k, n]), for floats and
 // k > 0. The leading axes are the same in all three.
 struct Matmul {
+  // If this is not 0, the right factor is one matrix of f32, stored as [n / panel, k, panel] and padded with zeros.
+  int64_t panel = 0;
   auto operator<=>(const Matmul&) const = default;
 };
 
@@ -73,6 +75,7 @@ struct Window {
 struct Conv {
   Window window;
   int64_t groups = 1;
+  int64_t panel = 0;  // As for a matmul.
   auto operator<=>(const Conv&) const = default;
 };
 
@@ -124,7 +127,8 @@ struct Suppress {
 // [..., s, t]. A fourth input [..., s, 1] of i32, which may not fall with s, ends each query's keys early.
 struct Attention {
   static constexpr int64_t kMaxHead = 256;  // Of d and e.
-  bool zeroes_masked = false;  // A query whose every key is masked gives zeros, and not NaN.
+  // What a query gives whose every key is masked. With ends, it is not NaN.
+  enum class Masked : uint8_t { nan, zeros, zeros_for_any_nan } masked = Masked::nan;
   auto operator<=>(const Attention&) const = default;
 };
 

@@ -22,7 +22,8 @@ struct AttentionForm {
   int output_lanes;
   Signature signature;
   int batch_rank;
-  bool has_ends, zeroes_masked, subgroups;
+  Attention::Masked masked;
+  bool has_ends, subgroups;
 
   auto operator<=>(const AttentionForm&) const = default;
 };

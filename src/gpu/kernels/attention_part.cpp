@@ -23,8 +23,7 @@ AttentionForm::AttentionForm(const Step& step, const AttentionProblem& problem, 
         const int lanes = operand <= kValues ? 4 : output_lanes;
         return access_for(problem.operands[operand], operand, is_single ? 1 : lanes, problem.columns, {&problem.batch, &problem.rows});
       }),
-      batch_rank(problem.batch.rank()), has_ends(problem.has_ends),
-      zeroes_masked(std::get<Attention>(step.primitive).zeroes_masked), subgroups(device.subgroups) {}
+      batch_rank(problem.batch.rank()), masked(std::get<Attention>(step.primitive).masked), has_ends(problem.has_ends), subgroups(device.subgroups) {}
 
 AttentionPart::AttentionPart(Builder& k, const AttentionForm& form, int rows, const AttentionArguments& arguments)
     : k_(k), form_(form), arguments_(arguments), operands_(k, form.signature, arguments.operands),
@@ -64,8 +63,9 @@ Val AttentionPart::score(Val row, Val key, Val product) const {
 }
 
 void AttentionPart::finish(Val row, Val quad, Vals sums, Val total) const {
-  const Val none = k_.literal(form_.zeroes_masked ? 0.0 : std::numeric_limits<double>::quiet_NaN(), DType::f32);
-  for (Val& sum : sums) sum = select(equal(total, 0), none, sum * (1 / total));
+  const Val none = k_.literal(form_.masked == Attention::Masked::nan ? std::numeric_limits<double>::quiet_NaN() : 0.0, DType::f32);
+  const Val has_none = form_.masked == Attention::Masked::zeros_for_any_nan ? !(0 < total) : equal(total, 0);
+  for (Val& sum : sums) sum = select(has_none, none, sum * (1 / total));
   for (int first = 0; first < 4; first += form_.output_lanes) {
     const Val column = quad * 4 + first;
     k_.when(first_row_ + row < k_.argument(arguments_.rows.count) && column < form_.widths[kValues], [&] {
