@@ -29,6 +29,7 @@ dependencies:
   - numpy
   - libblas=*=*openblas
   - pytest
+  - pytest-xdist
   - ruff
   - mypy
   - matplotlib-base

@@ -1,10 +1,9 @@
 #include "commands.h"
 
-#include <charconv>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "api/model_state.h"
+#include "common.h"
 #include "core/dims.h"
 #include "core/platform.h"
 #include "core/text.h"
@@ -13,51 +12,6 @@
 namespace tilewright::cli {
 
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class... Arguments>
-void print(fmt::string_view pattern, const Arguments&... arguments) {
-  std::puts(text(pattern, arguments...).c_str());
-}
-
-// Names in a model need not be valid UTF-8.
-void print_json(const Json& report) {
-  print("{}", report.dump(2, ' ', false, Json::error_handler_t::replace));
-}
-
-// Splits each NAME=VALUE, whose name may itself hold an equals sign, by the model's input names.
-std::map<std::string, std::string> by_input(const Model& model,
-                                            const std::vector<std::string>& arguments,
-                                            std::string_view form) {
-  std::map<std::string, std::string> values;
-  for (const std::string& argument : arguments) {
-    size_t split = argument.find('=');
-    if (split == std::string::npos) fail("\"{}\" must have the form {}", argument, form);
-    for (const ValueInfo& input : model.inputs()) {
-      if (argument.starts_with(input.name + "=")) split = std::max(split, input.name.size());
-    }
-    if (!values.emplace(argument.substr(0, split), argument.substr(split + 1)).second)
-      fail("input \"{}\" is given twice", argument.substr(0, split));
-  }
-  return values;
-}
-
-Model::Shapes shapes_of(const Model& model, const Options& options) {
-  Model::Shapes shapes;
-  for (const auto& [name, sizes] : by_input(model, options.shapes, "NAME=1x128")) {
-    Shape& shape = shapes[name];
-    for (size_t start = 0; !sizes.empty() && start <= sizes.size();) {
-      const size_t end = std::min(sizes.find('x', start), sizes.size());
-      const auto parsed =
-          std::from_chars(sizes.data() + start, sizes.data() + end, shape.emplace_back());
-      if (parsed.ec != std::errc() || parsed.ptr != sizes.data() + end)
-        fail("the shape \"{}\" must be sizes joined by x, such as 1x128", sizes);
-      start = end + 1;
-    }
-  }
-  return shapes;
-}
 
 std::filesystem::path make_folder(const std::string& path) {
   std::error_code error;
@@ -80,10 +34,6 @@ std::string file_name_for(const std::string& output, std::set<std::string>& take
     std::ranges::transform(folded, folded.begin(), [](unsigned char c) { return std::tolower(c); });
     if (taken.insert(folded).second) return name;
   }
-}
-
-std::string describe(const Device& device) {
-  return text("{} ({})", device.info().id, device.info().name);
 }
 
 }  // namespace
@@ -112,10 +62,7 @@ void list_devices(const Options& options) {
 
 void run(const Options& options) {
   const Model model(options.model, options.device);
-  Model::Tensors inputs;
-  for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy"))
-    inputs.emplace(name, read_npy(path));
-  Model::Tensors outputs = model.run(inputs);
+  Model::Tensors outputs = model.run(given_inputs(model, options));
   // A fault in the data shows when a result is read, which should be before any file is written.
   for (auto& entry : outputs) entry.second = entry.second.to("cpu");
 

@@ -15,6 +15,9 @@ struct Options {
   std::vector<std::string> shapes;  // NAME=1x128
   std::string output;
   std::string emit;
+  std::string trace = "trace.json";
+  double tolerance = 1e-3;
+  double seconds = 1;
   bool json = false;
 };
 
@@ -22,5 +25,8 @@ void list_devices(const Options& options);
 void run(const Options& options);
 void explain(const Options& options);
 void tune(const Options& options);
+void bench(const Options& options);
+void profile(const Options& options);
+void check(const Options& options);
 
 }  // namespace tilewright::cli

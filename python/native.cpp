@@ -1,7 +1,6 @@
 // The C++ API as the private module `tilewright._native`. The package wraps it in Python's idiom.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -12,16 +11,18 @@
 #include "api/state.h"
 #include "gpu/builder/wgsl.h"
 #include "gpu/kernels/planner.h"
+#include "onnx/registry.h"
 #include "tilewright/tilewright.h"
 
 namespace nb = nanobind;
 
 namespace tilewright {
 
+void bind_operations(nb::module_& module);
+
 namespace {
 
 using Released = nb::call_guard<nb::gil_scoped_release>;
-using Argument = std::variant<Tensor, int64_t, double>;
 
 Backend& backend_of(const Device& device) { return *detail::Access::state(device).backend; }
 
@@ -122,6 +123,18 @@ void bind_probes(nb::module_& module) {
   module.def("force", [](const Device& device, const std::string& words) {
     detail::Access::state(device).set_choices({.forced = words});
   });
+  module.def("skip_passes", [](const Device& device, const std::vector<std::string>& names) { detail::Access::state(device).set_choices({.skipped_passes = names}); });
+  module.def("counters", [](const Device& device) {
+    const Counters counters = backend_of(device).counters();
+    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes}, {"allocations", counters.allocations}, {"pipelines", counters.pipelines}, {"bindings", counters.bindings}};
+  });
+  module.def("operators", [] {
+    nb::list rows;
+    for (const onnx::Family& family : onnx::families()) {
+      for (const onnx::Operator& row : family.rows) rows.append(nb::make_tuple(std::string(family.domain), std::string(family.title), std::string(row.name), std::string(row.attributes)));
+    }
+    return rows;
+  });
   module.def("offered", [](const Device& device, const nb::callable& call) {
     std::vector<std::vector<std::string>> offered;
     for (const Step& step : steps_of(device, call))
@@ -151,77 +164,10 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("device", &Tensor::device)
+      .def_prop_ro("is_cache", [](const Tensor& tensor) { return detail::Access::state(tensor).array.room != nullptr; })
       .def("strided", &Tensor::strided)
       .def("to", &Tensor::to, Released());
   module.def("wrap", wrap).def("expose", expose);
-}
-
-void bind_operations(nb::module_& module) {
-  nb::enum_<Activation>(module, "Activation")
-      .value("none", Activation::none)
-      .value("relu", Activation::relu)
-      .value("sigmoid", Activation::sigmoid)
-      .value("tanh", Activation::tanh)
-      .value("gelu", Activation::gelu);
-  for (const auto& [name, function] : std::map<std::string, decltype(&add)>{{"add", add},
-                                                                            {"subtract", subtract},
-                                                                            {"multiply", multiply},
-                                                                            {"divide", divide},
-                                                                            {"power", power},
-                                                                            {"maximum", maximum},
-                                                                            {"minimum", minimum}}) {
-    module.def(
-        name.c_str(),
-        [function](const Argument& a, const Argument& b, const Out& out) {
-          const auto convert = [](const auto& value) { return TensorOrNumber(value); };
-          return function(std::visit(convert, a), std::visit(convert, b), out);
-        },
-        Released());
-  }
-  for (const auto& [name, function] :
-       std::map<std::string, decltype(&negative)>{{"negative", negative},
-                                                  {"abs", abs},
-                                                  {"sqrt", sqrt},
-                                                  {"exp", exp},
-                                                  {"log", log},
-                                                  {"tanh", tanh}}) {
-    module.def(name.c_str(), function, Released());
-  }
-  for (const auto& [name, function] : std::map<std::string, decltype(&sum)>{
-           {"sum", sum}, {"mean", mean}, {"max", max}, {"min", min}}) {
-    module.def(
-        name.c_str(),
-        [function](const Tensor& x, const std::optional<Axes>& axes, bool keepdims,
-                   const Out& out) { return function(x, {axes, keepdims}, out); },
-        Released());
-  }
-  module.def(
-      "transpose",
-      [](const Tensor& x, const std::optional<Axes>& axes, const Out& out) {
-        return transpose(x, axes, out);
-      },
-      Released());
-  module.def("transpose_regions", transpose_regions, Released());
-  module.def("astype", astype, Released()).def("softmax", softmax, Released());
-  module.def(
-      "layer_norm",
-      [](const Tensor& x, const Out& scale, const Out& bias, int64_t axis, double epsilon,
-         const Out& out) { return layer_norm(x, {scale, bias, axis, epsilon}, out); },
-      Released());
-  module.def(
-      "matmul",
-      [](const Tensor& a, const Tensor& b, const Out& bias, Activation activation, const Out& out) {
-        return matmul(a, b, {bias, activation}, out);
-      },
-      Released());
-  module.def(
-      "conv2d",
-      [](const Tensor& x, const Tensor& weights, const Out& bias, std::array<int64_t, 2> stride,
-         std::array<int64_t, 4> padding, std::array<int64_t, 2> dilation, int64_t groups,
-         Activation activation, const Out& out) {
-        return conv2d(x, weights, {bias, stride, padding, dilation, groups, activation}, out);
-      },
-      Released());
 }
 
 void bind_models(nb::module_& module) {

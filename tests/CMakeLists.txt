@@ -4,8 +4,6 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tilewright_tests ${sources})
 target_include_directories(tilewright_tests PRIVATE .)
-set_source_files_properties(onnx/registry_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS TILEWRIGHT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tilewright_tests PRIVATE tilewright tilewright_internal GTest::gtest_main)
 gtest_discover_tests(tilewright_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

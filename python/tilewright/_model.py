@@ -82,7 +82,9 @@ class Model:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
         """The outputs in order, still on the device. Later runs do not change them."""
         results = self._handle.run({name: as_handle(value) for name, value in inputs.items()})
-        return {name: Tensor(results[name]) for name in self._output_names}
+        return {
+            name: Tensor(results[name], not results[name].is_cache) for name in self._output_names
+        }
 
     def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Explanation:
         """The plan for these input shapes. An open size that no shape gives is taken as 1."""

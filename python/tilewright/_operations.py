@@ -4,48 +4,19 @@ Each runs on the device of its GPU arguments, to which other arguments are copie
 CPU. It returns a new row-major tensor; or, given `out`, writes there and returns `out`.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from . import _native
+from ._calling import Axes, call, choice, listed, optional, test
 from ._native import Error
-from ._tensor import Tensor, as_handle, native_type, target_handle
-
-_Axes: TypeAlias = int | Sequence[int] | None
-_INTEGERS = (int, np.integer)
-_ACTIVATIONS = dict(_native.Activation.__members__)
+from ._tensor import Tensor, as_handle
 
 
-def _call(function: Callable[..., _native.Tensor], out: Any, *arguments: Any) -> Tensor:
-    if out is None:
-        return Tensor(function(*arguments, None))
-    function(*arguments, target_handle(out))
-    return out  # type: ignore[no-any-return]
-
-
-def _operand(value: Any) -> _native.Tensor | int | float:
-    # As in NumPy, a Python number counts for its kind, and a NumPy scalar for its type.
-    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
-        return value
-    return as_handle(value)
-
-
-def _optional(value: Any) -> _native.Tensor | None:
-    return None if value is None else as_handle(value)
-
-
-def _axes(axes: _Axes) -> Sequence[int] | None:
-    return (axes,) if isinstance(axes, _INTEGERS) else axes
-
-
-def _activation(name: str | None) -> _native.Activation:
-    activation = _ACTIVATIONS.get(name or "none")
-    if activation is None:
-        raise Error(f"the activation {name!r} is unknown; the names are {', '.join(_ACTIVATIONS)}")
-    return activation
+def _activation(name: str | None) -> int:
+    return choice("activation", name or "none", ("none", "relu", "sigmoid", "tanh", "gelu"))
 
 
 def _sizes(role: str, value: int | Sequence[int], count: int) -> list[int]:
@@ -57,121 +28,54 @@ def _sizes(role: str, value: int | Sequence[int], count: int) -> list[int]:
     return sizes * (count // len(sizes))
 
 
-def transpose(x: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Tensor:
-    """Axis i of the result is axis `axes[i]` of `x`. Without `axes`, their order is reversed."""
-    return _call(_native.transpose, out, as_handle(x), _axes(axes))
-
-
-def transpose_regions(
-    x: Any,
-    axes: Sequence[int],
-    begins: Sequence[Sequence[int]],
-    sizes: Sequence[Sequence[int]],
-    *,
-    out: Any = None,
-) -> Tensor:
-    """Transposes a region of each sample of a batch to the origin of its slot in the result.
-
-    `axes`, `begins[i]` and `sizes[i]` leave out the batch axis, and the last two follow the axes
-    of `x`. The rest of a new result is zero. The rest of `out` is untouched, and its slots may
-    have any shape that the regions fit in.
-    """
-    return _call(_native.transpose_regions, out, as_handle(x), _axes(axes), begins, sizes)
-
-
-def astype(x: Any, dtype: DTypeLike, *, out: Any = None) -> Tensor:
-    """`x` converted to another element type."""
-    return _call(_native.astype, out, as_handle(x), native_type(dtype))
-
-
-def add(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """a + b."""
-    return _call(_native.add, out, _operand(a), _operand(b))
-
-
-def subtract(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """a - b."""
-    return _call(_native.subtract, out, _operand(a), _operand(b))
-
-
-def multiply(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """a * b."""
-    return _call(_native.multiply, out, _operand(a), _operand(b))
-
-
-def divide(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """a / b. Integers give float64."""
-    return _call(_native.divide, out, _operand(a), _operand(b))
-
-
-def power(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """a ** b."""
-    return _call(_native.power, out, _operand(a), _operand(b))
-
-
-def maximum(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """The larger of each pair. NaN wins."""
-    return _call(_native.maximum, out, _operand(a), _operand(b))
-
-
-def minimum(a: Any, b: Any, *, out: Any = None) -> Tensor:
-    """The smaller of each pair. NaN wins."""
-    return _call(_native.minimum, out, _operand(a), _operand(b))
-
-
-def negative(x: Any, *, out: Any = None) -> Tensor:
-    """-x."""
-    return _call(_native.negative, out, as_handle(x))
-
-
-def abs(x: Any, *, out: Any = None) -> Tensor:
-    """The magnitude of each element."""
-    return _call(_native.abs, out, as_handle(x))
-
-
-def sqrt(x: Any, *, out: Any = None) -> Tensor:
-    """The square root of each element."""
-    return _call(_native.sqrt, out, as_handle(x))
-
-
-def exp(x: Any, *, out: Any = None) -> Tensor:
-    """e to the power of each element."""
-    return _call(_native.exp, out, as_handle(x))
-
-
-def log(x: Any, *, out: Any = None) -> Tensor:
-    """The natural logarithm of each element."""
-    return _call(_native.log, out, as_handle(x))
-
-
-def tanh(x: Any, *, out: Any = None) -> Tensor:
-    """The hyperbolic tangent of each element."""
-    return _call(_native.tanh, out, as_handle(x))
-
-
-def sum(x: Any, axis: _Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+def sum(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
     """The sum along one axis, several, or all of them."""
-    return _call(_native.sum, out, as_handle(x), _axes(axis), bool(keepdims))
+    return call(_native.sum, out, as_handle(x), listed(axis), bool(keepdims))
 
 
-def mean(x: Any, axis: _Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+def mean(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
     """The mean along one axis, several, or all of them."""
-    return _call(_native.mean, out, as_handle(x), _axes(axis), bool(keepdims))
+    return call(_native.mean, out, as_handle(x), listed(axis), bool(keepdims))
 
 
-def max(x: Any, axis: _Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+def max(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
     """The largest element along one axis, several, or all of them."""
-    return _call(_native.max, out, as_handle(x), _axes(axis), bool(keepdims))
+    return call(_native.max, out, as_handle(x), listed(axis), bool(keepdims))
 
 
-def min(x: Any, axis: _Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+def min(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
     """The smallest element along one axis, several, or all of them."""
-    return _call(_native.min, out, as_handle(x), _axes(axis), bool(keepdims))
+    return call(_native.min, out, as_handle(x), listed(axis), bool(keepdims))
+
+
+def prod(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+    """The product along one axis, several, or all of them."""
+    return call(_native.prod, out, as_handle(x), listed(axis), bool(keepdims))
+
+
+def any(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+    """Whether any element is true."""
+    return test(_native.any, out, as_handle(x), listed(axis), bool(keepdims))
+
+
+def all(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+    """Whether every element is true."""
+    return test(_native.all, out, as_handle(x), listed(axis), bool(keepdims))
+
+
+def var(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+    """The mean square of the distance from the mean."""
+    return call(_native.var, out, as_handle(x), listed(axis), bool(keepdims))
+
+
+def std(x: Any, axis: Axes = None, *, keepdims: bool = False, out: Any = None) -> Tensor:
+    """The root of `var`."""
+    return call(_native.stddev, out, as_handle(x), listed(axis), bool(keepdims))
 
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Tensor:
     """Exponentials, scaled to sum to 1 along `axis`."""
-    return _call(_native.softmax, out, as_handle(x), axis)
+    return call(_native.softmax, out, as_handle(x), axis)
 
 
 def layer_norm(
@@ -184,8 +88,8 @@ def layer_norm(
     out: Any = None,
 ) -> Tensor:
     """Normalises `axis` and those after it to mean 0 and variance 1, then scales and shifts."""
-    return _call(
-        _native.layer_norm, out, as_handle(x), _optional(scale), _optional(bias), axis, epsilon
+    return call(
+        _native.layer_norm, out, as_handle(x), optional(scale), optional(bias), axis, epsilon
     )
 
 
@@ -193,8 +97,8 @@ def matmul(
     a: Any, b: Any, *, bias: Any = None, activation: str | None = None, out: Any = None
 ) -> Tensor:
     """a @ b. The bias, and then "relu", "sigmoid", "tanh" or "gelu", apply in the same kernel."""
-    return _call(
-        _native.matmul, out, as_handle(a), as_handle(b), _optional(bias), _activation(activation)
+    return call(
+        _native.matmul, out, as_handle(a), as_handle(b), optional(bias), _activation(activation)
     )
 
 
@@ -219,13 +123,128 @@ def conv2d(
         _sizes("padding", padding, 4),
         _sizes("dilation", dilation, 2),
     )
-    return _call(
+    return call(
         _native.conv2d,
         out,
         as_handle(x),
         as_handle(weights),
-        _optional(bias),
+        optional(bias),
         *window,
         groups,
         _activation(activation),
     )
+
+
+def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Tensor:
+    """The logarithm of `softmax`."""
+    return call(_native.log_softmax, out, as_handle(x), axis)
+
+
+def rms_norm(
+    x: Any, scale: Any = None, *, axis: int = -1, epsilon: float = 1e-5, out: Any = None
+) -> Tensor:
+    """Divides `axis` and those after it by the root of their mean square, then scales."""
+    return call(_native.rms_norm, out, as_handle(x), optional(scale), None, axis, epsilon)
+
+
+def group_norm(
+    x: Any,
+    groups: int,
+    scale: Any = None,
+    bias: Any = None,
+    *,
+    epsilon: float = 1e-5,
+    out: Any = None,
+) -> Tensor:
+    """Normalises each group of channels of [batch, channels, ...], then scales and shifts each."""
+    return call(
+        _native.group_norm, out, as_handle(x), groups, optional(scale), optional(bias), epsilon
+    )
+
+
+def einsum(equation: str, *operands: Any, out: Any = None) -> Tensor:
+    """An Einstein sum. The operands are contracted from left to right."""
+    return call(_native.einsum, out, equation, [as_handle(x) for x in operands])
+
+
+def conv(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    activation: str | None = None,
+    out: Any = None,
+) -> Tensor:
+    """Convolves [batch, channels, 1 to 3 axes] with [outputs, channels / groups, size...].
+
+    `padding` may also list the amounts before each axis and then those after.
+    """
+    tensors = as_handle(x), as_handle(weights), optional(bias)
+    window = map(listed, (stride, padding, dilation))
+    return call(_native.conv, out, *tensors, *window, groups, _activation(activation))
+
+
+def conv_transpose(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    activation: str | None = None,
+    out: Any = None,
+) -> Tensor:
+    """The gradient of `conv`, with weights of [channels, outputs / groups, size...]."""
+    tensors = as_handle(x), as_handle(weights), optional(bias)
+    window = map(listed, (stride, padding, dilation))
+    return call(_native.conv_transpose, out, *tensors, *window, groups, _activation(activation))
+
+
+def max_pool(
+    x: Any,
+    size: int | Sequence[int],
+    *,
+    stride: int | Sequence[int] = (),
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    out: Any = None,
+) -> Tensor:
+    """The largest of each window of [batch, channels, 1 to 3 axes]. They abut by default."""
+    return call(
+        _native.max_pool, out, as_handle(x), *map(listed, (size, stride, padding, dilation))
+    )
+
+
+def avg_pool(
+    x: Any,
+    size: int | Sequence[int],
+    *,
+    stride: int | Sequence[int] = (),
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    out: Any = None,
+) -> Tensor:
+    """As `max_pool`, the mean of each window. The padding does not count."""
+    return call(
+        _native.avg_pool, out, as_handle(x), *map(listed, (size, stride, padding, dilation))
+    )
+
+
+def resize(
+    x: Any,
+    sizes: Sequence[int],
+    *,
+    mode: str = "linear",
+    align_corners: bool = False,
+    antialias: bool = False,
+    out: Any = None,
+) -> Tensor:
+    """Gives the last axes these sizes, by "nearest", "linear" or "cubic". Integers are rounded."""
+    how = choice("mode", mode, ("nearest", "linear", "cubic"))
+    return call(_native.resize, out, as_handle(x), listed(sizes), how, align_corners, antialias)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native
 from ._device import Device, DeviceLike, device_of, handle_of
 from ._native import DType, Error
+from ._operators import Operators
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 NUMPY_TYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
@@ -23,7 +24,7 @@ _DLPACK_GPUS = {"cuda": 2, "hip": 10}
 _ORDERED_STREAMS = (None, -1, 0, 1)
 
 
-class Tensor:
+class Tensor(Operators):
     """An n-dimensional array on a device. Make one with `asarray`.
 
     Work on a GPU is queued, and reading the elements waits for it.

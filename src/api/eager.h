@@ -15,14 +15,10 @@ class EagerCall {
   // `name` is a literal that no other operation uses.
   explicit EagerCall(const char* name);
 
-  // The tensors must outlive the call. An absent one takes no place among the build's inputs.
+  // The tensors must outlive the call.
   EagerCall& input(const Tensor& tensor) {
     inputs_.push_back(&tensor);
     return *this;
-  }
-  EagerCall& input(const std::optional<Tensor>& tensor) {
-    key_.add(tensor.has_value());
-    return tensor ? input(*tensor) : *this;
   }
 
   // Every other argument that the build reads must be given here.
@@ -33,9 +29,6 @@ class EagerCall {
   EagerCall& with(std::span<const int64_t> argument) {
     key_.add(argument);
     return *this;
-  }
-  EagerCall& with(const std::optional<Axes>& argument) {
-    return argument ? with(std::span(*argument)) : with(-1);
   }
 
   template <class Function>

@@ -56,9 +56,9 @@ Explanation ModelState::explain(const onnx::Probe& probe) const {
       for (const int label : schedule.labels[i++]) {
         if (nodes.empty() || nodes.back() != lines[label].name) nodes.push_back(lines[label].name);
       }
-      const StepReport report = device.backend->report({step, executor.choices.variant_for(step, *device.backend)});
-      bytes = std::max(bytes, report.scratch_bytes);
-      for (const std::string& variant : report.dispatches) explanation.dispatches.push_back({std::string(step.name()), variant, step.output.layout.shape.to_vector(), nodes});
+      const StepReport kernels = report(step);
+      bytes = std::max(bytes, kernels.scratch_bytes);
+      for (const std::string& variant : kernels.dispatches) explanation.dispatches.push_back({std::string(step.name()), variant, step.output.layout.shape.to_vector(), nodes});
     }
     if (wait) explanation.dispatches.push_back({"wait", "the host reads a size or a condition", {}, {lines[*wait].name}});
     for (const graph::Slot& slot : schedule.slots) {

@@ -116,6 +116,7 @@ void fuse_epilogues(Graph& graph) {
         const Step* producer = parts_reading[seen.slot] > 1 ? nullptr : private_producer(graph, readers, seen.slot);
         auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;
         if (!fused) continue;
+        for_each_input(*producer, [&](const Operand& input) { ++parts_reading[input.slot]; });
         merge(graph, readers, seen.slot, reader, std::move(*fused), part);
         break;
       }

@@ -200,7 +200,9 @@ void recognise_attention(Graph& graph) {
       if (!second.is<Matmul>()) continue;
       const int weights = second.inputs[0].slot;
       const Step* softmax = private_producer(graph, readers, weights);
-      if (!softmax || !softmax->is<Normalise>() || std::get<Normalise>(softmax->primitive).kind != Normalise::Kind::softmax || softmax->prologue.operands.size() != 1) continue;
+      int reads = 0;
+      for (const Step& part : softmax ? std::span(node.steps) : std::span<Step>()) for_each_input(part, [&](const Operand& input) { reads += input.slot == weights; });
+      if (reads != 1 || !softmax->is<Normalise>() || std::get<Normalise>(softmax->primitive).kind != Normalise::Kind::softmax || softmax->prologue.operands.size() != 1) continue;
       const int scores = softmax->prologue.operands[0].slot;
       const Step* first = private_producer(graph, readers, scores);
       auto step = first && first->is<Matmul>() ? as_attention(*first, *softmax, second) : std::nullopt;

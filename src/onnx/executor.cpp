@@ -67,7 +67,7 @@ std::vector<graph::Array> Executor::run(std::vector<Held> inputs, Probe* probe) 
   for (int number = 0; Held& input : inputs) progress.registers[number++].push_back(std::move(input));
   if (routine.entropy >= 0) {
     // A run can draw this many times before it meets the next one's numbers.
-    const uint32_t start = runs_++ * 0x10001U;
+    const uint32_t start = probe ? 0 : runs_++ * 0x10001U;
     const auto buffer = device_.allocate(sizeof start);
     device_.write(*buffer, std::as_bytes(std::span(&start, 1)));
     progress.registers[routine.entropy] = {{{buffer, DType::u32, {}}}};

@@ -37,10 +37,10 @@ Outputs resize_operator(const Node& node) {
     std::ranges::fill(scales, policy == 1 ? std::ranges::min(scales) : std::ranges::max(scales));
   }
 
-  ResizeOptions options{
+  const Resizing options{
       .mode = static_cast<Interpolation>(node.choice("mode", {"nearest", "linear", "cubic"})),
       .mapping = is_early ? Mapping::asymmetric : static_cast<Mapping>(node.choice("coordinate_transformation_mode", {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
-      .rounding = static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      .rounding = is_early ? Rounding::up_if_shrinking : static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
       .cubic_coefficient = node.real("cubic_coeff_a", -0.75F), .antialias = node.flag("antialias"), .excludes_outside = node.flag("exclude_outside"), .outside = node.real("extrapolation_value", 0)};
   const std::vector<double> roi = options.mapping == Mapping::crop && has_values(1) ? node.reals(1) : std::vector<double>();
   if (!roi.empty() && std::ssize(roi) != 2 * axes.size()) fail("roi must have a start and an end for each of the axes {}", axes);
@@ -54,7 +54,6 @@ Outputs resize_operator(const Node& node) {
     // Shape inference multiplies in f32, in which 0.7 times 10 is 7.
     stretch.size = static_cast<int64_t>(sizes.empty() ? static_cast<float>(length) : length + 0.5);
     stretch.scale = scales[i];
-    if (is_early) options.rounding = std::ranges::min(scales) < 1 ? Rounding::up : Rounding::down;
   }
   return resize(x, stretches, options);
 }

@@ -36,14 +36,14 @@ double source_of(double place, double from, const Stretch& stretch, Mapping mapp
 }
 
 // One axis at these places, of f64. They are constants, so the tables are computed on the host.
-Value resample(const Value& x, int axis, const Value& centres, double width, const ResizeOptions& how) {
+Value resample(const Value& x, int axis, const Value& centres, double width, const Resizing& how) {
   graph::Graph& graph = *x.graph;
   const int64_t size = x.shape()[axis];
   if (size == 0 && centres.count() > 0) fail("axis {} of shape {} is empty, so it has nothing to resize", axis, x.shape());
   const auto read = [&](const Value& at) { return gather(x, cast(clip(at, 0, size - 1), DType::i64), axis); };
   if (how.mode == Interpolation::nearest) {
     const Value shifted = centres + (how.rounding == Rounding::halves_down ? -0.5 : 0) + (how.rounding == Rounding::halves_up ? 0.5 : 0);
-    return read(how.rounding == Rounding::halves_down || how.rounding == Rounding::up ? ceil(shifted) : floor(shifted));
+    return read(how.rounding == Rounding::halves_down || how.rounding == Rounding::up || (how.rounding == Rounding::up_if_shrinking && centres.count() < size) ? ceil(shifted) : floor(shifted));
   }
 
   const auto reach = static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
@@ -63,7 +63,7 @@ Value resample(const Value& x, int axis, const Value& centres, double width, con
 
 }  // namespace
 
-Value resize(const Value& x, std::span<const Stretch> stretches, const ResizeOptions& how) {
+Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing& how) {
   Value result = x;
   Value inside = x.graph->scalar(1.0, DType::boolean);
   for (const Stretch& stretch : stretches) {

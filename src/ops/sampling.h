@@ -2,16 +2,15 @@
 #pragma once
 
 #include "ops/shape.h"
+#include "tilewright/operations.h"
 
 namespace tilewright::ops {
 
-enum class Interpolation : uint8_t { nearest, linear, cubic };
-
 // From a position in the result to one in the input, as ONNX's Resize defines them.
 enum class Mapping : uint8_t { half_pixel, symmetric, half_pixel_or_zero, align_corners, asymmetric, from_centres, crop };
-enum class Rounding : uint8_t { halves_down, halves_up, down, up };
+enum class Rounding : uint8_t { halves_down, halves_up, down, up, up_if_shrinking };
 
-struct ResizeOptions {
+struct Resizing {
   Interpolation mode = Interpolation::nearest;
   Mapping mapping = Mapping::half_pixel;
   Rounding rounding = Rounding::halves_down;
@@ -28,7 +27,7 @@ struct Stretch {
   std::array<double, 2> crop = {0, 1};
 };
 
-Value resize(const Value& x, std::span<const Stretch> stretches, const ResizeOptions& how);
+Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing& how);
 
 struct Sampling {
   Interpolation mode = Interpolation::linear;

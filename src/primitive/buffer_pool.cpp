@@ -30,7 +30,7 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
       idle_.erase(found);
     } else {
       // Shapes that keep changing would otherwise leave idle buffers of every size behind.
-      trim(peak_live_bytes_ / 2 + 64 * kMiB);
+      trim(counters_.peak_bytes / 2 + 64 * kMiB);
       buffer.handle = allocator_.create(buffer.bytes);
       if (!buffer.handle) {
         trim(0);
@@ -43,7 +43,7 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
       buffer.id = ++counters_.allocations;
     }
     counters_.live_bytes += buffer.bytes;
-    peak_live_bytes_ = std::max(peak_live_bytes_, counters_.live_bytes);
+    counters_.peak_bytes = std::max(counters_.peak_bytes, counters_.live_bytes);
   }
 
   struct Lease : Buffer {

@@ -40,7 +40,6 @@ class BufferPool {
   mutable std::mutex mutex_;
   std::map<std::pair<int64_t, uint64_t>, Idle> idle_;  // By size, then id.
   Counters counters_;
-  int64_t peak_live_bytes_ = 0;
   uint64_t clock_ = 0;
 };
 

@@ -146,3 +146,31 @@ def test_compiled_kernels_are_cached_and_survive_damage(device, folder):
         len(first.read_bytes()) == len(contents)
         and [path.stat().st_mtime_ns for path in rest] == stamps
     )
+
+
+def test_bench_makes_up_its_inputs(kind):
+    found = report(f"bench model.onnx --device {kind.kind} --shape x=40x3 --seconds 0.01")
+    assert found["dispatches"] == 3 and found["peak_bytes"] >= 3 * X.nbytes
+    assert 0 < found["device_seconds"]["least"] <= found["device_seconds"]["median"]
+
+
+def test_profile_times_each_kernel_and_writes_a_trace(kind, folder):
+    found = report(f"profile model.onnx --device {kind.kind} --shape x=4000x30")
+    events = json.loads((folder / "trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events] == [k["primitive"] for k in found["kernels"]]
+    negation = found["kernels"][0]
+    assert negation["nodes"] == [f'Neg "{NAMES[0]}"']
+    assert negation["gb_per_s"] * negation["seconds"] * 1e9 == pytest.approx(2 * 4000 * 30 * 4)
+
+
+def test_check_names_the_first_node_that_differs(kind, folder):
+    # Only the exponential is inexact, and each device has its own.
+    steps = ["Abs", "Neg", "Transpose", "Exp", "Transpose", "Neg", "Relu"]
+    nodes = [node(op, [f"v{i}"], [f"v{i + 1}"]) for i, op in enumerate(steps)]
+    nodes.append(node("Sub", ["v7", "v6"], ["y"]))
+    (folder / "chain.onnx").write_bytes(build(nodes, {"v0": floats(100, 100)}))
+    line = f"check chain.onnx --device {kind.kind}"
+    assert report(line)["agrees"]
+    if kind.kind != "cpu":
+        done = run(line + " --tolerance 0 --json", 1)
+        assert json.loads(done.stdout)["node"] == 'Exp "v4"' and 'at Exp "v4"' in done.stderr

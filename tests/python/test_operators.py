@@ -2,17 +2,12 @@
 
 import numpy as np
 import pytest
-from graphs import build, check, floats, node
+from graphs import build, check, floats, ints, node
 
 import tilewright as tw
 
 X = floats(2, 3, 4, 5)
 IMAGE = floats(2, 8, 11, 12)
-
-
-def ints(*values):
-    return np.array(values, np.int64)
-
 
 # The operator, its first input, its other inputs, and its attributes.
 SINGLE = [

@@ -1,5 +1,7 @@
 #include "gpu/webgpu/backend.h"
 
+#include <atomic>
+
 #include "core/arithmetic.h"
 #include "gpu/builder/wgsl.h"
 #include "gpu/webgpu/pipelines.h"
@@ -61,6 +63,7 @@ class WebGpu : public Backend {
   Counters counters() const override {
     Counters counters = pool_.counters();
     counters.pipelines = pipelines.count();
+    counters.bindings = bindings;
     return counters;
   }
 
@@ -68,6 +71,7 @@ class WebGpu : public Backend {
   Pipelines pipelines;
   std::mutex queue_mutex;  // Never held while calling the pool.
   Queue queue;
+  std::atomic<int64_t> bindings = 0;
 
  private:
   // Cached bind groups still refer to the buffer, so releasing it would not free its memory.
@@ -193,6 +197,7 @@ class Commands : public Program {
                                    ? device_.pipelines.find({&key, 1})[0]
                                    : dispatch.pipeline;
 
+    ++device_.bindings;
     WGPUBindGroupDescriptor descriptor{};
     descriptor.layout = pipeline->layout.get();
     descriptor.entryCount = entries.size();
