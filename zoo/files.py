@@ -51,10 +51,11 @@ def path(name: str, random: bool = False) -> Path:
             from . import skeletons
 
             skeletons.refill(skeleton(name), target)
-        elif name == "kokoro_phaseless":
+        elif name.startswith("kokoro_"):
             from . import kokoro
 
-            kokoro.zero_phase(path("kokoro", random), target)
+            edit = kokoro.zero_phase if name == "kokoro_phaseless" else kokoro.steady_phase
+            edit(path("kokoro", random), target)
         elif name == "smollm2":
             from . import smollm2
 

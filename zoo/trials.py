@@ -124,7 +124,7 @@ def _kokoro_speech(name: str, load: Load, random: bool) -> Results:
 
 def _kokoro_spectrum(load: Load, random: bool) -> Results:
     """The spectrogram's magnitudes, averaged over time, and the number of samples."""
-    speech = _kokoro_speech("kokoro", load, random)[0].ravel()
+    speech = _kokoro_speech("kokoro_steady", load, random)[0].ravel()
     frames = np.lib.stride_tricks.sliding_window_view(speech, 256)[::64]
     return [np.abs(np.fft.rfft(frames * np.hanning(256))).mean(0), np.array(speech.shape)]
 
