@@ -46,7 +46,8 @@ double bytes_of(const Step& step) {
 // For products alone. Attention counts every key, masked or not.
 double flops_of(const Step& step) {
   const auto outputs = static_cast<double>(step.output.layout.count());
-  if (step.is<Matmul>() || step.is<QuantisedMatmul>()) return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
+  if (step.is<QuantisedMatmul>()) return 2 * outputs * static_cast<double>(QuantisedProblem(step).depth);
+  if (step.is<Matmul>()) return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
   if (step.is<Conv>()) return 2 * outputs * static_cast<double>(step.inputs[1].layout.shape[0]);
   if (!step.is<Attention>()) return 0;
   const AttentionProblem problem(step);

@@ -1,4 +1,7 @@
 // Products with packed weights. A task takes some panels of the weights for a band of rows.
+#include <cmath>
+#include <numeric>
+
 #include "cpu/kernel.h"
 
 namespace tilewright::cpu {
@@ -13,7 +16,7 @@ constexpr int64_t kTaskMultiplies = 128 * kKiB;
 
 class QuantisedKernel : public Kernel {
  public:
-  explicit QuantisedKernel(const Step& step) : problem_(step), epilogue_(step), loop_(quantised_loop(problem_.bits)) {
+  explicit QuantisedKernel(const Step& step) : problem_(step), prologue_(step.prologue, DType::f32), epilogue_(step), first_left_(static_cast<int>(step.inputs.size())), left_operands_(static_cast<int>(step.prologue.operands.size())), loop_(quantised_loop(problem_.bits)) {
     for (int shift = 0; shift < 32; shift += problem_.bits) place_values_.push_back(shift + problem_.bits == 32 ? 1 : 1 / static_cast<float>(1U << shift));
   }
 
@@ -46,17 +49,28 @@ class QuantisedKernel : public Kernel {
  private:
   // A row of the left factor as QuantisedPanel wants it.
   void prepare(const Addresses& addresses, int64_t row, float* values, float* sums) const {
-    const DType dtype = problem_.operands[kLeft].dtype;
-    load_loop(dtype)(addresses[kLeft] + problem_.rows.offset(kLeft, row) * size_of(dtype), 1, reinterpret_cast<std::byte*>(values), 1, problem_.depth);
+    const Patches left = patches_of(problem_.operands, addresses, first_left_, left_operands_, problem_.rows, problem_.columns, [&](int i) { return problem_.rows.offset(i, row); });
+    auto* target = reinterpret_cast<std::byte*>(values);
+    float* end = values + problem_.depth;
+    float gain = 1;
+    if (problem_.epsilon) {
+      load_loop(problem_.operands[first_left_].dtype)(left[0].data, left[0].column_stride, target, 1, problem_.depth);
+      const float mean = std::transform_reduce(values, end, values, 0.0F) / static_cast<float>(problem_.depth);
+      gain = 1 / std::sqrt(mean + std::bit_cast<float>(static_cast<uint32_t>(*problem_.epsilon)));
+    }
+    prologue_.write(left, {target, 0, 1}, {1, problem_.depth});
+    std::transform(values, end, values, [gain](float x) { return x * gain; });
     const int64_t blocks = problem_.depth / problem_.block;
     std::fill_n(sums, blocks, 0.0F);
-    sum_.along({reinterpret_cast<std::byte*>(values), problem_.block * 4, 1}, {blocks, problem_.block}, reinterpret_cast<std::byte*>(sums));
-    for (float* word = values; word < values + problem_.depth; word += place_values_.size())
+    sum_.along({target, problem_.block * 4, 1}, {blocks, problem_.block}, reinterpret_cast<std::byte*>(sums));
+    for (float* word = values; word < end; word += place_values_.size())
       std::transform(place_values_.begin(), place_values_.end(), word, word, std::multiplies<>());
   }
 
   QuantisedProblem problem_;
+  Evaluator prologue_;
   Epilogue epilogue_;
+  int first_left_, left_operands_;
   QuantisedLoop loop_;
   FoldLoops sum_ = fold_loops(Op::add, DType::f32);
   std::vector<float> place_values_;  // Their reciprocals.

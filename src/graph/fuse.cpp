@@ -39,6 +39,17 @@ std::optional<Formula> inline_map(const Formula& formula, const Step& map) {
   return possible ? std::optional(joined) : std::nullopt;
 }
 
+bool has_few_rows(const Step& quantised) { return quantised.output.layout.shape[0] <= QuantisedMatmul::kFewRows; }
+
+// Whether the map joins two packed products of one value, as a gate does. Those had better become one product.
+bool joins_siblings(const Graph& graph, const Step& map) {
+  std::set<Formula> lefts;
+  return std::ranges::any_of(map.epilogue.operands, [&](const Operand& operand) {
+    const std::vector<Step>& steps = graph.nodes[operand.slot].steps;
+    return steps.size() == 1 && steps[0].is<QuantisedMatmul>() && !lefts.insert(steps[0].prologue).second;
+  });
+}
+
 // Later nodes go first: once the branches of a diamond are joined, its top has one reader too.
 void inline_maps(Graph& graph, Formula Step::* part) {
   Readers readers = find_readers(graph);
@@ -47,6 +58,7 @@ void inline_maps(Graph& graph, Formula Step::* part) {
     if (node.steps.size() != 1 || (readers[reader].empty() && !node.is_result)) continue;
     const Step& step = node.steps[0];
     if (part == &Step::epilogue && !step.is<Map>() && !step.is<Scatter>()) continue;
+    if (step.is<QuantisedMatmul>() && !has_few_rows(step)) continue;
     for (size_t i = 0; i < (step.*part).operands.size();) {
       const int producer = (step.*part).operands[i++].slot;
       const Step* map = private_producer(graph, readers, producer);
@@ -111,7 +123,7 @@ void fuse_epilogues(Graph& graph) {
       for_each_input(node.steps[part], [&](const Operand& input) { ++parts_reading[input.slot]; });
     for (size_t part = 0; part < node.steps.size(); ++part) {
       const Step& step = node.steps[part];
-      if (!step.is<Map>() && step.primitive != Primitive(Copy{})) continue;
+      if (step.is<Map>() ? joins_siblings(graph, step) : step.primitive != Primitive(Copy{})) continue;
       for (const Operand& seen : step.is<Map>() ? step.epilogue.operands : step.inputs) {
         const Step* producer = parts_reading[seen.slot] > 1 ? nullptr : private_producer(graph, readers, seen.slot);
         auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;
@@ -121,6 +133,34 @@ void fuse_epilogues(Graph& graph) {
         break;
       }
     }
+  }
+}
+
+void fuse_norms(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.steps.size() != 1 || !node.steps[0].is<QuantisedMatmul>() || node.steps[0].prologue.code.size() != 1 || !has_few_rows(node.steps[0])) continue;
+    const Operand left = node.steps[0].prologue.operands[0];
+    const Node& source = graph.nodes[left.slot];
+    const auto* norm = source.steps.size() == 1 ? std::get_if<Normalise>(&source.steps[0].primitive) : nullptr;
+    if (!norm || norm->kind != Normalise::Kind::rms) continue;
+    const Step& step = source.steps[0];
+    const Layout& written = step.output.layout;
+    // The division can wait until after the product if all that follows it is a gain.
+    const Code& code = step.epilogue.code;
+    const bool is_gain = code.size() == 3 + size_t{code.back().op == Op::narrow} && code[1].op == Op::input && code[2].op == Op::multiply && code[2].arguments[0] != code[2].arguments[1];
+    if (!is_gain || step.prologue.code.size() != 1 || step.uses(DType::f64) || step.output.dtype != left.dtype || norm->axes != Dims{written.rank() - 1} || !written.is_row_major() ||
+        !same_places(left.layout, Layout::row_major({written.count() / written.shape.back(), written.shape.back()})))
+      continue;
+    Formula scaled = step.prologue;
+    scaled.apply(Op::multiply, 0, scaled.input(step.epilogue.operands[0]));
+    const auto prologue = reindex(scaled, left.layout, written);
+    if (!prologue) continue;
+    Step fused = node.steps[0];
+    fused.prologue = *prologue;
+    std::get<QuantisedMatmul>(fused.primitive).epsilon = norm->epsilon;
+    if (!fits(fused)) continue;
+    node.steps[0] = std::move(fused);
+    add_labels(node, source.labels);
   }
 }
 

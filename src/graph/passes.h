@@ -15,8 +15,10 @@ void recognise_rotations(Graph& graph);
 void fuse_maps(Graph& graph);
 // Folds a map, a copy or a part of a concatenation into the epilogue of the kernel whose only reader it is.
 void fuse_epilogues(Graph& graph);
-// Folds a map into the prologue of the reduction or normalisation that is its only reader.
+// Folds a map into the prologue of the kernel that is its only reader.
 void fuse_prologues(Graph& graph);
+// Folds an RMS norm into the packed products that read it.
+void fuse_norms(Graph& graph);
 
 // A product, a softmax and a product become one attention.
 void recognise_attention(Graph& graph);
@@ -45,6 +47,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"gains", fold_gains},
     {"siblings", merge_siblings},
     {"prologues", fuse_prologues},
+    {"packed norms", fuse_norms},
     {"repeats", share_repeats},
 });
 

@@ -84,7 +84,7 @@ bool can_merge(const Graph& graph, const Readers& readers, int number) {
   const Step& step = node.steps[0];
   const Layout& output = step.output.layout;
   const auto is_constant = [&](const Operand& input) { return graph.nodes[input.slot].constant != nullptr; };
-  const bool has_weights = step.is<QuantisedMatmul>() ? std::all_of(step.inputs.begin() + 1, step.inputs.end(), is_constant) : step.is<Matmul>() && weights_of(graph, step);
+  const bool has_weights = step.is<QuantisedMatmul>() ? std::ranges::all_of(step.inputs, is_constant) : step.is<Matmul>() && weights_of(graph, step);
   // The columns of each stay aligned to vectors and to panels.
   if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 || !output.is_row_major() || Affine(graph, step.epilogue).last != step.epilogue.last()) return false;
 
@@ -110,7 +110,7 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
   for (const Step& step : steps) shape.back() += step.output.layout.shape.back();
   wide.output.layout = Layout::row_major(shape);
 
-  for (size_t i = 1; i < wide.inputs.size(); ++i) {
+  for (size_t i = wide.is<Matmul>() ? 1 : 0; i < wide.inputs.size(); ++i) {
     std::vector<Operand> parts;
     for (const Step& step : steps) parts.push_back(wide.is<Matmul>() ? *weights_of(graph, step) : step.inputs[i]);
     Value all = joined(graph, parts, wide.is<Matmul>() ? 1 : 0);
@@ -185,11 +185,12 @@ void fold_gains(Graph& graph) {
 void merge_siblings(Graph& graph) {
   const Readers readers = find_readers(graph);
   for (const std::vector<int>& users : readers) {
-    std::map<std::tuple<Primitive, Operand, size_t, DType>, std::vector<int>> families;
+    std::map<std::tuple<Primitive, Formula, size_t, DType>, std::vector<int>> families;
     for (const int number : users.size() > 1 ? users : std::vector<int>()) {
       if (!can_merge(graph, readers, number)) continue;
       const Step& step = graph.nodes[number].steps[0];
-      if (&readers[step.inputs[0].slot] == &users) families[{step.primitive, step.inputs[0], step.inputs.size(), step.output.dtype}].push_back(number);
+      const Formula left = step.is<Matmul>() ? Formula::of_operand(step.inputs[0]) : step.prologue;
+      if (&readers[left.operands[0].slot] == &users) families[{step.primitive, left, step.inputs.size(), step.output.dtype}].push_back(number);
     }
     for (const auto& family : families) {
       if (family.second.size() > 1) merge(graph, readers, family.second);

@@ -172,7 +172,13 @@ void Flattener::find_caches() {
     line.inputs[kTotalLength] = growth.outputs[0];
     line.node.attributes["in place"] = int64_t{1};
   }
-  if (routine_.caches.empty()) routine_.lines[*growth_] = {Line::Kind::move, growth.name};
+  if (routine_.caches.empty()) {
+    routine_.lines[*growth_] = {Line::Kind::move, growth.name};
+    return;
+  }
+  const auto gives_length = [&](const Line& line) { return std::ranges::find_first_of(line.outputs, std::span(growth.inputs).subspan(1)) != line.outputs.end(); };
+  const auto last = std::ranges::find_if(routine_.lines.rbegin(), routine_.lines.rend(), gives_length);
+  if (last != routine_.lines.rend()) last->ends_stage = true;
 }
 
 void Flattener::find_lifetimes() {

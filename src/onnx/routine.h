@@ -20,6 +20,7 @@ struct Line {
   const Operator* row = nullptr;
   FileNode node = {};
   int64_t opset = 0;
+  bool ends_stage = false;  // It works out a length that changes at every run, which the lines after it need not know.
 };
 
 struct Register {

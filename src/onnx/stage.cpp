@@ -32,6 +32,7 @@ class Tracer {
       }
       graph_.answers.clear();
       if (std::max(++stage_.length, std::ssize(graph_.nodes)) > kMaxUnrolled && next <= stage_.last) break;
+      if (line.ends_stage) break;
     }
     graph_.set_label(-1, {});
     stage_.is_final = next == routine_.lines.size() && stage_.length < limit;

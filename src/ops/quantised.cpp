@@ -67,9 +67,10 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
     return x.graph->emit(turned.dtype, Layout::row_major(turned.shape()), Step{.primitive = Copy{}, .inputs = {turned.operand()}}).operand();
   };
   const Dims leading = x.shape().slice(0, x.rank() - 1);
-  const Value left = row_major(reshape(pad_to(x, -1, depth), {leading.product(), depth}));
+  const Value left = reshape(pad_to(x, -1, depth), {leading.product(), depth});
   Step step{.primitive = QuantisedMatmul{bits, block},
-            .inputs = {left.operand(), in_panels(bitcast(reshape(weights, {columns, depth * bits / 8}), DType::u32)), in_panels(cast(scales, DType::f32))},
+            .inputs = {in_panels(bitcast(reshape(weights, {columns, depth * bits / 8}), DType::u32)), in_panels(cast(scales, DType::f32))},
+            .prologue = Formula::of_operand(left.operand()),
             .epilogue = Formula::of_result(x.dtype)};
   if (zeros) step.inputs.push_back(in_panels(cast(*zeros, DType::f32)));
   return reshape(x.graph->emit(x.dtype, Layout::row_major({leading.product(), columns}), std::move(step)), leading + Dims{columns});

@@ -183,7 +183,7 @@ AttentionProblem::AttentionProblem(const Step& step)
 
 QuantisedProblem::QuantisedProblem(const Step& step)
     : QuantisedMatmul(std::get<QuantisedMatmul>(step.primitive)), operands(operands_of(step)),
-      rows(space_of(step.output.layout.shape, operands)), depth(operands[kLeft].layout.shape[1]),
+      rows(space_of(step.output.layout.shape, operands)), depth(step.inputs[kScales].layout.shape[1] * block),
       has_zeros(step.inputs.size() > kZeros) {
   for (size_t i = kWeights; i < step.inputs.size(); ++i) rows.strides[i] = {0, 0};
   columns = rows.pop_axis();

@@ -88,9 +88,9 @@ struct AttentionProblem {
   explicit AttentionProblem(const Step& step);
 };
 
-// The rows and the columns of a quantised product. Only its left factor has a stride in them, of its own inputs.
+// The rows and the columns of a quantised product. The prologue's operands have their depth for columns.
 struct QuantisedProblem : QuantisedMatmul {
-  enum Input : uint8_t { kLeft, kWeights, kScales, kZeros };
+  enum Input : uint8_t { kWeights, kScales, kZeros };
   std::vector<Operand> operands;
   Space rows, columns;  // Both have rank 1.
   int64_t depth;

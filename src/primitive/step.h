@@ -4,6 +4,7 @@
 // input, and each formula's operands are broadcast to the shape that the formula runs over.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -132,14 +133,18 @@ struct Attention {
   auto operator<=>(const Attention&) const = default;
 };
 
-// output[m, n] = epilogue(inputs[0][m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k / block, n]), in f32.
-// The left factor has contiguous rows. The other inputs are the weights, as u32 words that each hold neighbours
-// in k from the low bits up; the scales; and the zeros, which are otherwise half of the weights' range. Those three are
-// row-major [panel, k, kPanel]: the columns are cut into panels, and the last is padded.
+// output[m, n] = epilogue(prologue[m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k / block, n]), in f32.
+// The inputs are the weights, as u32 words that each hold neighbours in k from the low bits up; the scales; and the zeros, which
+// are otherwise half of the weights' range. They are row-major [panel, k, kPanel]: the columns are cut into panels, and the last is padded.
 struct QuantisedMatmul {
   static constexpr int64_t kPanel = 16;
+  // Every workgroup computes the prologue anew, which only this many rows repay.
+  static constexpr int64_t kFewRows = 4;
+
   int bits = 4;  // 2, 4 or 8.
   int64_t block = 32;  // A power of two that divides k, and at least 16.
+  // Given its bits, each row is also divided by sqrt(epsilon + the mean square of that row of the prologue's first operand).
+  std::optional<uint64_t> epsilon = {};
   auto operator<=>(const QuantisedMatmul&) const = default;
 };
 

@@ -91,7 +91,8 @@ def check_every_variant(device, source, inputs, tolerance=1e-5, at_most=None):
     offered = _native.offered(handle, lambda: tw.Model(source, device).run(inputs))
     try:
         for variants in offered:
-            for variant in variants[: at_most if device.software else None]:
+            spaced = variants[:: -(-len(variants) // (at_most or len(variants)))]
+            for variant in spaced if device.software else variants:
                 _native.force(handle, variant)
                 assert_matches_onnx_runtime(source, inputs, tw.Model(source, device), tolerance)
     finally:

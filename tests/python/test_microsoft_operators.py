@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graphs import Case, assert_close, build, check_every_variant, each, floats, integers, ints, judge, node
+from graphs import Case, assert_close, build, check, check_every_variant, each, floats, integers, ints, judge, node
 
 import tilewright as tw
 from tilewright import _native
@@ -85,6 +85,31 @@ def test_operator(kind, case):
 @each(PACKED)
 def test_every_variant_of_packed_weights(device, case):
     check_every_variant(device, case.source(), case.inputs, case.tolerance, at_most=2)
+
+
+@pytest.mark.parametrize(("rows", "dispatches"), [(1, 2), (3, 2), (9, 4)])
+def test_a_gated_layer_of_packed_weights(device, rows, dispatches):
+    shapes = {"gate": (96, 64), "up": (96, 64), "down": (64, 96)}
+    constants = {"gain": floats(64)}
+    for name, (columns, depth) in shapes.items():
+        constants[name] = integers(0, 256, columns, depth // 32, 16, dtype=U8)
+        constants[f"{name} scale"] = floats(columns, depth // 32) / 30
+
+    def product(x, name, y):
+        sizes = dict(zip("NK", shapes[name], strict=True))
+        return node("MatMulNBits", [x, name, f"{name} scale"], [y], domain="com.microsoft", block_size=32, **sizes)
+
+    nodes = [
+        node("SimplifiedLayerNormalization", ["x", "gain"], ["n"], epsilon=0.5),
+        product("n", "gate", "g"),
+        product("n", "up", "u"),
+        node("QuickGelu", ["g"], ["s"], domain="com.microsoft"),
+        node("Mul", ["s", "u"], ["h"]),
+        product("h", "down", "d"),
+        node("Add", ["d", "x"], ["y"]),
+    ]
+    model = check(device, nodes, {"x": floats(1, rows, 64)}, constants)
+    assert len(model.explain().dispatches) == dispatches
 
 
 def test_weights_stay_packed(kind):

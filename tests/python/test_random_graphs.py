@@ -162,7 +162,7 @@ def test_random_graphs(device, part):
             pytest.fail(f"seed {seed}, {[n.op_type for n in graph.nodes]}: {error}")
 
 
-PASSES = "norms rotations maps epilogues attention gains siblings prologues repeats".split()
+PASSES = ["norms", "rotations", "maps", "epilogues", "attention", "gains", "siblings", "prologues", "repeats"]
 
 
 @pytest.mark.parametrize("name", PASSES)

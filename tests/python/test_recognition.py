@@ -109,12 +109,12 @@ def test_attention_is_one_kernel(device, spelling):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 300, 64, 64), (3, 17, 5, 7), (70, 129, 32, 16), (9, 40, 128, 256)]
+    "sizes", [(1, 700, 64, 64), (3, 17, 5, 7), (70, 129, 32, 16), (9, 40, 128, 256)]
 )
 def test_every_variant_of_attention(device, sizes):
     inputs, constants = attention_inputs(*sizes)
     nodes = onnx.parser.parse_graph(f"g () => () {{ {SPELLINGS['added mask']} }}").node
-    check_every_variant(device, build(nodes, inputs, constants), inputs, at_most=3)
+    check_every_variant(device, build(nodes, inputs, constants), inputs, at_most=4)
 
 
 def test_attention_in_float16(kind):

@@ -33,7 +33,7 @@ struct SingleKernel {
     const Val end = part.end_of(0);
     TeamFold everyone(k, {kThreads, kThreads, false, 1, form.subgroups});
     const RunningSoftmax softmax(k, 4);
-    k.loop(0, end, kThreads, [&](Val first) {
+    k.loop(part.begin(), end, kThreads, [&](Val first) {
       const Val key = min(first + k.thread(), end - 1);
       Val product = k.literal(0.0, kF32);
       for (int i = 0; i < form.quads(kKeys); ++i) product = add_dot(product, part.read_query(0, i), part.read(kKeys, key, i));
@@ -48,7 +48,7 @@ struct SingleKernel {
     k.barrier();
     const Val total = softmax.total(everyone);
     const Vals sums = TeamFold(k, sharers)(softmax.sums(0), std::plus<>());
-    k.when(equal(sharers.member(k), 0), [&] { part.finish(0, quad, sums, total); });
+    k.when(equal(sharers.member(k), 0), [&] { part.finish(0, quad, sums, softmax.peak(), total); });
   }
 };
 
@@ -135,10 +135,10 @@ struct TiledKernel {
     };
 
     queries.fetch([&](Val row, Val quad) { return part.read_query(row, quad); });
-    fetch(0);
+    fetch(part.begin());
     queries.store();
     store();
-    k.loop(0, end, tiling.keys(), [&](Val first) {
+    k.loop(part.begin(), end, tiling.keys(), [&](Val first) {
       fetch(first + tiling.keys());
       const std::vector<Variable> products = multiply(k, queries, keys, rows, member);
       for (size_t i = 0; i < rows.size(); ++i) {
@@ -167,7 +167,7 @@ struct TiledKernel {
     });
     for (size_t i = 0; i < rows.size(); ++i) {
       const Val total = softmaxes[i].total(fold);
-      for (int quad = 0; quad < member_quads(); ++quad) part.finish(rows[i], member + quad * team.size, softmaxes[i].sums(quad), total);
+      for (int quad = 0; quad < member_quads(); ++quad) part.finish(rows[i], member + quad * team.size, softmaxes[i].sums(quad), softmaxes[i].peak(), total);
     }
   }
 
@@ -190,38 +190,91 @@ struct TiledKernel {
   }
 };
 
-// From those that reuse the most to those that spread over the most workgroups.
-constexpr auto kTilings = std::to_array<Tiling>({{16, 8, 4}, {16, 8, 2}, {16, 16, 2}, {16, 16, 1}, {8, 16, 1}, {16, 8, 1}, {16, 4, 1}});
-// A tile has no use for fewer queries.
-constexpr int64_t kFewRows = 4;
+constexpr auto kTilings = std::to_array<Tiling>({{16, 8, 4}, {16, 8, 2}, {16, 16, 2}, {16, 16, 1}, {16, 8, 1}, {16, 4, 1}});
+
+// A tiling, or a workgroup to each query.
+struct Candidate {
+  std::optional<Tiling> tiling;
+  int64_t splits;
+  double cycles = 0;
+
+  int rows() const { return tiling ? tiling->rows() : 1; }
+  int keys() const { return tiling ? tiling->keys() : kThreads; }
+};
+
+// In cycles of a typical compute unit. A stretch of keys takes the longer of its latency and its share of the arithmetic.
+double estimate(const AttentionProblem& problem, const Candidate& way, const Capabilities& device) {
+  constexpr double kMergeCycles = 7000;
+  const auto features = static_cast<double>(problem.head + problem.columns.count());
+  const int share = way.tiling ? way.tiling->team_rows : 1;
+  const auto on_unit = static_cast<double>(ceil_div(problem.batch.count() * ceil_div(problem.rows.count(), way.rows()) * way.splits, device.compute_units));
+  const double work = way.rows() * way.keys() * (features + 24) / 128 * (way.tiling ? 1.2 + 3.6 / share : 24);
+  const double latency = 1500 + features * (8 + 6 * share);
+  const auto stretches = static_cast<double>(ceil_div(ceil_div(problem.keys, way.keys()), way.splits));
+  return (stretches + 0.5) * std::max(latency + work * (on_unit - 1) / 2, work * on_unit) + (way.splits > 1 ? kMergeCycles : 0);
+}
+
+void launch(Planner& planner, const Step& step, const Candidate& way) {
+  Step first = step;
+  const AttentionProblem whole(step);
+  const int width = static_cast<int>(whole.columns.count());
+  const int64_t queries = whole.batch.count() * whole.rows.count();
+  if (way.splits > 1) {
+    first.epilogue = Formula::of_result(kF32);
+    first.output = {kScratchSlot, kF32, {}};
+    planner.reserve_scratch(queries * way.splits * (ceil_div(width, 4) + 1) * kVectorBytes);
+  }
+  AttentionProblem problem = whole;
+  const int64_t tiles = ceil_div(whole.rows.count(), way.rows());
+  const auto arguments_of = [&](const Step& launched) {
+    return AttentionArguments{OperandArguments(launched), SpaceArguments(problem.batch), SpaceArguments(problem.rows), SpaceArguments(problem.columns),
+                              whole.keys, tiles, way.splits, round_up(ceil_div(whole.keys, way.splits), way.keys())};
+  };
+  const AttentionForm form(first, whole, planner.device(), way.splits > 1);
+  const int64_t workgroups = whole.batch.count() * tiles * way.splits;
+  if (way.tiling) {
+    planner.launch(TiledKernel{form, *way.tiling}, arguments_of(first), slots_of(operands_of(first)), workgroups);
+  } else {
+    planner.launch(SingleKernel{form}, arguments_of(first), slots_of(operands_of(first)), workgroups);
+  }
+  if (way.splits == 1) return;
+
+  const Step second{.primitive = step.primitive, .inputs = {first.output}, .epilogue = step.epilogue, .output = step.output};
+  const std::vector<Operand> operands = operands_of(second);
+  for (Space* space : {&problem.batch, &problem.rows, &problem.columns})
+    space->strides.erase(space->strides.begin() + 1, space->strides.end() - std::ssize(operands) + 1);
+  const int lanes = alignment_of(width, 4);
+  const Signature signature(second, [&](int operand) { return access_for(operands[operand], operand, lanes, problem.columns, {&problem.batch, &problem.rows}); });
+  planner.rename("merge");
+  planner.launch(AttentionMerge{signature, width, lanes, form.batch_rank, form.masked}, arguments_of(second), slots_of(operands), ceil_div(queries * ceil_div(width, 4), kThreads));
+}
 
 }  // namespace
 
 void plan_attention(Planner& planner, const Step& step) {
+  // A split's records must not outweigh the tensors themselves by much.
+  constexpr int64_t kMaxRecords = 64 * kKiB;
   const AttentionProblem problem(step);
-  const AttentionForm form(step, problem, planner.device());
-  const auto launch = [&](const auto& kernel, int rows) {
-    const int64_t tiles = ceil_div(problem.rows.count(), rows);
-    planner.launch(kernel, {OperandArguments(step), SpaceArguments(problem.batch), SpaceArguments(problem.rows), SpaceArguments(problem.columns), problem.keys, tiles},
-                   slots_of(problem.operands), problem.batch.count() * tiles);
-  };
-  const auto offer_single = [&] {
-    if (planner.offer("single")) launch(SingleKernel{form}, 1);
-  };
-  if (problem.rows.count() <= kFewRows) offer_single();
-  const int64_t queries = problem.batch.count() * problem.rows.count();
-  for (const bool must_fill : {true, false}) {
-    for (size_t i = 0; i < kTilings.size(); ++i) {
-      // If none fills the device, the teams of 16 with one query each come nearest.
-      const Tiling& tiling = kTilings[must_fill ? i : (i + 3) % kTilings.size()];
-      const TiledKernel kernel{form, tiling};
-      if (kernel.shared_bytes() > planner.device().shared_bytes || kernel.member_quads() * tiling.team_rows > 16 ||
-          (must_fill && (tiling.team_rows == 1 || queries < int64_t{tiling.rows()} * planner.device().compute_units)))
-        continue;
-      if (planner.offer(text("tile {}x{} share={}", tiling.rows(), tiling.keys(), tiling.team_rows))) launch(kernel, tiling.rows());
+  const AttentionForm form(step, problem, planner.device(), false);
+  std::vector<Candidate> candidates;
+  const auto add = [&](Candidate way) {
+    const int64_t stretches = ceil_div(problem.keys, way.keys());
+    for (const int64_t wanted : {1, 2, 3, 4, 7, 16}) {
+      way.splits = ceil_div(stretches, ceil_div(stretches, wanted));
+      way.cycles = estimate(problem, way, planner.device());
+      if (way.splits == 1 || problem.batch.count() * problem.rows.count() * way.splits <= kMaxRecords) candidates.push_back(way);
     }
+  };
+  for (const Tiling& tiling : kTilings) {
+    const TiledKernel kernel{form, tiling};
+    if (kernel.shared_bytes() <= planner.device().shared_bytes && kernel.member_quads() * tiling.team_rows <= 16 && problem.rows.count() > 1) add({tiling, 1});
   }
-  offer_single();
+  add({std::nullopt, 1});
+  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
+  for (const Candidate& way : candidates) {
+    const std::string kind = way.tiling ? text("tile {}x{} share={}", way.rows(), way.keys(), way.tiling->team_rows) : "single";
+    if (planner.offer(text("{} splits={}", kind, way.splits))) launch(planner, step, way);
+  }
 }
 
 }  // namespace tilewright::gpu

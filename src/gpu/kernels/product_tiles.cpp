@@ -117,6 +117,8 @@ class Stage {
 int merged_at_once(const Tile& tile) { return std::min(tile.slices, 4); }
 
 struct Generator {
+  using Store = std::function<void(Val, const Vals&)>;
+
   const ProductForm& form;
   const Tile& tile;
 
@@ -166,7 +168,7 @@ struct Generator {
       for (size_t j = 0; j < sums.size(); ++j) totals[j].set(sums[j]);
     });
 
-    finish(k, shared, current(), [&](Val vector, const Vals& sums) {
+    finish(k, shared, totals, [&](Val vector, const Vals& sums) {
       const Val row = vector / (tile.thread_columns / 4);
       const Val group = vector % (tile.thread_columns / 4);
       part.finish((row / 4 * (tile.rows / tile.thread_rows) + y) * 4 + row % 4,
@@ -175,18 +177,29 @@ struct Generator {
   }
 
   // Gives `store` each of a thread's vectors of sums, with its number, once the slices are added.
-  void finish(Builder& k, const Memory& shared, const Vals& sums,
-              const std::function<void(Val, const Vals&)>& store) const {
-    const auto vector = [&](int64_t i) {
-      return Vals(sums.begin() + 4 * i, sums.begin() + 4 * i + 4);
+  void finish(Builder& k, const Memory& shared, const std::vector<Variable>& totals, const Store& store) const {
+    // A long epilogue for every sum would take longer to compile than the rest. A loop takes the first few, and moves the others up.
+    constexpr size_t kLongEpilogue = 8;
+    const auto count = std::ssize(totals);
+    const int64_t group = form.signature.epilogue.size() > kLongEpilogue ? 16 : count;
+    const auto finish_group = [&](Val start) {
+      Vals sums(group);
+      std::transform(totals.begin(), totals.begin() + group, sums.begin(), std::mem_fn(&Variable::get));
+      for (int64_t i = group; i < count; ++i) totals[i - group].set(totals[i].get());
+      finish_some(k, shared, sums, start, store);
     };
+    group == count ? finish_group(0) : k.loop(0, count / 4, group / 4, finish_group);
+  }
+
+  void finish_some(Builder& k, const Memory& shared, const Vals& sums, Val start, const Store& store) const {
+    const auto vector = [&](int64_t i) { return Vals(sums.begin() + 4 * i, sums.begin() + 4 * i + 4); };
     const int at_once = merged_at_once(tile);
     for (int64_t first = 0; first < std::ssize(sums) / 4; first += at_once) {
       if (tile.slices == 1) {
-        store(first, vector(first));
+        store(start + first, vector(first));
         continue;
       }
-      if (first > 0) k.barrier();
+      if (!(start + first).is(0)) k.barrier();
       for (int64_t i = 0; i < at_once; ++i)
         write_elements(shared, type(), (k.thread() + i * tile.threads()) * 4, vector(first + i));
       k.barrier();
@@ -200,7 +213,7 @@ struct Generator {
                             (slice * tile.threads() + k.thread() % team() + other * team()) * 4, 4);
           for (int lane = 0; lane < 4; ++lane) total[lane] = total[lane] + theirs[lane];
         }
-        store(slice + first, total);
+        store(slice + start + first, total);
       });
     }
   }

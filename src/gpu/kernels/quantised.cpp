@@ -18,13 +18,13 @@ struct QuantisedKernel {
   struct Arguments {
     OperandArguments operands;
     SpaceArguments rows, columns;
-    int64_t words, blocks, block_shift, column_workgroups;
+    int64_t words, blocks, block_shift, column_workgroups, epsilon;
   };
 
   Signature signature;
   Team team;
-  int bits, rows, unroll, left_lanes, output_lanes;
-  bool has_zeros;
+  int bits, rows, unroll, output_lanes;
+  bool has_zeros, normalises;
 
   auto operator<=>(const QuantisedKernel&) const = default;
 
@@ -42,6 +42,8 @@ struct QuantisedKernel {
 
     std::vector<Variable> totals;
     for (int i = 0; i < 4 * rows; ++i) totals.emplace_back(k.literal(0.0, DType::f32));
+    std::vector<Variable> squares;
+    for (int row = 0; row < rows; ++row) squares.emplace_back(k.literal(0.0, DType::f32));
     k.loop(convert(team.member(k), words.type), words, team.size * unroll, [&](Val first) {
       for (int i = 0; i < unroll; ++i) {
         // A clamped index in place of a branch lets the loads go out together.
@@ -54,9 +56,15 @@ struct QuantisedKernel {
         Vals weights;
         for (int j = 0; j < 4 * in_word; ++j) weights.push_back(convert((packed[j % 4] >> (j / 4 * bits)) & ((1 << bits) - 1), DType::f32) - zeros[j % 4]);
         for (int row = 0; row < rows; ++row) {
-          const Val start = min(first_row + row, row_count - 1) * k.argument(arguments.rows.strides[kLeft][0]) + word * in_word;
+          const Point down(k, arguments.rows, 1, min(first_row + row, row_count - 1));
           Vals left;
-          for (int j = 0; j < in_word; j += left_lanes) std::ranges::copy(operands.read(kLeft, start + j, left_lanes), std::back_inserter(left));
+          for (int j = 0; j < in_word; j += 4) {
+            const Val depth = word * in_word + j;
+            const Point along(k, arguments.columns, 1, depth);
+            const auto offsets = [&](int operand, int lane) { return down.offset(operand) + along.offset(operand, lane); };
+            std::ranges::copy(operands.prologue(offsets, 4), std::back_inserter(left));
+            for (const Val& x : normalises ? operands.read(signature.prologue_start, offsets, 4) : Vals()) squares[row].set(multiply_add(select(inside, x, 0), x, squares[row].get()));
+          }
           for (int lane = 0; lane < 4; ++lane) {
             Val sum = left[0] * weights[lane];
             for (int j = 1; j < in_word; ++j) sum = multiply_add(left[j], weights[4 * j + lane], sum);
@@ -72,6 +80,10 @@ struct QuantisedKernel {
       Vals sums;
       for (int lane = 0; lane < 4; ++lane) sums.push_back(totals[4 * row + lane].get());
       sums = fold(sums, std::plus<>());
+      if (normalises) {
+        const Val mean = fold({squares[row].get()}, std::plus<>())[0] / convert(words * in_word, DType::f32);
+        for (Val& sum : sums) sum = sum * (1 / apply(Op::sqrt, mean + k.argument(arguments.epsilon, DType::f32)));
+      }
       for (int lane = 0; lane < 4; lane += output_lanes) {
         k.when(equal(team.member(k), row % team.size) && first_row + row < row_count && column + lane < column_count, [&] {
           const Point down(k, arguments.rows, 1, first_row + row);
@@ -89,12 +101,12 @@ void offer(Planner& planner, const Step& step, const QuantisedProblem& problem, 
   if (!planner.offer(text("packed rows={} team={}", rows, team_size))) return;
   const int64_t words = problem.depth * problem.bits / 32;
   const int output_lanes = alignment_of(problem.columns.count(), 4);
-  const Signature signature(step, [&](int operand) { return access_for(problem.operands[operand], operand, output_lanes, problem.columns, {&problem.rows}); });
-  const int left_lanes = alignment_of(problem.operands[kLeft].layout.offset | problem.rows.strides[kLeft][0], 4);
+  const Signature signature(step, [&](int operand) { const bool is_left = operand < std::ssize(step.inputs) + std::ssize(step.prologue.operands);
+ return access_for(problem.operands[operand], operand, is_left ? 4 : output_lanes, problem.columns, {&problem.rows}); });
   const int unroll = rows > 1 ? 1 : static_cast<int>(std::min<int64_t>(ceil_div(words, team_size), 3));
   const int64_t across = team.workgroups(round_up(problem.columns.count(), 4));
-  planner.launch(QuantisedKernel{signature, team, problem.bits, rows, unroll, left_lanes, output_lanes, problem.has_zeros},
-                 {OperandArguments(step), SpaceArguments(problem.rows), SpaceArguments(problem.columns), words, problem.depth / problem.block, log2_of(problem.block * problem.bits / 32), across},
+  planner.launch(QuantisedKernel{signature, team, problem.bits, rows, unroll, output_lanes, problem.has_zeros, problem.epsilon.has_value()},
+                 {OperandArguments(step), SpaceArguments(problem.rows), SpaceArguments(problem.columns), words, problem.depth / problem.block, log2_of(problem.block * problem.bits / 32), across, static_cast<int64_t>(problem.epsilon.value_or(0))},
                  slots_of(problem.operands), across * ceil_div(problem.rows.count(), rows));
 }
 

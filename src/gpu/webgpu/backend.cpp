@@ -115,7 +115,7 @@ class Commands : public Program {
                                                                          WGPUBufferUsage_Storage |
                                                                          WGPUBufferUsage_CopyDst);
     const std::scoped_lock lock(device.queue_mutex);
-    device.queue.initialise(constants_.get(), std::as_bytes(std::span(words)));
+    device.queue.write(constants_.get(), std::as_bytes(std::span(words)));
   }
 
   void run(std::span<const Buffer* const> slots) override {

@@ -161,18 +161,19 @@ void Context::check(std::string_view action) const {
     fail("{} failed to {}: {}", info.id, action, loss_.empty() ? error : loss_);
 }
 
-Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage) const {
+Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage, bool is_mapped) const {
   WGPUBufferDescriptor descriptor{};
   descriptor.usage = usage;
   descriptor.size = bytes;
+  descriptor.mappedAtCreation = is_mapped;
   Owned<WGPUBuffer> buffer(wgpuDeviceCreateBuffer(device(), &descriptor));
   const bool failed = !take_error().empty();
   check("allocate");
   return failed ? nullptr : std::move(buffer);
 }
 
-Owned<WGPUBuffer> Context::create_buffer(int64_t bytes, WGPUBufferUsage usage) const {
-  auto buffer = try_create_buffer(bytes, usage);
+Owned<WGPUBuffer> Context::create_buffer(int64_t bytes, WGPUBufferUsage usage, bool is_mapped) const {
+  auto buffer = try_create_buffer(bytes, usage, is_mapped);
   if (!buffer) fail("{} is out of memory: cannot allocate {} bytes", info.id, bytes);
   return buffer;
 }

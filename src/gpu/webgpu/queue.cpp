@@ -18,10 +18,18 @@ constexpr int64_t kBatchBytes = 1024 * kMiB;
 constexpr size_t kMaxInFlight = 16;
 constexpr std::chrono::milliseconds kPollTime{10};
 constexpr int64_t kMaxStagingBytes = 32 * kMiB;
+// Uploads go through a few buffers of each power of two between these.
+constexpr int64_t kLeastUploadBytes = 4 * kKiB;
+constexpr int64_t kMaxUploadBytes = 2 * kMiB;
 
 // Copies move whole words.
 int64_t staged_size(const Readback& readback) {
   return round_up(readback.offset % 4 + std::ssize(readback.target), 4);
+}
+
+void map(WGPUBuffer buffer, WGPUMapMode mode, int64_t bytes, bool& is_mapped) {
+  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* flag, void*) { *static_cast<bool*>(flag) = status == WGPUMapAsyncStatus_Success; };
+  wgpuBufferMapAsync(buffer, mode, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped, nullptr});
 }
 
 }  // namespace
@@ -78,15 +86,16 @@ std::vector<double> Queue::time(size_t count, const std::function<void(size_t)>&
 }
 
 void Queue::submit() {
-  if (!encoder_ && unflushed_bytes_ == 0) return;
+  if (!encoder_) return;
   end_pass();
   const Owned<WGPUCommandBuffer> commands(wgpuCommandEncoderFinish(encoder(), nullptr));
   encoder_.reset();
-  dispatches_ = bytes_ = unflushed_bytes_ = 0;
+  dispatches_ = bytes_ = 0;
   // Submitting invalid commands would end the process.
   context_.check("record its work");
   WGPUCommandBuffer list = commands.get();
   in_flight_.push_back(wgpuQueueSubmitForIndex(queue_.get(), 1, &list));
+  for (Upload* upload : std::exchange(sent_, {})) map(upload->buffer.get(), WGPUMapMode_Write, upload->bytes, upload->is_mapped);
   if (in_flight_.size() > kMaxInFlight) {
     wgpuDevicePoll(context_.device(), true, &in_flight_.front());
     in_flight_.pop_front();
@@ -111,24 +120,36 @@ void Queue::finish() {
   context_.check("finish its work");
 }
 
-void Queue::write(WGPUBuffer buffer, std::span<const std::byte> bytes) {
-  // A write takes effect before the next submission, and so before the dispatches gathered for it.
-  if (encoder_) submit();
-  initialise(buffer, bytes);
+Queue::Upload& Queue::take_upload(int64_t bytes) {
+  bytes = std::max(power_above(bytes), kLeastUploadBytes);
+  for (int attempt = 0;; ++attempt) {
+    int64_t held = 0;
+    for (Upload& upload : uploads_) {
+      if (upload.bytes != bytes) continue;
+      if (std::exchange(upload.is_mapped, false)) return *sent_.emplace_back(&upload);
+      held += std::max(bytes, kMaxUploadBytes / 8);
+    }
+    if (attempt == 0 && held > 0) {
+      wgpuDevicePoll(context_.device(), false, nullptr);
+    } else if (held < 2 * kMaxUploadBytes) {
+      uploads_.push_back({context_.create_buffer(bytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, true), bytes});
+    } else if (attempt > 2) {
+      fail("{} failed to upload: no staging buffer came back", context_.info.id);
+    } else {
+      finish();
+    }
+  }
 }
 
-void Queue::initialise(WGPUBuffer buffer, std::span<const std::byte> bytes) {
-  for (size_t done = 0; done < bytes.size();) {
-    const size_t size = std::min<size_t>((bytes.size() - done) / 4 * 4, kMaxStagingBytes);
-    uint32_t tail = 0;
-    if (size == 0) std::memcpy(&tail, &bytes[done], bytes.size() - done);
-    wgpuQueueWriteBuffer(queue_.get(), buffer, done,
-                         size == 0 ? static_cast<const void*>(&tail) : &bytes[done],
-                         std::max(size, sizeof tail));
+void Queue::write(WGPUBuffer buffer, std::span<const std::byte> bytes) {
+  for (int64_t done = 0; done < std::ssize(bytes); done += kMaxUploadBytes) {
+    const int64_t size = std::min(std::ssize(bytes) - done, kMaxUploadBytes);
+    WGPUBuffer staging = take_upload(size).buffer.get();
+    std::memcpy(wgpuBufferGetMappedRange(staging, 0, round_up(size, 8)), &bytes[done], size);
+    wgpuBufferUnmap(staging);
+    end_pass();
+    wgpuCommandEncoderCopyBufferToBuffer(encoder(), staging, 0, buffer, done, round_up(size, 4));
     context_.check("upload");
-    done += std::max(size, sizeof tail);
-    unflushed_bytes_ += static_cast<int64_t>(size + sizeof tail);
-    if (unflushed_bytes_ >= kMaxStagingBytes) finish();
   }
 }
 
@@ -167,11 +188,7 @@ void Queue::read_batch(std::span<const Readback> readbacks, int64_t bytes) {
     place += staged_size(readback);
   }
   submit();
-  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* mapped, void*) {
-    *static_cast<bool*>(mapped) = status == WGPUMapAsyncStatus_Success;
-  };
-  wgpuBufferMapAsync(staging_.get(), WGPUMapMode_Read, 0, bytes,
-                     {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped_, nullptr});
+  map(staging_.get(), WGPUMapMode_Read, bytes, is_mapped_);
   finish();
   if (!std::exchange(is_mapped_, false)) fail("{} failed to read a result back", context_.info.id);
   const auto* staged =

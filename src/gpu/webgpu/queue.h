@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 
 #include "gpu/webgpu/context.h"
 
@@ -22,8 +23,6 @@ class Queue {
   // The seconds on the device of each of the `count` dispatches that `dispatch_one` makes.
   std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one);
   void write(WGPUBuffer buffer, std::span<const std::byte> bytes);
-  // For a buffer that no queued work uses, and so needs no submission first.
-  void initialise(WGPUBuffer buffer, std::span<const std::byte> bytes);
   void read(std::span<const Readback> readbacks);
   void submit();
   void finish();
@@ -31,6 +30,14 @@ class Queue {
  private:
   WGPUCommandEncoder encoder();
   void end_pass();
+  // A buffer that is mapped for writing, or on its way to being so again.
+  struct Upload {
+    Owned<WGPUBuffer> buffer;
+    int64_t bytes;
+    bool is_mapped = true;  // Set by a callback.
+  };
+
+  Upload& take_upload(int64_t bytes);
   void read_batch(std::span<const Readback> readbacks, int64_t bytes);
 
   const Context& context_;
@@ -38,7 +45,8 @@ class Queue {
   Owned<WGPUCommandEncoder> encoder_;
   Owned<WGPUComputePassEncoder> pass_;
   int64_t dispatches_ = 0, bytes_ = 0;  // Since the last submission.
-  int64_t unflushed_bytes_ = 0;         // Written, and still in the driver's staging memory.
+  std::list<Upload> uploads_;
+  std::vector<Upload*> sent_;  // Since the last submission.
   std::deque<WGPUSubmissionIndex> in_flight_;
   Owned<WGPUBuffer> staging_;
   int64_t staging_bytes_ = 0;
