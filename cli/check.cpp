@@ -1,5 +1,6 @@
-// Compares a device with the CPU. If their outputs differ, it searches for the node at which the values alive stop agreeing. The
-// model is cut there and not run node by node, so what comes before is fused as usual.
+// Compares a device with the CPU. If their outputs differ, it searches for the node at which the
+// values alive stop agreeing. The model is cut there and not run node by node, so what comes before
+// is fused as usual.
 #include <cmath>
 
 #include "api/model_state.h"
@@ -17,9 +18,13 @@ struct Snapshot {
   onnx::Probe probe;
   std::map<int, std::vector<Tensor>> values = {};
 
-  Snapshot(const Model& model, const Model::Tensors& inputs, int64_t limit) : probe{onnx::Probe::Mode::run, limit} {
+  Snapshot(const Model& model, const Model::Tensors& inputs, int64_t limit)
+      : probe{onnx::Probe::Mode::run, limit} {
     detail::ModelState& state = Access::state(model);
-    const auto add = [&](int number, const graph::Array& array) { values[number].push_back(Access::tensor(std::make_shared<detail::TensorState>(&state.device, array))); };
+    const auto add = [&](int number, const graph::Array& array) {
+      values[number].push_back(
+          Access::tensor(std::make_shared<detail::TensorState>(&state.device, array)));
+    };
     for (const graph::Array& output : state.run(inputs, &probe)) add(-1, output);
     for (const auto& [number, list] : probe.progress.registers) {
       for (const onnx::Held& held : list) {
@@ -29,17 +34,21 @@ struct Snapshot {
   }
 };
 
-// The largest difference as a share of the largest finite value. A NaN or an infinity must be matched exactly.
+// The largest difference as a share of the largest finite value. A NaN or an infinity must be
+// matched exactly.
 double difference(const Tensor& actual, const Tensor& expected) {
   if (actual.shape() != expected.shape()) return INFINITY;
-  const auto values_of = [](const Tensor& tensor) { return astype(tensor.to("cpu"), DType::f64).to_vector<double>(); };
+  const auto values_of = [](const Tensor& tensor) {
+    return astype(tensor.to("cpu"), DType::f64).to_vector<double>();
+  };
   const std::vector<double> wanted = values_of(expected);
   double largest = 0;
   double worst = 0;
   for (size_t i = 0; const double value : values_of(actual)) {
     const double other = wanted[i++];
     if (std::isfinite(other)) largest = std::max(largest, std::abs(other));
-    if (value != other && !(std::isnan(value) && std::isnan(other))) worst = std::isfinite(value - other) ? std::max(worst, std::abs(value - other)) : INFINITY;
+    if (value != other && !(std::isnan(value) && std::isnan(other)))
+      worst = std::isfinite(value - other) ? std::max(worst, std::abs(value - other)) : INFINITY;
   }
   return worst == 0 ? 0 : worst / largest;
 }
@@ -49,7 +58,8 @@ double difference(const Snapshot& actual, const Snapshot& expected) {
   for (const auto& [number, list] : expected.values) {
     const auto found = actual.values.find(number);
     if (found == actual.values.end() || found->second.size() != list.size()) return INFINITY;
-    for (size_t i = 0; i < list.size(); ++i) worst = std::max(worst, difference(found->second[i], list[i]));
+    for (size_t i = 0; i < list.size(); ++i)
+      worst = std::max(worst, difference(found->second[i], list[i]));
   }
   return worst;
 }
@@ -62,9 +72,14 @@ void check(const Options& options) {
   const Model::Tensors inputs = complete_inputs(model, options);
   const Snapshot whole(reference, inputs, INT64_MAX);
   const double at_outputs = difference(Snapshot(model, inputs, INT64_MAX), whole);
-  Json report = {{"device", model.device().info().id}, {"agrees", at_outputs <= options.tolerance}, {"difference", at_outputs}};
+  Json report = {{"device", model.device().info().id},
+                 {"agrees", at_outputs <= options.tolerance},
+                 {"difference", at_outputs}};
   if (at_outputs <= options.tolerance) {
-    options.json ? print_json(report) : print("{} agrees with the CPU: the outputs differ by {:.1e} of their largest value", describe(model.device()), at_outputs);
+    options.json
+        ? print_json(report)
+        : print("{} agrees with the CPU: the outputs differ by {:.1e} of their largest value",
+                describe(model.device()), at_outputs);
     return;
   }
 
@@ -82,7 +97,10 @@ void check(const Options& options) {
   report["node"] = node;
   report["node_difference"] = there;
   if (options.json) print_json(report);
-  fail("{} parts from the CPU at {}, by {:.1e} of the largest value; the outputs differ by {:.1e}, and {:.1e} is allowed", describe(model.device()), node, there, at_outputs, options.tolerance);
+  fail(
+      "{} parts from the CPU at {}, by {:.1e} of the largest value; the outputs differ by {:.1e}, "
+      "and {:.1e} is allowed",
+      describe(model.device()), node, there, at_outputs, options.tolerance);
 }
 
 }  // namespace tilewright::cli

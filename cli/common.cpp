@@ -32,7 +32,9 @@ std::map<std::string, std::string> by_input(const Model& model,
 }  // namespace
 
 // Names in a model need not be valid UTF-8.
-std::string json_text(const Json& report) { return report.dump(2, ' ', false, Json::error_handler_t::replace); }
+std::string json_text(const Json& report) {
+  return report.dump(2, ' ', false, Json::error_handler_t::replace);
+}
 
 void print_json(const Json& report) { print("{}", json_text(report)); }
 
@@ -58,7 +60,8 @@ Model::Shapes shapes_of(const Model& model, const Options& options) {
 
 Model::Tensors given_inputs(const Model& model, const Options& options) {
   Model::Tensors inputs;
-  for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy")) inputs.emplace(name, read_npy(path));
+  for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy"))
+    inputs.emplace(name, read_npy(path));
   return inputs;
 }
 
@@ -71,7 +74,9 @@ Model::Tensors complete_inputs(const Model& model, const Options& options) {
     const ValueInfo& input = model.inputs()[i++];
     if (inputs.contains(input.name)) continue;
     std::vector<float> values(shape.product(), 1);
-    if (is_float(input.dtype)) std::ranges::generate(values, [&] { return std::uniform_real_distribution<float>()(random); });
+    if (is_float(input.dtype))
+      std::ranges::generate(values,
+                            [&] { return std::uniform_real_distribution<float>()(random); });
     inputs.emplace(input.name, astype(Tensor::from(values, shape.to_vector(), "cpu"), input.dtype));
   }
   return inputs;

@@ -22,7 +22,8 @@ std::string describe(const Device& device);
 Model::Shapes shapes_of(const Model& model, const Options& options);
 // The files that the options name.
 Model::Tensors given_inputs(const Model& model, const Options& options);
-// With the rest made up: floats are seeded noise, and all else is 1, which is a sound mask, index or length.
+// With the rest made up: floats are seeded noise, and all else is 1, which is a sound mask, index
+// or length.
 Model::Tensors complete_inputs(const Model& model, const Options& options);
 
 }  // namespace tilewright::cli

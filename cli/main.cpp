@@ -36,7 +36,8 @@ int dispatch(int count, char** arguments) {
     fed->add_option("--input", options.inputs, "An input and its file")->type_name("NAME=FILE.npy");
     return fed;
   };
-  CLI::App* command = with_inputs(with_model(add("run", "Run a model", "run model.onnx --input x=x.npy --output results", run)));
+  CLI::App* command = with_inputs(with_model(
+      add("run", "Run a model", "run model.onnx --input x=x.npy --output results", run)));
   command->add_option("--output", options.output, "The folder to write each output to, as NAME.npy")
       ->type_name("DIR");
 
@@ -50,12 +51,26 @@ int dispatch(int count, char** arguments) {
   with_shapes(add("tune", "Time each kernel's variants, and store the winners for later runs",
                   "tune model.onnx --shape input_ids=1x128", tune));
 
-  with_inputs(with_shapes(add("bench", "Measure load time, latency and memory, making up the inputs not given", "bench model.onnx --shape input_ids=1x128", bench)))
-      ->add_option("--seconds", options.seconds, "How long to time runs for")->check(CLI::PositiveNumber)->capture_default_str();
-  with_inputs(with_shapes(add("profile", "Time each kernel on the device, and write a trace for Perfetto", "profile model.onnx --trace trace.json", profile)))
-      ->add_option("--trace", options.trace, "The file for the trace")->type_name("FILE")->capture_default_str();
-  with_inputs(with_shapes(add("check", "Run on a device and on the CPU, and name the first node where they part", "check model.onnx --device webgpu --input x=x.npy", check)))
-      ->add_option("--tolerance", options.tolerance, "The difference allowed, as a share of a tensor's largest value")->check(CLI::NonNegativeNumber)->capture_default_str();
+  with_inputs(with_shapes(add(
+                  "bench", "Measure load time, latency and memory, making up the inputs not given",
+                  "bench model.onnx --shape input_ids=1x128", bench)))
+      ->add_option("--seconds", options.seconds, "How long to time runs for")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  with_inputs(
+      with_shapes(add("profile", "Time each kernel on the device, and write a trace for Perfetto",
+                      "profile model.onnx --trace trace.json", profile)))
+      ->add_option("--trace", options.trace, "The file for the trace")
+      ->type_name("FILE")
+      ->capture_default_str();
+  with_inputs(
+      with_shapes(add("check",
+                      "Run on a device and on the CPU, and name the first node where they part",
+                      "check model.onnx --device webgpu --input x=x.npy", check)))
+      ->add_option("--tolerance", options.tolerance,
+                   "The difference allowed, as a share of a tensor's largest value")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
 
   command = with_shapes(add("explain", "Show the kernels and the memory of a run",
                             "explain model.onnx --shape input_ids=1x128", explain));

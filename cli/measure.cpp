@@ -24,7 +24,8 @@ double seconds_of(const Work& work) {
 template <class Work>
 std::array<double, 3> repeat(double seconds, const Work& work) {
   std::vector<double> times;
-  for (double spent = 0; spent < seconds || times.size() < 3;) spent += times.emplace_back(seconds_of(work));
+  for (double spent = 0; spent < seconds || times.size() < 3;)
+    spent += times.emplace_back(seconds_of(work));
   std::ranges::sort(times);
   return {times.front(), times[times.size() / 2], times.back()};
 }
@@ -34,9 +35,12 @@ double bytes_of(const Step& step) {
   double bytes = 0;
   for (size_t i = 0; const Operand& operand : operands_of(step)) {
     double elements = 1;
-    for (int axis = 0; axis < operand.layout.rank(); ++axis) elements *= operand.layout.strides[axis] == 0 ? 1 : static_cast<double>(operand.layout.shape[axis]);
+    for (int axis = 0; axis < operand.layout.rank(); ++axis)
+      elements *=
+          operand.layout.strides[axis] == 0 ? 1 : static_cast<double>(operand.layout.shape[axis]);
     if (step.is<Gather>() && i == 0) elements = static_cast<double>(step.output.layout.count());
-    if (step.is<Scatter>() && std::cmp_equal(i, step.input_count())) elements = static_cast<double>(step.inputs[0].layout.count());
+    if (step.is<Scatter>() && std::cmp_equal(i, step.input_count()))
+      elements = static_cast<double>(step.inputs[0].layout.count());
     bytes += elements * size_of(operand.dtype);
     ++i;
   }
@@ -46,12 +50,15 @@ double bytes_of(const Step& step) {
 // For products alone. Attention counts every key, masked or not.
 double flops_of(const Step& step) {
   const auto outputs = static_cast<double>(step.output.layout.count());
-  if (step.is<QuantisedMatmul>()) return 2 * outputs * static_cast<double>(QuantisedProblem(step).depth);
-  if (step.is<Matmul>()) return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
+  if (step.is<QuantisedMatmul>())
+    return 2 * outputs * static_cast<double>(QuantisedProblem(step).depth);
+  if (step.is<Matmul>())
+    return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
   if (step.is<Conv>()) return 2 * outputs * static_cast<double>(step.inputs[1].layout.shape[0]);
   if (!step.is<Attention>()) return 0;
   const AttentionProblem problem(step);
-  return 2 * static_cast<double>(problem.batch.count() * problem.rows.count() * problem.keys * (problem.head + problem.columns.count()));
+  return 2 * static_cast<double>(problem.batch.count() * problem.rows.count() * problem.keys *
+                                 (problem.head + problem.columns.count()));
 }
 
 }  // namespace
@@ -81,23 +88,39 @@ void bench(const Options& options) {
   int64_t alive = 0;
   for (const onnx::Probe::Leg& leg : probe.legs) {
     int64_t bytes = 0;
-    for (const graph::Slot& slot : leg.schedule.slots) bytes += slot.kind == graph::Slot::Kind::working ? slot.bytes : 0;
+    for (const graph::Slot& slot : leg.schedule.slots)
+      bytes += slot.kind == graph::Slot::Kind::working ? slot.bytes : 0;
     working = std::max(working, bytes);
     alive = std::max(alive, leg.schedule.most_alive);
   }
   if (options.json) {
-    const auto spread = [](const std::array<double, 3>& times) { return Json{{"least", times[0]}, {"median", times[1]}, {"most", times[2]}}; };
-    print_json({{"device", device.info().id}, {"load_seconds", load}, {"first_run_seconds", first}, {"device_seconds", spread(resident)}, {"host_seconds", spread(host)},
-                {"dispatches", plan.dispatches.size()}, {"weight_bytes", plan.weight_bytes}, {"peak_bytes", plan.peak_bytes}, {"working_bytes", working}, {"alive_bytes", alive}, {"allocated_bytes", peak_bytes}});
+    const auto spread = [](const std::array<double, 3>& times) {
+      return Json{{"least", times[0]}, {"median", times[1]}, {"most", times[2]}};
+    };
+    print_json({{"device", device.info().id},
+                {"load_seconds", load},
+                {"first_run_seconds", first},
+                {"device_seconds", spread(resident)},
+                {"host_seconds", spread(host)},
+                {"dispatches", plan.dispatches.size()},
+                {"weight_bytes", plan.weight_bytes},
+                {"peak_bytes", plan.peak_bytes},
+                {"working_bytes", working},
+                {"alive_bytes", alive},
+                {"allocated_bytes", peak_bytes}});
     return;
   }
-  const auto latency = [](std::string_view title, const std::array<double, 3>& times) { print("{:<22} {:10.3f} ms, from {:.3f} to {:.3f}", title, times[1] * 1e3, times[0] * 1e3, times[2] * 1e3); };
+  const auto latency = [](std::string_view title, const std::array<double, 3>& times) {
+    print("{:<22} {:10.3f} ms, from {:.3f} to {:.3f}", title, times[1] * 1e3, times[0] * 1e3,
+          times[2] * 1e3);
+  };
   const auto mebibytes = [](int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   print("{}, {} dispatches", describe(device), plan.dispatches.size());
   print("{:<22} {:10.3f} ms\n{:<22} {:10.3f} ms", "load", load * 1e3, "first run", first * 1e3);
   latency("data on the device", resident);
   latency("host data in and out", host);
-  print("{:<22} {:10.1f} MiB, of which {:.1f} are weights and {:.1f} working memory", "peak", mebibytes(plan.peak_bytes), mebibytes(plan.weight_bytes), mebibytes(working));
+  print("{:<22} {:10.1f} MiB, of which {:.1f} are weights and {:.1f} working memory", "peak",
+        mebibytes(plan.peak_bytes), mebibytes(plan.weight_bytes), mebibytes(working));
 }
 
 void profile(const Options& options) {
@@ -121,17 +144,40 @@ void profile(const Options& options) {
         const double seconds = *time++;
         const double bytes_rate = i == 0 && seconds > 0 ? bytes_of(step) / seconds * 1e-9 : 0;
         const double flops_rate = i == 0 && seconds > 0 ? flops_of(step) / seconds * 1e-9 : 0;
-        kernels.push_back({{"primitive", dispatch.primitive}, {"variant", dispatch.variant}, {"shape", dispatch.shape}, {"nodes", dispatch.nodes}, {"seconds", seconds}, {"gb_per_s", bytes_rate}, {"gflop_per_s", flops_rate}});
-        events.push_back({{"name", dispatch.primitive}, {"ph", "X"}, {"pid", 1}, {"tid", 1}, {"ts", total * 1e6}, {"dur", seconds * 1e6}, {"args", kernels.back()}});
+        kernels.push_back({{"primitive", dispatch.primitive},
+                           {"variant", dispatch.variant},
+                           {"shape", dispatch.shape},
+                           {"nodes", dispatch.nodes},
+                           {"seconds", seconds},
+                           {"gb_per_s", bytes_rate},
+                           {"gflop_per_s", flops_rate}});
+        events.push_back({{"name", dispatch.primitive},
+                          {"ph", "X"},
+                          {"pid", 1},
+                          {"tid", 1},
+                          {"ts", total * 1e6},
+                          {"dur", seconds * 1e6},
+                          {"args", kernels.back()}});
         total += seconds;
         if (options.json) continue;
-        print("{:9.1f} us {:9.1f} {:<7} {:<9} {:<20} {}  {}", seconds * 1e6, flops_rate > 0 ? flops_rate : bytes_rate, flops_rate > 0 ? "GFLOP/s" : "GB/s", dispatch.primitive, Dims(dispatch.shape), dispatch.variant, dispatch.nodes.empty() ? "" : dispatch.nodes[0]);
+        print("{:9.1f} us {:9.1f} {:<7} {:<9} {:<20} {}  {}", seconds * 1e6,
+              flops_rate > 0 ? flops_rate : bytes_rate, flops_rate > 0 ? "GFLOP/s" : "GB/s",
+              dispatch.primitive, Dims(dispatch.shape), dispatch.variant,
+              dispatch.nodes.empty() ? "" : dispatch.nodes[0]);
       }
     }
   }
-  write_file_atomically(options.trace, json_text({{"traceEvents", events}, {"metadata", {{"version", 1}, {"device", describe(model.device())}}}}));
-  if (options.json) return print_json({{"device", model.device().info().id}, {"seconds", total}, {"trace", options.trace}, {"kernels", kernels}});
-  print("{:9.1f} us in {} kernels on {}; the trace is in {}", total * 1e6, kernels.size(), describe(model.device()), options.trace);
+  write_file_atomically(
+      options.trace,
+      json_text({{"traceEvents", events},
+                 {"metadata", {{"version", 1}, {"device", describe(model.device())}}}}));
+  if (options.json)
+    return print_json({{"device", model.device().info().id},
+                       {"seconds", total},
+                       {"trace", options.trace},
+                       {"kernels", kernels}});
+  print("{:9.1f} us in {} kernels on {}; the trace is in {}", total * 1e6, kernels.size(),
+        describe(model.device()), options.trace);
 }
 
 }  // namespace tilewright::cli

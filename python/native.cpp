@@ -123,15 +123,22 @@ void bind_probes(nb::module_& module) {
   module.def("force", [](const Device& device, const std::string& words) {
     detail::Access::state(device).set_choices({.forced = words});
   });
-  module.def("skip_passes", [](const Device& device, const std::vector<std::string>& names) { detail::Access::state(device).set_choices({.skipped_passes = names}); });
+  module.def("skip_passes", [](const Device& device, const std::vector<std::string>& names) {
+    detail::Access::state(device).set_choices({.skipped_passes = names});
+  });
   module.def("counters", [](const Device& device) {
     const Counters counters = backend_of(device).counters();
-    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes}, {"allocations", counters.allocations}, {"pipelines", counters.pipelines}, {"bindings", counters.bindings}};
+    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes},
+                                          {"allocations", counters.allocations},
+                                          {"pipelines", counters.pipelines},
+                                          {"bindings", counters.bindings}};
   });
   module.def("operators", [] {
     nb::list rows;
     for (const onnx::Family& family : onnx::families()) {
-      for (const onnx::Operator& row : family.rows) rows.append(nb::make_tuple(std::string(family.domain), std::string(family.title), std::string(row.name), std::string(row.attributes)));
+      for (const onnx::Operator& row : family.rows)
+        rows.append(nb::make_tuple(std::string(family.domain), std::string(family.title),
+                                   std::string(row.name), std::string(row.attributes)));
     }
     return rows;
   });
@@ -164,7 +171,9 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("device", &Tensor::device)
-      .def_prop_ro("is_cache", [](const Tensor& tensor) { return detail::Access::state(tensor).array.room != nullptr; })
+      .def_prop_ro(
+          "is_cache",
+          [](const Tensor& tensor) { return detail::Access::state(tensor).array.room != nullptr; })
       .def("strided", &Tensor::strided)
       .def("to", &Tensor::to, Released());
   module.def("wrap", wrap).def("expose", expose);

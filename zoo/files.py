@@ -51,11 +51,14 @@ def path(name: str, random: bool = False) -> Path:
             from . import skeletons
 
             skeletons.refill(skeleton(name), target)
-        elif name.startswith("kokoro_"):
+        elif name == "kokoro_phaseless":
             from . import kokoro
 
-            edit = kokoro.zero_phase if name == "kokoro_phaseless" else kokoro.steady_phase
-            edit(path("kokoro", random), target)
+            kokoro.zero_phase(path("kokoro", random), target, random)
+        elif name == "kokoro_steady":
+            from . import kokoro
+
+            kokoro.steady_phase(path("kokoro", random), target)
         elif name == "smollm2":
             from . import smollm2
 

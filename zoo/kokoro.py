@@ -24,8 +24,16 @@ def steady_phase(source: Path, target: Path) -> None:
     onnx.save(model, target)
 
 
-def zero_phase(source: Path, target: Path) -> None:
+def _give_pitch(model: onnx.ModelProto) -> None:
+    """Random weights are unvoiced, and a norm then magnifies the rounding of a constant signal."""
+    bias = next(t for t in model.graph.initializer if t.name.endswith("F0_proj.bias"))
+    bias.CopyFrom(numpy_helper.from_array(np.array([120], np.float32), bias.name))
+
+
+def zero_phase(source: Path, target: Path, random: bool) -> None:
     model = onnx.load(source)
+    if random:
+        _give_pitch(model)
     nodes = model.graph.node
     place = next(i for i, node in enumerate(nodes) if _PHASE in node.output)
     nodes[place].output[0] = "phase"

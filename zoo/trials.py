@@ -181,7 +181,7 @@ TRIALS = {
     # The waveforms are unrelated, and their spectra differ by 3e-2 to 2e-1, by sentence.
     "kokoro": Trial(_kokoro_spectrum, 2e-1, 2e-1),
     # The pitch is summed over time into the angle of a sine: 4e-3.
-    "kokoro_phaseless": Trial(functools.partial(_kokoro_speech, "kokoro_phaseless"), 2e-2),
+    "kokoro_phaseless": Trial(functools.partial(_kokoro_speech, "kokoro_phaseless"), 2e-2, 2e-2),
 }
 _NEVER_PUBLISHED = {"mobilenet_v2"}
 

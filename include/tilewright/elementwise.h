@@ -51,23 +51,39 @@ Tensor logical_not(const Tensor& x, const Out& out = {});
 Tensor relu(const Tensor& x, const Out& out = {});
 Tensor gelu(const Tensor& x, const Out& out = {});
 
-Tensor where(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b, const Out& out = {});
-Tensor clip(const Tensor& x, const TensorOrNumber& least, const TensorOrNumber& most, const Out& out = {});
+Tensor where(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b,
+             const Out& out = {});
+Tensor clip(const Tensor& x, const TensorOrNumber& least, const TensorOrNumber& most,
+            const Out& out = {});
 
 inline Tensor operator+(const TensorOrNumber& a, const TensorOrNumber& b) { return add(a, b); }
 inline Tensor operator-(const TensorOrNumber& a, const TensorOrNumber& b) { return subtract(a, b); }
 inline Tensor operator*(const TensorOrNumber& a, const TensorOrNumber& b) { return multiply(a, b); }
 inline Tensor operator/(const TensorOrNumber& a, const TensorOrNumber& b) { return divide(a, b); }
-inline Tensor operator%(const TensorOrNumber& a, const TensorOrNumber& b) { return remainder(a, b); }
+inline Tensor operator%(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return remainder(a, b);
+}
 inline Tensor operator==(const TensorOrNumber& a, const TensorOrNumber& b) { return equal(a, b); }
-inline Tensor operator!=(const TensorOrNumber& a, const TensorOrNumber& b) { return not_equal(a, b); }
+inline Tensor operator!=(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return not_equal(a, b);
+}
 inline Tensor operator<(const TensorOrNumber& a, const TensorOrNumber& b) { return less(a, b); }
-inline Tensor operator<=(const TensorOrNumber& a, const TensorOrNumber& b) { return less_equal(a, b); }
+inline Tensor operator<=(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return less_equal(a, b);
+}
 inline Tensor operator>(const TensorOrNumber& a, const TensorOrNumber& b) { return greater(a, b); }
-inline Tensor operator>=(const TensorOrNumber& a, const TensorOrNumber& b) { return greater_equal(a, b); }
-inline Tensor operator&(const TensorOrNumber& a, const TensorOrNumber& b) { return bitwise_and(a, b); }
-inline Tensor operator|(const TensorOrNumber& a, const TensorOrNumber& b) { return bitwise_or(a, b); }
-inline Tensor operator^(const TensorOrNumber& a, const TensorOrNumber& b) { return bitwise_xor(a, b); }
+inline Tensor operator>=(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return greater_equal(a, b);
+}
+inline Tensor operator&(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return bitwise_and(a, b);
+}
+inline Tensor operator|(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return bitwise_or(a, b);
+}
+inline Tensor operator^(const TensorOrNumber& a, const TensorOrNumber& b) {
+  return bitwise_xor(a, b);
+}
 inline Tensor operator-(const Tensor& x) { return negative(x); }
 inline Tensor operator~(const Tensor& x) { return invert(x); }
 

@@ -1,12 +1,14 @@
-// Making, rearranging, indexing and sorting tensors. operations.h has the rules that they follow, so each result is a copy.
-// A negative axis or index counts from the end. An index out of range is an error no later than the read of a result.
+// Making, rearranging, indexing and sorting tensors. operations.h has the rules that they follow,
+// so each result is a copy. A negative axis or index counts from the end. An index out of range is
+// an error no later than the read of a result.
 #pragma once
 
 #include "tilewright/operations.h"
 
 namespace tilewright {
 
-Tensor full(const Shape& shape, const TensorOrNumber& value, DType dtype, const Device& device = {});
+Tensor full(const Shape& shape, const TensorOrNumber& value, DType dtype,
+            const Device& device = {});
 
 /// One size may be -1, to take what remains.
 Tensor reshape(const Tensor& x, const Shape& shape, const Out& out = {});
@@ -43,9 +45,11 @@ Tensor slice(const Tensor& x, const std::vector<Slice>& slices, const Out& out =
 using Axis = std::optional<int64_t>;
 
 Tensor take(const Tensor& x, const Tensor& indices, Axis axis = {}, const Out& out = {});
-Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis = -1, const Out& out = {});
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int64_t axis = -1,
+                       const Out& out = {});
 /// NumPy's put_along_axis, on a copy. Of several values for one place, the last wins.
-Tensor scatter_along_axis(const Tensor& x, const Tensor& indices, const TensorOrNumber& values, int64_t axis = -1, const Out& out = {});
+Tensor scatter_along_axis(const Tensor& x, const Tensor& indices, const TensorOrNumber& values,
+                          int64_t axis = -1, const Out& out = {});
 
 /// NaN is the largest value, and equal ones keep their order.
 Tensor sort(const Tensor& x, Axis axis = -1, bool descending = false, const Out& out = {});

@@ -88,8 +88,10 @@ struct LayerNormOptions {
 Tensor layer_norm(const Tensor& x, const LayerNormOptions& options = {}, const Out& out = {});
 /// Divides by the root of the mean square, and does not centre.
 Tensor rms_norm(const Tensor& x, const LayerNormOptions& options = {}, const Out& out = {});
-/// Of [batch, channels, ...], with a scale and a bias for each channel. The options' axis is not used.
-Tensor group_norm(const Tensor& x, int64_t groups, const LayerNormOptions& options = {}, const Out& out = {});
+/// Of [batch, channels, ...], with a scale and a bias for each channel. The options' axis is not
+/// used.
+Tensor group_norm(const Tensor& x, int64_t groups, const LayerNormOptions& options = {},
+                  const Out& out = {});
 
 /// Applied inside the kernel of a matmul or a convolution, after the bias.
 enum class Activation : uint8_t { none, relu, sigmoid, tanh, gelu };
@@ -102,7 +104,8 @@ struct MatmulOptions {
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options = {},
               const Out& out = {});
 
-Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands, const Out& out = {});
+Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands,
+              const Out& out = {});
 
 struct Conv2dOptions {
   std::optional<Tensor> bias = {};  ///< One value for each output channel.
@@ -118,7 +121,8 @@ struct Conv2dOptions {
 Tensor conv2d(const Tensor& x, const Tensor& weights, const Conv2dOptions& options = {},
               const Out& out = {});
 
-/// How a window slides over the 1 to 3 spatial axes of [batch, channels, spatial...]. A list has one entry for all of them, or one for each.
+/// How a window slides over the 1 to 3 spatial axes of [batch, channels, spatial...]. A list has
+/// one entry for all of them, or one for each.
 struct WindowOptions {
   Shape stride = {};    ///< By default 1, or for a pool the window's size.
   Shape padding = {0};  ///< Or those before each axis, and then those after.
@@ -133,13 +137,18 @@ struct ConvOptions {
 };
 
 /// `weights` is [output channels, channels / groups, size...].
-Tensor conv(const Tensor& x, const Tensor& weights, const ConvOptions& options = {}, const Out& out = {});
-/// `weights` is [channels, output channels / groups, size...], and the padding is cut from the result.
-Tensor conv_transpose(const Tensor& x, const Tensor& weights, const ConvOptions& options = {}, const Out& out = {});
+Tensor conv(const Tensor& x, const Tensor& weights, const ConvOptions& options = {},
+            const Out& out = {});
+/// `weights` is [channels, output channels / groups, size...], and the padding is cut from the
+/// result.
+Tensor conv_transpose(const Tensor& x, const Tensor& weights, const ConvOptions& options = {},
+                      const Out& out = {});
 
-Tensor max_pool(const Tensor& x, const Shape& size, const WindowOptions& options = {}, const Out& out = {});
+Tensor max_pool(const Tensor& x, const Shape& size, const WindowOptions& options = {},
+                const Out& out = {});
 /// The padding does not count.
-Tensor avg_pool(const Tensor& x, const Shape& size, const WindowOptions& options = {}, const Out& out = {});
+Tensor avg_pool(const Tensor& x, const Shape& size, const WindowOptions& options = {},
+                const Out& out = {});
 
 enum class Interpolation : uint8_t { nearest, linear, cubic };
 
@@ -150,6 +159,7 @@ struct ResizeOptions {
 };
 
 /// Gives the last axes these sizes. Integers are rounded.
-Tensor resize(const Tensor& x, const Shape& sizes, const ResizeOptions& options = {}, const Out& out = {});
+Tensor resize(const Tensor& x, const Shape& sizes, const ResizeOptions& options = {},
+              const Out& out = {});
 
 }  // namespace tilewright

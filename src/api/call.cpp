@@ -4,22 +4,28 @@ namespace tilewright::detail {
 
 Value Weak::as(DType dtype) const {
   if (const auto* tensor = std::get_if<Value>(&value)) return ops::cast(*tensor, dtype);
-  if (const auto* real = std::get_if<double>(&value)) return ops::cast(graph->scalar(*real, DType::f64), dtype);
+  if (const auto* real = std::get_if<double>(&value))
+    return ops::cast(graph->scalar(*real, DType::f64), dtype);
   const int64_t whole = std::get<int64_t>(value);
   const uint64_t bits = number_bits(whole, dtype);
   const bool fits =
       read_number(reinterpret_cast<const std::byte*>(&bits), dtype) == Number(whole) &&
       (whole >= 0 || dtype != DType::u64);
-  if (!is_float(dtype) && dtype != DType::boolean && !fits) fail("the number {} is out of range for {}", whole, dtype);
+  if (!is_float(dtype) && dtype != DType::boolean && !fits)
+    fail("the number {} is out of range for {}", whole, dtype);
   return graph->scalar(whole, dtype);
 }
 
 DType common_type(std::initializer_list<Weak> arguments) {
   DType dtype = DType::boolean;
   for (const Weak& argument : arguments) {
-    if (const auto* tensor = std::get_if<Value>(&argument.value)) dtype = promote(dtype, tensor->dtype);
+    if (const auto* tensor = std::get_if<Value>(&argument.value))
+      dtype = promote(dtype, tensor->dtype);
   }
-  const auto has = [&](size_t index) { return std::ranges::any_of(arguments, [&](const Weak& argument) { return argument.value.index() == index; }); };
+  const auto has = [&](size_t index) {
+    return std::ranges::any_of(
+        arguments, [&](const Weak& argument) { return argument.value.index() == index; });
+  };
   if (has(2) && !is_float(dtype)) return DType::f64;
   return has(1) && dtype == DType::boolean ? DType::i64 : dtype;
 }
@@ -32,7 +38,10 @@ std::vector<Value> promoted(std::vector<Value> values) {
 }
 
 Value as_totals(const Value& x) {
-  return is_float(x.dtype) ? x : ops::cast(x, is_signed_integer(x.dtype) || x.dtype == DType::boolean ? DType::i64 : DType::u64);
+  return is_float(x.dtype)
+             ? x
+             : ops::cast(x, is_signed_integer(x.dtype) || x.dtype == DType::boolean ? DType::i64
+                                                                                    : DType::u64);
 }
 
 Weak Inputs::operator()(const TensorOrNumber& argument) {

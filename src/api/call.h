@@ -1,4 +1,5 @@
-// Turns a function of graph values into an eager operation. The function captures nothing, so every argument that it sees is part of its plan's key.
+// Turns a function of graph values into an eager operation. The function captures nothing, so every
+// argument that it sees is part of its plan's key.
 #pragma once
 
 #include <bit>
@@ -23,7 +24,9 @@ struct Weak {
 // NumPy's result types.
 DType common_type(std::initializer_list<Weak> arguments);
 std::vector<Value> promoted(std::vector<Value> values);
-inline Value as_floats(const Value& x) { return ops::cast(x, is_float(x.dtype) ? x.dtype : promote(x.dtype, DType::f16)); }
+inline Value as_floats(const Value& x) {
+  return ops::cast(x, is_float(x.dtype) ? x.dtype : promote(x.dtype, DType::f16));
+}
 // For sums and products.
 Value as_totals(const Value& x);
 
@@ -33,7 +36,9 @@ struct Inputs {
   const Value* next;
 
   Value operator()(const Tensor&) { return *next++; }
-  std::optional<Value> operator()(const std::optional<Tensor>& tensor) { return tensor ? std::optional(*next++) : std::nullopt; }
+  std::optional<Value> operator()(const std::optional<Tensor>& tensor) {
+    return tensor ? std::optional(*next++) : std::nullopt;
+  }
   std::vector<Value> operator()(const std::vector<Tensor>& tensors) {
     next += tensors.size();
     return {next - tensors.size(), next};

@@ -18,8 +18,9 @@ bool overlap(const graph::Array& a, const graph::Array& b, bool has_addresses) {
 }
 
 std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
-                                       std::span<const graph::Array* const> inputs,
-                                       const graph::Array* out, const EagerCall::Build& build, std::span<const int64_t> answers) {
+                                     std::span<const graph::Array* const> inputs,
+                                     const graph::Array* out, const EagerCall::Build& build,
+                                     std::span<const int64_t> answers) {
   graph::ConstantStore constants(*host_device().backend);
   graph::Graph graph(constants);
   std::vector<graph::Value> values;
@@ -43,7 +44,8 @@ std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
     fail("out has strides {}; its elements must not share memory", out->layout.strides);
   graph.output(result, out ? out->layout : Layout::row_major(result.shape()));
   for (const graph::Pass& pass : graph::kPasses) pass.run(graph);
-  return std::make_shared<EagerPlan>(graph::Plan(graph::Schedule(std::move(graph)), *device.backend, device.choices), is_question);
+  return std::make_shared<EagerPlan>(
+      graph::Plan(graph::Schedule(std::move(graph)), *device.backend, device.choices), is_question);
 }
 
 }  // namespace
@@ -82,7 +84,8 @@ Tensor EagerCall::run_build(const Out& out, const Build& build) {
 Tensor EagerCall::execute(const Out& out, const Build& build) {
   DeviceState& device = choose_device(out);
   graph::Array* target = out ? &Access::state(*out).array : nullptr;
-  if (target && target->room) fail("out is a key-value cache, which shares its elements with others; it is read-only");
+  if (target && target->room)
+    fail("out is a key-value cache, which shares its elements with others; it is read-only");
   std::forward_list<Tensor> moved;
   std::vector<const graph::Array*> arrays(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -104,7 +107,8 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
   for (std::vector<int64_t> answers;; key_.add(answers.back())) {
     std::unique_lock lock(device.mutex);
     auto found = device.eager_plans.find(key_);
-    if (!found) device.eager_plans.insert(key_, found = make_plan(device, arrays, target, build, answers));
+    if (!found)
+      device.eager_plans.insert(key_, found = make_plan(device, arrays, target, build, answers));
     lock.unlock();
     if (out && !found->is_question) {
       found->plan.run(arrays, {target, 1});

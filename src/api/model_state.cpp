@@ -7,7 +7,9 @@
 namespace tilewright::detail {
 
 ModelState::ModelState(const onnx::File& file, DeviceState& target)
-    : device(target), executor(onnx::flatten(file, *target.backend), *target.backend, *host_device().backend, target.current_choices()) {}
+    : device(target),
+      executor(onnx::flatten(file, *target.backend), *target.backend, *host_device().backend,
+               target.current_choices()) {}
 
 std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Probe* probe) {
   const std::vector<ValueInfo>& wanted = executor.routine.inputs;
@@ -24,7 +26,8 @@ std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Pr
     const TensorState& given = Access::state(tensor);
     require_match(input, given.array.dtype, given.array.layout.shape);
     held.push_back({Access::state(as_input(tensor, device)).array});
-    if (given.device->backend->is_host() && given.array.layout.is_row_major() && given.array.layout.offset == held.back().array.layout.offset)
+    if (given.device->backend->is_host() && given.array.layout.is_row_major() &&
+        given.array.layout.offset == held.back().array.layout.offset)
       held.back().on_host = given.array.buffer.get();
   }
   return executor.run(std::move(held), probe);
@@ -33,7 +36,8 @@ std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Pr
 onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
   std::vector<onnx::Held> inputs;
   for (const Dims& shape : complete_shapes(executor.routine.inputs, shapes))
-    inputs.push_back({{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
+    inputs.push_back(
+        {{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
   onnx::Probe probe{.mode = onnx::Probe::Mode::plan, .is_portable = is_portable};
   executor.run(std::move(inputs), &probe);
   return probe;
@@ -41,7 +45,8 @@ onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
 
 std::vector<Step> ModelState::steps_for(const Model::Shapes& shapes, bool is_portable) {
   std::vector<Step> steps;
-  for (onnx::Probe::Leg& leg : plan(shapes, is_portable).legs) std::ranges::move(leg.schedule.steps, std::back_inserter(steps));
+  for (onnx::Probe::Leg& leg : plan(shapes, is_portable).legs)
+    std::ranges::move(leg.schedule.steps, std::back_inserter(steps));
   return steps;
 }
 
@@ -58,12 +63,17 @@ Explanation ModelState::explain(const onnx::Probe& probe) const {
       }
       const StepReport kernels = report(step);
       bytes = std::max(bytes, kernels.scratch_bytes);
-      for (const std::string& variant : kernels.dispatches) explanation.dispatches.push_back({std::string(step.name()), variant, step.output.layout.shape.to_vector(), nodes});
+      for (const std::string& variant : kernels.dispatches)
+        explanation.dispatches.push_back(
+            {std::string(step.name()), variant, step.output.layout.shape.to_vector(), nodes});
     }
-    if (wait) explanation.dispatches.push_back({"wait", "the host reads a size or a condition", {}, {lines[*wait].name}});
+    if (wait)
+      explanation.dispatches.push_back(
+          {"wait", "the host reads a size or a condition", {}, {lines[*wait].name}});
     for (const graph::Slot& slot : schedule.slots) {
       if (!slot.constant) bytes += slot.bytes;
-      if (slot.constant && weights.insert(slot.constant.get()).second) explanation.weight_bytes += slot.bytes;
+      if (slot.constant && weights.insert(slot.constant.get()).second)
+        explanation.weight_bytes += slot.bytes;
     }
     explanation.peak_bytes = std::max(explanation.peak_bytes, bytes);
   }

@@ -15,7 +15,9 @@ struct ModelState {
   onnx::Probe plan(const Model::Shapes& shapes, bool is_portable = false);
   // The steps of that, up to its first wait for data.
   std::vector<Step> steps_for(const Model::Shapes& shapes, bool is_portable = false);
-  StepReport report(const Step& step) const { return device.backend->report({step, executor.choices.variant_for(step, *device.backend)}); }
+  StepReport report(const Step& step) const {
+    return device.backend->report({step, executor.choices.variant_for(step, *device.backend)});
+  }
   // A wait takes a place among the dispatches.
   Explanation explain(const onnx::Probe& probe) const;
 

@@ -46,7 +46,9 @@ inline uint16_t float_to_bf16(float value) {
 // One element of any type. A u64 is held by its bits.
 using Number = std::variant<int64_t, double>;
 
-inline double real_of(const Number& number) { return std::visit([](auto value) { return static_cast<double>(value); }, number); }
+inline double real_of(const Number& number) {
+  return std::visit([](auto value) { return static_cast<double>(value); }, number);
+}
 
 Number read_number(const std::byte* element, DType type);
 

@@ -62,7 +62,8 @@ class Kernels : public Program {
     for (const Entry& entry : entries_) {
       const auto start = std::chrono::steady_clock::now();
       run(entry, slots);
-      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+      seconds.push_back(
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
     return seconds;
   }

@@ -79,7 +79,8 @@ class Epilogue {
 };
 
 // Rearranges a matrix of any strides as the panels that `loops` multiply by, in its compute type.
-void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent, std::byte* panels);
+void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent,
+                 std::byte* panels);
 
 // Visits the stretches of positions from `begin` to `end` that lie along the space's last axis.
 template <class Visitor>

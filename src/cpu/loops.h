@@ -78,14 +78,16 @@ struct ProductLoops {
   // Rearranges [depth, columns] as panels, and pads the last with zeros.
   void (*pack)(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels);
   // The product of each of the rows of `matrix` with `vector`.
-  void (*dots)(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector, std::byte* products);
+  void (*dots)(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector,
+               std::byte* products);
 };
 ProductLoops product_loops(DType type);
 
 // One panel of a quantised product, for some rows.
 struct QuantisedPanel {
   static constexpr int kRows = 4;
-  // Each element of the left factor is divided by its weight's place value in its word, but for the last of a word.
+  // Each element of the left factor is divided by its weight's place value in its word, but for the
+  // last of a word.
   const float* left;
   const float* left_sums;  // Of each block, undivided.
   const uint32_t* words;

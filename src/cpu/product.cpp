@@ -62,7 +62,9 @@ class ProductKernel : public Kernel {
     slab_ = std::max<int64_t>(kSlabBytes / bytes_ / stretch_ / loops_.columns, 1) * loops_.columns;
     reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 &&
                   problem_.rows.rank() == 1 && schedule.task.columns <= kFewPanels * loops_.columns;
-    reads_right_ = problem_.panel == 0 && stored_ == bytes_ && problem_.columns.strides[kRight][0] == 1 && problem_.columns.count() % loops_.columns == 0 &&
+    reads_right_ = problem_.panel == 0 && stored_ == bytes_ &&
+                   problem_.columns.strides[kRight][0] == 1 &&
+                   problem_.columns.count() % loops_.columns == 0 &&
                    std::abs(problem_.depth_strides[kRight]) * bytes_ <= kNearRowBytes;
   }
 
@@ -79,8 +81,10 @@ class ProductKernel : public Kernel {
     const int64_t block_bytes = schedule_.task.rows * pitch_ * bytes_;
     const int64_t splits = ceil_div(problem_.depth, split_depth_);
     if (splits == 1) {
-      const int64_t together = std::max<int64_t>(
-          kTaskMultiplies / (std::max<int64_t>(schedule_.task.rows, kPanelRows) * schedule_.task.columns * problem_.depth), 1);
+      const int64_t together =
+          std::max<int64_t>(kTaskMultiplies / (std::max<int64_t>(schedule_.task.rows, kPanelRows) *
+                                               schedule_.task.columns * problem_.depth),
+                            1);
       pool.run(ceil_div(blocks, together), [&](int64_t task) {
         for (int64_t number = task * together; number < std::min((task + 1) * together, blocks);
              ++number) {
@@ -141,7 +145,8 @@ class ProductKernel : public Kernel {
                                               stored_;
         int64_t panel_depth = reads_right_ ? 1 : stretch.size;
         if (problem_.panel > 0) {
-          panels = right + (columns.begin * problem_.depth + stretch.begin * problem_.panel) * bytes_;
+          panels =
+              right + (columns.begin * problem_.depth + stretch.begin * problem_.panel) * bytes_;
           panel_depth = problem_.depth;
         } else if (!reads_right_) {
           panels = pack_right(panels, {stretch.size, columns.size});
@@ -236,8 +241,12 @@ class ProductKernel : public Kernel {
   }
 
   const std::byte* pack_right(const std::byte* source, Extent extent) const {
-    std::byte* panels = thread_memory(Use::right, round_up(extent.columns, loops_.columns) * extent.rows * bytes_);
-    pack_panels(loops_, {const_cast<std::byte*>(source), problem_.depth_strides[kRight], problem_.columns.strides[kRight][0]}, problem_.operands[kRight].dtype, extent, panels);
+    std::byte* panels =
+        thread_memory(Use::right, round_up(extent.columns, loops_.columns) * extent.rows * bytes_);
+    pack_panels(loops_,
+                {const_cast<std::byte*>(source), problem_.depth_strides[kRight],
+                 problem_.columns.strides[kRight][0]},
+                problem_.operands[kRight].dtype, extent, panels);
     return panels;
   }
 
@@ -274,8 +283,10 @@ Schedule choose(const ProductProblem& problem, int64_t panel, int threads, bool 
   const int64_t rows = problem.rows.count();
   const int64_t columns = problem.columns.count();
   // Reading a factor takes as long as multiplying it by several rows.
-  const int64_t useful = std::clamp<int64_t>(
-      problem.batch.count() * std::max<int64_t>(rows, kPanelRows) * columns * problem.depth / kTaskMultiplies, 1, threads);
+  const int64_t useful =
+      std::clamp<int64_t>(problem.batch.count() * std::max<int64_t>(rows, kPanelRows) * columns *
+                              problem.depth / kTaskMultiplies,
+                          1, threads);
   Extent cuts{ceil_div(rows, kMaxTaskSide), ceil_div(columns, kMaxTaskSide)};
   const auto task = [&] {
     return Extent{std::min(round_up(ceil_div(rows, cuts.rows), kPanelRows), rows),
@@ -294,7 +305,8 @@ Schedule choose(const ProductProblem& problem, int64_t panel, int threads, bool 
 
 }  // namespace
 
-void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent, std::byte* panels) {
+void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent,
+                 std::byte* panels) {
   const int stored = size_of(dtype);
   const int bytes = size_of(compute_type(dtype));
   if (stored == bytes && matrix.column_stride == 1) {
@@ -308,9 +320,12 @@ void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Ex
     std::byte* panel = panels + first * extent.rows * bytes;
     if (count < width) std::memset(panel, 0, width * extent.rows * bytes);
     if (matrix.column_stride == 1) {
-      for (int64_t i = 0; i < extent.rows; ++i) load(matrix.moved(i, first, stored).data, 1, panel + i * width * bytes, 1, count);
+      for (int64_t i = 0; i < extent.rows; ++i)
+        load(matrix.moved(i, first, stored).data, 1, panel + i * width * bytes, 1, count);
     } else {
-      for (int64_t i = 0; i < count; ++i) load(matrix.moved(0, first + i, stored).data, matrix.row_stride, panel + i * bytes, width, extent.rows);
+      for (int64_t i = 0; i < count; ++i)
+        load(matrix.moved(0, first + i, stored).data, matrix.row_stride, panel + i * bytes, width,
+             extent.rows);
     }
   }
 }
@@ -318,7 +333,8 @@ void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Ex
 std::unique_ptr<Kernel> plan_product(Chooser& chooser, const Step& step, int threads) {
   const ProductProblem problem(step);
   // With a single row or column nothing is reused, and packing would only add a copy.
-  if (!problem.window && problem.panel == 0 && std::min(problem.rows.count(), problem.columns.count()) == 1) {
+  if (!problem.window && problem.panel == 0 &&
+      std::min(problem.rows.count(), problem.columns.count()) == 1) {
     const Step sum = matmul_as_reduce(step);
     // x times x has one operand as a reduction, which the addresses would not match.
     if (sum.input_count() == step.input_count()) {

@@ -78,10 +78,12 @@ HWY_INLINE Floats sine(Floats x) {
   }
   const auto quarters = hn::NearestInt(hn::Mul(x, hn::Set(d, 0.636619772F)));
   Floats r = x;
-  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.4442d2p-24F}) r = hn::NegMulAdd(hn::ConvertTo(d, quarters), hn::Set(d, part), r);
+  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.4442d2p-24F})
+    r = hn::NegMulAdd(hn::ConvertTo(d, quarters), hn::Set(d, part), r);
   const Floats square = hn::Mul(r, r);
   const auto total = hn::Add(quarters, hn::Set(di, kQuarters));
-  const Floats value = hn::IfThenElse(hn::RebindMask(d, hn::TestBit(total, hn::Set(di, 1))),
+  const Floats value = hn::IfThenElse(
+      hn::RebindMask(d, hn::TestBit(total, hn::Set(di, 1))),
       polynomial(square, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320),
       hn::Mul(r, polynomial(square, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880)));
   return hn::Xor(value, hn::And(hn::BitCast(d, hn::ShiftLeft<30>(total)), hn::SignBit(d)));
@@ -171,7 +173,8 @@ ArithmeticLoop loop_of(Op op) {
     found = op == shift_left ? loop<shift_left, Bits> : among<T, shift_right>(op);
   }
   if constexpr (std::is_same_v<T, float>) {
-    if (!found) found = among<T, Op::exp, Op::log, Op::tanh, Op::erf, Op::sigmoid, Op::sin, Op::cos>(op);
+    if (!found)
+      found = among<T, Op::exp, Op::log, Op::tanh, Op::erf, Op::sigmoid, Op::sin, Op::cos>(op);
   }
   return found;
 }

@@ -122,7 +122,8 @@ template <class T, bool kCentred>
 void norm(std::byte* data, int64_t length, double epsilon) {
   const hn::ScalableTag<T> d;
   T* row = reinterpret_cast<T*>(data);
-  const auto mean = hn::Set(d, kCentred ? fold_row<Op::add>(row, 1, length, T{0}) / static_cast<T>(length) : 0);
+  const auto mean =
+      hn::Set(d, kCentred ? fold_row<Op::add>(row, 1, length, T{0}) / static_cast<T>(length) : 0);
   auto squares = hn::Zero(d);
   for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d))) {
     const auto deviation =
@@ -206,7 +207,8 @@ FoldLoops find_fold(Op op, DType type) {
 NormaliseLoop find_normalise(Normalise::Kind kind, DType type) {
   if (kind == Normalise::Kind::softmax)
     return type == DType::f64 ? softmax<double> : softmax<float>;
-  if (kind == Normalise::Kind::rms) return type == DType::f64 ? norm<double, false> : norm<float, false>;
+  if (kind == Normalise::Kind::rms)
+    return type == DType::f64 ? norm<double, false> : norm<float, false>;
   return type == DType::f64 ? norm<double, true> : norm<float, true>;
 }
 

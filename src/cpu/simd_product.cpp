@@ -88,7 +88,8 @@ void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* pane
 }
 
 template <class T>
-void dots(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector, std::byte* products) {
+void dots(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector,
+          std::byte* products) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const T* right = reinterpret_cast<const T*>(vector);
@@ -96,14 +97,17 @@ void dots(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte
     const T* left = reinterpret_cast<const T*>(matrix) + row * pitch;
     auto sum = hn::Zero(d);
     int64_t i = 0;
-    for (; i + lanes <= extent.columns; i += lanes) sum = hn::MulAdd(hn::LoadU(d, left + i), hn::LoadU(d, right + i), sum);
-    if (i < extent.columns) sum = hn::MulAdd(hn::LoadN(d, left + i, extent.columns - i), hn::LoadN(d, right + i, extent.columns - i), sum);
+    for (; i + lanes <= extent.columns; i += lanes)
+      sum = hn::MulAdd(hn::LoadU(d, left + i), hn::LoadU(d, right + i), sum);
+    if (i < extent.columns)
+      sum = hn::MulAdd(hn::LoadN(d, left + i, extent.columns - i),
+                       hn::LoadN(d, right + i, extent.columns - i), sum);
     reinterpret_cast<T*>(products)[row] = hn::ReduceSum(d, sum);
   }
 }
 
-// A weight is masked and not shifted, since the left factor makes up for its place. The zero point is taken
-// off once for each block.
+// A weight is masked and not shifted, since the left factor makes up for its place. The zero point
+// is taken off once for each block.
 template <int kBits, int kRows>
 HWY_INLINE void multiply_packed(const QuantisedPanel& panel, int64_t first_row, int64_t column) {
   constexpr int64_t kPanel = QuantisedMatmul::kPanel;
@@ -126,7 +130,10 @@ HWY_INLINE void multiply_packed(const QuantisedPanel& panel, int64_t first_row, 
       const auto word = hn::LoadU(du, words);
       HWY_UNROLL(16)
       for (int i = 0; i < kInWord; ++i) {
-        const auto weights = hn::ConvertTo(d, hn::BitCast(di, i + 1 == kInWord ? hn::ShiftRight<32 - kBits>(word) : hn::And(word, hn::Set(du, ((1U << kBits) - 1) << (kBits * i)))));
+        const auto weights = hn::ConvertTo(
+            d, hn::BitCast(di, i + 1 == kInWord ? hn::ShiftRight<32 - kBits>(word)
+                                                : hn::And(word, hn::Set(du, ((1U << kBits) - 1)
+                                                                                << (kBits * i)))));
         HWY_UNROLL(4)
         for (int row = 0; row < kRows; ++row) {
           auto& sum = sums[row + i % kChains];
@@ -136,23 +143,28 @@ HWY_INLINE void multiply_packed(const QuantisedPanel& panel, int64_t first_row, 
     }
     for (int chain = 1; chain < kChains; ++chain) sums[0] = hn::Add(sums[0], sums[chain]);
     const int64_t place = block * kPanel + column;
-    const auto zeros = panel.zeros ? hn::LoadU(d, panel.zeros + place) : hn::Set(d, 1 << (kBits - 1));
+    const auto zeros =
+        panel.zeros ? hn::LoadU(d, panel.zeros + place) : hn::Set(d, 1 << (kBits - 1));
     HWY_UNROLL(4)
     for (int row = 0; row < kRows; ++row) {
       const auto left_sum = hn::Set(d, panel.left_sums[(first_row + row) * blocks + block]);
-      totals[row] = hn::MulAdd(hn::NegMulAdd(zeros, left_sum, sums[row]), hn::LoadU(d, panel.scales + place), totals[row]);
+      totals[row] = hn::MulAdd(hn::NegMulAdd(zeros, left_sum, sums[row]),
+                               hn::LoadU(d, panel.scales + place), totals[row]);
     }
   }
-  for (int row = 0; row < kRows; ++row) hn::StoreU(totals[row], d, panel.sums + (first_row + row) * panel.sums_pitch + column);
+  for (int row = 0; row < kRows; ++row)
+    hn::StoreU(totals[row], d, panel.sums + (first_row + row) * panel.sums_pitch + column);
 }
 
 template <int kBits>
 void multiply_quantised(const QuantisedPanel& panel) {
   constexpr int kRows = QuantisedPanel::kRows;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(hn::CappedTag<float, QuantisedMatmul::kPanel>()));
+  const auto lanes =
+      static_cast<int64_t>(hn::Lanes(hn::CappedTag<float, QuantisedMatmul::kPanel>()));
   for (int64_t column = 0; column < QuantisedMatmul::kPanel; column += lanes) {
     int64_t row = 0;
-    for (; row + kRows <= panel.rows; row += kRows) multiply_packed<kBits, kRows>(panel, row, column);
+    for (; row + kRows <= panel.rows; row += kRows)
+      multiply_packed<kBits, kRows>(panel, row, column);
     for (; row < panel.rows; ++row) multiply_packed<kBits, 1>(panel, row, column);
   }
 }
@@ -162,7 +174,8 @@ ProductLoops loops_of() {
   return {kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
           {multiply<T, 1>, multiply<T, 2>, multiply<T, 3>, multiply<T, 4>, multiply<T, 5>,
            multiply<T, 6>},
-          pack<T>, dots<T>};
+          pack<T>,
+          dots<T>};
 }
 
 }  // namespace

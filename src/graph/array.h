@@ -18,7 +18,8 @@ struct PendingCheck {
 };
 using PendingChecks = std::vector<std::shared_ptr<PendingCheck>>;
 
-// The buffer of a key-value cache. The arrays of its successive lengths share their elements, so they are read-only.
+// The buffer of a key-value cache. The arrays of its successive lengths share their elements, so
+// they are read-only.
 struct Room {
   Layout layout;
   std::atomic<int64_t> filled;  // The longest of them.

@@ -44,7 +44,8 @@ std::shared_ptr<Buffer> Constant::evaluate(Backend& device, std::shared_ptr<Buff
   std::vector<std::shared_ptr<Buffer>> held;
   std::vector<const Buffer*> slots;
   for (const auto& input : recipe_.inputs)
-    slots.push_back(held.emplace_back(device.is_host() ? input->on_host() : input->copy_on(device)).get());
+    slots.push_back(
+        held.emplace_back(device.is_host() ? input->on_host() : input->copy_on(device)).get());
   slots.push_back(result.get());
   std::vector<ScheduledStep> steps;
   for (const Step& step : recipe_.steps) steps.push_back({step});
@@ -67,18 +68,23 @@ std::shared_ptr<Buffer> Constant::on_host() {
 
 std::vector<Number> Constant::numbers(DType dtype, const Layout& layout) {
   const auto buffer = on_host();
-  const Space space = layout.count() == 1 ? Space{} : Space{layout.shape, {layout.strides}}.merged();
+  const Space space =
+      layout.count() == 1 ? Space{} : Space{layout.shape, {layout.strides}}.merged();
   std::vector<Number> numbers;
   for (int64_t i = 0; i < layout.count(); ++i)
-    numbers.push_back(read_number(&contents_of(*buffer)[(layout.offset + space.offset(0, i)) * size_of(dtype)], dtype));
+    numbers.push_back(read_number(
+        &contents_of(*buffer)[(layout.offset + space.offset(0, i)) * size_of(dtype)], dtype));
   return numbers;
 }
 
 std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
   if (device_buffer_) return device_buffer_;
   auto buffer = device.allocate(bytes_);
-  const auto can_run = [&](const Step& step) { return !step.uses(DType::f64) || device.supports(DType::f64); };
-  if (!host_buffer_ && bytes_ >= kLargeBytes && std::ranges::all_of(recipe_.steps, can_run)) return evaluate(device, buffer);
+  const auto can_run = [&](const Step& step) {
+    return !step.uses(DType::f64) || device.supports(DType::f64);
+  };
+  if (!host_buffer_ && bytes_ >= kLargeBytes && std::ranges::all_of(recipe_.steps, can_run))
+    return evaluate(device, buffer);
   device.write(*buffer, contents_of(*on_host()));
   return buffer;
 }

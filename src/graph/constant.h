@@ -24,7 +24,8 @@ class Constant {
   };
 
   // `copied` is told of each stretch of the contents that has been taken.
-  explicit Constant(std::span<const std::byte> contents, void (*copied)(std::span<const std::byte>) = nullptr);
+  explicit Constant(std::span<const std::byte> contents,
+                    void (*copied)(std::span<const std::byte>) = nullptr);
   Constant(int64_t bytes, Recipe recipe, Backend& host)
       : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
 
@@ -50,7 +51,8 @@ class ConstantStore {
   explicit ConstantStore(Backend& host) : host_(host) {}
 
   std::shared_ptr<Constant> literal(std::span<const std::byte> contents);
-  // A large one is computed when first needed. A small one becomes a literal, so that equal shapes are one constant.
+  // A large one is computed when first needed. A small one becomes a literal, so that equal shapes
+  // are one constant.
   std::shared_ptr<Constant> derive(int64_t bytes, Constant::Recipe recipe);
 
  private:

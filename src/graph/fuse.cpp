@@ -31,22 +31,27 @@ std::optional<Formula> inline_map(const Formula& formula, const Step& map) {
     if (leaf.op != Op::input || formula.operands[leaf.index].slot != map.output.slot) return -1;
     // A broadcast would compute each element many times over.
     const Layout& view = formula.operands[leaf.index].layout;
-    const auto inner =
-        view.is_broadcast() || formula.operands[leaf.index].dtype != map.output.dtype ? std::nullopt : reindex(map.epilogue, view, map.output.layout);
+    const auto inner = view.is_broadcast() || formula.operands[leaf.index].dtype != map.output.dtype
+                           ? std::nullopt
+                           : reindex(map.epilogue, view, map.output.layout);
     possible &= inner.has_value();
     return inner ? joined.append(*inner, [](const Instruction&) { return -1; }) : -1;
   });
   return possible ? std::optional(joined) : std::nullopt;
 }
 
-bool has_few_rows(const Step& quantised) { return quantised.output.layout.shape[0] <= QuantisedMatmul::kFewRows; }
+bool has_few_rows(const Step& quantised) {
+  return quantised.output.layout.shape[0] <= QuantisedMatmul::kFewRows;
+}
 
-// Whether the map joins two packed products of one value, as a gate does. Those had better become one product.
+// Whether the map joins two packed products of one value, as a gate does. Those had better become
+// one product.
 bool joins_siblings(const Graph& graph, const Step& map) {
   std::set<Formula> lefts;
   return std::ranges::any_of(map.epilogue.operands, [&](const Operand& operand) {
     const std::vector<Step>& steps = graph.nodes[operand.slot].steps;
-    return steps.size() == 1 && steps[0].is<QuantisedMatmul>() && !lefts.insert(steps[0].prologue).second;
+    return steps.size() == 1 && steps[0].is<QuantisedMatmul>() &&
+           !lefts.insert(steps[0].prologue).second;
   });
 }
 
@@ -87,8 +92,8 @@ bool keeps_inner_axis(const Layout& before, const Layout& after) {
 // `producer`, followed by `reader`, which sees its output as `seen`.
 std::optional<Step> absorb(const Step& producer, const Step& reader, const Operand& seen) {
   const Layout& written = producer.output.layout;
-  if (producer.epilogue.code.empty() || seen.dtype != producer.output.dtype || seen.layout.count() != written.count() ||
-      !seen.layout.is_dense())
+  if (producer.epilogue.code.empty() || seen.dtype != producer.output.dtype ||
+      seen.layout.count() != written.count() || !seen.layout.is_dense())
     return std::nullopt;
   const auto output = compose(written, seen.layout, reader.output.layout);
   if (!output || !keeps_inner_axis(written, *output)) return std::nullopt;
@@ -123,9 +128,11 @@ void fuse_epilogues(Graph& graph) {
       for_each_input(node.steps[part], [&](const Operand& input) { ++parts_reading[input.slot]; });
     for (size_t part = 0; part < node.steps.size(); ++part) {
       const Step& step = node.steps[part];
-      if (step.is<Map>() ? joins_siblings(graph, step) : step.primitive != Primitive(Copy{})) continue;
+      if (step.is<Map>() ? joins_siblings(graph, step) : step.primitive != Primitive(Copy{}))
+        continue;
       for (const Operand& seen : step.is<Map>() ? step.epilogue.operands : step.inputs) {
-        const Step* producer = parts_reading[seen.slot] > 1 ? nullptr : private_producer(graph, readers, seen.slot);
+        const Step* producer =
+            parts_reading[seen.slot] > 1 ? nullptr : private_producer(graph, readers, seen.slot);
         auto fused = producer ? absorb(*producer, step, seen) : std::nullopt;
         if (!fused) continue;
         for_each_input(*producer, [&](const Operand& input) { ++parts_reading[input.slot]; });
@@ -138,18 +145,26 @@ void fuse_epilogues(Graph& graph) {
 
 void fuse_norms(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (node.steps.size() != 1 || !node.steps[0].is<QuantisedMatmul>() || node.steps[0].prologue.code.size() != 1 || !has_few_rows(node.steps[0])) continue;
+    if (node.steps.size() != 1 || !node.steps[0].is<QuantisedMatmul>() ||
+        node.steps[0].prologue.code.size() != 1 || !has_few_rows(node.steps[0]))
+      continue;
     const Operand left = node.steps[0].prologue.operands[0];
     const Node& source = graph.nodes[left.slot];
-    const auto* norm = source.steps.size() == 1 ? std::get_if<Normalise>(&source.steps[0].primitive) : nullptr;
+    const auto* norm =
+        source.steps.size() == 1 ? std::get_if<Normalise>(&source.steps[0].primitive) : nullptr;
     if (!norm || norm->kind != Normalise::Kind::rms) continue;
     const Step& step = source.steps[0];
     const Layout& written = step.output.layout;
     // The division can wait until after the product if all that follows it is a gain.
     const Code& code = step.epilogue.code;
-    const bool is_gain = code.size() == 3 + size_t{code.back().op == Op::narrow} && code[1].op == Op::input && code[2].op == Op::multiply && code[2].arguments[0] != code[2].arguments[1];
-    if (!is_gain || step.prologue.code.size() != 1 || step.uses(DType::f64) || step.output.dtype != left.dtype || norm->axes != Dims{written.rank() - 1} || !written.is_row_major() ||
-        !same_places(left.layout, Layout::row_major({written.count() / written.shape.back(), written.shape.back()})))
+    const bool is_gain = code.size() == 3 + size_t{code.back().op == Op::narrow} &&
+                         code[1].op == Op::input && code[2].op == Op::multiply &&
+                         code[2].arguments[0] != code[2].arguments[1];
+    if (!is_gain || step.prologue.code.size() != 1 || step.uses(DType::f64) ||
+        step.output.dtype != left.dtype || norm->axes != Dims{written.rank() - 1} ||
+        !written.is_row_major() ||
+        !same_places(left.layout, Layout::row_major({written.count() / written.shape.back(),
+                                                     written.shape.back()})))
       continue;
     Formula scaled = step.prologue;
     scaled.apply(Op::multiply, 0, scaled.input(step.epilogue.operands[0]));
@@ -169,14 +184,16 @@ void share_repeats(Graph& graph) {
   std::vector<int> first(graph.nodes.size());
   std::map<const Constant*, int> constants;
   for (int number = 0; const Node& node : graph.nodes) {
-    first[number] = node.constant ? constants.try_emplace(node.constant.get(), number).first->second : number;
+    first[number] =
+        node.constant ? constants.try_emplace(node.constant.get(), number).first->second : number;
     ++number;
   }
   std::set<int> checks;
   for (const Check& check : graph.checks) checks.insert(check.offender.node);
 
   const auto precedes = [&](int a, int b) { return graph.nodes[a].steps < graph.nodes[b].steps; };
-  std::array<std::set<int, decltype(precedes)>, 2> seen = {std::set<int, decltype(precedes)>(precedes), std::set<int, decltype(precedes)>(precedes)};
+  std::array<std::set<int, decltype(precedes)>, 2> seen = {
+      std::set<int, decltype(precedes)>(precedes), std::set<int, decltype(precedes)>(precedes)};
   for (int number = 0; number < std::ssize(graph.nodes); ++number) {
     Node& node = graph.nodes[number];
     if (node.steps.empty() || (readers[number].empty() && !node.is_result)) continue;
@@ -192,7 +209,9 @@ void share_repeats(Graph& graph) {
     for (Step& step : node.steps) step.output.slot = number;
     ++number;
   }
-  std::erase_if(graph.checks, [&](const Check& check) { return first[check.offender.node] != check.offender.node; });
+  std::erase_if(graph.checks, [&](const Check& check) {
+    return first[check.offender.node] != check.offender.node;
+  });
 }
 
 }  // namespace tilewright::graph

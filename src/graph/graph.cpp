@@ -54,7 +54,8 @@ Value Graph::emit(DType dtype, const Layout& layout, Step step) {
 Value Graph::update(const Value& target, Step step) {
   expect(nodes[target.node].kind == Node::Kind::input, "an update of an input");
   step.output = target.operand();
-  return add({.steps = {std::move(step)}, .is_result = true, .updates = target.node}, target.dtype, target.layout);
+  return add({.steps = {std::move(step)}, .is_result = true, .updates = target.node}, target.dtype,
+             target.layout);
 }
 
 std::shared_ptr<Constant> Graph::fold(int64_t bytes, std::vector<Step> steps) {

@@ -49,8 +49,8 @@ struct Check {
   std::string before, after;  // The message, on either side of that value.
 };
 
-// Thrown by Graph::read for a value that depends on data. The caller runs the graph so far, and builds the
-// rest with that value among its `answers`.
+// Thrown by Graph::read for a value that depends on data. The caller runs the graph so far, and
+// builds the rest with that value among its `answers`.
 struct ContentsNeeded {
   Value value;
 };
@@ -64,7 +64,9 @@ class Graph {
   Value constant(std::shared_ptr<Constant> contents, DType dtype, const Dims& shape);
   Value literal(std::span<const std::byte> contents, DType dtype, const Dims& shape);
   template <class T>
-  Value literal(const std::vector<T>& values) { return literal(std::as_bytes(std::span(values)), dtype_of<T>(), {std::ssize(values)}); }
+  Value literal(const std::vector<T>& values) {
+    return literal(std::as_bytes(std::span(values)), dtype_of<T>(), {std::ssize(values)});
+  }
   Value scalar(const Number& number, DType dtype);
 
   // A new node of this layout. Each step's output layout says which part of it it fills.
@@ -82,7 +84,8 @@ class Graph {
   bool is_constant(const Value& value) const {
     return nodes[value.node].kind == Node::Kind::constant;
   }
-  // The elements, now. For shapes, axes and the like. Those of a computed value are the next answer.
+  // The elements, now. For shapes, axes and the like. Those of a computed value are the next
+  // answer.
   std::vector<Number> read(const Value& value);
 
   void require(Check check);

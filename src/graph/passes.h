@@ -1,4 +1,5 @@
-// The passes that remove dispatches and traffic from a graph. Each leaves the results as they were, but for rounding.
+// The passes that remove dispatches and traffic from a graph. Each leaves the results as they were,
+// but for rounding.
 #pragma once
 
 #include "graph/graph.h"
@@ -13,7 +14,8 @@ void recognise_rotations(Graph& graph);
 
 // Joins each map to the map or the scatter that is its only reader.
 void fuse_maps(Graph& graph);
-// Folds a map, a copy or a part of a concatenation into the epilogue of the kernel whose only reader it is.
+// Folds a map, a copy or a part of a concatenation into the epilogue of the kernel whose only
+// reader it is.
 void fuse_epilogues(Graph& graph);
 // Folds a map into the prologue of the kernel that is its only reader.
 void fuse_prologues(Graph& graph);
@@ -22,9 +24,11 @@ void fuse_norms(Graph& graph);
 
 // A product, a softmax and a product become one attention.
 void recognise_attention(Graph& graph);
-// A constant gain for each column, as that of a batch norm, moves from a product's epilogue into its weights.
+// A constant gain for each column, as that of a batch norm, moves from a product's epilogue into
+// its weights.
 void fold_gains(Graph& graph);
-// Products of one value with several weights, such as queries, keys and values, become one wide product.
+// Products of one value with several weights, such as queries, keys and values, become one wide
+// product.
 void merge_siblings(Graph& graph);
 // Of several nodes that compute the same, only the first stays.
 void share_repeats(Graph& graph);

@@ -33,13 +33,16 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
     return;
   }
   // Kernels compile while the weights are packed and uploaded.
-  auto program = std::async(backend.is_host() || steps.size() < kManySteps ? std::launch::deferred : std::launch::async, [&] { return backend.compile(steps); });
+  auto program = std::async(
+      backend.is_host() || steps.size() < kManySteps ? std::launch::deferred : std::launch::async,
+      [&] { return backend.compile(steps); });
   for (const Slot& slot : slots_)
     constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
   program_ = program.get();
 }
 
-PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs, PendingChecks pending, std::vector<double>* seconds) const {
+PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs,
+                        PendingChecks pending, std::vector<double>* seconds) const {
   // Kept between runs so that a small one allocates nothing but its results.
   thread_local std::vector<const Buffer*> buffers;
   buffers.assign(slots_.size(), nullptr);

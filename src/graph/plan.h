@@ -23,7 +23,8 @@ class Plan {
   // Queues the work. An output that has a buffer already is written there; the others get one.
   // Given `seconds`, it runs several times, and puts there the least time of each dispatch.
   // It returns the checks that the outputs carry: `pending`, those of the inputs, and its own.
-  PendingChecks run(std::span<const Array* const> inputs, std::span<Array> outputs, PendingChecks pending = {}, std::vector<double>* seconds = nullptr) const;
+  PendingChecks run(std::span<const Array* const> inputs, std::span<Array> outputs,
+                    PendingChecks pending = {}, std::vector<double>* seconds = nullptr) const;
 
  private:
   Backend& backend_;
@@ -67,7 +68,8 @@ class PlanCache {
   }
   void insert(const PlanKey& key, std::shared_ptr<Item> item) {
     if (entries_.size() >= capacity_)
-      entries_.erase(std::ranges::min_element(entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
+      entries_.erase(std::ranges::min_element(
+          entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
     entries_.insert_or_assign(std::string(key.bytes()), Entry{std::move(item), ++clock_});
   }
   void clear() { entries_.clear(); }

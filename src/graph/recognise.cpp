@@ -75,24 +75,33 @@ std::optional<Step> as_norm(const Step& last, Matcher& match) {
   const auto factors = Matcher::arguments(&last, Op::multiply);
   for (int side = 0; side < 2 && !spread.operand; ++side) {
     Matcher attempt = match;
-    const auto [one, divisor] = Matcher::arguments(attempt.source(factors[side].operand), Op::divide);
-    if (one.constant == number_bits(1.0, dtype)) std::tie(x, spread, match.labels) = std::tuple(factors[1 - side], divisor, attempt.labels);
+    const auto [one, divisor] =
+        Matcher::arguments(attempt.source(factors[side].operand), Op::divide);
+    if (one.constant == number_bits(1.0, dtype))
+      std::tie(x, spread, match.labels) = std::tuple(factors[1 - side], divisor, attempt.labels);
   }
-  const auto [variance, epsilon] = Matcher::arguments(match.source(Matcher::arguments(match.source(spread.operand), Op::sqrt)[0].operand), Op::add);
+  const auto [variance, epsilon] = Matcher::arguments(
+      match.source(Matcher::arguments(match.source(spread.operand), Op::sqrt)[0].operand), Op::add);
   const Step* squares = match.sum_in(variance.operand);
   if (!squares || !epsilon.constant || !x.operand) return std::nullopt;
-  for (const Argument& factor : Matcher::arguments(match.source(squares->prologue.operands.data()), Op::multiply)) {
+  for (const Argument& factor :
+       Matcher::arguments(match.source(squares->prologue.operands.data()), Op::multiply)) {
     if (!factor.operand || !same_elements(*factor.operand, *x.operand)) return std::nullopt;
   }
   const auto& reduce = std::get<Reduce>(squares->primitive);
-  if (reduce.shape != last.output.layout.shape || reduce.shape.select(reduce.axes).product() > Normalise::kMaxLength) return std::nullopt;
+  if (reduce.shape != last.output.layout.shape ||
+      reduce.shape.select(reduce.axes).product() > Normalise::kMaxLength)
+    return std::nullopt;
 
   Matcher centring = match;
   const auto [whole, mean] = Matcher::arguments(centring.source(x.operand), Op::subtract);
   const Step* sum = centring.sum_in(mean.operand);
-  const bool is_centred = sum && whole.operand && same_elements(*whole.operand, sum->prologue.operands[0]) && sum->primitive == squares->primitive;
+  const bool is_centred = sum && whole.operand &&
+                          same_elements(*whole.operand, sum->prologue.operands[0]) &&
+                          sum->primitive == squares->primitive;
   if (is_centred) match.labels = centring.labels;
-  return Step{.primitive = Normalise{is_centred ? Normalise::Kind::layer : Normalise::Kind::rms, reduce.axes, *epsilon.constant},
+  return Step{.primitive = Normalise{is_centred ? Normalise::Kind::layer : Normalise::Kind::rms,
+                                     reduce.axes, *epsilon.constant},
               .prologue = Formula::of_operand(*(is_centred ? whole : x).operand),
               .epilogue = Formula::of_result(dtype),
               .output = last.output};
@@ -101,7 +110,8 @@ std::optional<Step> as_norm(const Step& last, Matcher& match) {
 // A layout with one more axis, before the last, that leads from `first` to `second`.
 std::optional<Layout> paired(const Layout& first, Layout second) {
   const int64_t distance = std::exchange(second.offset, first.offset) - first.offset;
-  if (!same_places(first, second) || first.rank() == 0 || first.rank() == kMaxRank) return std::nullopt;
+  if (!same_places(first, second) || first.rank() == 0 || first.rank() == kMaxRank)
+    return std::nullopt;
   second.shape.insert(first.rank() - 1, 2);
   second.strides.insert(first.rank() - 1, distance);
   return second;
@@ -110,18 +120,25 @@ std::optional<Layout> paired(const Layout& first, Layout second) {
 // What a softmax's epilogue makes of a row with no score, if it does nothing else but round.
 std::optional<Attention::Masked> masking_of(const Formula& epilogue) {
   Code code = epilogue.code;
-  while (code.back().op == Op::narrow && code.back().arguments[0] + 2 == std::ssize(code)) code.pop_back();
+  while (code.back().op == Op::narrow && code.back().arguments[0] + 2 == std::ssize(code))
+    code.pop_back();
   if (code.size() == 1) return Attention::Masked::nan;
   // where(x is NaN, 0, x).
-  const auto argument = [&](const Instruction& of, int i) -> const Instruction& { return code[of.arguments[i]]; };
-  const auto is_zero = [&](const Instruction& leaf) { return leaf.op == Op::constant && epilogue.constants[leaf.index] == 0; };
+  const auto argument = [&](const Instruction& of, int i) -> const Instruction& {
+    return code[of.arguments[i]];
+  };
+  const auto is_zero = [&](const Instruction& leaf) {
+    return leaf.op == Op::constant && epilogue.constants[leaf.index] == 0;
+  };
   const Instruction& last = code.back();
   if (last.op != Op::select || !is_zero(argument(last, 1))) return std::nullopt;
   const Instruction& negation = argument(last, 0);
   const Instruction& test = argument(negation, 0);
   const int x = last.arguments[2];
   const bool is_result = x == 0 || (code[x].op == Op::narrow && code[x].arguments[0] == 0);
-  if (!is_result || negation.op != Op::equal || !is_zero(argument(negation, 1)) || test.op != Op::equal || test.arguments[0] != x || test.arguments[1] != x) return std::nullopt;
+  if (!is_result || negation.op != Op::equal || !is_zero(argument(negation, 1)) ||
+      test.op != Op::equal || test.arguments[0] != x || test.arguments[1] != x)
+    return std::nullopt;
   return Attention::Masked::zeros_for_any_nan;
 }
 
@@ -135,10 +152,16 @@ std::optional<Step> as_attention(const Step& first, const Step& softmax, const S
   const int64_t head = first.inputs[0].layout.shape.back();
   const int64_t keys = scores.shape.back();
   // All three see the scores in one row-major order, and differ at most in their leading axes.
-  const auto is_plain = [&](const Layout& layout) { return layout.is_row_major() && layout.offset == 0 && layout.count() == scores.count() && layout.shape.back() == keys; };
-  if (!masked || softmax.prologue.code.size() != 1 || axes != Dims{read.layout.rank() - 1} || !is_plain(scores) || !is_plain(read.layout) || !is_plain(softmax.output.layout) || !is_plain(view) ||
-      view.shape[view.rank() - 2] != scores.shape[scores.rank() - 2] || read.dtype != first.output.dtype || weights.dtype != softmax.output.dtype ||
-      first.epilogue.type() != DType::f32 || first.uses(DType::f64) || second.uses(DType::f64) || std::max(head, second.output.layout.shape.back()) > Attention::kMaxHead)
+  const auto is_plain = [&](const Layout& layout) {
+    return layout.is_row_major() && layout.offset == 0 && layout.count() == scores.count() &&
+           layout.shape.back() == keys;
+  };
+  if (!masked || softmax.prologue.code.size() != 1 || axes != Dims{read.layout.rank() - 1} ||
+      !is_plain(scores) || !is_plain(read.layout) || !is_plain(softmax.output.layout) ||
+      !is_plain(view) || view.shape[view.rank() - 2] != scores.shape[scores.rank() - 2] ||
+      read.dtype != first.output.dtype || weights.dtype != softmax.output.dtype ||
+      first.epilogue.type() != DType::f32 || first.uses(DType::f64) || second.uses(DType::f64) ||
+      std::max(head, second.output.layout.shape.back()) > Attention::kMaxHead)
     return std::nullopt;
 
   Step step{.primitive = Attention{*masked}, .epilogue = second.epilogue, .output = second.output};
@@ -147,10 +170,14 @@ std::optional<Step> as_attention(const Step& first, const Step& softmax, const S
     const int rank = scores.rank();
     Dims own = operand.layout.strides.slice(rank - 2, rank);
     if (factor == 1) std::swap(own[0], own[1]);
-    const auto batch = compose(view, scores, {scores.shape, operand.layout.strides.slice(0, rank - 2) + Dims{0, 0}, operand.layout.offset});
+    const auto batch =
+        compose(view, scores,
+                {scores.shape, operand.layout.strides.slice(0, rank - 2) + Dims{0, 0},
+                 operand.layout.offset});
     if (!batch) return std::nullopt;
     const int leading = view.rank() - 2;
-    operand.layout = {view.shape.slice(0, leading) + Dims{view.shape[leading + factor], head}, batch->strides.slice(0, leading) + own, batch->offset};
+    operand.layout = {view.shape.slice(0, leading) + Dims{view.shape[leading + factor], head},
+                      batch->strides.slice(0, leading) + own, batch->offset};
     step.inputs.push_back(operand);
   }
   step.inputs.push_back(second.inputs[1]);
@@ -175,19 +202,28 @@ void recognise_norms(Graph& graph) {
 void recognise_rotations(Graph& graph) {
   for (size_t number = 0; number < graph.nodes.size(); ++number) {
     const std::vector<Step>& parts = graph.nodes[number].steps;
-    if (parts.size() != 2 || parts[0].primitive != Primitive(Copy{}) || parts[1].primitive != Primitive(Copy{})) continue;
+    if (parts.size() != 2 || parts[0].primitive != Primitive(Copy{}) ||
+        parts[1].primitive != Primitive(Copy{}))
+      continue;
     Matcher match(graph);
-    const Operand* negated = Matcher::arguments(match.source(parts[0].inputs.data()), Op::negate)[0].operand;
+    const Operand* negated =
+        Matcher::arguments(match.source(parts[0].inputs.data()), Op::negate)[0].operand;
     const Operand other = parts[1].inputs[0];
-    if (!negated || negated->slot != other.slot || negated->dtype != other.dtype || !is_float(other.dtype)) continue;
+    if (!negated || negated->slot != other.slot || negated->dtype != other.dtype ||
+        !is_float(other.dtype))
+      continue;
     const auto source = paired(negated->layout, other.layout);
     const auto target = paired(parts[0].output.layout, parts[1].output.layout);
     if (!source || !target) continue;
 
     Step turn{.primitive = Map{}, .output = {parts[0].output.slot, other.dtype, *target}};
-    const Value signs = other.dtype == DType::f64 ? graph.literal(std::vector{-1.0, 1.0}) : graph.literal(std::vector{-1.0F, 1.0F});
+    const Value signs = other.dtype == DType::f64 ? graph.literal(std::vector{-1.0, 1.0})
+                                                  : graph.literal(std::vector{-1.0F, 1.0F});
     const int value = turn.epilogue.input({other.slot, other.dtype, *source});
-    turn.epilogue.apply(Op::multiply, value, turn.epilogue.input(signs.viewed(Layout::row_major({2, 1}).broadcast_to(source->shape)).operand()));
+    turn.epilogue.apply(
+        Op::multiply, value,
+        turn.epilogue.input(
+            signs.viewed(Layout::row_major({2, 1}).broadcast_to(source->shape)).operand()));
     graph.nodes[number].steps = {turn};
     add_labels(graph.nodes[number], match.labels);
   }
@@ -201,11 +237,16 @@ void recognise_attention(Graph& graph) {
       const int weights = second.inputs[0].slot;
       const Step* softmax = private_producer(graph, readers, weights);
       int reads = 0;
-      for (const Step& part : softmax ? std::span(node.steps) : std::span<Step>()) for_each_input(part, [&](const Operand& input) { reads += input.slot == weights; });
-      if (reads != 1 || !softmax->is<Normalise>() || std::get<Normalise>(softmax->primitive).kind != Normalise::Kind::softmax || softmax->prologue.operands.size() != 1) continue;
+      for (const Step& part : softmax ? std::span(node.steps) : std::span<Step>())
+        for_each_input(part, [&](const Operand& input) { reads += input.slot == weights; });
+      if (reads != 1 || !softmax->is<Normalise>() ||
+          std::get<Normalise>(softmax->primitive).kind != Normalise::Kind::softmax ||
+          softmax->prologue.operands.size() != 1)
+        continue;
       const int scores = softmax->prologue.operands[0].slot;
       const Step* first = private_producer(graph, readers, scores);
-      auto step = first && first->is<Matmul>() ? as_attention(*first, *softmax, second) : std::nullopt;
+      auto step =
+          first && first->is<Matmul>() ? as_attention(*first, *softmax, second) : std::nullopt;
       if (!step) continue;
       second = std::move(*step);
       for (const int merged : {scores, weights}) add_labels(node, graph.nodes[merged].labels);

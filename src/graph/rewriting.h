@@ -20,8 +20,12 @@ std::optional<Formula> reindex(Formula formula, const Layout& view, const Layout
 
 // Whether they are the same but for the strides of unit axes.
 bool same_places(const Layout& a, const Layout& b);
-inline bool same_elements(const Operand& a, const Operand& b) { return a.slot == b.slot && a.dtype == b.dtype && same_places(a.layout, b.layout); }
+inline bool same_elements(const Operand& a, const Operand& b) {
+  return a.slot == b.slot && a.dtype == b.dtype && same_places(a.layout, b.layout);
+}
 
-inline void add_labels(Node& node, const std::vector<int>& labels) { node.labels.insert(node.labels.end(), labels.begin(), labels.end()); }
+inline void add_labels(Node& node, const std::vector<int>& labels) {
+  node.labels.insert(node.labels.end(), labels.begin(), labels.end());
+}
 
 }  // namespace tilewright::graph

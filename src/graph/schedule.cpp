@@ -14,7 +14,8 @@ struct Life {
   int first, last;
 };
 
-// The largest values choose first, so no slot ever grows, and each takes the smallest slot that is free for all its life.
+// The largest values choose first, so no slot ever grows, and each takes the smallest slot that is
+// free for all its life.
 void share_slots(std::vector<Life> lives, std::vector<Slot>& slots, std::vector<int>& slot_of) {
   std::ranges::stable_sort(lives, std::greater<>(), &Life::bytes);
   std::vector<std::map<int, int>> tenants;  // From last to first.
@@ -45,7 +46,8 @@ Schedule::Schedule(Graph&& graph) {
     return static_cast<int>(slots.size()) - 1;
   };
   for (int number = 0; number < count; ++number) {
-    if (graph.nodes[number].kind == Node::Kind::input) slot_of[number] = new_slot({Slot::Kind::input, graph.nodes[number].bytes});
+    if (graph.nodes[number].kind == Node::Kind::input)
+      slot_of[number] = new_slot({Slot::Kind::input, graph.nodes[number].bytes});
   }
   std::map<const Constant*, int> constant_slots;
   std::vector<Life> lives;
@@ -55,9 +57,12 @@ Schedule::Schedule(Graph&& graph) {
     if (node.kind == Node::Kind::input || (!node.is_result && readers[number].empty())) continue;
     if (node.constant) {
       const auto [entry, is_new] = constant_slots.try_emplace(node.constant.get());
-      slot_of[number] = is_new ? entry->second = new_slot({Slot::Kind::constant, node.bytes, node.constant}) : entry->second;
+      slot_of[number] = is_new ? entry->second =
+                                     new_slot({Slot::Kind::constant, node.bytes, node.constant})
+                               : entry->second;
     } else if (node.is_result) {
-      slot_of[number] = node.updates >= 0 ? slot_of[node.updates] : new_slot({Slot::Kind::result, node.bytes});
+      slot_of[number] =
+          node.updates >= 0 ? slot_of[node.updates] : new_slot({Slot::Kind::result, node.bytes});
     } else {
       change[number] += node.bytes;
       change[lives.emplace_back(node.bytes, number, readers[number].back()).last + 1] -= node.bytes;

@@ -26,7 +26,8 @@ struct Schedule {
   std::vector<std::vector<int>> labels;  // Of each step, in order.
   std::vector<Operand> outputs;
   std::vector<ScheduledCheck> checks;
-  int64_t most_alive = 0;  // The bytes of working values at one time, which the working slots cannot go below.
+  int64_t most_alive =
+      0;  // The bytes of working values at one time, which the working slots cannot go below.
 
   explicit Schedule(Graph&& graph);
 };

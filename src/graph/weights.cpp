@@ -1,4 +1,5 @@
-// The passes that rearrange the constant weights of products. What they compute from constants is done once, and shared by every plan.
+// The passes that rearrange the constant weights of products. What they compute from constants is
+// done once, and shared by every plan.
 #include "core/arithmetic.h"
 #include "graph/passes.h"
 #include "graph/rewriting.h"
@@ -14,7 +15,8 @@ std::optional<Operand> trailing(const Graph& graph, Operand operand, int axes) {
     if (operand.layout.shape[axis] > 1 && operand.layout.strides[axis] != 0) return std::nullopt;
   }
   if (!graph.nodes[operand.slot].constant) return std::nullopt;
-  operand.layout = operand.layout.permuted(Dims::iota(leading + axes).slice(leading, leading + axes));
+  operand.layout =
+      operand.layout.permuted(Dims::iota(leading + axes).slice(leading, leading + axes));
   return operand;
 }
 
@@ -24,7 +26,8 @@ std::optional<Operand> weights_of(const Graph& graph, const Step& step) {
 }
 
 Value emit_map(Graph& graph, const Formula& formula, const Dims& shape) {
-  return graph.emit(formula.type(), Layout::row_major(shape), Step{.primitive = Map{}, .epilogue = formula});
+  return graph.emit(formula.type(), Layout::row_major(shape),
+                    Step{.primitive = Map{}, .epilogue = formula});
 }
 
 // The start of an epilogue that only multiplies each column by a constant, and adds another.
@@ -38,18 +41,29 @@ struct Affine {
     gain.constant(1.0, code[0].type);
     shift.constant(0.0, code[0].type);
     for (;;) {
-      const auto reads_last = [&](const Instruction& next) { return std::count(next.arguments.begin(), next.arguments.begin() + arity(next.op), last) > 0; };
+      const auto reads_last = [&](const Instruction& next) {
+        return std::count(next.arguments.begin(), next.arguments.begin() + arity(next.op), last) >
+               0;
+      };
       const auto next = std::ranges::find_if(code, reads_last);
-      if (std::ranges::count_if(code, reads_last) != 1 || next->op < Op::add || next->op > Op::divide) return;
+      if (std::ranges::count_if(code, reads_last) != 1 || next->op < Op::add ||
+          next->op > Op::divide)
+        return;
       const bool is_first = next->arguments[0] == last;
       const Instruction& other = code[next->arguments[is_first]];
-      const auto column = other.op == Op::input ? trailing(graph, epilogue.operands[other.index], 1) : std::nullopt;
-      if ((!column && other.op != Op::constant) || (!is_first && (next->op == Op::subtract || next->op == Op::divide))) return;
+      const auto column =
+          other.op == Op::input ? trailing(graph, epilogue.operands[other.index], 1) : std::nullopt;
+      if ((!column && other.op != Op::constant) ||
+          (!is_first && (next->op == Op::subtract || next->op == Op::divide)))
+        return;
       const bool scales = next->op >= Op::multiply;
       for (Formula* formula : {&gain, &shift}) {
         if (formula == &gain ? !scales : scales && !has_shift) continue;
         const int before = formula->last();
-        formula->apply(next->op, before, column ? formula->input(*column) : formula->constant_bits(epilogue.constants[other.index], other.type));
+        formula->apply(next->op, before,
+                       column
+                           ? formula->input(*column)
+                           : formula->constant_bits(epilogue.constants[other.index], other.type));
       }
       (scales ? has_gain : has_shift) = true;
       has_column_gain |= scales && column;
@@ -61,7 +75,8 @@ struct Affine {
 // `formula`, then `op` with a constant for each column.
 void apply_by_column(Formula& formula, Op op, const Value& vector, const Dims& shape) {
   const int before = formula.last();
-  formula.apply(op, before, formula.input(vector.viewed(vector.layout.broadcast_to(shape)).operand()));
+  formula.apply(op, before,
+                formula.input(vector.viewed(vector.layout.broadcast_to(shape)).operand()));
 }
 
 Value joined(Graph& graph, const std::vector<Operand>& parts, int axis) {
@@ -71,31 +86,45 @@ Value joined(Graph& graph, const std::vector<Operand>& parts, int axis) {
   const Layout layout = Layout::row_major(shape);
   std::vector<Step> steps;
   for (int64_t start = 0; const Operand& part : parts) {
-    steps.push_back({.primitive = Copy{}, .inputs = {part}, .output = {.layout = layout.sliced(axis, start, part.layout.shape[axis])}});
+    steps.push_back({.primitive = Copy{},
+                     .inputs = {part},
+                     .output = {.layout = layout.sliced(axis, start, part.layout.shape[axis])}});
     start += part.layout.shape[axis];
   }
   return graph.emit(parts[0].dtype, layout, std::move(steps));
 }
 
-// Whether the product's weights are constant, its epilogue affine, and its readers able to take its columns from wider rows.
+// Whether the product's weights are constant, its epilogue affine, and its readers able to take its
+// columns from wider rows.
 bool can_merge(const Graph& graph, const Readers& readers, int number) {
   const Node& node = graph.nodes[number];
   if (node.steps.size() != 1 || node.is_result || readers[number].empty()) return false;
   const Step& step = node.steps[0];
   const Layout& output = step.output.layout;
-  const auto is_constant = [&](const Operand& input) { return graph.nodes[input.slot].constant != nullptr; };
-  const bool has_weights = step.is<QuantisedMatmul>() ? std::ranges::all_of(step.inputs, is_constant) : step.is<Matmul>() && weights_of(graph, step);
+  const auto is_constant = [&](const Operand& input) {
+    return graph.nodes[input.slot].constant != nullptr;
+  };
+  const bool has_weights = step.is<QuantisedMatmul>()
+                               ? std::ranges::all_of(step.inputs, is_constant)
+                               : step.is<Matmul>() && weights_of(graph, step);
   // The columns of each stay aligned to vectors and to panels.
-  if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 || !output.is_row_major() || Affine(graph, step.epilogue).last != step.epilogue.last()) return false;
+  if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 ||
+      !output.is_row_major() || Affine(graph, step.epilogue).last != step.epilogue.last())
+    return false;
 
-  Layout wide = Layout::row_major(output.shape.slice(0, output.rank() - 1) + Dims{2 * output.shape.back()});
+  Layout wide =
+      Layout::row_major(output.shape.slice(0, output.rank() - 1) + Dims{2 * output.shape.back()});
   wide.shape = output.shape;
   bool can = true;
   for (const int reader : readers[number]) {
     for (const Step& next : graph.nodes[reader].steps) {
-      const bool takes_strides = next.primitive == Primitive(Copy{}) || next.is<Matmul>() || next.is<Attention>();
+      const bool takes_strides =
+          next.primitive == Primitive(Copy{}) || next.is<Matmul>() || next.is<Attention>();
       can &= takes_strides || std::ranges::count(next.inputs, number, &Operand::slot) == 0;
-      for_each_input(next, [&](const Operand& input) { can &= input.slot != number || (input.dtype == step.output.dtype && compose(input.layout, output, wide)); });
+      for_each_input(next, [&](const Operand& input) {
+        can &= input.slot != number ||
+               (input.dtype == step.output.dtype && compose(input.layout, output, wide));
+      });
     }
   }
   return can;
@@ -112,9 +141,11 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
 
   for (size_t i = wide.is<Matmul>() ? 1 : 0; i < wide.inputs.size(); ++i) {
     std::vector<Operand> parts;
-    for (const Step& step : steps) parts.push_back(wide.is<Matmul>() ? *weights_of(graph, step) : step.inputs[i]);
+    for (const Step& step : steps)
+      parts.push_back(wide.is<Matmul>() ? *weights_of(graph, step) : step.inputs[i]);
     Value all = joined(graph, parts, wide.is<Matmul>() ? 1 : 0);
-    if (wide.is<Matmul>()) all.layout = all.layout.broadcast_to(shape.slice(0, shape.size() - 2) + all.shape());
+    if (wide.is<Matmul>())
+      all.layout = all.layout.broadcast_to(shape.slice(0, shape.size() - 2) + all.shape());
     wide.inputs[i] = all.operand();
   }
   wide.epilogue = Formula::of_result(wide.epilogue.type());
@@ -124,7 +155,9 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
     for (const Step& step : steps) {
       const Affine affine(graph, step.epilogue);
       is_needed |= op == Op::add ? affine.has_shift : affine.has_gain;
-      parts.push_back(emit_map(graph, op == Op::add ? affine.shift : affine.gain, {step.output.layout.shape.back()}).operand());
+      parts.push_back(emit_map(graph, op == Op::add ? affine.shift : affine.gain,
+                               {step.output.layout.shape.back()})
+                          .operand());
     }
     if (is_needed) apply_by_column(wide.epilogue, op, joined(graph, parts, 0), shape);
   }
@@ -136,7 +169,8 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
     for (const int reader : readers[number]) {
       for (Step& step : graph.nodes[reader].steps) {
         for_each_input(step, [&](Operand& input) {
-          if (input.slot == number) input = {siblings[0], input.dtype, *compose(input.layout, own, part)};
+          if (input.slot == number)
+            input = {siblings[0], input.dtype, *compose(input.layout, own, part)};
         });
       }
     }
@@ -146,12 +180,15 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
   graph.nodes[siblings[0]].steps = {wide};
 }
 
-// Gives `rewrite` a copy of each product with constant weights, since it may add nodes, and stores the copy back.
+// Gives `rewrite` a copy of each product with constant weights, since it may add nodes, and stores
+// the copy back.
 template <class Rewrite>
 void rewrite_products(Graph& graph, const Rewrite& rewrite) {
   const Readers readers = find_readers(graph);
   for (size_t number = 0; number < readers.size(); ++number) {
-    for (size_t part = 0; part < graph.nodes[number].steps.size() && (graph.nodes[number].is_result || !readers[number].empty()); ++part) {
+    for (size_t part = 0; part < graph.nodes[number].steps.size() &&
+                          (graph.nodes[number].is_result || !readers[number].empty());
+         ++part) {
       const auto weights = weights_of(graph, graph.nodes[number].steps[part]);
       if (!weights) continue;
       Step step = graph.nodes[number].steps[part];
@@ -165,19 +202,25 @@ void rewrite_products(Graph& graph, const Rewrite& rewrite) {
 
 void fold_gains(Graph& graph) {
   rewrite_products(graph, [&](Step& step, const Operand& weights) {
-    // A narrow weight would be rounded again. A single gain costs the epilogue nothing, and may change with the shapes.
+    // A narrow weight would be rounded again. A single gain costs the epilogue nothing, and may
+    // change with the shapes.
     const Affine affine(graph, step.epilogue);
     if (!affine.has_column_gain || weights.dtype != compute_type(weights.dtype)) return;
     const Dims columns = {weights.layout.shape[1]};
     Formula scaled = Formula::of_operand(weights);
-    apply_by_column(scaled, Op::multiply, emit_map(graph, affine.gain, columns), weights.layout.shape);
+    apply_by_column(scaled, Op::multiply, emit_map(graph, affine.gain, columns),
+                    weights.layout.shape);
     const Value folded = emit_map(graph, scaled, weights.layout.shape);
-    step.inputs[1] = folded.viewed(folded.layout.broadcast_to(step.inputs[1].layout.shape)).operand();
+    step.inputs[1] =
+        folded.viewed(folded.layout.broadcast_to(step.inputs[1].layout.shape)).operand();
 
     Formula epilogue = Formula::of_result(weights.dtype);
-    if (affine.has_shift) apply_by_column(epilogue, Op::add, emit_map(graph, affine.shift, columns), step.output.layout.shape);
+    if (affine.has_shift)
+      apply_by_column(epilogue, Op::add, emit_map(graph, affine.shift, columns),
+                      step.output.layout.shape);
     const int shifted = epilogue.last();
-    epilogue.append(step.epilogue.cut_at(affine.last), [&](const Instruction& leaf) { return leaf.op == Op::result ? shifted : -1; });
+    epilogue.append(step.epilogue.cut_at(affine.last),
+                    [&](const Instruction& leaf) { return leaf.op == Op::result ? shifted : -1; });
     step.epilogue = epilogue;
   });
 }
@@ -190,7 +233,8 @@ void merge_siblings(Graph& graph) {
       if (!can_merge(graph, readers, number)) continue;
       const Step& step = graph.nodes[number].steps[0];
       const Formula left = step.is<Matmul>() ? Formula::of_operand(step.inputs[0]) : step.prologue;
-      if (&readers[left.operands[0].slot] == &users) families[{step.primitive, left, step.inputs.size(), step.output.dtype}].push_back(number);
+      if (&readers[left.operands[0].slot] == &users)
+        families[{step.primitive, left, step.inputs.size(), step.output.dtype}].push_back(number);
     }
     for (const auto& family : families) {
       if (family.second.size() > 1) merge(graph, readers, family.second);
@@ -209,18 +253,30 @@ void pack_weights(Graph& graph, int64_t panel) {
     const Value zero = graph.scalar(0.0, DType::f32);
     std::vector<Step> steps;
     const auto copy = [&](const Operand& source, const Layout& target) {
-      steps.push_back({.primitive = Copy{}, .inputs = {{source.slot, source.dtype, {target.shape, source.layout.strides, source.layout.offset}}}, .output = {.layout = target}});
+      steps.push_back({.primitive = Copy{},
+                       .inputs = {{source.slot,
+                                   source.dtype,
+                                   {target.shape, source.layout.strides, source.layout.offset}}},
+                       .output = {.layout = target}});
     };
     const Dims& strides = weights.layout.strides;
-    const Operand source{weights.slot, weights.dtype, {layout.shape, {panel * strides[1], strides[0], strides[1]}, weights.layout.offset}};
+    const Operand source{
+        weights.slot,
+        weights.dtype,
+        {layout.shape, {panel * strides[1], strides[0], strides[1]}, weights.layout.offset}};
     copy(source, layout.sliced(0, 0, whole));
     const Layout last = layout.sliced(0, whole, layout.shape[0] - whole);
-    copy({source.slot, source.dtype, source.layout.sliced(0, whole, 1)}, last.sliced(2, 0, columns % panel));
-    copy(zero.viewed(zero.layout.broadcast_to(layout.shape)).operand(), last.sliced(2, columns % panel, panel - columns % panel));
+    copy({source.slot, source.dtype, source.layout.sliced(0, whole, 1)},
+         last.sliced(2, 0, columns % panel));
+    copy(zero.viewed(zero.layout.broadcast_to(layout.shape)).operand(),
+         last.sliced(2, columns % panel, panel - columns % panel));
 
     const Dims& shape = step.inputs[1].layout.shape;
     const Dims padded = {depth, layout.shape[0] * panel};
-    step.inputs[1] = graph.emit(DType::f32, layout, std::move(steps)).viewed(Layout::row_major(padded).broadcast_to(shape.slice(0, shape.size() - 2) + padded)).operand();
+    step.inputs[1] = graph.emit(DType::f32, layout, std::move(steps))
+                         .viewed(Layout::row_major(padded).broadcast_to(
+                             shape.slice(0, shape.size() - 2) + padded))
+                         .operand();
     (conv ? conv->panel : std::get<Matmul>(step.primitive).panel) = panel;
   });
 }

@@ -8,17 +8,24 @@ namespace {
 
 using namespace ops;
 
-Outputs identity_operator(const Node& node) { return node.given(0) || node.file.op_type != "Optional" ? node.list(0) : Values(); }
+Outputs identity_operator(const Node& node) {
+  return node.given(0) || node.file.op_type != "Optional" ? node.list(0) : Values();
+}
 Outputs empty_operator(const Node&) { return Values(); }
 Outputs construct_operator(const Node& node) { return node.all_inputs(); }
-Outputs length_operator(const Node& node) { return node.graph.scalar(std::ssize(node.list(0)), DType::i64); }
-Outputs has_element_operator(const Node& node) { return node.graph.scalar(int64_t{node.given(0) && !node.list(0).empty()}, DType::boolean); }
+Outputs length_operator(const Node& node) {
+  return node.graph.scalar(std::ssize(node.list(0)), DType::i64);
+}
+Outputs has_element_operator(const Node& node) {
+  return node.graph.scalar(int64_t{node.given(0) && !node.list(0).empty()}, DType::boolean);
+}
 
 // From an input that may count from the end. By default, the last of the places.
 int64_t place_in(const Node& node, size_t index, int64_t spare) {
   const int64_t size = std::ssize(node.list(0));
   const int64_t place = node.given(index) ? node.single_integer(index) : size + spare - 1;
-  if (place < -size || place >= size + spare) fail("position {} is out of range for a sequence of {}", place, size);
+  if (place < -size || place >= size + spare)
+    fail("position {} is out of range for a sequence of {}", place, size);
   return place < 0 ? place + size : place;
 }
 
@@ -52,10 +59,13 @@ Outputs split_operator(const Node& node) {
   while (is_even ? start < size : parts.size() < sizes.size()) {
     const int64_t part = is_even ? std::min(sizes[0], size - start) : sizes[parts.size()];
     if (part < is_even || part > size - start) break;
-    parts.push_back(node.given(1) || node.flag("keepdims", true) ? slice(x, axis, start, start + part) : pick(x, axis, start));
+    parts.push_back(node.given(1) || node.flag("keepdims", true)
+                        ? slice(x, axis, start, start + part)
+                        : pick(x, axis, start));
     start += part;
   }
-  if (start != size || (!is_even && parts.size() < sizes.size())) fail("parts [{}] must be one positive size, or sizes that add up to {}", join(sizes), size);
+  if (start != size || (!is_even && parts.size() < sizes.size()))
+    fail("parts [{}] must be one positive size, or sizes that add up to {}", join(sizes), size);
   return parts;
 }
 
@@ -71,7 +81,10 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Optional", identity_operator, 1, "type", 1, kList},
     {"OptionalGetElement", identity_operator, 1, "", 1, kList},
     {"OptionalHasElement", has_element_operator, 1},
-    {"Scan", nullptr, kAny, "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes " "scan_output_directions", kAny, kControl},
+    {"Scan", nullptr, kAny,
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+     "scan_output_directions",
+     kAny, kControl},
     {"SequenceAt", at_operator, 2},
     {"SequenceConstruct", construct_operator, kAny, "", 1, kList},
     {"SequenceEmpty", empty_operator, 0, "dtype", 1, kList},

@@ -33,7 +33,6 @@ Outputs variadic_operator(const Node& node) {
   return result;
 }
 
-
 template <Value (*kFunction)(const Value&)>
 Outputs function_operator(const Node& node) {
   return kFunction(node.input(0));
@@ -49,14 +48,20 @@ Outputs pow_operator(const Node& node) {
   const Value& base = node.input(0);
   const Value& exponent = node.input(1);
   // The exponent may have any type, and the result has the base's.
-  const auto power = [&](DType dtype) { return cast(binary(Op::power, cast(base, dtype), cast(exponent, dtype)), base.dtype); };
+  const auto power = [&](DType dtype) {
+    return cast(binary(Op::power, cast(base, dtype), cast(exponent, dtype)), base.dtype);
+  };
   if (base.dtype == exponent.dtype) return power(base.dtype);
-  if (is_float(base.dtype)) return power(exponent.dtype == DType::f64 ? DType::f64 : compute_type(base.dtype));
+  if (is_float(base.dtype))
+    return power(exponent.dtype == DType::f64 ? DType::f64 : compute_type(base.dtype));
   if (!is_float(exponent.dtype)) return power(DType::i64);
   return where(equal(exponent, floor(exponent)), power(DType::i64), power(node.widest_float));
 }
 
-Outputs mod_operator(const Node& node) { return node.flag("fmod") ? remainder(node.input(0), node.input(1)) : modulo(node.input(0), node.input(1)); }
+Outputs mod_operator(const Node& node) {
+  return node.flag("fmod") ? remainder(node.input(0), node.input(1))
+                           : modulo(node.input(0), node.input(1));
+}
 
 Outputs mean_operator(const Node& node) {
   Value total = widened(node.input(0));
@@ -65,32 +70,42 @@ Outputs mean_operator(const Node& node) {
 }
 
 Outputs shift_operator(const Node& node) {
-  return shift(node.choice("direction", {"LEFT", "RIGHT"}) == 0 ? Op::shift_left : Op::shift_right, node.input(0), node.input(1));
+  return shift(node.choice("direction", {"LEFT", "RIGHT"}) == 0 ? Op::shift_left : Op::shift_right,
+               node.input(0), node.input(1));
 }
 
 Outputs is_inf_operator(const Node& node) {
   const Value& x = node.input(0);
   require_float(x);
-  return (equal(x, INFINITY) & node.flag("detect_positive", true)) | (equal(x, -INFINITY) & node.flag("detect_negative", true));
+  return (equal(x, INFINITY) & node.flag("detect_positive", true)) |
+         (equal(x, -INFINITY) & node.flag("detect_negative", true));
 }
 
-Outputs where_operator(const Node& node) { return where(node.input(0), node.input(1), node.input(2)); }
+Outputs where_operator(const Node& node) {
+  return where(node.input(0), node.input(1), node.input(2));
+}
 
-Outputs cast_operator(const Node& node) { return cast(node.input(0), node.type("to", node.input(0).dtype)); }
+Outputs cast_operator(const Node& node) {
+  return cast(node.input(0), node.type("to", node.input(0).dtype));
+}
 
 Outputs cast_like_operator(const Node& node) {
-  if (node.packed_bits.back() > 0) fail("a cast to integers of {} bits is not supported", node.packed_bits.back());
+  if (node.packed_bits.back() > 0)
+    fail("a cast to integers of {} bits is not supported", node.packed_bits.back());
   return cast(node.input(0), node.input(1).dtype);
 }
 
 Outputs bit_cast_operator(const Node& node) {
   const Value& x = node.input(0);
   const DType dtype = node.type("to", x.dtype);
-  if (size_of(dtype) != size_of(x.dtype) || node.packed_bits[0] > 0) fail("{} cannot become {}; they must have one width", x.dtype, dtype);
+  if (size_of(dtype) != size_of(x.dtype) || node.packed_bits[0] > 0)
+    fail("{} cannot become {}; they must have one width", x.dtype, dtype);
   return bitcast(x, dtype);
 }
 
-Outputs gelu_operator(const Node& node) { return gelu(node.input(0), node.choice("approximate", {"none", "tanh"}) == 1); }
+Outputs gelu_operator(const Node& node) {
+  return gelu(node.input(0), node.choice("approximate", {"none", "tanh"}) == 1);
+}
 
 Outputs clip_operator(const Node& node) {
   Value x = node.input(0);
@@ -104,39 +119,57 @@ Outputs clip_operator(const Node& node) {
   return x;
 }
 
-
 Outputs prelu_operator(const Node& node) {
   const Value& x = node.input(0);
   return where(x < 0, x * broadcast_to(node.input(1), x.shape()), x);
 }
 
-Outputs swiglu_operator(const Node& node) { return swish(node.input(0), node.real("alpha", 1)) * node.input(1); }
+Outputs swiglu_operator(const Node& node) {
+  return swish(node.input(0), node.real("alpha", 1)) * node.input(1);
+}
 
 Outputs dropout_operator(const Node& node) {
   const Value& x = node.input(0);
-  if (node.given(2) && node.single_integer(2) != 0 && (!node.given(1) || node.single_real(1) != 0)) fail("training is not supported");
-  return std::vector{x, broadcast_to(node.graph.scalar(1.0, node.opset < 10 ? x.dtype : DType::boolean), x.shape())};
+  if (node.given(2) && node.single_integer(2) != 0 && (!node.given(1) || node.single_real(1) != 0))
+    fail("training is not supported");
+  return std::vector{
+      x,
+      broadcast_to(node.graph.scalar(1.0, node.opset < 10 ? x.dtype : DType::boolean), x.shape())};
 }
 
 Value logical_not(const Value& x) { return !x; }
 Value reciprocal(const Value& x) { return 1 / x; }
 Value relu(const Value& x) { return activate(x, Activation::relu); }
 
-Value celu(const Node& node, const Value& x) { return where(x > 0, x, node.real("alpha", 1) * expm1(x / node.real("alpha", 1))); }
-Value elu(const Node& node, const Value& x) { return where(x < 0, node.real("alpha", 1) * expm1(x), x); }
-Value selu(const Node& node, const Value& x) { return node.real("gamma", 1.05070102F) * where(x > 0, x, node.real("alpha", 1.67326319F) * expm1(x)); }
-Value hard_sigmoid(const Node& node, const Value& x) { return clip(x * node.real("alpha", 0.2F) + node.real("beta", 0.5F), 0, 1); }
+Value celu(const Node& node, const Value& x) {
+  return where(x > 0, x, node.real("alpha", 1) * expm1(x / node.real("alpha", 1)));
+}
+Value elu(const Node& node, const Value& x) {
+  return where(x < 0, node.real("alpha", 1) * expm1(x), x);
+}
+Value selu(const Node& node, const Value& x) {
+  return node.real("gamma", 1.05070102F) *
+         where(x > 0, x, node.real("alpha", 1.67326319F) * expm1(x));
+}
+Value hard_sigmoid(const Node& node, const Value& x) {
+  return clip(x * node.real("alpha", 0.2F) + node.real("beta", 0.5F), 0, 1);
+}
 Value hard_swish(const Node&, const Value& x) { return x * clip(x * (1.0 / 6) + 0.5, 0, 1); }
-Value leaky_relu(const Node& node, const Value& x) { return where(x < 0, x * node.real("alpha", 0.01F), x); }
+Value leaky_relu(const Node& node, const Value& x) {
+  return where(x < 0, x * node.real("alpha", 0.01F), x);
+}
 Value mish(const Node&, const Value& x) { return x * tanh(softplus(x)); }
 Value softsign(const Node&, const Value& x) { return x / (1 + abs(x)); }
 Value scaled_swish(const Node& node, const Value& x) { return swish(x, node.real("alpha", 1)); }
-Value thresholded_relu(const Node& node, const Value& x) { return where(x > node.real("alpha", 1), x, 0); }
+Value thresholded_relu(const Node& node, const Value& x) {
+  return where(x > node.real("alpha", 1), x, 0);
+}
 
 Value shrink(const Node& node, const Value& x) {
   const Value real = is_float(x.dtype) ? x : cast(x, node.widest_float);
   const double limit = node.real("lambd", 0.5F);
-  return where(real < -limit, real + node.real("bias", 0), where(real > limit, real - node.real("bias", 0), 0));
+  return where(real < -limit, real + node.real("bias", 0),
+               where(real > limit, real - node.real("bias", 0), 0));
 }
 
 // The further attributes of the casts concern only float8.

@@ -1,4 +1,5 @@
-// Runs a routine a stage at a time, and keeps the stages that it has lowered. Several threads may use one.
+// Runs a routine a stage at a time, and keeps the stages that it has lowered. Several threads may
+// use one.
 #pragma once
 
 #include "onnx/stage.h"
@@ -20,18 +21,22 @@ struct Probe {
 
   Mode mode;
   int64_t limit = INT64_MAX;  // It ends after this many lines.
-  bool is_portable = false;  // Its steps suit any device.
+  bool is_portable = false;   // Its steps suit any device.
 
   std::vector<Leg> legs = {};
-  int64_t length = 0;       // The lines followed,
-  size_t last = 0;          // the last of them,
-  Progress progress = {};   // and what is left there if it ended early.
+  int64_t length = 0;      // The lines followed,
+  size_t last = 0;         // the last of them,
+  Progress progress = {};  // and what is left there if it ended early.
 };
 
 class Executor {
  public:
   Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices)
-      : routine(std::move(routine)), choices(std::move(choices)), device_(device), host_(host), constants_(host) {}
+      : routine(std::move(routine)),
+        choices(std::move(choices)),
+        device_(device),
+        host_(host),
+        constants_(host) {}
 
   // Gives nothing if the probe ends it early.
   std::vector<graph::Array> run(std::vector<Held> inputs, Probe* probe = nullptr);
@@ -57,7 +62,8 @@ class Executor {
   std::mutex mutex_;  // Guards the rest, and every constant.
   graph::ConstantStore constants_;
   graph::PlanCache<Stage> stages_{kStages};
-  std::map<size_t, std::vector<std::vector<int>>> reads_;  // Those of the stages that start at each line.
+  std::map<size_t, std::vector<std::vector<int>>>
+      reads_;  // Those of the stages that start at each line.
 };
 
 }  // namespace tilewright::onnx

@@ -62,8 +62,14 @@ void read_attribute(Bytes message, const Context& context, Attributes& attribute
     case 2: attribute = integer; break;
     case 3: attribute = string; break;
     case 4:
-    case 11: std::visit([&](const auto& tensor) { attribute = tensor; }, (type == 4 ? read_tensor : read_sparse_tensor)(nested, context.folder).tensor); break;
-    case 5: attribute = std::make_shared<FileGraph>(read_graph(nested, {context.folder, context.refusals, context.nesting + 1})); break;
+    case 11:
+      std::visit([&](const auto& tensor) { attribute = tensor; },
+                 (type == 4 ? read_tensor : read_sparse_tensor)(nested, context.folder).tensor);
+      break;
+    case 5:
+      attribute = std::make_shared<FileGraph>(
+          read_graph(nested, {context.folder, context.refusals, context.nesting + 1}));
+      break;
     case 6: attribute = floats; break;
     case 7: attribute = integers; break;
     case 8: attribute = strings; break;
@@ -123,8 +129,10 @@ ValueInfo read_value_info(Bytes message, std::string_view role, const Context& c
     info.dtype = *dtype;
   } else if (context.nesting == 0) {
     context.refusals.push_back(
-        text("{} \"{}\": {} is not supported", role, info.name,
-             code ? "the element type " + type_name(*code) : "a value that is not a tensor"));
+        code ? text("{} \"{}\": the element type {} is not supported", role, info.name,
+                    type_name(*code))
+             : text("{} \"{}\" is not declared as a tensor; it must be, with an element type", role,
+                    info.name));
   }
   return info;
 }
@@ -138,10 +146,14 @@ FileGraph read_graph(Bytes message, Context context) {
       case 1: graph.nodes.push_back(read_node(field.bytes(), context)); break;
       case 5:
       case 15: {
-        const auto [name, tensor] = (field.number() == 5 ? read_tensor : read_sparse_tensor)(field.bytes(), context.folder);
+        const auto [name, tensor] =
+            (field.number() == 5 ? read_tensor : read_sparse_tensor)(field.bytes(), context.folder);
         const auto* refused = std::get_if<Unsupported>(&tensor);
-        if (refused) context.refusals.push_back(text("initializer \"{}\": {} is not supported", name, refused->what));
-        graph.initializers.insert_or_assign(name, refused ? StoredTensor{} : std::get<StoredTensor>(tensor));
+        if (refused)
+          context.refusals.push_back(
+              text("initializer \"{}\": {} is not supported", name, refused->what));
+        graph.initializers.insert_or_assign(
+            name, refused ? StoredTensor{} : std::get<StoredTensor>(tensor));
         break;
       }
       case 11: inputs.push_back(field.bytes()); break;
@@ -151,7 +163,8 @@ FileGraph read_graph(Bytes message, Context context) {
   }
   // Old exporters list every weight as an input too.
   for (const Bytes input : inputs) {
-    if (!graph.initializers.contains(read_value_info(input, "input", {context.folder, context.refusals, 1}).name))
+    if (!graph.initializers.contains(
+            read_value_info(input, "input", {context.folder, context.refusals, 1}).name))
       graph.inputs.push_back(read_value_info(input, "input", context));
   }
   return graph;

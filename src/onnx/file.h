@@ -20,7 +20,9 @@ struct Reference {
 
 struct FileGraph;
 using Subgraph = std::shared_ptr<const FileGraph>;
-using Attribute = std::variant<Unsupported, Reference, int64_t, float, std::string, std::vector<int64_t>, std::vector<float>, std::vector<std::string>, StoredTensor, Subgraph>;
+using Attribute =
+    std::variant<Unsupported, Reference, int64_t, float, std::string, std::vector<int64_t>,
+                 std::vector<float>, std::vector<std::string>, StoredTensor, Subgraph>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 using Opsets = std::map<std::string, int64_t>;  // By domain. The standard one has an empty name.
 
@@ -50,7 +52,8 @@ struct File {
   std::vector<std::string> refusals;  // Inputs, outputs and weights of unsupported kinds.
 };
 
-// `bytes` are a mapped file in `folder`, if there is one. External data is looked for there, and is an error without it.
+// `bytes` are a mapped file in `folder`, if there is one. External data is looked for there, and is
+// an error without it.
 File read_file(Bytes bytes, const std::optional<std::filesystem::path>& folder);
 
 }  // namespace tilewright::onnx

@@ -14,12 +14,14 @@ constexpr int64_t kMaxNodes = 2'000'000;
 enum : uint8_t { kQuery = 0, kPastKey = 3, kPastValue, kLastPositions, kTotalLength };
 
 std::string describe(const FileNode& node) {
-  return text("{} \"{}\"", node.op_type, node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+  return text("{} \"{}\"", node.op_type,
+              node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
 }
 
 int find(const Scope& innermost, std::string_view name) {
   for (const Scope* scope = &innermost; scope; scope = scope->outer) {
-    if (const auto found = scope->names.find(name); found != scope->names.end()) return found->second;
+    if (const auto found = scope->names.find(name); found != scope->names.end())
+      return found->second;
   }
   return -2;
 }
@@ -41,7 +43,10 @@ int Flattener::constant(const StoredTensor& tensor) {
 }
 
 int Flattener::constant(int64_t value, DType dtype) {
-  return constant({dtype, {}, std::make_shared<graph::Constant>(std::as_bytes(std::span(&value, 1)).first(size_of(dtype)))});
+  return constant({dtype,
+                   {},
+                   std::make_shared<graph::Constant>(
+                       std::as_bytes(std::span(&value, 1)).first(size_of(dtype)))});
 }
 
 size_t Flattener::add(Line::Kind kind, Registers inputs, Registers outputs) {
@@ -58,14 +63,16 @@ int Flattener::apply(std::string op_type, Registers inputs, Attributes attribute
 }
 
 void Flattener::check_type(const std::string& holder, DType dtype) {
-  if (!device_.supports(dtype)) refusals_.push_back(text("{}: {} has no {}", holder, device_.info().id, dtype));
+  if (!device_.supports(dtype))
+    refusals_.push_back(text("{}: {} has no {}", holder, device_.info().id, dtype));
 }
 
 void Flattener::check(const FileNode& node, int64_t opset) {
   if (const auto refusal = refusal_for(node)) {
     refusals_.push_back(text("{}: {}", name_, *refusal));
   } else if (node.domain.empty() && opset < kOldestOpset) {
-    refusals_.push_back(text("{}: opset {} is not supported; it must be {} or later", name_, opset, kOldestOpset));
+    refusals_.push_back(
+        text("{}: opset {} is not supported; it must be {} or later", name_, opset, kOldestOpset));
   }
   for (const auto& [name, value] : node.attributes) {
     if (const auto* tensor = std::get_if<StoredTensor>(&value)) check_type(name_, tensor->dtype);
@@ -78,9 +85,11 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
     const auto* reference = std::get_if<Reference>(&attribute->second);
     const auto given = reference ? scope.arguments.find(reference->name) : scope.arguments.end();
     if (given != scope.arguments.end()) attribute->second = given->second;
-    attribute = reference && given == scope.arguments.end() ? node.attributes.erase(attribute) : std::next(attribute);
+    attribute = reference && given == scope.arguments.end() ? node.attributes.erase(attribute)
+                                                            : std::next(attribute);
   }
-  if (const auto called = file_.functions.find({node.domain, node.op_type, node.overload}); called != file_.functions.end()) {
+  if (const auto called = file_.functions.find({node.domain, node.op_type, node.overload});
+      called != file_.functions.end()) {
     const Function& function = called->second;
     node.attributes.insert(function.defaults.begin(), function.defaults.end());
     inputs.resize(std::max(inputs.size(), function.body.inputs.size()), -1);
@@ -94,20 +103,27 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
   const Operator* row = find_operator(node);
   if (row->kind == Operator::Kind::control) return add_control(node, scope, inputs);
   if (node.op_type == "Constant" && node.attributes.size() == 1) {
-    if (const auto* tensor = std::get_if<StoredTensor>(&node.attributes.begin()->second)) return {constant(*tensor)};
+    if (const auto* tensor = std::get_if<StoredTensor>(&node.attributes.begin()->second))
+      return {constant(*tensor)};
   }
   if (row->kind == Operator::Kind::random) {
     if (routine_.entropy < 0) routine_.entropy = fresh(1)[0];
-    add(Line::Kind::move, {apply("Add", {routine_.entropy, constant(1, DType::u32)})}, {routine_.entropy});
+    add(Line::Kind::move, {apply("Add", {routine_.entropy, constant(1, DType::u32)})},
+        {routine_.entropy});
     inputs.push_back(routine_.entropy);
   }
-  if (node.op_type == "GroupQueryAttention" && nesting_ == 1 && inputs.size() > kTotalLength && node.outputs.size() == 3 &&
-      inputs[kQuery] >= 0 && std::ranges::min(std::span(inputs).subspan(kPastKey, 4)) >= 0) {
-    if (!growth_) growth_ = add(Line::Kind::grow_caches, {inputs[kQuery], inputs[kLastPositions], inputs[kTotalLength]}, fresh(1));
+  if (node.op_type == "GroupQueryAttention" && nesting_ == 1 && inputs.size() > kTotalLength &&
+      node.outputs.size() == 3 && inputs[kQuery] >= 0 &&
+      std::ranges::min(std::span(inputs).subspan(kPastKey, 4)) >= 0) {
+    if (!growth_)
+      growth_ = add(Line::Kind::grow_caches,
+                    {inputs[kQuery], inputs[kLastPositions], inputs[kTotalLength]}, fresh(1));
     cache_users_.push_back(routine_.lines.size());
   }
-  Line& line = routine_.lines[add(Line::Kind::apply, std::move(inputs), fresh(node.outputs.size()))];
-  for (size_t i = 0; i < node.outputs.size(); ++i) line.outputs[i] = node.outputs[i].empty() ? -1 : line.outputs[i];
+  Line& line =
+      routine_.lines[add(Line::Kind::apply, std::move(inputs), fresh(node.outputs.size()))];
+  for (size_t i = 0; i < node.outputs.size(); ++i)
+    line.outputs[i] = node.outputs[i].empty() ? -1 : line.outputs[i];
   line.row = row;
   line.node = std::move(node);
   line.opset = opset;
@@ -116,10 +132,15 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
 
 Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Registers& inputs) {
   const std::string caller = name_;
-  if (++nesting_ > kMaxNesting) fail("the model is malformed: at {}, graphs and functions nest more than {} deep", caller, kMaxNesting);
-  if (inputs.size() != graph.inputs.size()) fail("the model is malformed: {} gives {} inputs to a graph that takes {}", caller, inputs.size(), graph.inputs.size());
+  if (++nesting_ > kMaxNesting)
+    fail("the model is malformed: at {}, graphs and functions nest more than {} deep", caller,
+         kMaxNesting);
+  if (inputs.size() != graph.inputs.size())
+    fail("the model is malformed: {} gives {} inputs to a graph that takes {}", caller,
+         inputs.size(), graph.inputs.size());
   const auto define = [&](const std::string& name, int number) {
-    if (!scope.names.emplace(name, number).second) fail("the model is malformed: it defines \"{}\" twice", name);
+    if (!scope.names.emplace(name, number).second)
+      fail("the model is malformed: it defines \"{}\" twice", name);
   };
   for (size_t i = 0; i < inputs.size(); ++i) define(graph.inputs[i].name, inputs[i]);
   for (const auto& [name, tensor] : graph.initializers) {
@@ -127,21 +148,27 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
     define(name, constant(tensor));
   }
   for (const FileNode& node : graph.nodes) {
-    if (++nodes_ > kMaxNodes) fail("the model has more than {} nodes, with its functions written out", kMaxNodes);
+    if (++nodes_ > kMaxNodes)
+      fail("the model has more than {} nodes, with its functions written out", kMaxNodes);
     name_ = describe(node);
     Registers arguments;
     for (const std::string& name : node.inputs) {
-      if (arguments.emplace_back(name.empty() ? -1 : find(scope, name)) < -1) fail("the model is malformed: {} reads \"{}\", which nothing before it defines", name_, name);
+      if (arguments.emplace_back(name.empty() ? -1 : find(scope, name)) < -1)
+        fail("the model is malformed: {} reads \"{}\", which nothing before it defines", name_,
+             name);
     }
     const Registers results = add_node(node, scope, std::move(arguments));
-    if (results.size() < node.outputs.size()) fail("the model is malformed: {} has {} outputs, but its graph gives {}", name_, node.outputs.size(), results.size());
+    if (results.size() < node.outputs.size())
+      fail("the model is malformed: {} has {} outputs, but its graph gives {}", name_,
+           node.outputs.size(), results.size());
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (!node.outputs[i].empty()) define(node.outputs[i], results[i]);
     }
   }
   Registers outputs;
   for (const ValueInfo& output : graph.outputs) {
-    if (outputs.emplace_back(find(scope, output.name)) < 0) fail("the model is malformed: nothing defines its output \"{}\"", output.name);
+    if (outputs.emplace_back(find(scope, output.name)) < 0)
+      fail("the model is malformed: nothing defines its output \"{}\"", output.name);
   }
   --nesting_;
   name_ = caller;
@@ -164,10 +191,13 @@ void Flattener::find_caches() {
     for (const int part : {0, 1}) {
       const int past = line.inputs[kPastKey + part];
       const auto output = std::ranges::find(outputs, line.outputs[1 + part]);
-      if (past < std::ssize(routine_.inputs) && reads[past] == 1 && output != outputs.end() && *output >= 0 && reads[*output] == 1)
+      if (past < std::ssize(routine_.inputs) && reads[past] == 1 && output != outputs.end() &&
+          *output >= 0 && reads[*output] == 1)
         found.push_back({past, static_cast<size_t>(output - outputs.begin())});
     }
-    if (found.size() < 2 || line.inputs[kLastPositions] != growth.inputs[1] || line.inputs[kTotalLength] != growth.inputs[2]) continue;
+    if (found.size() < 2 || line.inputs[kLastPositions] != growth.inputs[1] ||
+        line.inputs[kTotalLength] != growth.inputs[2])
+      continue;
     for (const Cache& cache : found) outputs[routine_.caches.emplace_back(cache).output] = -1;
     line.inputs[kTotalLength] = growth.outputs[0];
     line.node.attributes["in place"] = int64_t{1};
@@ -176,8 +206,12 @@ void Flattener::find_caches() {
     routine_.lines[*growth_] = {Line::Kind::move, growth.name};
     return;
   }
-  const auto gives_length = [&](const Line& line) { return std::ranges::find_first_of(line.outputs, std::span(growth.inputs).subspan(1)) != line.outputs.end(); };
-  const auto last = std::ranges::find_if(routine_.lines.rbegin(), routine_.lines.rend(), gives_length);
+  const auto gives_length = [&](const Line& line) {
+    return std::ranges::find_first_of(line.outputs, std::span(growth.inputs).subspan(1)) !=
+           line.outputs.end();
+  };
+  const auto last =
+      std::ranges::find_if(routine_.lines.rbegin(), routine_.lines.rend(), gives_length);
   if (last != routine_.lines.rend()) last->ends_stage = true;
 }
 
@@ -208,14 +242,19 @@ void Flattener::find_lifetimes() {
 Routine Flattener::finish() && {
   routine_.inputs = file_.graph.inputs;
   routine_.outputs = file_.graph.outputs;
-  for (const ValueInfo& input : routine_.inputs) check_type(text("input \"{}\"", input.name), input.dtype);
-  routine_.output_registers = add_graph(file_.graph, {nullptr, file_.opsets, {}}, fresh(routine_.inputs.size()));
-  if (!refusals_.empty()) fail("the model cannot run on {}:\n  {}", device_.info().id, join(refusals_, "\n  "));
+  for (const ValueInfo& input : routine_.inputs)
+    check_type(text("input \"{}\"", input.name), input.dtype);
+  routine_.output_registers =
+      add_graph(file_.graph, {nullptr, file_.opsets, {}}, fresh(routine_.inputs.size()));
+  if (!refusals_.empty())
+    fail("the model cannot run on {}:\n  {}", device_.info().id, join(refusals_, "\n  "));
   find_caches();
   find_lifetimes();
   return std::move(routine_);
 }
 
-Routine flatten(const File& file, const Backend& device) { return Flattener(file, device).finish(); }
+Routine flatten(const File& file, const Backend& device) {
+  return Flattener(file, device).finish();
+}
 
 }  // namespace tilewright::onnx

@@ -1,4 +1,5 @@
-// Writes the lines of a routine. `flatten.cpp` walks graphs and functions, and `flatten_control.cpp` spells out control flow.
+// Writes the lines of a routine. `flatten.cpp` walks graphs and functions, and
+// `flatten_control.cpp` spells out control flow.
 #pragma once
 
 #include <unordered_map>
@@ -19,7 +20,8 @@ struct Scope {
 
 class Flattener {
  public:
-  Flattener(const File& file, const Backend& device) : file_(file), device_(device), refusals_(file.refusals) {}
+  Flattener(const File& file, const Backend& device)
+      : file_(file), device_(device), refusals_(file.refusals) {}
   Routine finish() &&;
 
  private:
@@ -41,9 +43,12 @@ class Flattener {
 
   Registers add_control(const FileNode& node, const Scope& scope, const Registers& inputs);
   Registers add_if(int condition, size_t outputs, const Body& then, const Body& otherwise);
-  // `body` takes the count, the condition and the state. It gives the condition, the state, and values to list.
-  Registers add_loop(int limit, int condition, const Registers& state, size_t lists, const Body& body);
-  Registers add_scan(const Settings& node, const Registers& inputs, const FileGraph& graph, const Body& body);
+  // `body` takes the count, the condition and the state. It gives the condition, the state, and
+  // values to list.
+  Registers add_loop(int limit, int condition, const Registers& state, size_t lists,
+                     const Body& body);
+  Registers add_scan(const Settings& node, const Registers& inputs, const FileGraph& graph,
+                     const Body& body);
   int add_stack(int list, const ValueInfo& element, int64_t axis);
 
   const File& file_;

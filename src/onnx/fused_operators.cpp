@@ -12,32 +12,48 @@ namespace {
 
 using namespace ops;
 
-Value plus_optional(const Value& x, const Node& node, size_t index) { return node.given(index) ? x + node.input(index) : x; }
+Value plus_optional(const Value& x, const Node& node, size_t index) {
+  return node.given(index) ? x + node.input(index) : x;
+}
 
 template <bool kCentres>
 Outputs skip_layer_normalization_operator(const Node& node) {
   const Value sum = plus_optional(node.input(0) + node.input(1), node, kCentres ? 4 : 3);
-  const LayerNorm norm{node.input(2), kCentres ? node.optional_input(3) : std::nullopt, -1, node.real("epsilon", 1e-12F), kCentres};
-  const auto statistics = node.wants(1) || node.wants(2) ? norm_statistics(sum, norm, DType::f32) : std::array{sum, sum};
+  const LayerNorm norm{node.input(2), kCentres ? node.optional_input(3) : std::nullopt, -1,
+                       node.real("epsilon", 1e-12F), kCentres};
+  const auto statistics = node.wants(1) || node.wants(2) ? norm_statistics(sum, norm, DType::f32)
+                                                         : std::array{sum, sum};
   return std::vector{layer_norm(sum, norm), statistics[0], statistics[1], sum};
 }
 
 Outputs embed_layer_normalization_operator(const Node& node) {
   const Value& ids = node.input(0);
   require_rank(ids, 2, "input_ids");
-  Value sum = take(node.input(2), ids, 0) + take(node.input(3), node.given(8) ? node.input(8) : arange(node.graph, ids.shape()[1]), 0);
+  Value sum =
+      take(node.input(2), ids, 0) +
+      take(node.input(3), node.given(8) ? node.input(8) : arange(node.graph, ids.shape()[1]), 0);
   if (node.given(1)) sum = sum + take(node.input(4), node.input(1), 0);
-  const Value lengths = node.given(7) ? reduce(Op::add, cast(equal(node.input(7), 1), DType::i32), {1}, false) : broadcast_to(node.graph.scalar(0.0, DType::i32), {ids.shape()[0]});
-  return std::vector{layer_norm(sum, {node.input(5), node.input(6), -1, node.real("epsilon", 1e-12F)}), lengths, sum};
+  const Value lengths = node.given(7)
+                            ? reduce(Op::add, cast(equal(node.input(7), 1), DType::i32), {1}, false)
+                            : broadcast_to(node.graph.scalar(0.0, DType::i32), {ids.shape()[0]});
+  return std::vector{
+      layer_norm(sum, {node.input(5), node.input(6), -1, node.real("epsilon", 1e-12F)}), lengths,
+      sum};
 }
 
 Outputs group_norm_operator(const Node& node) {
   const bool is_channels_last = node.flag("channels_last", true);
   require_rank(node.input(0), 4);
   Value sum = node.input(0);
-  if (node.given(3)) sum = sum + (node.input(3).rank() == 2 ? unsqueeze(node.input(3), is_channels_last ? Dims{1, 2} : Dims{2, 3}) : node.input(3));
-  if (node.given(4)) sum = sum + (is_channels_last ? node.input(4) : per_channel(node.input(4), sum, "the bias"));
-  Value y = group_norm(is_channels_last ? move_axis(sum, 3, 1) : sum, node.attribute<int64_t>("groups"), {node.input(1), node.input(2), 0, node.real("epsilon", 1e-5F)});
+  if (node.given(3))
+    sum = sum + (node.input(3).rank() == 2
+                     ? unsqueeze(node.input(3), is_channels_last ? Dims{1, 2} : Dims{2, 3})
+                     : node.input(3));
+  if (node.given(4))
+    sum = sum + (is_channels_last ? node.input(4) : per_channel(node.input(4), sum, "the bias"));
+  Value y =
+      group_norm(is_channels_last ? move_axis(sum, 3, 1) : sum, node.attribute<int64_t>("groups"),
+                 {node.input(1), node.input(2), 0, node.real("epsilon", 1e-5F)});
   if (node.flag("activation")) y = swish(y);
   return std::vector{is_channels_last ? move_axis(y, 1, 3) : y, sum};
 }
@@ -51,7 +67,9 @@ Outputs fused_conv_operator(const Node& node) {
 }
 
 Outputs fused_gemm_operator(const Node& node) {
-  const auto listed = [&](std::string_view name) { return std::vector<float>(node.has(name), node.attribute(name, 0.0F)); };
+  const auto listed = [&](std::string_view name) {
+    return std::vector<float>(node.has(name), node.attribute(name, 0.0F));
+  };
   auto alphas = listed("activation_alpha");
   auto betas = listed("activation_beta");
   return activation_named(node.attribute<std::string>("activation"), alphas, betas)(gemm(node));
@@ -62,7 +80,8 @@ Outputs fused_matmul_operator(const Node& node) {
     const Value x = node.flag(batch_flag) ? move_axis(node.input(index), 0, -2) : node.input(index);
     return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
-  return matmul(factor(0, "transBatchA", "transA"), factor(1, "transBatchB", "transB")) * node.real("alpha", 1);
+  return matmul(factor(0, "transBatchA", "transA"), factor(1, "transBatchB", "transB")) *
+         node.real("alpha", 1);
 }
 
 template <bool kTanhForm>
@@ -70,13 +89,20 @@ Outputs gelu_operator(const Node& node) {
   return gelu(plus_optional(node.input(0), node, 1), kTanhForm);
 }
 
-Outputs quick_gelu_operator(const Node& node) { return swish(node.input(0), node.real("alpha", 1.702F)); }
-Outputs bias_add_operator(const Node& node) { return node.input(0) + node.input(1) + node.input(2); }
+Outputs quick_gelu_operator(const Node& node) {
+  return swish(node.input(0), node.real("alpha", 1.702F));
+}
+Outputs bias_add_operator(const Node& node) {
+  return node.input(0) + node.input(1) + node.input(2);
+}
 
 Outputs bias_split_gelu_operator(const Node& node) {
   require_rank(node.input(0), 3);
   const int64_t half = node.input(0).shape()[2] / 2;
-  const auto side = [&](int64_t start) { return slice(node.input(0), 2, start, start + half) + slice(node.input(1), 0, start, start + half); };
+  const auto side = [&](int64_t start) {
+    return slice(node.input(0), 2, start, start + half) +
+           slice(node.input(1), 0, start, start + half);
+  };
   return side(0) * gelu(side(half));
 }
 
@@ -87,7 +113,8 @@ Outputs bias_softmax_operator(const Node& node) {
   if (x.count() == 0) return x;
   const int64_t rows = bias.count() / length;
   const bool is_inner = node.flag("is_inner_broadcast");
-  const Value sum = reshape(x, is_inner ? Dims{rows, -1, length} : Dims{-1, rows, length}) + reshape(bias, is_inner ? Dims{rows, 1, length} : Dims{rows, length});
+  const Value sum = reshape(x, is_inner ? Dims{rows, -1, length} : Dims{-1, rows, length}) +
+                    reshape(bias, is_inner ? Dims{rows, 1, length} : Dims{rows, length});
   return reshape(softmax(sum, {2}), x.shape());
 }
 
@@ -96,10 +123,13 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"BiasGelu", gelu_operator<false>, 2},
     {"BiasSoftmax", bias_softmax_operator, 2, "axis is_inner_broadcast"},
     {"BiasSplitGelu", bias_split_gelu_operator, 2},
-    {"EmbedLayerNormalization", embed_layer_normalization_operator, 9, "epsilon mask_index_type", 3},
+    {"EmbedLayerNormalization", embed_layer_normalization_operator, 9, "epsilon mask_index_type",
+     3},
     {"FastGelu", gelu_operator<true>, 2},
-    {"FusedConv", fused_conv_operator, 4, "activation activation_params auto_pad dilations group kernel_shape pads strides"},
-    {"FusedGemm", fused_gemm_operator, 3, "activation activation_alpha activation_beta alpha beta transA transB"},
+    {"FusedConv", fused_conv_operator, 4,
+     "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+    {"FusedGemm", fused_gemm_operator, 3,
+     "activation activation_alpha activation_beta alpha beta transA transB"},
     {"FusedMatMul", fused_matmul_operator, 2, "alpha transA transB transBatchA transBatchB"},
     {"Gelu", gelu_operator<false>, 1},
     {"GroupNorm", group_norm_operator, 3, "activation channels_last epsilon groups"},

@@ -16,7 +16,9 @@ using namespace ops;
 Outputs matmul_operator(const Node& node) { return matmul(node.input(0), node.input(1)); }
 Outputs gemm_operator(const Node& node) { return gemm(node); }
 Outputs conv_operator(const Node& node) { return convolve(node); }
-Outputs einsum_operator(const Node& node) { return einsum(node.attribute<std::string>("equation"), node.all_inputs()); }
+Outputs einsum_operator(const Node& node) {
+  return einsum(node.attribute<std::string>("equation"), node.all_inputs());
+}
 
 Outputs conv_transpose_operator(const Node& node) {
   const Value& x = node.input(0);
@@ -24,14 +26,21 @@ Outputs conv_transpose_operator(const Node& node) {
   const int rank = window.rank();
   const Dims extra = node.dims("output_padding", Dims::filled(rank, 0));
   const Dims wanted = node.dims("output_shape", {});
-  if (extra.size() != rank || (!wanted.empty() && wanted.size() < rank)) fail("output_padding {} and output_shape {} must have one entry for each of the {} spatial axes", extra, wanted, rank);
+  if (extra.size() != rank || (!wanted.empty() && wanted.size() < rank))
+    fail(
+        "output_padding {} and output_shape {} must have one entry for each of the {} spatial axes",
+        extra, wanted, rank);
   checked_bytes(extra + wanted, 1);
   const auto mode = node.attribute<std::string>("auto_pad", "NOTSET");
   for (int i = 0; i < rank; ++i) {
     if (!wanted.empty() || mode.starts_with("SAME")) {
-      const int64_t full = (x.shape()[i + 2] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1 + extra[i];
-      const int64_t total = wanted.empty() ? std::max<int64_t>(full - x.shape()[i + 2] * window.stride[i], 0) : full - wanted[wanted.size() - rank + i];
-      window.pad_before[i] = std::max<int64_t>(mode == "SAME_UPPER" ? total / 2 : total - total / 2, 0);
+      const int64_t full = (x.shape()[i + 2] - 1) * window.stride[i] +
+                           (window.size[i] - 1) * window.dilation[i] + 1 + extra[i];
+      const int64_t total = wanted.empty()
+                                ? std::max<int64_t>(full - x.shape()[i + 2] * window.stride[i], 0)
+                                : full - wanted[wanted.size() - rank + i];
+      window.pad_before[i] =
+          std::max<int64_t>(mode == "SAME_UPPER" ? total / 2 : total - total / 2, 0);
       window.pad_after[i] = total - window.pad_before[i];
     }
     window.pad_after[i] -= extra[i];
@@ -48,24 +57,30 @@ Outputs causal_conv_operator(const Node& node) {
   const Value state = node.given(3) ? node.input(3) : filled(x, 0.0, shape);
   require_shape(state, shape, "past_state");
   const Value joined = concatenate(std::array{state, x}, 2);
-  const Value y = conv(joined, node.input(1), node.optional_input(2), {{}, {1}, {1}, {0}, {0}}, x.shape()[1]);
-  return std::vector{node.choice("activation", {"none", "silu", "swish"}) == 0 ? y : swish(y), slice(joined, 2, x.shape()[2], INT64_MAX)};
+  const Value y =
+      conv(joined, node.input(1), node.optional_input(2), {{}, {1}, {1}, {0}, {0}}, x.shape()[1]);
+  return std::vector{node.choice("activation", {"none", "silu", "swish"}) == 0 ? y : swish(y),
+                     slice(joined, 2, x.shape()[2], INT64_MAX)};
 }
 
 // Elimination with partial pivoting. Each round takes away the first column and the pivot's row.
 Outputs det_operator(const Node& node) {
   const Value& x = node.input(0);
-  if (x.rank() < 2 || x.shape().back() != x.shape()[x.rank() - 2]) fail("the input has shape {}; it must hold square matrices", x.shape());
+  if (x.rank() < 2 || x.shape().back() != x.shape()[x.rank() - 2])
+    fail("the input has shape {}; it must hold square matrices", x.shape());
   return in_floats(x, [&](Value rest) {
     Value result = filled(rest, 1.0, x.shape().slice(0, x.rank() - 2) + Dims{1, 1});
     for (int64_t size = x.shape().back(); size > 0; --size) {
-      const Value best = cast(arg_reduce(Op::maximum, abs(slice(rest, -1, 0, 1)), -2, true), DType::i32);
+      const Value best =
+          cast(arg_reduce(Op::maximum, abs(slice(rest, -1, 0, 1)), -2, true), DType::i32);
       const Value row = gather_along(rest, best, -2);
       const Value pivot = slice(row, -1, 0, 1);
       result = result * where(best > 0, -pivot, pivot);
       const Value others = slice(coordinates(node.graph, rest.shape(), -2), -2, 1, size);
-      const Value below = where(equal(others, best), slice(rest, -2, 0, 1), slice(rest, -2, 1, size));
-      rest = slice(below, -1, 1, size) - where(equal(pivot, 0), 0, slice(below, -1, 0, 1) / pivot) * slice(row, -1, 1, size);
+      const Value below =
+          where(equal(others, best), slice(rest, -2, 0, 1), slice(rest, -2, 1, size));
+      rest = slice(below, -1, 1, size) -
+             where(equal(pivot, 0), 0, slice(below, -1, 0, 1) / pivot) * slice(row, -1, 1, size);
     }
     return squeeze(result, {-2, -1});
   });
@@ -74,7 +89,8 @@ Outputs det_operator(const Node& node) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"CausalConvWithState", causal_conv_operator, 4, "activation", 2},
     {"Conv", conv_operator, 3, "auto_pad dilations group kernel_shape pads strides"},
-    {"ConvTranspose", conv_transpose_operator, 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+    {"ConvTranspose", conv_transpose_operator, 3,
+     "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
     {"Det", det_operator, 1},
     {"Einsum", einsum_operator, Operator::kAny, "equation"},
     {"Gemm", gemm_operator, 3, "alpha beta transA transB"},
@@ -92,7 +108,8 @@ Value gemm(const Node& node) {
   const auto scaled = [&](const Value& x, std::string_view name) {
     const float factor = node.attribute(name, 1.0F);
     if (factor == 1) return x;
-    return cast(cast(x, is_float(x.dtype) ? compute_type(x.dtype) : node.widest_float) * factor, x.dtype);
+    return cast(cast(x, is_float(x.dtype) ? compute_type(x.dtype) : node.widest_float) * factor,
+                x.dtype);
   };
   const Value product = scaled(matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
   const auto addend = node.optional_input(2);
@@ -126,12 +143,16 @@ Window window_of(const Node& node, const Value& x, const Dims& size) {
 
 Dims kernel_shape_of(const Node& node, const Value& weights) {
   const Dims size = weights.shape().slice(std::min(2, weights.rank()), weights.rank());
-  if (node.dims("kernel_shape", size) != size) fail("kernel_shape {} must match the weights {}", node.dims("kernel_shape", size), weights.shape());
+  if (node.dims("kernel_shape", size) != size)
+    fail("kernel_shape {} must match the weights {}", node.dims("kernel_shape", size),
+         weights.shape());
   return size;
 }
 
 Value convolve(const Node& node) {
-  return conv(node.input(0), node.input(1), node.optional_input(2), window_of(node, node.input(0), kernel_shape_of(node, node.input(1))), node.integer("group", 1));
+  return conv(node.input(0), node.input(1), node.optional_input(2),
+              window_of(node, node.input(0), kernel_shape_of(node, node.input(1))),
+              node.integer("group", 1));
 }
 
 std::span<const Operator> linear_operators() { return kOperators; }

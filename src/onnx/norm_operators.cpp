@@ -14,27 +14,36 @@ using namespace ops;
 double epsilon_of(const Node& node) { return node.real("epsilon", 1e-5F); }
 
 Outputs layer_normalization_operator(const Node& node) {
-  const LayerNorm norm{node.input(1), node.optional_input(2), node.integer("axis", -1), epsilon_of(node)};
+  const LayerNorm norm{node.input(1), node.optional_input(2), node.integer("axis", -1),
+                       epsilon_of(node)};
   const Value y = layer_norm(node.input(0), norm);
   if (node.file.outputs.size() == 1) return y;
-  const auto [centre, gain] = norm_statistics(node.input(0), norm, node.type("stash_type", DType::f32) == DType::bf16 ? DType::bf16 : DType::f32);
+  const auto [centre, gain] = norm_statistics(
+      node.input(0), norm,
+      node.type("stash_type", DType::f32) == DType::bf16 ? DType::bf16 : DType::f32);
   return std::vector{y, centre, gain};
 }
 
 Outputs rms_normalization_operator(const Node& node) {
   const Value& scale = node.input(1);
   const LayerNorm norm{scale, {}, node.integer("axis", -1), epsilon_of(node), false};
-  const Value y = cast(layer_norm(scale.dtype == node.input(0).dtype ? node.input(0) : widened(node.input(0)), norm), scale.dtype);
-  return node.wants(1) ? Outputs(std::vector{y, norm_statistics(node.input(0), norm, DType::f32)[1]}) : y;
+  const Value y = cast(
+      layer_norm(scale.dtype == node.input(0).dtype ? node.input(0) : widened(node.input(0)), norm),
+      scale.dtype);
+  return node.wants(1)
+             ? Outputs(std::vector{y, norm_statistics(node.input(0), norm, DType::f32)[1]})
+             : y;
 }
 
 Outputs group_normalization_operator(const Node& node) {
-  return group_norm(node.input(0), node.attribute<int64_t>("num_groups"), {node.input(1), node.input(2), 0, epsilon_of(node)});
+  return group_norm(node.input(0), node.attribute<int64_t>("num_groups"),
+                    {node.input(1), node.input(2), 0, epsilon_of(node)});
 }
 
 Outputs instance_normalization_operator(const Node& node) {
   const Value& x = node.input(0);
-  return layer_norm(x, {per_channel(node.input(1), x, "the scale"), per_channel(node.input(2), x, "the bias"), 2, epsilon_of(node)});
+  return layer_norm(x, {per_channel(node.input(1), x, "the scale"),
+                        per_channel(node.input(2), x, "the bias"), 2, epsilon_of(node)});
 }
 
 Outputs batch_normalization_operator(const Node& node) {
@@ -44,8 +53,10 @@ Outputs batch_normalization_operator(const Node& node) {
     const Value values = cast(node.input(index), x.dtype);
     return node.flag("spatial", true) && x.rank() > 1 ? per_channel(values, x, role) : values;
   };
-  const Value gain = parameter(1, "the scale") / sqrt(parameter(4, "the variance") + epsilon_of(node));
-  return cast((x - parameter(3, "the mean")) * gain + parameter(2, "the bias"), node.input(0).dtype);
+  const Value gain =
+      parameter(1, "the scale") / sqrt(parameter(4, "the variance") + epsilon_of(node));
+  return cast((x - parameter(3, "the mean")) * gain + parameter(2, "the bias"),
+              node.input(0).dtype);
 }
 
 Outputs mean_variance_normalization_operator(const Node& node) {
@@ -72,12 +83,14 @@ Outputs lrn_operator(const Node& node) {
     before[checked_axis(1, x.rank())] = (size - 1) / 2;
     after[1] = size / 2;
     const Value squares = mean(windows(pad(x * x, before, after), 1, size), {-1}, false);
-    return x / binary(Op::power, node.real("bias", 1) + node.real("alpha", 1e-4F) * squares, node.real("beta", 0.75F));
+    return x / binary(Op::power, node.real("bias", 1) + node.real("alpha", 1e-4F) * squares,
+                      node.real("beta", 0.75F));
   });
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"BatchNormalization", batch_normalization_operator, 5, "epsilon momentum spatial training_mode=0"},
+    {"BatchNormalization", batch_normalization_operator, 5,
+     "epsilon momentum spatial training_mode=0"},
     {"GroupNormalization", group_normalization_operator, 3, "epsilon num_groups stash_type"},
     {"InstanceNormalization", instance_normalization_operator, 3, "epsilon"},
     {"LRN", lrn_operator, 1, "alpha beta bias size"},
@@ -94,7 +107,8 @@ std::array<Value, 2> norm_statistics(const Value& x, const LayerNorm& norm, DTyp
   const Dims axes = axes_from(norm.axis, x.rank());
   const Value centre = mean(widened(x), axes, true) * norm.centres;
   const Value deviation = widened(x) - centre;
-  return {cast(centre, dtype), cast(1 / sqrt(mean(deviation * deviation, axes, true) + norm.epsilon), dtype)};
+  return {cast(centre, dtype),
+          cast(1 / sqrt(mean(deviation * deviation, axes, true) + norm.epsilon), dtype)};
 }
 
 std::span<const Operator> norm_operators() { return kOperators; }

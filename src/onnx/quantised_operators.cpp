@@ -16,19 +16,30 @@ namespace {
 
 using namespace ops;
 
-Value parameter_for(const Node& node, size_t index) { return spread_over(node.input(index), node.input(0).shape(), node.integer("axis", 1), node.integer("block_size", 0)); }
+Value parameter_for(const Node& node, size_t index) {
+  return spread_over(node.input(index), node.input(0).shape(), node.integer("axis", 1),
+                     node.integer("block_size", 0));
+}
 
 Outputs quantize_operator(const Node& node) {
   const auto packed = packed_type_for(node.integer("output_dtype", 0));
-  const Value zero = node.given(2) ? parameter_for(node, 2) : node.graph.scalar(0.0, packed ? packed->first : node.type("output_dtype", DType::u8));
+  const Value zero =
+      node.given(2)
+          ? parameter_for(node, 2)
+          : node.graph.scalar(0.0, packed ? packed->first : node.type("output_dtype", DType::u8));
   const int narrow = node.given(2) ? node.packed_bits[2] : (packed ? packed->second : 0);
   const Value scale = parameter_for(node, 1);
-  return quantise(node.input(0), cast(scale, node.type("precision", is_float(scale.dtype) ? scale.dtype : DType::f32)), zero, narrow > 0 ? narrow : 8 * size_of(zero.dtype));
+  return quantise(
+      node.input(0),
+      cast(scale, node.type("precision", is_float(scale.dtype) ? scale.dtype : DType::f32)), zero,
+      narrow > 0 ? narrow : 8 * size_of(zero.dtype));
 }
 
 Outputs dequantize_operator(const Node& node) {
   const Value& x = node.input(0);
-  return dequantise(x, parameter_for(node, 1), node.given(2) ? parameter_for(node, 2) : scalar(x, 0.0), node.type("output_dtype", node.input(1).dtype));
+  return dequantise(x, parameter_for(node, 1),
+                    node.given(2) ? parameter_for(node, 2) : scalar(x, 0.0),
+                    node.type("output_dtype", node.input(1).dtype));
 }
 
 // The values, the scale and the zero point.
@@ -45,9 +56,14 @@ Outputs dynamic_quantize_operator(const Node& node) { return quantise_to_range(n
 
 // Less its zero point, which broadcasts. f16 holds the difference exactly.
 Value centred(const Value& x, const std::optional<Value>& zero) {
-  if (x.dtype != DType::u8 && x.dtype != DType::i8) fail("a factor is {}; it must be uint8 or int8", x.dtype);
+  if (x.dtype != DType::u8 && x.dtype != DType::i8)
+    fail("a factor is {}; it must be uint8 or int8", x.dtype);
   const Value wide = cast(x, DType::f32);
-  return cast(zero ? wide - broadcast_to(cast(zero->count() == 1 ? reshape(*zero, {}) : *zero, DType::f32), x.shape()) : wide, DType::f16);
+  return cast(
+      zero ? wide - broadcast_to(cast(zero->count() == 1 ? reshape(*zero, {}) : *zero, DType::f32),
+                                 x.shape())
+           : wide,
+      DType::f16);
 }
 
 // A left factor's scales and zero points may be a vector with one for each row.
@@ -57,26 +73,37 @@ std::optional<Value> by_row(const std::optional<Value>& parameter) {
 }
 
 Value integer_product(const Node& node, size_t b, size_t a_zero, size_t b_zero) {
-  return matmul_of_bytes(centred(node.input(0), by_row(node.optional_input(a_zero))), centred(node.input(b), node.optional_input(b_zero)));
+  return matmul_of_bytes(centred(node.input(0), by_row(node.optional_input(a_zero))),
+                         centred(node.input(b), node.optional_input(b_zero)));
 }
 
-Value scaled(const Value& sums, const Value& first, const Value& second) { return cast(sums, DType::f32) * (cast(first, DType::f32) * cast(second, DType::f32)); }
+Value scaled(const Value& sums, const Value& first, const Value& second) {
+  return cast(sums, DType::f32) * (cast(first, DType::f32) * cast(second, DType::f32));
+}
 
 Value requantised(const Node& node, const Value& reals) {
-  return quantise(reals, cast(reshape(node.input(6), {}), DType::f32), reshape(node.input(7), {}), 8 * size_of(node.input(7).dtype));
+  return quantise(reals, cast(reshape(node.input(6), {}), DType::f32), reshape(node.input(7), {}),
+                  8 * size_of(node.input(7).dtype));
 }
 
 Outputs matmul_integer_operator(const Node& node) { return integer_product(node, 1, 2, 3); }
-Outputs qlinear_matmul_operator(const Node& node) { return requantised(node, scaled(integer_product(node, 3, 2, 5), *by_row(node.input(1)), node.input(4))); }
+Outputs qlinear_matmul_operator(const Node& node) {
+  return requantised(node,
+                     scaled(integer_product(node, 3, 2, 5), *by_row(node.input(1)), node.input(4)));
+}
 
 Outputs matmul_integer_to_float_operator(const Node& node) {
-  const Value y = cast(scaled(integer_product(node, 1, 4, 5), *by_row(node.input(2)), node.input(3)), node.input(2).dtype);
+  const Value y =
+      cast(scaled(integer_product(node, 1, 4, 5), *by_row(node.input(2)), node.input(3)),
+           node.input(2).dtype);
   return node.given(6) ? y + node.input(6) : y;
 }
 
 Outputs dynamic_quantize_matmul_operator(const Node& node) {
   const Values a = quantise_to_range(node.input(0));
-  const Value y = scaled(matmul_of_bytes(centred(a[0], a[2]), centred(node.input(1), node.optional_input(3))), a[1], node.input(2));
+  const Value y =
+      scaled(matmul_of_bytes(centred(a[0], a[2]), centred(node.input(1), node.optional_input(3))),
+             a[1], node.input(2));
   return node.given(4) ? y + node.input(4) : y;
 }
 
@@ -84,15 +111,24 @@ Value integer_conv(const Node& node, size_t weight, size_t x_zero, size_t weight
   const Value& x = node.input(0);
   const Value& given = node.input(weight);
   const Window window = window_of(node, x, kernel_shape_of(node, given));
-  const Value weights = centred(given, node.given(weight_zero) ? std::optional(spread_over(node.input(weight_zero), given.shape(), 0, 0)) : std::nullopt);
+  const Value weights =
+      centred(given, node.given(weight_zero)
+                         ? std::optional(spread_over(node.input(weight_zero), given.shape(), 0, 0))
+                         : std::nullopt);
   const int64_t groups = node.integer("group", 1);
-  if (groups < 1 || weights.shape()[0] % groups != 0 || x.shape()[1] / groups != weights.shape()[1]) fail("the input {} does not suit the weights {} in {} groups", x.shape(), weights.shape(), groups);
+  if (groups < 1 || weights.shape()[0] % groups != 0 || x.shape()[1] / groups != weights.shape()[1])
+    fail("the input {} does not suit the weights {} in {} groups", x.shape(), weights.shape(),
+         groups);
   const Value taps = unfold(centred(x, node.optional_input(x_zero)), window, 0.0);
   const Dims all = Dims::iota(taps.rank());
   const Dims positions = taps.shape().slice(2, x.rank());
   const int64_t depth = weights.shape()[1] * window.size.product();
-  const Value columns = reshape(transpose(taps, Dims{0, 1} + all.slice(x.rank(), taps.rank()) + all.slice(2, x.rank())), {x.shape()[0], groups, depth, positions.product()});
-  return reshape(matmul_of_bytes(reshape(weights, {groups, weights.shape()[0] / groups, depth}), columns), Dims{x.shape()[0], weights.shape()[0]} + positions);
+  const Value columns = reshape(
+      transpose(taps, Dims{0, 1} + all.slice(x.rank(), taps.rank()) + all.slice(2, x.rank())),
+      {x.shape()[0], groups, depth, positions.product()});
+  return reshape(
+      matmul_of_bytes(reshape(weights, {groups, weights.shape()[0] / groups, depth}), columns),
+      Dims{x.shape()[0], weights.shape()[0]} + positions);
 }
 
 Outputs conv_integer_operator(const Node& node) { return integer_conv(node, 1, 2, 3); }
@@ -100,7 +136,8 @@ Outputs conv_integer_operator(const Node& node) { return integer_conv(node, 1, 2
 Outputs qlinear_conv_operator(const Node& node) {
   Value sums = integer_conv(node, 3, 2, 5);
   if (node.given(8)) sums = sums + per_channel(node.input(8), sums, "the bias");
-  return requantised(node, scaled(sums, reshape(node.input(1), {}), spread_over(node.input(4), sums.shape(), 1, 0)));
+  return requantised(node, scaled(sums, reshape(node.input(1), {}),
+                                  spread_over(node.input(4), sums.shape(), 1, 0)));
 }
 
 // The activations stay floats, which is closer to the original layer.
@@ -108,7 +145,9 @@ Outputs dynamic_quantize_lstm_operator(const Node& node) {
   const auto weights = [&](size_t index, size_t scale) {
     const Value& packed = node.input(index);
     require_rank(packed, 3, "a weight");
-    const auto spread = [&](size_t parameter) { return reshape(node.input(parameter), {packed.shape()[0], 1, -1}); };
+    const auto spread = [&](size_t parameter) {
+      return reshape(node.input(parameter), {packed.shape()[0], 1, -1});
+    };
     return move_axis(dequantise(packed, spread(scale), spread(scale + 1), DType::f32), 1, 2);
   };
   return lstm_with(node, weights(1, 8), weights(2, 10));
@@ -120,19 +159,32 @@ Outputs matmul_nbits_operator(const Node& node) {
   const int64_t depth = node.attribute<int64_t>("K");
   const int64_t columns = node.attribute<int64_t>("N");
   const int64_t block = node.attribute<int64_t>("block_size");
-  if (block < 16 || block > INT32_MAX || !std::has_single_bit(static_cast<uint64_t>(block))) fail("block_size is {}; it must be a power of two, and at least 16", block);
-  if (x.rank() == 0 || x.shape().back() != depth || depth < 1 || columns < 1) fail("the input has shape {}; its last axis must be K, {}, and K and N must be positive", x.shape(), depth);
+  if (block < 16 || block > INT32_MAX || !std::has_single_bit(static_cast<uint64_t>(block)))
+    fail("block_size is {}; it must be a power of two, and at least 16", block);
+  if (x.rank() == 0 || x.shape().back() != depth || depth < 1 || columns < 1)
+    fail("the input has shape {}; its last axis must be K, {}, and K and N must be positive",
+         x.shape(), depth);
   const int64_t blocks = ceil_div(depth, block);
   const Value weights = reshape(node.input(1), {columns, blocks, block * bits / 8});
   const Value scales = reshape(node.input(2), {columns, blocks});
   std::optional<Value> zeros = node.optional_input(3);
-  if (zeros) zeros = zeros->dtype == DType::u8 ? slice(unpack(reshape(*zeros, {columns, ceil_div(blocks * bits, 8)}), bits), 1, 0, blocks) : reshape(*zeros, scales.shape());
+  if (zeros)
+    zeros = zeros->dtype == DType::u8
+                ? slice(unpack(reshape(*zeros, {columns, ceil_div(blocks * bits, 8)}), bits), 1, 0,
+                        blocks)
+                : reshape(*zeros, scales.shape());
   Value y;
   if (node.given(4)) {
     // Each row of the weights names its block, so they cannot stay packed.
-    const auto by_block = [&](const Value& values) { return cast(take(values, slice(node.input(4), 0, 0, depth), 1), DType::f32); };
-    const Value values = cast(slice(unpack(reshape(weights, {columns, -1}), bits), 1, 0, depth), DType::f32);
-    y = matmul(x, transpose(cast((zeros ? values - by_block(*zeros) : values - (1 << (bits - 1))) * by_block(scales), x.dtype), {1, 0}));
+    const auto by_block = [&](const Value& values) {
+      return cast(take(values, slice(node.input(4), 0, 0, depth), 1), DType::f32);
+    };
+    const Value values =
+        cast(slice(unpack(reshape(weights, {columns, -1}), bits), 1, 0, depth), DType::f32);
+    y = matmul(x, transpose(cast((zeros ? values - by_block(*zeros) : values - (1 << (bits - 1))) *
+                                     by_block(scales),
+                                 x.dtype),
+                            {1, 0}));
   } else {
     y = quantised_matmul(x, weights, scales, zeros, bits);
   }
@@ -154,16 +206,22 @@ Outputs gather_block_quantized_operator(const Node& node) {
   if (!is_narrow) {
     values = unpack(gather(table, positions, along), bits);
   } else if (along + 1 < table.rank()) {
-    values = slice(unpack(gather(pack(table, bits), positions, along), bits, table.dtype == DType::i8), -1, 0, table.shape().back());
+    values =
+        slice(unpack(gather(pack(table, bits), positions, along), bits, table.dtype == DType::i8),
+              -1, 0, table.shape().back());
   } else {
     values = gather(table, positions, along);
   }
   const auto spread = [&](const Value& parameter) {
     if (blocked == along) return gather(parameter, positions / block, along);
-    return spread_over(gather(parameter, positions, along), values.shape(), blocked < along ? blocked : blocked + positions.rank() - 1, block);
+    return spread_over(gather(parameter, positions, along), values.shape(),
+                       blocked < along ? blocked : blocked + positions.rank() - 1, block);
   };
   Value zeros = scalar(values, int64_t{is_narrow ? 0 : 1 << (bits - 1)});
-  if (node.given(3)) zeros = spread(is_narrow ? node.input(3) : slice(unpack(node.input(3), bits), -1, 0, node.input(2).shape().back()));
+  if (node.given(3))
+    zeros =
+        spread(is_narrow ? node.input(3)
+                         : slice(unpack(node.input(3), bits), -1, 0, node.input(2).shape().back()));
   return dequantise(values, spread(node.input(2)), zeros, node.input(2).dtype);
 }
 
@@ -179,11 +237,14 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 constexpr auto kOtherOperators = std::to_array<Operator>({
     {"DequantizeLinear", dequantize_operator, 3, "axis"},
-    {"DynamicQuantizeLSTM", dynamic_quantize_lstm_operator, 12, "activation_alpha activation_beta activations clip direction hidden_size input_forget", 3},
+    {"DynamicQuantizeLSTM", dynamic_quantize_lstm_operator, 12,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget", 3},
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul_operator, 5},
-    {"GatherBlockQuantized", gather_block_quantized_operator, 4, "bits=2 bits=4 bits=8 block_size gather_axis quantize_axis"},
+    {"GatherBlockQuantized", gather_block_quantized_operator, 4,
+     "bits=2 bits=4 bits=8 block_size gather_axis quantize_axis"},
     {"MatMulIntegerToFloat", matmul_integer_to_float_operator, 7},
-    {"MatMulNBits", matmul_nbits_operator, 6, "K N accuracy_level bits=2 bits=4 bits=8 block_size weight_prepacked=0"},
+    {"MatMulNBits", matmul_nbits_operator, 6,
+     "K N accuracy_level bits=2 bits=4 bits=8 block_size weight_prepacked=0"},
     {"QuantizeLinear", quantize_operator, 3, "axis"},
 });
 

@@ -29,14 +29,17 @@ Value folded(const Value& x, const Dims& axes) {
 Value real(const Value& x) { return is_float(x.dtype) ? widened(x) : cast(x, DType::f32); }
 Value average(const Value& x, const Dims& axes) { return mean(x, axes, true); }
 Value sum_of_sizes(const Value& x, const Dims& axes) { return folded<Op::add>(abs(x), axes); }
-Value sum_of_squares(const Value& x, const Dims& axes) { return folded<Op::add>(widened(x) * widened(x), axes); }
+Value sum_of_squares(const Value& x, const Dims& axes) {
+  return folded<Op::add>(widened(x) * widened(x), axes);
+}
 Value length(const Value& x, const Dims& axes) { return sqrt(sum_of_squares(real(x), axes)); }
 Value log_sum(const Value& x, const Dims& axes) { return log(folded<Op::add>(real(x), axes)); }
 Value log_sum_of_exps(const Value& x, const Dims& axes) { return log_sum_exp(real(x), axes); }
 
 template <Op kFold>
 Outputs arg_operator(const Node& node) {
-  return arg_reduce(kFold, node.input(0), node.integer("axis", 0), node.flag("keepdims", true), node.flag("select_last_index"));
+  return arg_reduce(kFold, node.input(0), node.integer("axis", 0), node.flag("keepdims", true),
+                    node.flag("select_last_index"));
 }
 
 template <Op kFold>
@@ -56,17 +59,21 @@ Outputs cumulative_operator(const Node& node) {
 // Before opset 13, the axis and all after it formed one row.
 Dims row_axes(const Node& node) {
   const int rank = node.input(0).rank();
-  return node.opset < 13 ? axes_from(node.integer("axis", 1), rank) : Dims{checked_axis(node.integer("axis", -1), rank)};
+  return node.opset < 13 ? axes_from(node.integer("axis", 1), rank)
+                         : Dims{checked_axis(node.integer("axis", -1), rank)};
 }
 
 Outputs softmax_operator(const Node& node) { return softmax(node.input(0), row_axes(node)); }
-Outputs log_softmax_operator(const Node& node) { return log_softmax(node.input(0), row_axes(node)); }
+Outputs log_softmax_operator(const Node& node) {
+  return log_softmax(node.input(0), row_axes(node));
+}
 
 Outputs hardmax_operator(const Node& node) {
   const Value& x = node.input(0);
   const Dims axes = row_axes(node);
   if (x.count() == 0) return x;
-  const Value rows = reshape(x, {x.shape().slice(0, axes[0]).product(), x.shape().select(axes).product(), -1});
+  const Value rows =
+      reshape(x, {x.shape().slice(0, axes[0]).product(), x.shape().select(axes).product(), -1});
   const Value places = cast(coordinates(node.graph, rows.shape(), 1), DType::i64);
   return reshape(cast(equal(arg_reduce(Op::maximum, rows, 1, true), places), x.dtype), x.shape());
 }
@@ -76,10 +83,14 @@ Value loss(const Node& node, const Value& log_probabilities) {
   Dims shape = log_probabilities.shape();
   shape.erase(checked_axis(1, shape.size()));
   require_shape(labels, shape, "the label");
-  const Value counts = node.has("ignore_index") ? !equal(labels, node.integer("ignore_index", 0)) : equal(labels, labels);
+  const Value counts = node.has("ignore_index") ? !equal(labels, node.integer("ignore_index", 0))
+                                                : equal(labels, labels);
   const Value classes = where(counts, labels, 0);
-  const Value picked = widened(squeeze(take_along_axis(log_probabilities, unsqueeze(classes, {1}), 1), {1}));
-  const Value weights = where(counts, node.given(2) ? cast(take(node.input(2), classes, 0), picked.dtype) : scalar(picked, 1.0), 0);
+  const Value picked =
+      widened(squeeze(take_along_axis(log_probabilities, unsqueeze(classes, {1}), 1), {1}));
+  const Value weights = where(
+      counts,
+      node.given(2) ? cast(take(node.input(2), classes, 0), picked.dtype) : scalar(picked, 1.0), 0);
   Value losses = where(counts, -picked * weights, 0);
   const size_t reduction = node.choice("reduction", {"mean", "sum", "none"});
   if (reduction < 2) losses = reduce(Op::add, losses, Dims::iota(shape.size()), false);

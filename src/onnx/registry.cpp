@@ -10,8 +10,11 @@ namespace {
 
 std::vector<Number> numbers_of(const Node& node, size_t index, bool are_whole, bool is_single) {
   const Value& value = node.input(index);
-  if ((are_whole && is_float(value.dtype)) || (is_single ? value.count() != 1 : value.rank() > 1 || value.count() > 64 * kKiB)) {
-    fail("input {} is {} of shape {}; it must be {} {}{}", index, value.dtype, value.shape(), is_single ? "one" : "a short list of", are_whole ? "integer" : "number", is_single ? "" : "s");
+  if ((are_whole && is_float(value.dtype)) ||
+      (is_single ? value.count() != 1 : value.rank() > 1 || value.count() > 64 * kKiB)) {
+    fail("input {} is {} of shape {}; it must be {} {}{}", index, value.dtype, value.shape(),
+         is_single ? "one" : "a short list of", are_whole ? "integer" : "number",
+         is_single ? "" : "s");
   }
   return node.graph.read(value);
 }
@@ -27,7 +30,9 @@ std::string shown(const Attribute& value) {
 
 Value value_of(const StoredTensor& tensor, graph::Graph& graph) {
   if (tensor.bits == 0) return graph.constant(tensor.contents, tensor.dtype, tensor.shape);
-  const Value values = ops::unpack(graph.constant(tensor.contents, DType::u8, {tensor.contents->bytes()}), tensor.bits, tensor.dtype == DType::i8);
+  const Value values =
+      ops::unpack(graph.constant(tensor.contents, DType::u8, {tensor.contents->bytes()}),
+                  tensor.bits, tensor.dtype == DType::i8);
   return ops::reshape(ops::slice(values, 0, 0, tensor.shape.product()), tensor.shape);
 }
 
@@ -37,7 +42,8 @@ const Values& Node::list(size_t index) const {
 }
 
 const Value& Node::input(size_t index) const {
-  if (list(index).size() != 1) fail("input {} holds {} tensors; it must be a single one", index, list(index).size());
+  if (list(index).size() != 1)
+    fail("input {} holds {} tensors; it must be a single one", index, list(index).size());
   return list(index)[0];
 }
 
@@ -49,18 +55,24 @@ std::vector<Value> Node::all_inputs() const {
 
 std::vector<int64_t> Node::integers(size_t index) const {
   std::vector<int64_t> values;
-  for (const Number& number : numbers_of(*this, index, true, false)) values.push_back(std::get<int64_t>(number));
+  for (const Number& number : numbers_of(*this, index, true, false))
+    values.push_back(std::get<int64_t>(number));
   return values;
 }
 
 std::vector<double> Node::reals(size_t index) const {
   std::vector<double> values;
-  for (const Number& number : numbers_of(*this, index, false, false)) values.push_back(real_of(number));
+  for (const Number& number : numbers_of(*this, index, false, false))
+    values.push_back(real_of(number));
   return values;
 }
 
-int64_t Node::single_integer(size_t index) const { return std::get<int64_t>(numbers_of(*this, index, true, true)[0]); }
-double Node::single_real(size_t index) const { return real_of(numbers_of(*this, index, false, true)[0]); }
+int64_t Node::single_integer(size_t index) const {
+  return std::get<int64_t>(numbers_of(*this, index, true, true)[0]);
+}
+double Node::single_real(size_t index) const {
+  return real_of(numbers_of(*this, index, false, true)[0]);
+}
 
 std::optional<std::vector<int64_t>> Node::integers(std::string_view name, size_t index) const {
   if (has(name)) return attribute<std::vector<int64_t>>(name);
@@ -73,7 +85,8 @@ std::vector<int64_t> Node::required_integers(std::string_view name, size_t index
   return std::move(*values);
 }
 
-size_t Settings::choice(std::string_view name, std::initializer_list<std::string_view> values) const {
+size_t Settings::choice(std::string_view name,
+                        std::initializer_list<std::string_view> values) const {
   if (!has(name)) return 0;
   const auto& given = attribute<std::string>(name);
   const auto* found = std::ranges::find(values, given);
@@ -118,7 +131,8 @@ const Operator* find_operator(const FileNode& node) {
 
 std::optional<int64_t> type_code(std::string_view name, const Attribute& value) {
   const auto* code = std::get_if<int64_t>(&value);
-  const bool names_type = name == "to" || name == "dtype" || name == "output_dtype" || name == "output_datatype";
+  const bool names_type =
+      name == "to" || name == "dtype" || name == "output_dtype" || name == "output_datatype";
   return code && names_type && (*code != 0 || name == "to") ? std::optional(*code) : std::nullopt;
 }
 
@@ -138,7 +152,8 @@ std::optional<std::string> refusal_for(const FileNode& node) {
   for (const auto& [name, value] : node.attributes) {
     if (const auto* refused = std::get_if<Unsupported>(&value))
       return text("{}, in the attribute {}, is not supported", refused->what, name);
-    if (known.find(text(" {} ", name)) == std::string::npos && known.find(text(" {}={} ", name, shown(value))) == std::string::npos)
+    if (known.find(text(" {} ", name)) == std::string::npos &&
+        known.find(text(" {}={} ", name, shown(value))) == std::string::npos)
       return text("the attribute {}={} is not supported", name, shown(value));
     const auto code = type_code(name, value);
     if (code && !dtype_for(*code) && !(node.op_type == "QuantizeLinear" && packed_type_for(*code)))

@@ -39,9 +39,13 @@ struct Settings {
   int64_t integer(std::string_view name, int64_t otherwise) const {
     return attribute(name, otherwise);
   }
-  bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return integer(name, otherwise) != 0;
+  }
   double real(std::string_view name, float otherwise) const { return attribute(name, otherwise); }
-  DType type(std::string_view name, DType otherwise) const { return dtype_for(integer(name, 0)).value_or(otherwise); }
+  DType type(std::string_view name, DType otherwise) const {
+    return dtype_for(integer(name, 0)).value_or(otherwise);
+  }
   // The place of a string attribute among its possible values, the first of which is the default.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> values) const;
   Dims dims(std::string_view name, const Dims& otherwise) const {
@@ -53,16 +57,20 @@ struct Settings {
 struct Node : Settings {
   int64_t opset;
   graph::Graph& graph;
-  DType widest_float;                  // That the device has.
+  DType widest_float;                      // That the device has.
   std::vector<const Values*> inputs = {};  // Null for one that is left out.
-  std::vector<int> packed_bits = {};   // Of each input, as in StoredTensor.
+  std::vector<int> packed_bits = {};       // Of each input, as in StoredTensor.
 
   const Values& list(size_t index) const;
   const Value& input(size_t index) const;
   bool given(size_t index) const { return index < inputs.size() && inputs[index]; }
-  std::optional<Value> optional_input(size_t index) const { return given(index) ? std::optional(input(index)) : std::nullopt; }
+  std::optional<Value> optional_input(size_t index) const {
+    return given(index) ? std::optional(input(index)) : std::nullopt;
+  }
   std::vector<Value> all_inputs() const;
-  bool wants(size_t output) const { return output < file.outputs.size() && !file.outputs[output].empty(); }
+  bool wants(size_t output) const {
+    return output < file.outputs.size() && !file.outputs[output].empty();
+  }
 
   // The contents of an input that decides a shape. If they depend on data, the run waits for them.
   std::vector<int64_t> integers(size_t index) const;
@@ -72,7 +80,6 @@ struct Node : Settings {
   // Axes, and the like, moved from attributes to inputs over the opsets. This takes either.
   std::optional<std::vector<int64_t>> integers(std::string_view name, size_t index) const;
   std::vector<int64_t> required_integers(std::string_view name, size_t index) const;
-
 };
 
 // One value, or several.
@@ -88,11 +95,12 @@ struct Operator {
   std::string_view name;
   Outputs (*lower)(const Node&);
   size_t max_inputs;
-  // Separated by spaces. A node with any other is refused, so that none is ever ignored. An entry `name=value` allows that value alone.
+  // Separated by spaces. A node with any other is refused, so that none is ever ignored. An entry
+  // `name=value` allows that value alone.
   std::string_view attributes = {};
   size_t max_outputs = 1;
-  // A `list` operator's values are all its one output. A `random` one gets a further, last input: a u32 that differs each time.
-  // `control` has no function, since it becomes jumps.
+  // A `list` operator's values are all its one output. A `random` one gets a further, last input: a
+  // u32 that differs each time. `control` has no function, since it becomes jumps.
   enum class Kind : uint8_t { plain, list, random, control } kind = Kind::plain;
 };
 

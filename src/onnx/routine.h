@@ -1,4 +1,5 @@
-// A model as a flat list of lines over numbered registers. Functions are inlined, and If, Loop and Scan become jumps.
+// A model as a flat list of lines over numbered registers. Functions are inlined, and If, Loop and
+// Scan become jumps.
 #pragma once
 
 #include "onnx/registry.h"
@@ -8,19 +9,20 @@ namespace tilewright::onnx {
 struct Line {
   enum class Kind : uint8_t {
     apply,
-    move,         // Each output takes its input, all at once.
+    move,  // Each output takes its input, all at once.
     jump,
     jump_unless,  // Its input is true.
     grow_caches,  // See Routine::caches.
   };
   Kind kind;
-  std::string name;                 // Of the node that it comes from, such as `Conv "stem/conv"`.
+  std::string name;  // Of the node that it comes from, such as `Conv "stem/conv"`.
   std::vector<int> inputs = {}, outputs = {};  // -1 leaves one out.
   size_t target = 0;
   const Operator* row = nullptr;
   FileNode node = {};
   int64_t opset = 0;
-  bool ends_stage = false;  // It works out a length that changes at every run, which the lines after it need not know.
+  bool ends_stage = false;  // It works out a length that changes at every run, which the lines
+                            // after it need not know.
 };
 
 struct Register {
@@ -40,12 +42,15 @@ struct Routine {
   std::vector<Line> lines;
   std::vector<Register> registers;    // The inputs come first.
   std::vector<int> output_registers;  // -1 for a cache.
-  int entropy = -1;                   // The register that random operators draw from, if there are any.
-  // A `grow_caches` line takes the queries, the last positions and the total length. It replaces each cache with one that has
-  // room, whose shape seldom changes and which attention updates in place, and gives the number of new positions.
+  int entropy = -1;  // The register that random operators draw from, if there are any.
+  // A `grow_caches` line takes the queries, the last positions and the total length. It replaces
+  // each cache with one that has room, whose shape seldom changes and which attention updates in
+  // place, and gives the number of new positions.
   std::vector<Cache> caches;
 
-  bool is_live(int number, size_t line) const { return registers[number].first <= line && line <= registers[number].last; }
+  bool is_live(int number, size_t line) const {
+    return registers[number].first <= line && line <= registers[number].last;
+  }
 };
 
 // Throws if the model is malformed, or lists everything in it that `device` cannot run.

@@ -17,14 +17,17 @@ Outputs constant_operator(const Node& node) {
     return node.graph.scalar(node.attribute<int64_t>("value_int"), DType::i64);
   if (node.has("value_float"))
     return node.graph.scalar(node.attribute<float>("value_float"), DType::f32);
-  if (node.has("value_ints")) return node.graph.literal(node.attribute<std::vector<int64_t>>("value_ints"));
-  if (node.has("value_floats")) return node.graph.literal(node.attribute<std::vector<float>>("value_floats"));
+  if (node.has("value_ints"))
+    return node.graph.literal(node.attribute<std::vector<int64_t>>("value_ints"));
+  if (node.has("value_floats"))
+    return node.graph.literal(node.attribute<std::vector<float>>("value_floats"));
   return value_of(node.attribute<StoredTensor>("value"), node.graph);
 }
 
 Outputs constant_of_shape_operator(const Node& node) {
-  const Value value =
-      node.has("value") ? reshape(value_of(node.attribute<StoredTensor>("value"), node.graph), {}) : node.graph.scalar(0.0, DType::f32);
+  const Value value = node.has("value")
+                          ? reshape(value_of(node.attribute<StoredTensor>("value"), node.graph), {})
+                          : node.graph.scalar(0.0, DType::f32);
   return broadcast_to(value, node.integers(0));
 }
 
@@ -126,8 +129,9 @@ Outputs split_operator(const Node& node) {
   return parts;
 }
 
-
-Outputs size_operator(const Node& node) { return node.graph.scalar(node.input(0).count(), DType::i64); }
+Outputs size_operator(const Node& node) {
+  return node.graph.scalar(node.input(0).count(), DType::i64);
+}
 
 Outputs tile_operator(const Node& node) { return tile(node.input(0), node.integers(1)); }
 
@@ -138,30 +142,39 @@ Outputs range_operator(const Node& node) {
   if (!(steps < 0x1p48)) fail("the range has {} elements; it must have fewer than 2^48", steps);
   if (!is_float(first.dtype)) {
     // Large ends would lose their difference as doubles.
-    const auto distance = static_cast<int64_t>(static_cast<uint64_t>(node.single_integer(1)) - node.single_integer(0));
+    const auto distance = static_cast<int64_t>(static_cast<uint64_t>(node.single_integer(1)) -
+                                               node.single_integer(0));
     steps = std::ceil(static_cast<double>(distance) / node.single_real(2));
   }
   const Value start = widened(reshape(first, {}));
-  return cast(start + cast(arange(node.graph, static_cast<int64_t>(std::max(steps, 0.0))), start.dtype) * widened(reshape(node.input(2), {})), first.dtype);
+  return cast(
+      start + cast(arange(node.graph, static_cast<int64_t>(std::max(steps, 0.0))), start.dtype) *
+                  widened(reshape(node.input(2), {})),
+      first.dtype);
 }
 
 Outputs pad_operator(const Node& node) {
   const Value& x = node.input(0);
   const std::vector<int64_t> pads = node.required_integers("pads", 1);
   const Dims axes = node.given(3) ? checked_axes(node.integers(3), x.rank()) : Dims::iota(x.rank());
-  if (std::ssize(pads) != 2 * axes.size()) fail("pads [{}] must have two entries for each of the {} axes", join(pads), axes.size());
+  if (std::ssize(pads) != 2 * axes.size())
+    fail("pads [{}] must have two entries for each of the {} axes", join(pads), axes.size());
   Dims before = Dims::filled(x.rank(), 0);
   Dims after = before;
-  for (int i = 0; i < axes.size(); ++i) std::tie(before[axes[i]], after[axes[i]]) = std::pair(pads[i], pads[i + axes.size()]);
-  return pad(x, before, after, static_cast<Edge>(node.choice("mode", {"constant", "edge", "reflect", "wrap"})),
-             node.given(2) && node.input(2).count() > 0 ? node.input(2) : scalar(x, node.real("value", 0)));
+  for (int i = 0; i < axes.size(); ++i)
+    std::tie(before[axes[i]], after[axes[i]]) = std::pair(pads[i], pads[i + axes.size()]);
+  return pad(x, before, after,
+             static_cast<Edge>(node.choice("mode", {"constant", "edge", "reflect", "wrap"})),
+             node.given(2) && node.input(2).count() > 0 ? node.input(2)
+                                                        : scalar(x, node.real("value", 0)));
 }
 
 Outputs center_crop_pad_operator(const Node& node) {
   const Value& x = node.input(0);
   const Dims sizes = node.integers(1);
   const Dims axes = checked_axes(node.dims("axes", Dims::iota(x.rank())), x.rank());
-  if (sizes.size() != axes.size()) fail("the shape {} must have one size for each of the axes {}", sizes, axes);
+  if (sizes.size() != axes.size())
+    fail("the shape {} must have one size for each of the axes {}", sizes, axes);
   checked_bytes(sizes, 1);
   Dims before = Dims::filled(x.rank(), 0);
   Dims after = before;
@@ -172,11 +185,13 @@ Outputs center_crop_pad_operator(const Node& node) {
   return pad(x, before, after);
 }
 
-// The axes [batch, channels, height, block, width, block] in the order that they have when the blocks are among the channels.
+// The axes [batch, channels, height, block, width, block] in the order that they have when the
+// blocks are among the channels.
 Dims depth_order(const Node& node) {
   require_rank(node.input(0), 4);
   const int64_t block = node.attribute<int64_t>("blocksize");
-  if (block < 1 || block > INT16_MAX) fail("blocksize is {}; it must be between 1 and {}", block, INT16_MAX);
+  if (block < 1 || block > INT16_MAX)
+    fail("blocksize is {}; it must be between 1 and {}", block, INT16_MAX);
   return node.choice("mode", {"DCR", "CRD"}) == 0 ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4};
 }
 
@@ -185,7 +200,8 @@ Outputs depth_to_space_operator(const Node& node) {
   const Dims& shape = node.input(0).shape();
   const int64_t block = node.attribute<int64_t>("blocksize");
   const Dims split = {shape[0], shape[1] / (block * block), shape[2], block, shape[3], block};
-  return reshape(transpose(reshape(node.input(0), split.select(order)), inverse_permutation(order)), {shape[0], split[1], shape[2] * block, shape[3] * block});
+  return reshape(transpose(reshape(node.input(0), split.select(order)), inverse_permutation(order)),
+                 {shape[0], split[1], shape[2] * block, shape[3] * block});
 }
 
 Outputs space_to_depth_operator(const Node& node) {
@@ -193,27 +209,34 @@ Outputs space_to_depth_operator(const Node& node) {
   const Dims& shape = node.input(0).shape();
   const int64_t block = node.attribute<int64_t>("blocksize");
   const Dims split = {shape[0], shape[1], shape[2] / block, block, shape[3] / block, block};
-  return reshape(transpose(reshape(node.input(0), split), order), {shape[0], shape[1] * block * block, split[2], split[4]});
+  return reshape(transpose(reshape(node.input(0), split), order),
+                 {shape[0], shape[1] * block * block, split[2], split[4]});
 }
 
 // How far above the main diagonal each element of the last two axes lies.
-Value diagonals_of(const Value& x) { return cast(coordinates(*x.graph, x.shape(), -1) - coordinates(*x.graph, x.shape(), -2), DType::i64); }
+Value diagonals_of(const Value& x) {
+  return cast(coordinates(*x.graph, x.shape(), -1) - coordinates(*x.graph, x.shape(), -2),
+              DType::i64);
+}
 
 Outputs eye_like_operator(const Node& node) {
   require_rank(node.input(0), 2);
-  return cast(equal(diagonals_of(node.input(0)), node.integer("k", 0)), node.type("dtype", node.input(0).dtype));
+  return cast(equal(diagonals_of(node.input(0)), node.integer("k", 0)),
+              node.type("dtype", node.input(0).dtype));
 }
 
 Outputs trilu_operator(const Node& node) {
   const Value& x = node.input(0);
-  const Value edge = node.given(1) ? reshape(node.input(1), {}) : node.graph.scalar(0.0, DType::i64);
+  const Value edge =
+      node.given(1) ? reshape(node.input(1), {}) : node.graph.scalar(0.0, DType::i64);
   return where(node.flag("upper", true) ? diagonals_of(x) >= edge : diagonals_of(x) <= edge, x, 0);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"CenterCropPad", center_crop_pad_operator, 2, "axes"},
     {"Concat", concat_operator, Operator::kAny, "axis"},
-    {"Constant", constant_operator, 0, "sparse_value value value_int value_ints value_float value_floats"},
+    {"Constant", constant_operator, 0,
+     "sparse_value value value_int value_ints value_float value_floats"},
     {"ConstantOfShape", constant_of_shape_operator, 1, "value"},
     {"DepthToSpace", depth_to_space_operator, 1, "blocksize mode"},
     {"Expand", expand_operator, 2},

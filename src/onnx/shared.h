@@ -17,9 +17,11 @@ Value gemm(const Node& node);
 // The mean, and one over the standard deviation, that a norm uses.
 std::array<Value, 2> norm_statistics(const Value& x, const ops::LayerNorm& norm, DType dtype);
 
-// One of the activations that recurrent and fused operators name. It takes its parameters from the front of the lists.
+// One of the activations that recurrent and fused operators name. It takes its parameters from the
+// front of the lists.
 using NamedActivation = std::function<Value(const Value&)>;
-NamedActivation activation_named(std::string name, std::vector<float>& alphas, std::vector<float>& betas);
+NamedActivation activation_named(std::string name, std::vector<float>& alphas,
+                                 std::vector<float>& betas);
 
 // An LSTM with these weights in place of its own.
 Outputs lstm_with(const Node& node, const Value& input_weights, const Value& hidden_weights);

@@ -31,7 +31,8 @@ class Tracer {
         break;
       }
       graph_.answers.clear();
-      if (std::max(++stage_.length, std::ssize(graph_.nodes)) > kMaxUnrolled && next <= stage_.last) break;
+      if (std::max(++stage_.length, std::ssize(graph_.nodes)) > kMaxUnrolled && next <= stage_.last)
+        break;
       if (line.ends_stage) break;
     }
     graph_.set_label(-1, {});
@@ -48,7 +49,9 @@ class Tracer {
 
   Value value_for(const Held& held) {
     const graph::Array& array = held.array;
-    if (held.constant) return graph_.constant(stage_.known.emplace_back(held.constant), array.dtype, {}).viewed(array.layout);
+    if (held.constant)
+      return graph_.constant(stage_.known.emplace_back(held.constant), array.dtype, {})
+          .viewed(array.layout);
     const Value value = graph_.input(array.dtype, array.layout);
     input_numbers_.emplace(value.node, input_numbers_.size());
     return value;
@@ -59,7 +62,8 @@ class Tracer {
     const auto [entry, is_new] = entries_.try_emplace(number);
     Values& values = entry->second.values;
     if (!is_new) return values;
-    if (const auto& constant = routine_.registers[number].constant) return values = {value_of(*constant, graph_)};
+    if (const auto& constant = routine_.registers[number].constant)
+      return values = {value_of(*constant, graph_)};
     stage_.reads.push_back(number);
     for (const Held& held : progress_.registers.at(number)) values.push_back(value_for(held));
     return values;
@@ -71,15 +75,19 @@ class Tracer {
     if (line.kind == Line::Kind::move) {
       std::vector<Values> moved;
       for (const int input : line.inputs) moved.push_back(read(input));
-      for (size_t i = 0; i < moved.size(); ++i) entries_[line.outputs[i]] = {std::move(moved[i]), true};
+      for (size_t i = 0; i < moved.size(); ++i)
+        entries_[line.outputs[i]] = {std::move(moved[i]), true};
       return number + 1;
     }
     Node node{{line.node}, line.opset, graph_, widest_float_};
     for (const int input : line.inputs) {
       node.inputs.push_back(input < 0 ? nullptr : &read(input));
-      node.packed_bits.push_back(input >= 0 && routine_.registers[input].constant ? routine_.registers[input].constant->bits : 0);
+      node.packed_bits.push_back(input >= 0 && routine_.registers[input].constant
+                                     ? routine_.registers[input].constant->bits
+                                     : 0);
     }
-    if (line.kind == Line::Kind::jump_unless) return node.single_integer(0) != 0 ? number + 1 : line.target;
+    if (line.kind == Line::Kind::jump_unless)
+      return node.single_integer(0) != 0 ? number + 1 : line.target;
     Values results = line.row->lower(node).values;
     if (line.row->kind == Operator::Kind::list) {
       entries_[line.outputs[0]] = {std::move(results), true};
@@ -106,7 +114,8 @@ class Tracer {
   void ask(const Line& line, const Value& value) {
     stage_.question = source_of(value);
     for (const int input : line.inputs) {
-      if (input >= 0 && read(input).size() == 1 && read(input)[0].operand() == value.operand()) stage_.questioned_register = input;
+      if (input >= 0 && read(input).size() == 1 && read(input)[0].operand() == value.operand())
+        stage_.questioned_register = input;
     }
   }
 
@@ -122,7 +131,9 @@ class Tracer {
     for (size_t i = 0; i < routine_.outputs.size(); ++i) {
       if (routine_.output_registers[i] < 0) continue;
       const Values& values = read(routine_.output_registers[i]);
-      if (values.size() != 1) fail("output \"{}\" holds {} tensors; it must be a single one", routine_.outputs[i].name, values.size());
+      if (values.size() != 1)
+        fail("output \"{}\" holds {} tensors; it must be a single one", routine_.outputs[i].name,
+             values.size());
       graph_.output(values[0], Layout::row_major(values[0].shape()));
     }
   }
@@ -138,7 +149,8 @@ class Tracer {
 
 }  // namespace
 
-Stage trace(const Routine& routine, const Progress& progress, graph::Graph& graph, DType widest_float, int64_t limit) {
+Stage trace(const Routine& routine, const Progress& progress, graph::Graph& graph,
+            DType widest_float, int64_t limit) {
   return Tracer(routine, progress, graph, widest_float).trace(limit);
 }
 

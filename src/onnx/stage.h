@@ -1,5 +1,5 @@
-// A stretch of a routine, lowered for the shapes at hand. It ends with the routine, or where the host must see a value
-// before it can go on: a size that depends on data, or a condition.
+// A stretch of a routine, lowered for the shapes at hand. It ends with the routine, or where the
+// host must see a value before it can go on: a size that depends on data, or a condition.
 #pragma once
 
 #include "graph/plan.h"
@@ -11,7 +11,7 @@ namespace tilewright::onnx {
 struct Held {
   graph::Array array;
   std::shared_ptr<graph::Constant> constant = {};  // In place of the array's buffer.
-  const Buffer* on_host = nullptr;                 // The same bytes, which can be read with no wait.
+  const Buffer* on_host = nullptr;  // The same bytes, which can be read with no wait.
 };
 
 // Where a run has got to.
@@ -28,10 +28,12 @@ struct Stage {
     int input = -1, output = -1;
   };
 
-  // The stage depends on nothing but these registers and the answers. Their arrays are the plan's inputs.
+  // The stage depends on nothing but these registers and the answers. Their arrays are the plan's
+  // inputs.
   std::vector<int> reads;
   std::vector<std::pair<int, std::vector<Source>>> writes;
-  std::vector<std::shared_ptr<graph::Constant>> known;  // Keeps the constants that it read, whose addresses identify it.
+  std::vector<std::shared_ptr<graph::Constant>>
+      known;                  // Keeps the constants that it read, whose addresses identify it.
   size_t last = 0, next = 0;  // The last line that it finished, and the one to go on from.
   int64_t length = 0;         // In lines.
   bool is_final = false;      // The plan's outputs are the model's, but for its caches.
@@ -41,6 +43,7 @@ struct Stage {
 };
 
 // Lowers at most `limit` lines into the empty `graph`.
-Stage trace(const Routine& routine, const Progress& progress, graph::Graph& graph, DType widest_float, int64_t limit);
+Stage trace(const Routine& routine, const Progress& progress, graph::Graph& graph,
+            DType widest_float, int64_t limit);
 
 }  // namespace tilewright::onnx

@@ -98,7 +98,10 @@ NamedTensor read_tensor(Bytes message, const Folder& folder) {
       fail("it holds {} bytes, where {} of shape {} needs {}", contents.size(), *dtype, Dims(shape),
            bytes);
     const bool is_mapped = folder && !raw.bytes.empty();
-    return {name, StoredTensor{*dtype, shape, std::make_shared<graph::Constant>(contents, is_mapped ? release_mapped : nullptr), bits}};
+    return {name, StoredTensor{*dtype, shape,
+                               std::make_shared<graph::Constant>(
+                                   contents, is_mapped ? release_mapped : nullptr),
+                               bits}};
   } catch (const Error& error) {
     fail("tensor \"{}\": {}", name, error.what());
   }
@@ -113,23 +116,33 @@ NamedTensor read_sparse_tensor(Bytes message, const Folder& folder) {
   }
   const auto* values = std::get_if<StoredTensor>(&parts[0].tensor);
   const auto* indices = std::get_if<StoredTensor>(&parts[1].tensor);
-  if (!values || !indices || values->bits > 0 || indices->dtype != DType::i64) return {parts[0].name, Unsupported{"a sparse tensor of this type"}};
+  if (!values || !indices || values->bits > 0 || indices->dtype != DType::i64)
+    return {parts[0].name, Unsupported{"a sparse tensor of this type"}};
   const int width = size_of(values->dtype);
   const int64_t count = values->shape.product();
   const int64_t bytes = checked_bytes(shape, width);
   const Dims sizes = indices->shape.size() == 1 ? Dims{bytes / width} : Dims(shape);
-  if (indices->shape.product() != count * sizes.size() || bytes > INT32_MAX) fail("the sparse tensor \"{}\" must have one index for each value, and fill out to less than 2 GiB", parts[0].name);
+  if (indices->shape.product() != count * sizes.size() || bytes > INT32_MAX)
+    fail(
+        "the sparse tensor \"{}\" must have one index for each value, and fill out to less than 2 "
+        "GiB",
+        parts[0].name);
   std::vector<std::byte> dense(bytes);
   const auto* index = static_cast<const int64_t*>(indices->contents->on_host()->handle);
   for (int64_t i = 0; i < count; ++i) {
     int64_t place = 0;
     for (const int64_t size : sizes) {
-      if (*index < 0 || *index >= size) fail("the sparse tensor \"{}\" has the index {}, outside its shape {}", parts[0].name, *index, Dims(shape));
+      if (*index < 0 || *index >= size)
+        fail("the sparse tensor \"{}\" has the index {}, outside its shape {}", parts[0].name,
+             *index, Dims(shape));
       place = place * size + *index++;
     }
-    std::memcpy(&dense[place * width], static_cast<const std::byte*>(values->contents->on_host()->handle) + i * width, width);
+    std::memcpy(&dense[place * width],
+                static_cast<const std::byte*>(values->contents->on_host()->handle) + i * width,
+                width);
   }
-  return {parts[0].name, StoredTensor{values->dtype, shape, std::make_shared<graph::Constant>(dense)}};
+  return {parts[0].name,
+          StoredTensor{values->dtype, shape, std::make_shared<graph::Constant>(dense)}};
 }
 
 std::optional<std::pair<DType, int>> packed_type_for(int64_t code) {
@@ -151,7 +164,8 @@ std::string type_name(int64_t code) {
   if (code == 14 || code == 15) return "complex";
   if (code >= 17 && code <= 20) return "float8";
   if (code == 23 || code == 24) return code == 23 ? "float4" : "float8";
-  if (const auto packed = packed_type_for(code)) return text("{}int{}", packed->first == DType::u8 ? "u" : "", packed->second);
+  if (const auto packed = packed_type_for(code))
+    return text("{}int{}", packed->first == DType::u8 ? "u" : "", packed->second);
   return text("number {}", code);
 }
 

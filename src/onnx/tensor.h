@@ -19,7 +19,8 @@ struct StoredTensor {
   DType dtype;
   Dims shape;
   std::shared_ptr<graph::Constant> contents;
-  int bits = 0;  // If this is not 0, the values are integers this narrow, packed in one row. `dtype` holds them.
+  int bits = 0;  // If this is not 0, the values are integers this narrow, packed in one row.
+                 // `dtype` holds them.
 };
 
 struct NamedTensor {

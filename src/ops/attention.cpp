@@ -12,8 +12,12 @@ namespace tilewright::ops {
 namespace {
 
 // [batch, shared heads, heads that share each, ...].
-Value grouped(const Value& x, int64_t shared) { return reshape(x, {x.shape()[0], shared, x.shape()[1] / shared, x.shape()[2], x.shape()[3]}); }
-Value ungrouped(const Value& x) { return reshape(x, {x.shape()[0], x.shape()[1] * x.shape()[2], x.shape()[3], x.shape()[4]}); }
+Value grouped(const Value& x, int64_t shared) {
+  return reshape(x, {x.shape()[0], shared, x.shape()[1] / shared, x.shape()[2], x.shape()[3]});
+}
+Value ungrouped(const Value& x) {
+  return reshape(x, {x.shape()[0], x.shape()[1] * x.shape()[2], x.shape()[3], x.shape()[4]});
+}
 
 // Gives the shape of the scores.
 Dims check(const Value& queries, const Value& keys) {
@@ -21,71 +25,118 @@ Dims check(const Value& queries, const Value& keys) {
   require_same_type(queries, keys);
   const Dims& q = queries.shape();
   const Dims& k = keys.shape();
-  if (q.size() != 4 || k.size() != 4 || q[0] != k[0] || q[3] != k[3] || k[1] == 0 || q[1] % k[1] != 0)
-    fail("the queries {} do not suit the keys {}; both must be [batch, heads, positions, features] with the same batch and features, and the keys' heads must divide the queries'", q, k);
+  if (q.size() != 4 || k.size() != 4 || q[0] != k[0] || q[3] != k[3] || k[1] == 0 ||
+      q[1] % k[1] != 0)
+    fail(
+        "the queries {} do not suit the keys {}; both must be [batch, heads, positions, features] "
+        "with the same batch and features, and the keys' heads must divide the queries'",
+        q, k);
   return {q[0], q[1], q[2], k[2]};
 }
 
-double scale_of(const Value& queries, const AttentionOptions& options) { return options.scale.value_or(1 / std::sqrt(static_cast<double>(queries.shape()[3]))); }
+double scale_of(const Value& queries, const AttentionOptions& options) {
+  return options.scale.value_or(1 / std::sqrt(static_cast<double>(queries.shape()[3])));
+}
 
 }  // namespace
 
 Value split_heads(const Value& x, int64_t heads) {
-  if (x.rank() != 3 || heads < 1 || x.shape()[2] % heads != 0) fail("shape {} cannot be split into {} heads; it must have 3 axes, and they must divide the last", x.shape(), heads);
-  return transpose(reshape(x, {x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}), {0, 2, 1, 3});
+  if (x.rank() != 3 || heads < 1 || x.shape()[2] % heads != 0)
+    fail(
+        "shape {} cannot be split into {} heads; it must have 3 axes, and they must divide the "
+        "last",
+        x.shape(), heads);
+  return transpose(reshape(x, {x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}),
+                   {0, 2, 1, 3});
 }
 
-Value join_heads(const Value& x) { return reshape(transpose(x, {0, 2, 1, 3}), {x.shape()[0], x.shape()[2], x.shape()[1] * x.shape()[3]}); }
+Value join_heads(const Value& x) {
+  return reshape(transpose(x, {0, 2, 1, 3}),
+                 {x.shape()[0], x.shape()[2], x.shape()[1] * x.shape()[3]});
+}
 
-std::array<Value, 4> attention_scores(const Value& queries, const Value& keys, const AttentionOptions& options) {
+std::array<Value, 4> attention_scores(const Value& queries, const Value& keys,
+                                      const AttentionOptions& options) {
   const Dims shape = check(queries, keys);
   const int64_t shared = keys.shape()[1];
-  const Value scaled = ungrouped(matmul(grouped(widened(queries), shared), move_axis(grouped(widened(keys), shared), -1, -2))) * scale_of(queries, options);
-  const Value capped = options.softcap > 0 ? tanh(scaled / options.softcap) * options.softcap : scaled;
-  Value masked = options.bias ? capped + broadcast_to(cast(*options.bias, capped.dtype), shape) : capped;
+  const Value scaled = ungrouped(matmul(grouped(widened(queries), shared),
+                                        move_axis(grouped(widened(keys), shared), -1, -2))) *
+                       scale_of(queries, options);
+  const Value capped =
+      options.softcap > 0 ? tanh(scaled / options.softcap) * options.softcap : scaled;
+  Value masked =
+      options.bias ? capped + broadcast_to(cast(*options.bias, capped.dtype), shape) : capped;
   if (options.allowed) masked = where(broadcast_to(*options.allowed, shape), masked, -INFINITY);
-  if (options.ends) masked = where(coordinates(*queries.graph, shape, 3) < cast(*options.ends, DType::i32), masked, -INFINITY);
+  if (options.ends)
+    masked = where(coordinates(*queries.graph, shape, 3) < cast(*options.ends, DType::i32), masked,
+                   -INFINITY);
   Value rivals = masked;
-  if (options.sinks) rivals = concatenate(std::array{masked, broadcast_to(reshape(cast(*options.sinks, masked.dtype), {-1, 1, 1}), shape.slice(0, 3) + Dims{1})}, 3);
-  const Value weights = where(equal(reduce(Op::maximum, rivals, {3}, true), -INFINITY), 0, softmax(rivals, {3}));
+  if (options.sinks)
+    rivals = concatenate(
+        std::array{masked, broadcast_to(reshape(cast(*options.sinks, masked.dtype), {-1, 1, 1}),
+                                        shape.slice(0, 3) + Dims{1})},
+        3);
+  const Value weights =
+      where(equal(reduce(Op::maximum, rivals, {3}, true), -INFINITY), 0, softmax(rivals, {3}));
   return {scaled, capped, masked, slice(weights, 3, 0, shape[3])};
 }
 
 Value weigh_values(const Value& weights, const Value& values) {
   const Dims& w = weights.shape();
-  if (w.size() != 4 || values.rank() != 4 || values.shape()[1] == 0 || w[1] % values.shape()[1] != 0) fail("the values {} do not suit the weights {}", values.shape(), w);
-  return ungrouped(matmul(grouped(weights, values.shape()[1]), grouped(cast(values, weights.dtype), values.shape()[1])));
+  if (w.size() != 4 || values.rank() != 4 || values.shape()[1] == 0 ||
+      w[1] % values.shape()[1] != 0)
+    fail("the values {} do not suit the weights {}", values.shape(), w);
+  return ungrouped(matmul(grouped(weights, values.shape()[1]),
+                          grouped(cast(values, weights.dtype), values.shape()[1])));
 }
 
-Value attention(const Value& queries, const Value& keys, const Value& values, const AttentionOptions& options) {
+Value attention(const Value& queries, const Value& keys, const Value& values,
+                const AttentionOptions& options) {
   const Dims shape = check(queries, keys);
   require_float(values, "the value");
   require_rank(values, 4, "the value");
   const int64_t width = values.shape()[3];
   require_shape(values, keys.shape().slice(0, 3) + Dims{width}, "the value");
-  if (options.sinks || queries.dtype == DType::f64 || values.dtype == DType::f64 || keys.count() == 0 || std::max(width, keys.shape()[3]) > Attention::kMaxHead)
+  if (options.sinks || queries.dtype == DType::f64 || values.dtype == DType::f64 ||
+      keys.count() == 0 || std::max(width, keys.shape()[3]) > Attention::kMaxHead)
     return cast(weigh_values(attention_scores(queries, keys, options)[3], values), queries.dtype);
 
   const int64_t shared = keys.shape()[1];
-  const auto for_queries = [&](const Value& x, int64_t columns) { return grouped(broadcast_to(x, shape.slice(0, 3) + Dims{columns}), shared).operand(); };
-  const auto for_keys = [&](const Value& x) { return broadcast_to(grouped(x, shared), {shape[0], shared, shape[1] / shared, shape[3], x.shape()[3]}).operand(); };
-  Step step{.primitive = Attention{Attention::Masked::zeros}, .inputs = {for_queries(queries, queries.shape()[3]), for_keys(keys), for_keys(values)},
-            .prologue = Formula::of_result(DType::f32), .epilogue = Formula::of_result(DType::f32)};
+  const auto for_queries = [&](const Value& x, int64_t columns) {
+    return grouped(broadcast_to(x, shape.slice(0, 3) + Dims{columns}), shared).operand();
+  };
+  const auto for_keys = [&](const Value& x) {
+    return broadcast_to(grouped(x, shared),
+                        {shape[0], shared, shape[1] / shared, shape[3], x.shape()[3]})
+        .operand();
+  };
+  Step step{.primitive = Attention{Attention::Masked::zeros},
+            .inputs = {for_queries(queries, queries.shape()[3]), for_keys(keys), for_keys(values)},
+            .prologue = Formula::of_result(DType::f32),
+            .epilogue = Formula::of_result(DType::f32)};
   if (options.ends) step.inputs.push_back(for_queries(cast(*options.ends, DType::i32), 1));
   Formula& scores = step.prologue;
   const auto number = [&](double value) { return scores.constant(value, DType::f32); };
-  int score = scores.apply(Op::multiply, 0, number(scale_of(queries, options) / (options.softcap > 0 ? options.softcap : 1)));
+  int score = scores.apply(
+      Op::multiply, 0,
+      number(scale_of(queries, options) / (options.softcap > 0 ? options.softcap : 1)));
   if (options.softcap > 0) {
     score = scores.apply(Op::tanh, score);
     score = scores.apply(Op::multiply, score, number(options.softcap));
   }
-  if (options.bias) score = scores.apply(Op::add, score, scores.convert(scores.input(for_queries(*options.bias, shape[3])), DType::f32));
+  if (options.bias)
+    score = scores.apply(
+        Op::add, score,
+        scores.convert(scores.input(for_queries(*options.bias, shape[3])), DType::f32));
   if (options.allowed) {
     const int allowed = scores.input(for_queries(*options.allowed, shape[3]));
     scores.apply(Op::select, allowed, score, number(-INFINITY));
   }
   // The heads of a position lie together, as the next product reads them.
-  return ungrouped(queries.graph->emit(queries.dtype, Layout::dense({shape[0], shared, shape[1] / shared, shape[2], width}, {0, 3, 1, 2, 4}), std::move(step)));
+  return ungrouped(queries.graph->emit(
+      queries.dtype,
+      Layout::dense({shape[0], shared, shape[1] / shared, shape[2], width}, {0, 3, 1, 2, 4}),
+      std::move(step)));
 }
 
 Value rotate(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
@@ -94,14 +145,23 @@ Value rotate(const Value& x, const Value& cosines, const Value& sines, bool inte
   require_rank(cosines, 3, "the table of cosines");
   require_shape(sines, cosines.shape(), "the table of sines");
   const int64_t pairs = cosines.shape()[2];
-  if (2 * pairs > x.shape()[3]) fail("{} pairs cannot be rotated in heads of {} features", pairs, x.shape()[3]);
+  if (2 * pairs > x.shape()[3])
+    fail("{} pairs cannot be rotated in heads of {} features", pairs, x.shape()[3]);
   const int side = interleaved ? 4 : 3;
-  const Value turned = reshape(slice(x, 3, 0, 2 * pairs), x.shape().slice(0, 3) + (interleaved ? Dims{pairs, 2} : Dims{2, pairs}));
+  const Value turned =
+      reshape(slice(x, 3, 0, 2 * pairs),
+              x.shape().slice(0, 3) + (interleaved ? Dims{pairs, 2} : Dims{2, pairs}));
   const DType wide = compute_type(x.dtype);
-  const auto spread = [&](const Value& table) { return cast(broadcast_to(unsqueeze(table, {1, side}), turned.shape()), wide); };
+  const auto spread = [&](const Value& table) {
+    return cast(broadcast_to(unsqueeze(table, {1, side}), turned.shape()), wide);
+  };
   const Value signs = cast(coordinates(*x.graph, turned.shape(), side) * 2 - 1, wide);
-  const Value result = cast(widened(turned) * spread(cosines) + widened(flip(turned, side)) * signs * spread(sines), x.dtype);
-  return concatenate(std::array{reshape(result, x.shape().slice(0, 3) + Dims{2 * pairs}), slice(x, 3, 2 * pairs, INT64_MAX)}, 3);
+  const Value result =
+      cast(widened(turned) * spread(cosines) + widened(flip(turned, side)) * signs * spread(sines),
+           x.dtype);
+  return concatenate(std::array{reshape(result, x.shape().slice(0, 3) + Dims{2 * pairs}),
+                                slice(x, 3, 2 * pairs, INT64_MAX)},
+                     3);
 }
 
 }  // namespace tilewright::ops

@@ -10,7 +10,8 @@ namespace tilewright::ops {
 
 namespace {
 
-// A value with a label for each axis. The axes of an ellipsis get the lowest characters, counted from its end.
+// A value with a label for each axis. The axes of an ellipsis get the lowest characters, counted
+// from its end.
 struct Labelled {
   Value value;
   std::string labels;
@@ -29,7 +30,8 @@ std::string spell_out(std::string term, int64_t hidden) {
   std::string labels;
   for (; hidden > 0; --hidden) labels += static_cast<char>(hidden);
   if (dots != std::string::npos) term.erase(dots, 3);
-  if (!std::ranges::all_of(term, [](unsigned char c) { return std::isalpha(c) != 0; })) fail("the subscripts \"{}\" must be letters, with at most one ellipsis", term);
+  if (!std::ranges::all_of(term, [](unsigned char c) { return std::isalpha(c) != 0; }))
+    fail("the subscripts \"{}\" must be letters, with at most one ellipsis", term);
   return dots == std::string::npos ? term : term.insert(dots, labels);
 }
 
@@ -44,7 +46,9 @@ Labelled labelled(const Value& x, const std::string& labels) {
       layout.strides.push_back(0);
     }
     const size_t place = result.labels.find(labels[axis]);
-    if (layout.shape[place] != x.shape()[axis]) fail("the subscript {} repeats in shape {}; its axes must have one size", labels[axis], x.shape());
+    if (layout.shape[place] != x.shape()[axis])
+      fail("the subscript {} repeats in shape {}; its axes must have one size", labels[axis],
+           x.shape());
     layout.strides[place] += x.layout.strides[axis];
   }
   return result;
@@ -53,7 +57,8 @@ Labelled labelled(const Value& x, const std::string& labels) {
 Labelled sum_all_but(const Labelled& x, std::string_view needed) {
   std::string kept;
   std::string summed;
-  for (const char label : x.labels) (needed.find(label) == std::string::npos ? summed : kept) += label;
+  for (const char label : x.labels)
+    (needed.find(label) == std::string::npos ? summed : kept) += label;
   return summed.empty() ? x : Labelled{reduce(Op::add, x.value, x.axes_of(summed), false), kept};
 }
 
@@ -64,17 +69,23 @@ Labelled contract(Labelled a, Labelled b, const std::string& needed) {
   std::string rows;
   std::string depth;
   std::string columns;
-  for (const char label : a.labels) (b.has(label) ? (needed.find(label) == std::string::npos ? depth : batch) : rows) += label;
-  std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char label) { return !a.has(label); });
+  for (const char label : a.labels)
+    (b.has(label) ? (needed.find(label) == std::string::npos ? depth : batch) : rows) += label;
+  std::ranges::copy_if(b.labels, std::back_inserter(columns),
+                       [&](char label) { return !a.has(label); });
   const Dims depths = broadcast_shapes(a.sizes_of(depth), b.sizes_of(depth));
   const auto matrices = [&](const Labelled& x, const std::string& lines) {
-    const Value ordered = broadcast_to(transpose(x.value, x.axes_of(batch + lines + depth)), x.sizes_of(batch + lines) + depths);
-    return reshape(ordered, x.sizes_of(batch) + Dims{x.sizes_of(lines).product(), depths.product()});
+    const Value ordered = broadcast_to(transpose(x.value, x.axes_of(batch + lines + depth)),
+                                       x.sizes_of(batch + lines) + depths);
+    return reshape(ordered,
+                   x.sizes_of(batch) + Dims{x.sizes_of(lines).product(), depths.product()});
   };
   const Value left = matrices(a, rows);
   const Value right = move_axis(matrices(b, columns), -1, -2);
   const Value product = depths.product() == 1 ? left * right : matmul(left, right);
-  return {reshape(product, product.shape().slice(0, product.rank() - 2) + a.sizes_of(rows) + b.sizes_of(columns)), batch + rows + columns};
+  return {reshape(product, product.shape().slice(0, product.rank() - 2) + a.sizes_of(rows) +
+                               b.sizes_of(columns)),
+          batch + rows + columns};
 }
 
 }  // namespace
@@ -85,7 +96,9 @@ Value einsum(std::string_view equation, std::span<const Value> operands) {
   const size_t arrow = rest.find("->");
   std::string wanted = arrow == std::string::npos ? "..." : rest.substr(arrow + 2);
   rest = rest.substr(0, arrow) + ',';
-  if (std::ranges::count(rest, ',') != std::ssize(operands)) fail("the equation \"{}\" must have one term for each of the {} operands", equation, operands.size());
+  if (std::ranges::count(rest, ',') != std::ssize(operands))
+    fail("the equation \"{}\" must have one term for each of the {} operands", equation,
+         operands.size());
 
   std::vector<Labelled> terms;
   std::string all;
@@ -95,7 +108,8 @@ Value einsum(std::string_view equation, std::span<const Value> operands) {
     rest.erase(0, term.size() + 1);
     const int64_t hidden = x.rank() - std::ssize(spell_out(term, 0));
     const std::string labels = spell_out(term, hidden);
-    if (std::ssize(labels) != x.rank()) fail("the subscripts \"{}\" must name each axis of shape {}", term, x.shape());
+    if (std::ssize(labels) != x.rank())
+      fail("the subscripts \"{}\" must name each axis of shape {}", term, x.shape());
     most_hidden = std::max(most_hidden, hidden);
     terms.push_back(labelled(x, labels));
     all += labels;
@@ -105,7 +119,9 @@ Value einsum(std::string_view equation, std::span<const Value> operands) {
   }
   wanted = spell_out(wanted, most_hidden);
   for (const char label : wanted) {
-    if (std::ranges::count(wanted, label) > 1 || all.find(label) == std::string::npos) fail("in \"{}\", the result's subscript {} must appear once there, and in an operand", equation, label);
+    if (std::ranges::count(wanted, label) > 1 || all.find(label) == std::string::npos)
+      fail("in \"{}\", the result's subscript {} must appear once there, and in an operand",
+           equation, label);
   }
 
   Labelled result = terms[0];

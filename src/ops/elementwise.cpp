@@ -47,7 +47,8 @@ void require_float(const Value& x, std::string_view role) {
 }
 
 void require_integer(const Value& x, std::string_view role) {
-  if (is_float(x.dtype) || x.dtype == DType::boolean) fail("{} is {}; it must be an integer type", role, x.dtype);
+  if (is_float(x.dtype) || x.dtype == DType::boolean)
+    fail("{} is {}; it must be an integer type", role, x.dtype);
 }
 
 void require_rank(const Value& x, int rank, std::string_view role) {

@@ -44,7 +44,9 @@ inline Value minimum(const Term& a, const Term& b) { return binary(Op::minimum, 
 inline Value maximum(const Term& a, const Term& b) { return binary(Op::maximum, a, b); }
 inline Value operator-(const Value& x) { return unary(Op::negate, x); }
 inline Value operator!(const Value& x) { return equal(x, 0); }
-inline Value clip(const Value& x, const Term& least, const Term& most) { return minimum(maximum(x, least), most); }
+inline Value clip(const Value& x, const Term& least, const Term& most) {
+  return minimum(maximum(x, least), most);
+}
 
 // `x` in its compute type, so that the constants and sums of a composite keep f32's precision.
 inline Value widened(const Value& x) { return cast(x, compute_type(x.dtype)); }

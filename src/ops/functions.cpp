@@ -13,12 +13,18 @@ constexpr double kLarge = 0x1p28;
 
 }  // namespace
 
-Value tan(const Value& x) { return in_floats(x, [](const Value& a) { return sin(a) / cos(a); }); }
+Value tan(const Value& x) {
+  return in_floats(x, [](const Value& a) { return sin(a) / cos(a); });
+}
 
 // By the tangent of half the angle, which divides by zero nowhere.
-Value asin(const Value& x) { return in_floats(x, [](const Value& a) { return 2 * atan(a / (1 + sqrt((1 - a) * (1 + a)))); }); }
+Value asin(const Value& x) {
+  return in_floats(x, [](const Value& a) { return 2 * atan(a / (1 + sqrt((1 - a) * (1 + a)))); });
+}
 Value acos(const Value& x) {
-  return in_floats(x, [](const Value& a) { return where(equal(a, -1), std::numbers::pi, 2 * atan(sqrt((1 - a) / (1 + a)))); });
+  return in_floats(x, [](const Value& a) {
+    return where(equal(a, -1), std::numbers::pi, 2 * atan(sqrt((1 - a) / (1 + a))));
+  });
 }
 
 // The root of the exponential stays finite for as long as the result does.
@@ -28,30 +34,39 @@ Value cosh(const Value& x) {
     return root * 0.5 * root + exp(-abs(a)) * 0.5;
   });
 }
-Value sinh(const Value& x) { return in_floats(x, [](const Value& a) { return tanh(a) * cosh(a); }); }
+Value sinh(const Value& x) {
+  return in_floats(x, [](const Value& a) { return tanh(a) * cosh(a); });
+}
 
 Value asinh(const Value& x) {
   return in_floats(x, [](const Value& a) {
     const Value size = abs(a);
-    const Value result = where(size > kLarge, log(size) + std::numbers::ln2, log1p(size + size * size / (1 + sqrt(1 + size * size))));
+    const Value result = where(size > kLarge, log(size) + std::numbers::ln2,
+                               log1p(size + size * size / (1 + sqrt(1 + size * size))));
     return where(a < 0, -result, result);
   });
 }
 
 Value acosh(const Value& x) {
-  return in_floats(x, [](const Value& a) { return where(a > kLarge, log(a) + std::numbers::ln2, log1p(a - 1 + sqrt(a - 1) * sqrt(a + 1))); });
+  return in_floats(x, [](const Value& a) {
+    return where(a > kLarge, log(a) + std::numbers::ln2, log1p(a - 1 + sqrt(a - 1) * sqrt(a + 1)));
+  });
 }
 
-Value atanh(const Value& x) { return in_floats(x, [](const Value& a) { return (log1p(a) - log1p(-a)) * 0.5; }); }
+Value atanh(const Value& x) {
+  return in_floats(x, [](const Value& a) { return (log1p(a) - log1p(-a)) * 0.5; });
+}
 
-// Near zero, the series of atanh. A compiler that reassociates would undo the usual correction for the rounding of 1 + x.
+// Near zero, the series of atanh. A compiler that reassociates would undo the usual correction for
+// the rounding of 1 + x.
 Value log1p(const Value& x) {
   return in_floats(x, [](const Value& a) {
     const bool is_single = a.dtype == DType::f32;
     const Value s = a / (2 + a);
     const Value square = s * s;
     Value series = scalar(a, 0.0);
-    for (int power = is_single ? 7 : 17; power > 0; power -= 2) series = series * square + 2.0 / power;
+    for (int power = is_single ? 7 : 17; power > 0; power -= 2)
+      series = series * square + 2.0 / power;
     return where(abs(a) < 0.2, s * series, log(1 + a));
   });
 }
@@ -84,7 +99,11 @@ Value floor_divide(const Value& a, const Value& b) {
   return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), whole - 1, whole);
 }
 
-Value invert(const Value& x) { return x.dtype == DType::boolean ? !x : x ^ (is_signed_integer(x.dtype) ? -1 : std::get<int64_t>(highest_value(x.dtype))); }
+Value invert(const Value& x) {
+  return x.dtype == DType::boolean
+             ? !x
+             : x ^ (is_signed_integer(x.dtype) ? -1 : std::get<int64_t>(highest_value(x.dtype)));
+}
 
 Value shift(Op op, const Value& x, const Value& amount) {
   require_integer(x);
@@ -94,16 +113,23 @@ Value shift(Op op, const Value& x, const Value& amount) {
   return op == Op::shift_right && is_signed_integer(x.dtype) ? shifted : where(fits, shifted, 0);
 }
 
-Value softplus(const Value& x) { return in_floats(x, [](const Value& a) { return maximum(a, 0) + log1p(exp(-abs(a))); }); }
+Value softplus(const Value& x) {
+  return in_floats(x, [](const Value& a) { return maximum(a, 0) + log1p(exp(-abs(a))); });
+}
 
 Value gelu(const Value& x, bool tanh_form) {
   return in_floats(x, [&](const Value& a) {
-    const Value gate = tanh_form ? tanh((a + a * a * a * 0.044715) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi)) : unary(Op::erf, a * (1 / std::numbers::sqrt2));
+    const Value gate =
+        tanh_form
+            ? tanh((a + a * a * a * 0.044715) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi))
+            : unary(Op::erf, a * (1 / std::numbers::sqrt2));
     return a * 0.5 * (gate + 1);
   });
 }
 
-Value swish(const Value& x, double alpha) { return in_floats(x, [&](const Value& a) { return a * sigmoid(alpha == 1 ? a : a * alpha); }); }
+Value swish(const Value& x, double alpha) {
+  return in_floats(x, [&](const Value& a) { return a * sigmoid(alpha == 1 ? a : a * alpha); });
+}
 
 Value activate(const Value& x, Activation activation) {
   switch (activation) {

@@ -49,7 +49,8 @@ Value modulo(const Value& a, const Value& b);
 Value floor_divide(const Value& a, const Value& b);
 
 Value invert(const Value& x);
-// Op::shift_left or shift_right by any amount. One that is negative or too large shifts every bit out.
+// Op::shift_left or shift_right by any amount. One that is negative or too large shifts every bit
+// out.
 Value shift(Op op, const Value& x, const Value& amount);
 
 Value softplus(const Value& x);

@@ -12,13 +12,16 @@ namespace {
 DType index_type(int64_t count) { return count > INT32_MAX ? DType::i64 : DType::i32; }
 
 Step scatter_step(const Value& x, const Value& positions, const Value& updates, int axis) {
-  if (x.shape()[axis] > INT32_MAX) fail("axis {} of shape {} is too long to scatter along; it must be under 2^31", axis, x.shape());
+  if (x.shape()[axis] > INT32_MAX)
+    fail("axis {} of shape {} is too long to scatter along; it must be under 2^31", axis,
+         x.shape());
   return {.primitive = Scatter{axis},
           .inputs = {broadcast_to(cast(positions, DType::i32), updates.shape()).operand()},
           .epilogue = Formula::of_operand(updates.operand())};
 }
 
-// The positions may repeat. Sorting brings the updates for one place together, and only the last of those is written.
+// The positions may repeat. Sorting brings the updates for one place together, and only the last of
+// those is written.
 Value put(const Value& x, Value positions, Value updates, int axis, std::optional<Op> fold) {
   require_same_type(x, updates);
   const int64_t count = updates.shape()[axis];
@@ -37,30 +40,46 @@ Value put(const Value& x, Value positions, Value updates, int axis, std::optiona
   if (fold) {
     updates = is_float(x.dtype) ? widened(updates) : updates;
     for (int64_t by = 1; by < count; by *= 2)
-      updates = where(equal(moved(positions, by, -1), positions), binary(*fold, moved(updates, by, 0), updates), updates);
+      updates = where(equal(moved(positions, by, -1), positions),
+                      binary(*fold, moved(updates, by, 0), updates), updates);
     Value old = x;
-    for (int other = 0; other < x.rank(); ++other) old = other == axis ? old : slice(old, other, 0, updates.shape()[other]);
-    updates = cast(binary(*fold, cast(gather_along(old, positions, axis), updates.dtype), updates), x.dtype);
+    for (int other = 0; other < x.rank(); ++other)
+      old = other == axis ? old : slice(old, other, 0, updates.shape()[other]);
+    updates = cast(binary(*fold, cast(gather_along(old, positions, axis), updates.dtype), updates),
+                   x.dtype);
   }
-  return overwrite(x, where(equal(moved(positions, -1, -1), positions), -1, positions), updates, axis);
+  return overwrite(x, where(equal(moved(positions, -1, -1), positions), -1, positions), updates,
+                   axis);
 }
 
 void require_within(const Value& x, const Value& indices, int axis) {
   bool fits = x.rank() == indices.rank();
   for (int i = 0; fits && i < x.rank(); ++i) fits = i == axis || indices.shape()[i] <= x.shape()[i];
-  if (!fits) fail("the indices {} do not suit the data {}; they must have as many axes, and none but axis {} may be longer", indices.shape(), x.shape(), axis);
+  if (!fits)
+    fail(
+        "the indices {} do not suit the data {}; they must have as many axes, and none but axis {} "
+        "may be longer",
+        indices.shape(), x.shape(), axis);
 }
 
-// The row-major number of each tuple of coordinates, among the axes of `x` up to those that they cover.
+// The row-major number of each tuple of coordinates, among the axes of `x` up to those that they
+// cover.
 Value flat_positions(const Value& x, const Value& indices, int64_t shared) {
-  if (shared < 0 || shared >= indices.rank() || shared + indices.shape().back() > x.rank() || indices.shape().slice(0, shared) != x.shape().slice(0, shared))
-    fail("the indices {} do not suit the data {}; they must share {} leading axes, and name no more axes than remain", indices.shape(), x.shape(), shared);
+  if (shared < 0 || shared >= indices.rank() || shared + indices.shape().back() > x.rank() ||
+      indices.shape().slice(0, shared) != x.shape().slice(0, shared))
+    fail(
+        "the indices {} do not suit the data {}; they must share {} leading axes, and name no more "
+        "axes than remain",
+        indices.shape(), x.shape(), shared);
   const Dims shape = indices.shape().slice(0, indices.rank() - 1);
   const DType dtype = index_type(x.count());
   Value flat = broadcast_to(x.graph->scalar(0.0, dtype), shape);
   for (int axis = 0; axis < shared + indices.shape().back(); ++axis) {
     const int64_t size = x.shape()[axis];
-    flat = flat * size + cast(axis < shared ? coordinates(*x.graph, shape, axis) : checked_positions(pick(indices, -1, axis - shared), axis, size), dtype);
+    flat = flat * size + cast(axis < shared
+                                  ? coordinates(*x.graph, shape, axis)
+                                  : checked_positions(pick(indices, -1, axis - shared), axis, size),
+                              dtype);
   }
   return flat;
 }
@@ -71,10 +90,13 @@ void require_in_range(const Value& indices, int axis, int64_t size, int64_t leas
   require_integer(indices, "the index");
   if (indices.count() == 0) return;
   if (size == 0) fail("axis {} is empty, so no index is in range", axis);
-  const Value wide = cast(indices.dtype == DType::u64 ? minimum(indices, INT64_MAX) : indices, DType::i64);
+  const Value wide =
+      cast(indices.dtype == DType::u64 ? minimum(indices, INT64_MAX) : indices, DType::i64);
   // The lowest index of all is reported as its neighbour, since its own value means "passed".
-  const Value offenders = where((wide < size) & (wide >= least), graph::Check::kPassed, maximum(wide, graph::Check::kPassed + 1));
-  wide.graph->require({reduce(Op::maximum, offenders, Dims::iota(wide.rank()), true), "index ", text(" is out of range for axis {} of size {}", axis, size)});
+  const Value offenders = where((wide < size) & (wide >= least), graph::Check::kPassed,
+                                maximum(wide, graph::Check::kPassed + 1));
+  wide.graph->require({reduce(Op::maximum, offenders, Dims::iota(wide.rank()), true), "index ",
+                       text(" is out of range for axis {} of size {}", axis, size)});
 }
 
 Value checked_positions(const Value& indices, int axis, int64_t size) {
@@ -88,7 +110,8 @@ Value gather(const Value& x, const Value& positions, int64_t axis) {
   if (positions.rank() == 1 && !x.layout.is_row_major() && x.layout.is_dense()) {
     // The result lies in memory as `x` does, which needs no copy first.
     const Dims order = x.layout.memory_order();
-    return transpose(gather(transpose(x, order), positions, inverse_permutation(order)[along]), inverse_permutation(order));
+    return transpose(gather(transpose(x, order), positions, inverse_permutation(order)[along]),
+                     inverse_permutation(order));
   }
   const Dims before = x.shape().slice(0, along);
   const Dims after = x.shape().slice(along + 1, x.rank());
@@ -96,19 +119,26 @@ Value gather(const Value& x, const Value& positions, int64_t axis) {
   checked_bytes(shape, size_of(x.dtype));
   if (x.count() == 0) return filled(x, 0.0, shape);
   const Value table = row_major(reshape(x, {before.product(), x.shape()[along], after.product()}));
-  const Value flat = row_major(reshape(positions.dtype == DType::i32 ? positions : cast(positions, DType::i64), {positions.count()}));
+  const Value flat =
+      row_major(reshape(positions.dtype == DType::i32 ? positions : cast(positions, DType::i64),
+                        {positions.count()}));
   const Layout layout = Layout::row_major({before.product(), positions.count(), after.product()});
-  return reshape(x.graph->emit(x.dtype, layout, Step{.primitive = Gather{}, .inputs = {table.operand(), flat.operand()}}), shape);
+  return reshape(
+      x.graph->emit(x.dtype, layout,
+                    Step{.primitive = Gather{}, .inputs = {table.operand(), flat.operand()}}),
+      shape);
 }
 
 Value gather_along(const Value& x, const Value& positions, int64_t axis) {
   const int along = checked_axis(axis, x.rank());
-  if (positions.count() == positions.shape()[along]) return gather(x, reshape(positions, {positions.count()}), along);
+  if (positions.count() == positions.shape()[along])
+    return gather(x, reshape(positions, {positions.count()}), along);
   const DType dtype = index_type(x.count());
   const Dims strides = Layout::row_major(x.shape()).strides;
   Value flat = cast(positions, dtype) * strides[along];
   for (int i = 0; i < x.rank(); ++i) {
-    if (i != along && x.shape()[i] != 1) flat = flat + cast(coordinates(*x.graph, x.shape(), i), dtype) * strides[i];
+    if (i != along && x.shape()[i] != 1)
+      flat = flat + cast(coordinates(*x.graph, x.shape(), i), dtype) * strides[i];
   }
   return gather(reshape(x, {x.count()}), flat, 0);
 }
@@ -118,7 +148,8 @@ Value take(const Value& x, const Value& indices, int64_t axis) {
   require_integer(indices, "the index");
   if (indices.count() == 1 && indices.dtype != DType::u64 && x.graph->is_constant(indices)) {
     const Value picked = pick(x, along, std::get<int64_t>(x.graph->read(indices)[0]));
-    return reshape(picked, picked.shape().slice(0, along) + indices.shape() + picked.shape().slice(along, picked.rank()));
+    return reshape(picked, picked.shape().slice(0, along) + indices.shape() +
+                               picked.shape().slice(along, picked.rank()));
   }
   require_in_range(indices, along, x.shape()[along], -x.shape()[along]);
   return gather(x, indices, along);
@@ -136,7 +167,9 @@ Value take_along_axis(const Value& x, const Value& indices, int64_t axis) {
 Value gather_nd(const Value& x, const Value& indices, int64_t shared) {
   const Value flat = flat_positions(x, indices, shared);
   const auto named = static_cast<int>(shared + indices.shape().back());
-  return gather(reshape(x, Dims{x.shape().slice(0, named).product()} + x.shape().slice(named, x.rank())), flat, 0);
+  return gather(
+      reshape(x, Dims{x.shape().slice(0, named).product()} + x.shape().slice(named, x.rank())),
+      flat, 0);
 }
 
 Value overwrite(const Value& x, const Value& positions, const Value& updates, int axis) {
@@ -148,7 +181,8 @@ Value overwrite(const Value& x, const Value& positions, const Value& updates, in
   Step scatter = scatter_step(x, positions, bitcast(updates, bits), axis);
   scatter.output.layout = {updates.shape(), layout.strides};
   scatter.output.layout.shape[axis] = x.shape()[axis];
-  Step copy{.primitive = Copy{}, .inputs = {bitcast(x, bits).operand()}, .output = {.layout = layout}};
+  Step copy{
+      .primitive = Copy{}, .inputs = {bitcast(x, bits).operand()}, .output = {.layout = layout}};
   return bitcast(x.graph->emit(bits, layout, {std::move(copy), std::move(scatter)}), x.dtype);
 }
 
@@ -157,19 +191,24 @@ Value overwrite_in_place(const Value& x, const Value& positions, const Value& up
   return updates.count() == 0 ? x : x.graph->update(x, scatter_step(x, positions, updates, axis));
 }
 
-Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis, std::optional<Op> fold) {
+Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis,
+                     std::optional<Op> fold) {
   const int along = checked_axis(axis, x.rank());
   require_within(x, indices, along);
   require_shape(updates, indices.shape(), "the update");
   return put(x, checked_positions(indices, along, x.shape()[along]), updates, along, fold);
 }
 
-Value scatter_nd(const Value& x, const Value& indices, const Value& updates, std::optional<Op> fold) {
+Value scatter_nd(const Value& x, const Value& indices, const Value& updates,
+                 std::optional<Op> fold) {
   const Value flat = flat_positions(x, indices, 0);
   const auto named = static_cast<int>(indices.shape().back());
   const Dims rest = x.shape().slice(named, x.rank());
   require_shape(updates, flat.shape() + rest, "the update");
-  return reshape(put(reshape(x, {x.shape().slice(0, named).product(), rest.product()}), reshape(flat, {flat.count(), 1}), reshape(updates, {flat.count(), rest.product()}), 0, fold), x.shape());
+  return reshape(put(reshape(x, {x.shape().slice(0, named).product(), rest.product()}),
+                     reshape(flat, {flat.count(), 1}),
+                     reshape(updates, {flat.count(), rest.product()}), 0, fold),
+                 x.shape());
 }
 
 Value flat_nonzero(const Value& x) {
@@ -178,13 +217,17 @@ Value flat_nonzero(const Value& x) {
   const Value flags = cast(reshape(x, {-1}), DType::boolean);
   const Value counts = cast(flags, places.dtype);
   const int64_t count = std::get<int64_t>(x.graph->read(reduce(Op::add, counts, {0}, false))[0]);
-  return overwrite(filled(places, 0.0, {count}), where(flags, scan(Op::add, counts, 0) - 1, -1), places, 0);
+  return overwrite(filled(places, 0.0, {count}), where(flags, scan(Op::add, counts, 0) - 1, -1),
+                   places, 0);
 }
 
 Value unravel(const Value& positions, const Dims& shape) {
   const Dims column = Dims{shape.size()} + Dims::filled(positions.rank(), 1);
-  const auto list = [&](const Dims& values) { return cast(reshape(positions.graph->literal(values.to_vector()), column), positions.dtype); };
-  return cast(remainder(positions / list(Layout::row_major(shape).strides), list(shape)), DType::i64);
+  const auto list = [&](const Dims& values) {
+    return cast(reshape(positions.graph->literal(values.to_vector()), column), positions.dtype);
+  };
+  return cast(remainder(positions / list(Layout::row_major(shape).strides), list(shape)),
+              DType::i64);
 }
 
 }  // namespace tilewright::ops

@@ -1,5 +1,5 @@
-// Reading and writing at positions that data gives. A negative index counts from the end, and one out of
-// range is an error no later than the read of a result.
+// Reading and writing at positions that data gives. A negative index counts from the end, and one
+// out of range is an error no later than the read of a result.
 #pragma once
 
 #include "graph/graph.h"
@@ -15,24 +15,29 @@ Value checked_positions(const Value& indices, int axis, int64_t size);
 
 // As NumPy's.
 Value take(const Value& x, const Value& indices, int64_t axis);
-// Each of the indices' other axes has the size of that of `x`, or is shorter and meets the start of it.
+// Each of the indices' other axes has the size of that of `x`, or is shorter and meets the start of
+// it.
 Value take_along_axis(const Value& x, const Value& indices, int64_t axis);
 // The last axis of `indices` holds coordinates in the axes of `x` after the `shared` leading ones.
 Value gather_nd(const Value& x, const Value& indices, int64_t shared);
 
-// `x` with the updates in place of some elements, or folded into them. Without a fold, the last update to a place wins.
-Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis, std::optional<Op> fold);
-Value scatter_nd(const Value& x, const Value& indices, const Value& updates, std::optional<Op> fold);
+// `x` with the updates in place of some elements, or folded into them. Without a fold, the last
+// update to a place wins.
+Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis,
+                     std::optional<Op> fold);
+Value scatter_nd(const Value& x, const Value& indices, const Value& updates,
+                 std::optional<Op> fold);
 
-// These three check nothing. The second takes positions that broadcast against the other axes of `x`. So does the third, where
-// they are all different, or negative to drop an update.
+// These three check nothing. The second takes positions that broadcast against the other axes of
+// `x`. So does the third, where they are all different, or negative to drop an update.
 Value gather(const Value& x, const Value& positions, int64_t axis);
 Value gather_along(const Value& x, const Value& positions, int64_t axis);
 Value overwrite(const Value& x, const Value& positions, const Value& updates, int axis);
 // The same in the buffer of `x`, which is an input of the graph.
 Value overwrite_in_place(const Value& x, const Value& positions, const Value& updates, int axis);
 
-// The row-major positions of the elements that are not zero. The run waits to learn how many there are.
+// The row-major positions of the elements that are not zero. The run waits to learn how many there
+// are.
 Value flat_nonzero(const Value& x);
 // The coordinates of row-major positions, along a new first axis, as i64.
 Value unravel(const Value& positions, const Dims& shape);

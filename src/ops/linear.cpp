@@ -97,7 +97,8 @@ Value matmul(const Value& a, const Value& b) { return product(a, b, a.dtype); }
 Value matmul_of_bytes(const Value& a, const Value& b) {
   // f16 holds each factor, and f32 the sum of this many of their products.
   constexpr int64_t kExactTerms = 256;
-  if (a.rank() < 2 || b.rank() < 2 || a.shape().back() != b.shape()[b.rank() - 2] || a.count() == 0 || b.count() == 0)
+  if (a.rank() < 2 || b.rank() < 2 || a.shape().back() != b.shape()[b.rank() - 2] ||
+      a.count() == 0 || b.count() == 0)
     return matmul(cast(a, DType::i32), cast(b, DType::i32));
   const int64_t parts = ceil_div(a.shape().back(), kExactTerms);
   const int64_t depth = round_up(ceil_div(a.shape().back(), parts), 8);
@@ -107,7 +108,8 @@ Value matmul_of_bytes(const Value& a, const Value& b) {
     shape.insert(axis, parts);
     return move_axis(reshape(pad_to(cast(x, DType::f16), axis, parts * depth), shape), axis, -3);
   };
-  const Value sums = cast(product(cut(a, a.rank() - 1), cut(b, b.rank() - 2), DType::f32), DType::i32);
+  const Value sums =
+      cast(product(cut(a, a.rank() - 1), cut(b, b.rank() - 2), DType::f32), DType::i32);
   return parts == 1 ? squeeze(sums, {-3}) : reduce(Op::add, sums, {-3}, false);
 }
 
@@ -182,10 +184,15 @@ Value conv(const Value& x, const Value& weights, const std::optional<Value>& bia
 }
 
 // Each phase of the stride is an ordinary convolution, so one with more channels computes them all.
-Value conv_transpose(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window, int64_t groups) {
+Value conv_transpose(const Value& x, const Value& weights, const std::optional<Value>& bias,
+                     Window window, int64_t groups) {
   const int rank = x.rank() - 2;
-  if (rank < 1 || weights.rank() != x.rank() || groups < 1 || x.shape()[1] != weights.shape()[0] || x.shape()[1] % groups != 0)
-    fail("the input {} does not suit the weights {} in {} groups; the groups must divide the input channels, which the weights' axis 0 must equal", x.shape(), weights.shape(), groups);
+  if (rank < 1 || weights.rank() != x.rank() || groups < 1 || x.shape()[1] != weights.shape()[0] ||
+      x.shape()[1] % groups != 0)
+    fail(
+        "the input {} does not suit the weights {} in {} groups; the groups must divide the input "
+        "channels, which the weights' axis 0 must equal",
+        x.shape(), weights.shape(), groups);
   const Dims ones = Dims::filled(rank, 1);
   window.size = weights.shape().slice(2, x.rank());
   if (window.pad_before.size() != rank || window.pad_after.size() != rank) check_window(x, window);
@@ -201,7 +208,8 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
     const int64_t taps = ceil_div(reach, window.stride[i]);
     Dims spread = kernel.shape();
     spread[i + 2] *= window.dilation[i];
-    kernel = pad_to(reshape(pad_to(unsqueeze(kernel, {i + 3}), i + 3, window.dilation[i]), spread), i + 2, taps * window.stride[i]);
+    kernel = pad_to(reshape(pad_to(unsqueeze(kernel, {i + 3}), i + 3, window.dilation[i]), spread),
+                    i + 2, taps * window.stride[i]);
     split = split + Dims{taps, window.stride[i]};
     phases.size.push_back(taps);
     phases.pad_before.push_back(taps - 1);
@@ -219,7 +227,8 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
     order.push_back(3 + 2 * i);
   }
   const int64_t filters = groups * weights.shape()[1];
-  kernel = reshape(transpose(kernel, order), Dims{filters * window.stride.product(), split[1]} + phases.size);
+  kernel = reshape(transpose(kernel, order),
+                   Dims{filters * window.stride.product(), split[1]} + phases.size);
   const Value mixed = to_channels_last(conv(x, kernel, std::nullopt, phases, groups));
 
   // From [batch, positions..., group, phases..., channel], each phase goes beside its axis.
@@ -229,8 +238,11 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
     order = order + Dims{1 + i, rank + 2 + i};
     shape.push_back(mixed.shape()[1 + i] * window.stride[i]);
   }
-  const Value sorted = transpose(reshape(mixed, mixed.shape().slice(0, rank + 1) + Dims{groups} + window.stride + Dims{weights.shape()[1]}), order + Dims{rank + 1, 2 * rank + 2});
-  const Value result = pad(from_channels_last(reshape(sorted, shape + Dims{filters})), before, after);
+  const Value sorted = transpose(reshape(mixed, mixed.shape().slice(0, rank + 1) + Dims{groups} +
+                                                    window.stride + Dims{weights.shape()[1]}),
+                                 order + Dims{rank + 1, 2 * rank + 2});
+  const Value result =
+      pad(from_channels_last(reshape(sorted, shape + Dims{filters})), before, after);
   return bias ? result + per_channel(*bias, result, "the bias") : result;
 }
 
@@ -238,9 +250,12 @@ Value unfold(const Value& x, const Window& window, const Number& fill, bool ceil
   const Dims positions = window_result_shape(x, window, 1, ceil_mode);
   Dims after = {0, 0};
   for (int i = 0; i < window.rank(); ++i)
-    after.push_back((positions[i + 1] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1 - window.pad_before[i] - x.shape()[i + 2]);
+    after.push_back((positions[i + 1] - 1) * window.stride[i] +
+                    (window.size[i] - 1) * window.dilation[i] + 1 - window.pad_before[i] -
+                    x.shape()[i + 2]);
   Value result = pad(x, Dims{0, 0} + window.pad_before, after, Edge::constant, scalar(x, fill));
-  for (int i = 0; i < window.rank(); ++i) result = windows(result, i + 2, window.size[i], window.stride[i], window.dilation[i]);
+  for (int i = 0; i < window.rank(); ++i)
+    result = windows(result, i + 2, window.size[i], window.stride[i], window.dilation[i]);
   return result;
 }
 

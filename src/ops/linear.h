@@ -20,9 +20,10 @@ Value einsum(std::string_view equation, std::span<const Value> operands);
 Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
            int64_t groups);
 
-// The gradient of a convolution, with weights [channels, output channels / groups, size...]. The window's padding is cut from
-// the full result, and may be negative.
-Value conv_transpose(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window, int64_t groups);
+// The gradient of a convolution, with weights [channels, output channels / groups, size...]. The
+// window's padding is cut from the full result, and may be negative.
+Value conv_transpose(const Value& x, const Value& weights, const std::optional<Value>& bias,
+                     Window window, int64_t groups);
 
 // [batch, channels, positions..., taps...], with `fill` for the padding.
 Value unfold(const Value& x, const Window& window, const Number& fill, bool ceil_mode = false);

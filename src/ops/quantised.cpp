@@ -23,7 +23,8 @@ Value spread_over(const Value& parameter, const Dims& shape, int64_t axis, int64
   Dims repeats = Dims::filled(shape.size() + 1, 1);
   repeats[along + 1] = block;
   blocks[along] *= block;
-  return slice(reshape(tile(unsqueeze(parameter, {along + 1}), repeats), blocks), along, 0, shape[along]);
+  return slice(reshape(tile(unsqueeze(parameter, {along + 1}), repeats), blocks), along, 0,
+               shape[along]);
 }
 
 Value quantise(const Value& x, const Value& scale, const Value& zero, int bits) {
@@ -32,48 +33,71 @@ Value quantise(const Value& x, const Value& scale, const Value& zero, int bits) 
   const double least = is_signed_integer(zero.dtype) ? -std::ldexp(1, bits - 1) : 0;
   const Value divisor = widened(scale);
   const Value quotient = widened(cast(cast(x, divisor.dtype) / divisor, scale.dtype));
-  return cast(clip(round(quotient) + cast(zero, divisor.dtype), least, least + std::ldexp(1, bits) - 1), zero.dtype);
+  return cast(
+      clip(round(quotient) + cast(zero, divisor.dtype), least, least + std::ldexp(1, bits) - 1),
+      zero.dtype);
 }
 
 Value dequantise(const Value& x, const Value& scale, const Value& zero, DType dtype) {
   require_integer(x);
   require_same_type(x, zero);
-  return cast(cast(cast(x, DType::i32) - cast(zero, DType::i32), DType::f32) * cast(scale, DType::f32), dtype);
+  return cast(
+      cast(cast(x, DType::i32) - cast(zero, DType::i32), DType::f32) * cast(scale, DType::f32),
+      dtype);
 }
 
 Value unpack(const Value& bytes, int bits, bool is_signed) {
-  if (bytes.dtype != DType::u8 || bytes.rank() == 0) fail("the packed values are {} of shape {}; they must be uint8, with at least one axis", bytes.dtype, bytes.shape());
-  const Value raised = binary(Op::shift_left, unsqueeze(bytes, {-1}), cast(8 - bits - arange(*bytes.graph, 8 / bits) * bits, DType::u8));
+  if (bytes.dtype != DType::u8 || bytes.rank() == 0)
+    fail("the packed values are {} of shape {}; they must be uint8, with at least one axis",
+         bytes.dtype, bytes.shape());
+  const Value raised = binary(Op::shift_left, unsqueeze(bytes, {-1}),
+                              cast(8 - bits - arange(*bytes.graph, 8 / bits) * bits, DType::u8));
   Dims shape = bytes.shape();
   shape.back() *= 8 / bits;
-  return reshape(binary(Op::shift_right, is_signed ? cast(raised, DType::i8) : raised, 8 - bits), shape);
+  return reshape(binary(Op::shift_right, is_signed ? cast(raised, DType::i8) : raised, 8 - bits),
+                 shape);
 }
 
 Value pack(const Value& values, int bits) {
   const int64_t bytes = ceil_div(values.shape().back(), 8 / bits);
-  const Value parts = reshape(pad_to(bitcast(values, DType::u8), -1, bytes * (8 / bits)), values.shape().slice(0, values.rank() - 1) + Dims{bytes, 8 / bits});
-  return reduce(Op::add, binary(Op::shift_left, parts & ((1 << bits) - 1), cast(arange(*values.graph, 8 / bits) * bits, DType::u8)), {-1}, false);
+  const Value parts = reshape(pad_to(bitcast(values, DType::u8), -1, bytes * (8 / bits)),
+                              values.shape().slice(0, values.rank() - 1) + Dims{bytes, 8 / bits});
+  return reduce(Op::add,
+                binary(Op::shift_left, parts & ((1 << bits) - 1),
+                       cast(arange(*values.graph, 8 / bits) * bits, DType::u8)),
+                {-1}, false);
 }
 
-Value quantised_matmul(const Value& x, const Value& weights, const Value& scales, const std::optional<Value>& zeros, int bits) {
+Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
+                       const std::optional<Value>& zeros, int bits) {
   constexpr int64_t kPanel = QuantisedMatmul::kPanel;
   const int64_t columns = weights.shape()[0];
   const int64_t block = weights.shape()[2] * 8 / bits;
   const int64_t depth = weights.shape()[1] * block;
-  if (compute_type(x.dtype) != DType::f32 || weights.dtype != DType::u8) fail("the factors are {} and {}; they must be a float of at most 32 bits, and uint8", x.dtype, weights.dtype);
+  if (compute_type(x.dtype) != DType::f32 || weights.dtype != DType::u8)
+    fail("the factors are {} and {}; they must be a float of at most 32 bits, and uint8", x.dtype,
+         weights.dtype);
   const auto in_panels = [&](const Value& by_column) {
     const Value padded = pad_to(by_column, 0, round_up(columns, kPanel));
-    const Value turned = transpose(reshape(padded, {ceil_div(columns, kPanel), kPanel, by_column.shape()[1]}), {0, 2, 1});
-    return x.graph->emit(turned.dtype, Layout::row_major(turned.shape()), Step{.primitive = Copy{}, .inputs = {turned.operand()}}).operand();
+    const Value turned = transpose(
+        reshape(padded, {ceil_div(columns, kPanel), kPanel, by_column.shape()[1]}), {0, 2, 1});
+    return x.graph
+        ->emit(turned.dtype, Layout::row_major(turned.shape()),
+               Step{.primitive = Copy{}, .inputs = {turned.operand()}})
+        .operand();
   };
   const Dims leading = x.shape().slice(0, x.rank() - 1);
   const Value left = reshape(pad_to(x, -1, depth), {leading.product(), depth});
-  Step step{.primitive = QuantisedMatmul{bits, block},
-            .inputs = {in_panels(bitcast(reshape(weights, {columns, depth * bits / 8}), DType::u32)), in_panels(cast(scales, DType::f32))},
-            .prologue = Formula::of_operand(left.operand()),
-            .epilogue = Formula::of_result(x.dtype)};
+  Step step{
+      .primitive = QuantisedMatmul{bits, block},
+      .inputs = {in_panels(bitcast(reshape(weights, {columns, depth * bits / 8}), DType::u32)),
+                 in_panels(cast(scales, DType::f32))},
+      .prologue = Formula::of_operand(left.operand()),
+      .epilogue = Formula::of_result(x.dtype)};
   if (zeros) step.inputs.push_back(in_panels(cast(*zeros, DType::f32)));
-  return reshape(x.graph->emit(x.dtype, Layout::row_major({leading.product(), columns}), std::move(step)), leading + Dims{columns});
+  return reshape(
+      x.graph->emit(x.dtype, Layout::row_major({leading.product(), columns}), std::move(step)),
+      leading + Dims{columns});
 }
 
 }  // namespace tilewright::ops

@@ -7,10 +7,12 @@ namespace tilewright::ops {
 
 using graph::Value;
 
-// Scales or zero points, spread over `shape`: one for all, one for each index along `axis`, or one for each block along it.
+// Scales or zero points, spread over `shape`: one for all, one for each index along `axis`, or one
+// for each block along it.
 Value spread_over(const Value& parameter, const Dims& shape, int64_t axis, int64_t block);
 
-// The scale and the zero point broadcast against `x`. The result has the zero point's type, and the range of `bits` of it.
+// The scale and the zero point broadcast against `x`. The result has the zero point's type, and the
+// range of `bits` of it.
 Value quantise(const Value& x, const Value& scale, const Value& zero, int bits);
 Value dequantise(const Value& x, const Value& scale, const Value& zero, DType dtype);
 
@@ -18,8 +20,9 @@ Value dequantise(const Value& x, const Value& scale, const Value& zero, DType dt
 Value unpack(const Value& bytes, int bits, bool is_signed = false);
 Value pack(const Value& values, int bits);
 
-// `x` times the transpose of weights that stay packed. They are u8 [columns, blocks, bytes in a block], and the scales and
-// the zero points are [columns, blocks].
-Value quantised_matmul(const Value& x, const Value& weights, const Value& scales, const std::optional<Value>& zeros, int bits);
+// `x` times the transpose of weights that stay packed. They are u8 [columns, blocks, bytes in a
+// block], and the scales and the zero points are [columns, blocks].
+Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
+                       const std::optional<Value>& zeros, int bits);
 
 }  // namespace tilewright::ops

@@ -32,7 +32,8 @@ Value normalise(const Value& x, Normalise::Kind kind, const Dims& axes, double e
     const Value total = reduce(Op::add, weights(), axes, true);
     return weights() / total;
   }
-  const Value centre = kind == Normalise::Kind::rms ? scalar(wide, 0.0) : mean(widened(x), axes, true);
+  const Value centre =
+      kind == Normalise::Kind::rms ? scalar(wide, 0.0) : mean(widened(x), axes, true);
   const Value deviation = widened(x) - centre;
   const Value spread = unary(Op::sqrt, mean(deviation * deviation, axes, true) + epsilon);
   return (widened(x) - centre) / spread;
@@ -73,7 +74,9 @@ Value arg_reduce(Op fold, const Value& x, int64_t axis, bool keepdims, bool last
   const Value places = coordinates(*x.graph, x.shape(), axis);
   if (places.count() == 0) fail("axis {} of shape {} holds no element to take", axis, x.shape());
   const Value hits = equal(x, reduce(fold, x, {axis}, true)) | is_nan(x);
-  return cast(reduce(last ? Op::maximum : Op::minimum, where(hits, places, last ? 0 : places.count()), {axis}, keepdims), DType::i64);
+  return cast(reduce(last ? Op::maximum : Op::minimum,
+                     where(hits, places, last ? 0 : places.count()), {axis}, keepdims),
+              DType::i64);
 }
 
 Value scan(Op fold, const Value& x, int64_t axis) {
@@ -85,12 +88,20 @@ Value scan(Op fold, const Value& x, int64_t axis) {
   const int64_t length = x.shape()[along];
   const Value rows = reshape(widened(x), {outer, length, -1});
   if (length <= 4 * kPiece) {
-    return cast(reshape(x.graph->emit(rows.dtype, Layout::row_major(rows.shape()), Step{.primitive = Scan{fold}, .inputs = {rows.operand()}}), x.shape()), x.dtype);
+    return cast(reshape(x.graph->emit(rows.dtype, Layout::row_major(rows.shape()),
+                                      Step{.primitive = Scan{fold}, .inputs = {rows.operand()}}),
+                        x.shape()),
+                x.dtype);
   }
   const int64_t pieces = ceil_div(length, kPiece);
-  const Value within = scan(fold, reshape(pad_to(rows, 1, pieces * kPiece), {outer, pieces, kPiece, -1}), 2);
-  const Value before = pad(scan(fold, slice(within, 2, -1, kPiece), 1), {0, 1, 0, 0}, {0, -1, 0, 0}, Edge::constant, scalar(rows, identity_of(fold, rows.dtype)));
-  return cast(reshape(slice(reshape(binary(fold, before, within), {outer, pieces * kPiece, -1}), 1, 0, length), x.shape()), x.dtype);
+  const Value within =
+      scan(fold, reshape(pad_to(rows, 1, pieces * kPiece), {outer, pieces, kPiece, -1}), 2);
+  const Value before = pad(scan(fold, slice(within, 2, -1, kPiece), 1), {0, 1, 0, 0}, {0, -1, 0, 0},
+                           Edge::constant, scalar(rows, identity_of(fold, rows.dtype)));
+  return cast(reshape(slice(reshape(binary(fold, before, within), {outer, pieces * kPiece, -1}), 1,
+                            0, length),
+                      x.shape()),
+              x.dtype);
 }
 
 Value log_sum_exp(const Value& x, const Dims& axes) {
@@ -103,19 +114,26 @@ Value log_sum_exp(const Value& x, const Dims& axes) {
 Value log_softmax(const Value& x, const Dims& axes) {
   require_float(x);
   const Value peak = reduce(Op::maximum, widened(x), axes, true);
-  return cast(widened(x) - peak - unary(Op::log, reduce(Op::add, unary(Op::exp, widened(x) - peak), axes, true)), x.dtype);
+  return cast(widened(x) - peak -
+                  unary(Op::log, reduce(Op::add, unary(Op::exp, widened(x) - peak), axes, true)),
+              x.dtype);
 }
 
 Value group_norm(const Value& x, int64_t groups, const LayerNorm& options) {
-  if (x.rank() < 2 || groups < 1 || x.shape()[1] % groups != 0) fail("{} groups must divide the channels, axis 1, of shape {}", groups, x.shape());
+  if (x.rank() < 2 || groups < 1 || x.shape()[1] % groups != 0)
+    fail("{} groups must divide the channels, axis 1, of shape {}", groups, x.shape());
   const int64_t members = x.shape()[1] / groups;
-  const Value grouped = reshape(x, {x.shape()[0], groups, members, x.shape().slice(2, x.rank()).product()});
+  const Value grouped =
+      reshape(x, {x.shape()[0], groups, members, x.shape().slice(2, x.rank()).product()});
   const auto spread = [&](const std::optional<Value>& parameter) -> std::optional<Value> {
     if (!parameter) return std::nullopt;
-    if (parameter->count() != groups) require_shape(*parameter, {x.shape()[1]}, "the scale or the bias");
+    if (parameter->count() != groups)
+      require_shape(*parameter, {x.shape()[1]}, "the scale or the bias");
     return reshape(*parameter, {groups, parameter->count() / groups, 1});
   };
-  return reshape(layer_norm(grouped, {spread(options.scale), spread(options.bias), 2, options.epsilon}), x.shape());
+  return reshape(
+      layer_norm(grouped, {spread(options.scale), spread(options.bias), 2, options.epsilon}),
+      x.shape());
 }
 
 Value softmax(const Value& x, const Dims& axes) {
@@ -123,8 +141,8 @@ Value softmax(const Value& x, const Dims& axes) {
 }
 
 Value layer_norm(const Value& x, const LayerNorm& options) {
-  Value result =
-      normalise(x, options.centres ? Normalise::Kind::layer : Normalise::Kind::rms, axes_from(options.axis, x.rank()), options.epsilon);
+  Value result = normalise(x, options.centres ? Normalise::Kind::layer : Normalise::Kind::rms,
+                           axes_from(options.axis, x.rank()), options.epsilon);
   const auto spread = [&](const Value& parameter) {
     return broadcast_to(cast(parameter, result.dtype), x.shape());
   };

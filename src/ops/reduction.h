@@ -7,8 +7,8 @@ namespace tilewright::ops {
 
 using graph::Value;
 
-// `fold` is add, multiply, minimum or maximum. The result has the type of `x`; over no elements, it is the
-// fold's identity.
+// `fold` is add, multiply, minimum or maximum. The result has the type of `x`; over no elements, it
+// is the fold's identity.
 Value reduce(Op fold, const Value& x, const Dims& axes, bool keepdims);
 Value mean(const Value& x, const Dims& axes, bool keepdims);
 
@@ -29,7 +29,8 @@ struct LayerNorm {
   bool centres = true;  // Otherwise it only divides by the root of the mean square.
 };
 Value layer_norm(const Value& x, const LayerNorm& options);
-// Of [batch, channels, ...], with a scale and a bias for each channel or for each group. `axis` is not used.
+// Of [batch, channels, ...], with a scale and a bias for each channel or for each group. `axis` is
+// not used.
 Value group_norm(const Value& x, int64_t groups, const LayerNorm& options);
 
 // `first` and every axis after it.

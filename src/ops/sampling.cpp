@@ -14,7 +14,8 @@ namespace {
 Value weight_at(const Value& distance, Interpolation mode, double a) {
   const Value t = abs(distance);
   if (mode != Interpolation::cubic) return maximum(1 - t, 0);
-  return where(t <= 1, ((a + 2) * t - (a + 3)) * t * t + 1, where(t >= 2, 0, (((t - 5) * t + 8) * t - 4) * a));
+  return where(t <= 1, ((a + 2) * t - (a + 3)) * t * t + 1,
+               where(t >= 2, 0, (((t - 5) * t + 8) * t - 4) * a));
 }
 
 int64_t reach_of(Interpolation mode) { return mode == Interpolation::cubic ? 2 : 1; }
@@ -23,14 +24,17 @@ int64_t reach_of(Interpolation mode) { return mode == Interpolation::cubic ? 2 :
 double source_of(double place, double from, const Stretch& stretch, Mapping mapping) {
   const auto size = static_cast<double>(stretch.size);
   const double to = stretch.scale ? *stretch.scale * from : size;
-  const auto unscaled = [&](double value) { return stretch.scale ? value / *stretch.scale : value * from / to; };
+  const auto unscaled = [&](double value) {
+    return stretch.scale ? value / *stretch.scale : value * from / to;
+  };
   const auto [start, end] = stretch.crop;
   switch (mapping) {
     case Mapping::symmetric: return from / 2 * (1 - size / to) + unscaled(place + 0.5) - 0.5;
     case Mapping::align_corners: return size > 1 ? place * (from - 1) / (to - 1) : 0;
     case Mapping::asymmetric: return unscaled(place);
     case Mapping::from_centres: return unscaled(place + 0.5);
-    case Mapping::crop: return (from - 1) * (start + (end - start) * (size > 1 ? place / (to - 1) : 0.5));
+    case Mapping::crop:
+      return (from - 1) * (start + (end - start) * (size > 1 ? place / (to - 1) : 0.5));
     default: return mapping == Mapping::half_pixel || size > 1 ? unscaled(place + 0.5) - 0.5 : 0;
   }
 }
@@ -39,16 +43,26 @@ double source_of(double place, double from, const Stretch& stretch, Mapping mapp
 Value resample(const Value& x, int axis, const Value& centres, double width, const Resizing& how) {
   graph::Graph& graph = *x.graph;
   const int64_t size = x.shape()[axis];
-  if (size == 0 && centres.count() > 0) fail("axis {} of shape {} is empty, so it has nothing to resize", axis, x.shape());
-  const auto read = [&](const Value& at) { return gather(x, cast(clip(at, 0, size - 1), DType::i64), axis); };
+  if (size == 0 && centres.count() > 0)
+    fail("axis {} of shape {} is empty, so it has nothing to resize", axis, x.shape());
+  const auto read = [&](const Value& at) {
+    return gather(x, cast(clip(at, 0, size - 1), DType::i64), axis);
+  };
   if (how.mode == Interpolation::nearest) {
-    const Value shifted = centres + (how.rounding == Rounding::halves_down ? -0.5 : 0) + (how.rounding == Rounding::halves_up ? 0.5 : 0);
-    return read(how.rounding == Rounding::halves_down || how.rounding == Rounding::up || (how.rounding == Rounding::up_if_shrinking && centres.count() < size) ? ceil(shifted) : floor(shifted));
+    const Value shifted = centres + (how.rounding == Rounding::halves_down ? -0.5 : 0) +
+                          (how.rounding == Rounding::halves_up ? 0.5 : 0);
+    return read(how.rounding == Rounding::halves_down || how.rounding == Rounding::up ||
+                        (how.rounding == Rounding::up_if_shrinking && centres.count() < size)
+                    ? ceil(shifted)
+                    : floor(shifted));
   }
 
-  const auto reach = static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
-  const Value taps = unsqueeze(floor(centres), {1}) + cast(arange(graph, 2 * reach) - (reach - 1), DType::f64);
-  Value weights = weight_at((taps - unsqueeze(centres, {1})) / width, how.mode, how.cubic_coefficient);
+  const auto reach =
+      static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
+  const Value taps =
+      unsqueeze(floor(centres), {1}) + cast(arange(graph, 2 * reach) - (reach - 1), DType::f64);
+  Value weights =
+      weight_at((taps - unsqueeze(centres, {1})) / width, how.mode, how.cubic_coefficient);
   if (how.excludes_outside) weights = where((taps >= 0) & (taps < size), weights, 0);
   weights = weights / reduce(Op::add, weights, {1}, true);
 
@@ -57,7 +71,8 @@ Value resample(const Value& x, int axis, const Value& centres, double width, con
   Dims shape = neighbours.shape();
   shape[axis] = 2 * reach;
   shape.insert(axis, centres.count());
-  const Value spread = reshape(cast(weights, dtype), weights.shape() + Dims::filled(x.rank() - axis - 1, 1));
+  const Value spread =
+      reshape(cast(weights, dtype), weights.shape() + Dims::filled(x.rank() - axis - 1, 1));
   return reduce(Op::add, cast(reshape(neighbours, shape), dtype) * spread, {axis + 1}, false);
 }
 
@@ -67,29 +82,40 @@ Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing&
   Value result = x;
   Value inside = x.graph->scalar(1.0, DType::boolean);
   for (const Stretch& stretch : stretches) {
-    if (stretch.size < 0 || stretch.size > INT32_MAX) fail("the size {} must be between 0 and 2^31", stretch.size);
+    if (stretch.size < 0 || stretch.size > INT32_MAX)
+      fail("the size {} must be between 0 and 2^31", stretch.size);
     const auto from = static_cast<double>(x.shape()[stretch.axis]);
     std::vector<double> places;
     bool is_same = stretch.size == x.shape()[stretch.axis];
-    for (int64_t i = 0; i < stretch.size; ++i) is_same &= places.emplace_back(source_of(static_cast<double>(i), from, stretch, how.mapping)) == static_cast<double>(i);
+    for (int64_t i = 0; i < stretch.size; ++i)
+      is_same &= places.emplace_back(source_of(static_cast<double>(i), from, stretch,
+                                               how.mapping)) == static_cast<double>(i);
     if (is_same) continue;
     const Value centres = x.graph->literal(places);
-    const double width = how.antialias && stretch.size > 0 ? 1 / stretch.scale.value_or(static_cast<double>(stretch.size) / from) : 1;
+    const double width = how.antialias && stretch.size > 0
+                             ? 1 / stretch.scale.value_or(static_cast<double>(stretch.size) / from)
+                             : 1;
     result = resample(result, stretch.axis, centres, std::max(width, 1.0), how);
-    inside = inside & reshape((centres >= 0) & (centres <= from - 1), Dims{stretch.size} + Dims::filled(x.rank() - stretch.axis - 1, 1));
+    inside = inside & reshape((centres >= 0) & (centres <= from - 1),
+                              Dims{stretch.size} + Dims::filled(x.rank() - stretch.axis - 1, 1));
   }
   if (how.mapping == Mapping::crop) result = where(inside, result, how.outside);
   if (is_float(x.dtype) || result.dtype == x.dtype) return cast(result, x.dtype);
-  return cast(clip(round(result), real_of(lowest_value(x.dtype)), x.dtype == DType::u64 ? 0x1p64 : real_of(highest_value(x.dtype))), x.dtype);
+  return cast(clip(round(result), real_of(lowest_value(x.dtype)),
+                   x.dtype == DType::u64 ? 0x1p64 : real_of(highest_value(x.dtype))),
+              x.dtype);
 }
 
-Value sample(const Value& x, const Value& image, std::span<const Value> places, const Sampling& how) {
+Value sample(const Value& x, const Value& image, std::span<const Value> places,
+             const Sampling& how) {
   graph::Graph& graph = *x.graph;
   const int rank = static_cast<int>(places.size());
   const DType dtype = places[0].dtype;
   const bool is_nearest = how.mode == Interpolation::nearest;
   const Dims tap_shape = Dims::filled(rank, is_nearest ? 1 : 2 * reach_of(how.mode));
-  const auto raised = [&](const Value& value) { return reshape(value, value.shape() + Dims::filled(rank, 1)); };
+  const auto raised = [&](const Value& value) {
+    return reshape(value, value.shape() + Dims::filled(rank, 1));
+  };
 
   Value row = cast(raised(image), x.count() > INT32_MAX ? DType::i64 : DType::i32);
   Value weight = graph.scalar(1.0, dtype);
@@ -97,7 +123,11 @@ Value sample(const Value& x, const Value& image, std::span<const Value> places, 
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t size = x.shape()[axis + 2];
     const Value place = raised(places[axis]);
-    Value tap = is_nearest ? round(place) : floor(place) + cast(coordinates(graph, tap_shape, axis) - (reach_of(how.mode) - 1), dtype);
+    Value tap =
+        is_nearest
+            ? round(place)
+            : floor(place) +
+                  cast(coordinates(graph, tap_shape, axis) - (reach_of(how.mode) - 1), dtype);
     if (!is_nearest) weight = weight * weight_at(tap - place, how.mode, -0.75);
     if (how.edge == Edge::constant) inside = inside & (tap >= 0) & (tap < size);
     if (how.edge == Edge::reflect) {
@@ -108,10 +138,13 @@ Value sample(const Value& x, const Value& image, std::span<const Value> places, 
     row = row * size + clip(cast(tap, row.dtype), 0, size - 1);
   }
   const Value pixels = move_axis(x, 1, -1);
-  const Value values = gather(reshape(pixels, {pixels.shape().slice(0, rank + 1).product(), x.shape()[1]}), row, 0);
+  const Value values =
+      gather(reshape(pixels, {pixels.shape().slice(0, rank + 1).product(), x.shape()[1]}), row, 0);
   const DType wide = x.dtype == DType::f64 ? x.dtype : dtype;
-  const Value terms = is_nearest ? values : cast(values, wide) * cast(unsqueeze(weight, {-1}), wide);
-  return reduce(how.fold, where(unsqueeze(inside, {-1}), terms, 0), Dims::iota(row.rank()).slice(row.rank() - rank, row.rank()), false);
+  const Value terms =
+      is_nearest ? values : cast(values, wide) * cast(unsqueeze(weight, {-1}), wide);
+  return reduce(how.fold, where(unsqueeze(inside, {-1}), terms, 0),
+                Dims::iota(row.rank()).slice(row.rank() - rank, row.rank()), false);
 }
 
 }  // namespace tilewright::ops

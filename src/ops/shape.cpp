@@ -17,7 +17,9 @@ Value copied(const Value& x) {
 
 }  // namespace
 
-Value row_major(const Value& x) { return x.layout.is_row_major() ? x.viewed(*x.layout.reshaped(x.shape())) : copied(x); }
+Value row_major(const Value& x) {
+  return x.layout.is_row_major() ? x.viewed(*x.layout.reshaped(x.shape())) : copied(x);
+}
 
 Dims checked_permutation(const Dims& permutation, int rank) {
   const auto refuse = [&](const std::string& fault) {
@@ -107,7 +109,8 @@ Value slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t s
 Value pick(const Value& x, int64_t axis, int64_t index) {
   const int along = checked_axis(axis, x.rank());
   const int64_t size = x.shape()[along];
-  if (index < -size || index >= size) fail("index {} is out of range for axis {} of size {}", index, along, size);
+  if (index < -size || index >= size)
+    fail("index {} is out of range for axis {} of size {}", index, along, size);
   return squeeze(x.viewed(x.layout.sliced(along, index < 0 ? index + size : index, 1)), {along});
 }
 
@@ -130,8 +133,10 @@ Value concatenate(std::span<const Value> parts, int64_t axis) {
     if (part.shape() == shape) return part;
   }
   // Images stay channels-last.
-  const bool is_turned = first.rank() > 2 && first.shape()[1] > 1 && first.layout.strides[1] == 1 && first.layout.is_dense() && !first.layout.is_row_major();
-  const Layout layout = is_turned ? Layout::dense(shape, first.layout.memory_order()) : Layout::row_major(shape);
+  const bool is_turned = first.rank() > 2 && first.shape()[1] > 1 && first.layout.strides[1] == 1 &&
+                         first.layout.is_dense() && !first.layout.is_row_major();
+  const Layout layout =
+      is_turned ? Layout::dense(shape, first.layout.memory_order()) : Layout::row_major(shape);
   std::vector<Step> steps;
   for (int64_t start = 0; const Value& part : parts) {
     steps.push_back({.primitive = Copy{},
@@ -149,12 +154,14 @@ Value stack(std::span<const Value> parts, int64_t axis) {
 }
 
 Value tile(const Value& x, const Dims& repeats) {
-  if (repeats.size() != x.rank()) fail("repeats {} must have one entry for each axis of {}", repeats, x.shape());
+  if (repeats.size() != x.rank())
+    fail("repeats {} must have one entry for each axis of {}", repeats, x.shape());
   Layout spread{{}, {}, x.layout.offset};
   Dims shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     shape.push_back(checked_bytes({repeats[axis], x.shape()[axis]}, 1));
-    for (const auto& [size, stride] : {std::pair(repeats[axis], int64_t{0}), {x.shape()[axis], x.layout.strides[axis]}}) {
+    for (const auto& [size, stride] :
+         {std::pair(repeats[axis], int64_t{0}), {x.shape()[axis], x.layout.strides[axis]}}) {
       if (size == 1) continue;
       spread.shape.push_back(size);
       spread.strides.push_back(stride);
@@ -164,15 +171,21 @@ Value tile(const Value& x, const Dims& repeats) {
   return reshape(x.viewed(spread), shape);
 }
 
-Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge, const std::optional<Value>& fill) {
+Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
+          const std::optional<Value>& fill) {
   Value kept = x;
   Dims shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t size = shape[axis];
-    if (before[axis] < -size || after[axis] < -size || std::max(before[axis], after[axis]) > INT32_MAX || size + before[axis] + after[axis] < 0)
-      fail("shape {} cannot be padded by {} and {}; each amount must be below 2^31, and cut no more than is there", x.shape(), before, after);
+    if (before[axis] < -size || after[axis] < -size ||
+        std::max(before[axis], after[axis]) > INT32_MAX || size + before[axis] + after[axis] < 0)
+      fail(
+          "shape {} cannot be padded by {} and {}; each amount must be below 2^31, and cut no more "
+          "than is there",
+          x.shape(), before, after);
     shape[axis] += before[axis] + after[axis];
-    kept = slice(kept, axis, std::max<int64_t>(-before[axis], 0), size + std::min<int64_t>(after[axis], 0));
+    kept = slice(kept, axis, std::max<int64_t>(-before[axis], 0),
+                 size + std::min<int64_t>(after[axis], 0));
   }
   checked_bytes(shape, size_of(x.dtype));
   if (shape == kept.shape()) return kept;
@@ -181,11 +194,15 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge, cons
     for (int axis = 0; axis < x.rank(); ++axis) {
       const int64_t size = kept.shape()[axis];
       if (size == shape[axis]) continue;
-      if (size == 0) fail("axis {} of shape {} is empty, so only a constant can pad it", axis, x.shape());
+      if (size == 0)
+        fail("axis {} of shape {} is empty, so only a constant can pad it", axis, x.shape());
       const Value places = arange(*x.graph, shape[axis]) - std::max<int64_t>(before[axis], 0);
       const int64_t period = edge == Edge::wrap ? size : std::max<int64_t>(2 * size - 2, 1);
       const Value turned = modulo(places, scalar(places, period));
-      kept = gather(kept, edge == Edge::edge ? clip(places, 0, size - 1) : where(turned < size, turned, period - turned), axis);
+      kept = gather(kept,
+                    edge == Edge::edge ? clip(places, 0, size - 1)
+                                       : where(turned < size, turned, period - turned),
+                    axis);
     }
     return kept;
   }
@@ -193,10 +210,15 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge, cons
   const Value filling = fill ? reshape(*fill, {}) : scalar(x, 0.0);
   require_same_type(x, filling);
   if (kept.count() == 0) return broadcast_to(filling, shape);
-  const Layout layout = x.layout.is_broadcast() ? Layout::row_major(shape) : Layout::dense(shape, x.layout.memory_order());
+  const Layout layout = x.layout.is_broadcast() ? Layout::row_major(shape)
+                                                : Layout::dense(shape, x.layout.memory_order());
   Layout inner = layout;
   std::vector<Step> steps;
-  const auto copy = [&](const Value& source, const Layout& part) { steps.push_back({.primitive = Copy{}, .inputs = {broadcast_to(source, part.shape).operand()}, .output = {.layout = part}}); };
+  const auto copy = [&](const Value& source, const Layout& part) {
+    steps.push_back({.primitive = Copy{},
+                     .inputs = {broadcast_to(source, part.shape).operand()},
+                     .output = {.layout = part}});
+  };
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t start = std::max<int64_t>(before[axis], 0);
     const int64_t end = start + kept.shape()[axis];
@@ -218,7 +240,8 @@ Value pad_to(const Value& x, int64_t axis, int64_t size) {
 Value windows(const Value& x, int axis, int64_t size, int64_t step, int64_t dilation) {
   const int64_t length = x.shape()[axis];
   if (size < 1 || step < 1 || size > length || (size - 1) * dilation >= length)
-    fail("a window of {} with step {} and dilation {} must fit in axis {} of shape {}", size, step, dilation, axis, x.shape());
+    fail("a window of {} with step {} and dilation {} must fit in axis {} of shape {}", size, step,
+         dilation, axis, x.shape());
   Layout layout = x.layout.sliced(axis, 0, (length - (size - 1) * dilation - 1) / step + 1, step);
   layout.shape.push_back(size);
   layout.strides.push_back(x.layout.strides[axis] * dilation);
@@ -229,7 +252,8 @@ Value bitcast(const Value& x, DType dtype) {
   const int from = size_of(x.dtype);
   const int to = size_of(dtype);
   if (from == to) return {x.graph, x.node, dtype, x.layout};
-  if (x.rank() == 0 || x.shape().back() * from % to != 0) fail("the rows of {} {} are not whole elements of {}", x.dtype, x.shape(), dtype);
+  if (x.rank() == 0 || x.shape().back() * from % to != 0)
+    fail("the rows of {} {} are not whole elements of {}", x.dtype, x.shape(), dtype);
   const Value dense = x.layout.is_row_major() && x.layout.offset * from % to == 0 ? x : copied(x);
   Dims shape = x.shape();
   shape.back() = shape.back() * from / to;
@@ -242,8 +266,11 @@ Value arange(graph::Graph& graph, int64_t count) {
   constexpr int64_t kListed = 1024;
   checked_bytes({count}, sizeof(int64_t));
   if (count > kListed) {
-    const Value starts = cast(arange(graph, ceil_div(count, kListed)), count > INT32_MAX ? DType::i64 : DType::i32) * kListed;
-    return slice(reshape(unsqueeze(starts, {1}) + cast(arange(graph, kListed), starts.dtype), {-1}), 0, 0, count);
+    const Value starts =
+        cast(arange(graph, ceil_div(count, kListed)), count > INT32_MAX ? DType::i64 : DType::i32) *
+        kListed;
+    return slice(reshape(unsqueeze(starts, {1}) + cast(arange(graph, kListed), starts.dtype), {-1}),
+                 0, 0, count);
   }
   std::vector<int32_t> values(count);
   std::iota(values.begin(), values.end(), 0);

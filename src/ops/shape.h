@@ -35,10 +35,12 @@ Value concatenate(std::span<const Value> parts, int64_t axis);
 Value stack(std::span<const Value> parts, int64_t axis);
 Value tile(const Value& x, const Dims& repeats);
 
-// What lies beyond an edge: a constant, the edge itself, the mirror image about it, or the other end.
+// What lies beyond an edge: a constant, the edge itself, the mirror image about it, or the other
+// end.
 enum class Edge : uint8_t { constant, edge, reflect, wrap };
 // A negative amount cuts. `fill` is a single value, and zero if absent.
-Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge = Edge::constant, const std::optional<Value>& fill = {});
+Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge = Edge::constant,
+          const std::optional<Value>& fill = {});
 // With zeros at the end of one axis, up to this size.
 Value pad_to(const Value& x, int64_t axis, int64_t size);
 
@@ -52,6 +54,8 @@ Value bitcast(const Value& x, DType dtype);
 Value arange(graph::Graph& graph, int64_t count);
 // The same for an axis of `shape`, viewed so that it broadcasts against that.
 Value coordinates(graph::Graph& graph, const Dims& shape, int64_t axis);
-inline Value filled(const Value& like, const Number& number, const Dims& shape) { return broadcast_to(like.graph->scalar(number, like.dtype), shape); }
+inline Value filled(const Value& like, const Number& number, const Dims& shape) {
+  return broadcast_to(like.graph->scalar(number, like.dtype), shape);
+}
 
 }  // namespace tilewright::ops

@@ -54,7 +54,7 @@ struct Counters {
   int64_t pooled_bytes = 0;
   int64_t allocations = 0;  // Made by the driver or the system, rather than reused.
   int64_t pipelines = 0;
-  int64_t bindings = 0;  // Bind groups made.
+  int64_t bindings = 0;    // Bind groups made.
   int64_t peak_bytes = 0;  // The most that was live at once.
 };
 

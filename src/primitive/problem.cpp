@@ -41,7 +41,8 @@ std::vector<Operand> operands_of(const Step& step) {
   return operands;
 }
 
-MapProblem::MapProblem(const Step& step) : operands(operands_of(step)), space(space_of(step.output.layout.shape, operands)) {
+MapProblem::MapProblem(const Step& step)
+    : operands(operands_of(step)), space(space_of(step.output.layout.shape, operands)) {
   if (const auto* scatter = std::get_if<Scatter>(&step.primitive)) {
     space.shape = step.inputs[0].layout.shape;
     space.strides.back()[scatter->axis] = 0;
@@ -138,7 +139,10 @@ RowProblem::RowProblem(const Step& step, std::optional<int> chosen_leader)
   folded = all.select(folded_axes).merged();
 }
 
-ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)), panel(step.is<Conv>() ? std::get<Conv>(step.primitive).panel : std::get<Matmul>(step.primitive).panel) {
+ProductProblem::ProductProblem(const Step& step)
+    : operands(operands_of(step)),
+      panel(step.is<Conv>() ? std::get<Conv>(step.primitive).panel
+                            : std::get<Matmul>(step.primitive).panel) {
   const Layout& left = operands[kLeft].layout;
   const Layout& right = operands[kRight].layout;
   const int rank = step.output.layout.rank();
@@ -173,8 +177,10 @@ ProductProblem::ProductProblem(const Step& step) : operands(operands_of(step)), 
 }
 
 AttentionProblem::AttentionProblem(const Step& step)
-    : operands(operands_of(step)), batch(space_of(step.output.layout.shape, operands)),
-      keys(operands[kKeys].layout.shape[batch.rank() - 2]), head(operands[kKeys].layout.shape.back()),
+    : operands(operands_of(step)),
+      batch(space_of(step.output.layout.shape, operands)),
+      keys(operands[kKeys].layout.shape[batch.rank() - 2]),
+      head(operands[kKeys].layout.shape.back()),
       has_ends(step.inputs.size() > kEnds) {
   columns = batch.pop_axis();
   rows = batch.pop_axis();
@@ -182,8 +188,10 @@ AttentionProblem::AttentionProblem(const Step& step)
 }
 
 QuantisedProblem::QuantisedProblem(const Step& step)
-    : QuantisedMatmul(std::get<QuantisedMatmul>(step.primitive)), operands(operands_of(step)),
-      rows(space_of(step.output.layout.shape, operands)), depth(step.inputs[kScales].layout.shape[1] * block),
+    : QuantisedMatmul(std::get<QuantisedMatmul>(step.primitive)),
+      operands(operands_of(step)),
+      rows(space_of(step.output.layout.shape, operands)),
+      depth(step.inputs[kScales].layout.shape[1] * block),
       has_zeros(step.inputs.size() > kZeros) {
   for (size_t i = kWeights; i < step.inputs.size(); ++i) rows.strides[i] = {0, 0};
   columns = rows.pop_axis();

@@ -13,7 +13,8 @@ namespace tilewright {
 
 std::vector<Operand> operands_of(const Step& step);
 
-// A map, a copy or a scatter, walked in the output's memory order. A scatter's output stays at position 0.
+// A map, a copy or a scatter, walked in the output's memory order. A scatter's output stays at
+// position 0.
 struct MapProblem {
   std::vector<Operand> operands;
   Space space;
@@ -88,7 +89,8 @@ struct AttentionProblem {
   explicit AttentionProblem(const Step& step);
 };
 
-// The rows and the columns of a quantised product. The prologue's operands have their depth for columns.
+// The rows and the columns of a quantised product. The prologue's operands have their depth for
+// columns.
 struct QuantisedProblem : QuantisedMatmul {
   enum Input : uint8_t { kWeights, kScales, kZeros };
   std::vector<Operand> operands;

@@ -18,14 +18,16 @@ int64_t Window::positions(int axis, int64_t input_size, bool ceil_mode) const {
 
 std::string_view Step::name() const {
   static constexpr std::array<std::string_view, std::variant_size_v<Primitive>> kNames = {
-      "copy", "map", "reduce", "normalise", "matmul", "conv", "pool", "gather", "scatter", "scan", "sort", "suppress", "attention", "quantised"};
+      "copy",   "map",     "reduce", "normalise", "matmul",   "conv",      "pool",
+      "gather", "scatter", "scan",   "sort",      "suppress", "attention", "quantised"};
   return kNames.at(primitive.index());
 }
 
 bool Step::uses(DType type) const {
   bool found = output.dtype == type;
   for_each_input(*this, [&](const Operand& input) { found |= input.dtype == type; });
-  for (const Formula* formula : {&prologue, &epilogue}) found |= std::ranges::count(formula->code, type, &Instruction::type) > 0;
+  for (const Formula* formula : {&prologue, &epilogue})
+    found |= std::ranges::count(formula->code, type, &Instruction::type) > 0;
   return found;
 }
 

@@ -55,7 +55,8 @@ struct Normalise {
 // output[..., m, n] = epilogue(inputs[0][..., m, k] times inputs[1][..., k, n]), for floats and
 // k > 0. The leading axes are the same in all three.
 struct Matmul {
-  // If this is not 0, the right factor is one matrix of f32, stored as [n / panel, k, panel] and padded with zeros.
+  // If this is not 0, the right factor is one matrix of f32, stored as [n / panel, k, panel] and
+  // padded with zeros.
   int64_t panel = 0;
   auto operator<=>(const Matmul&) const = default;
 };
@@ -94,38 +95,41 @@ struct Gather {
   auto operator<=>(const Gather&) const = default;
 };
 
-// The epilogue runs over the shape of inputs[0], which holds i32 positions along `axis`. Each value goes
-// to its own place in the output but for that position, or nowhere if that is out of range. No two go to
-// one place, and the rest of the output is untouched.
+// The epilogue runs over the shape of inputs[0], which holds i32 positions along `axis`. Each value
+// goes to its own place in the output but for that position, or nowhere if that is out of range. No
+// two go to one place, and the rest of the output is untouched.
 struct Scatter {
   int axis = 0;
   auto operator<=>(const Scatter&) const = default;
 };
 
-// output[a, i, b] = inputs[0][a, 0 to i, b], folded. The input has a compute type, and the output is row-major.
+// output[a, i, b] = inputs[0][a, 0 to i, b], folded. The input has a compute type, and the output
+// is row-major.
 struct Scan {
   Op fold = Op::add;  // add or multiply.
   auto operator<=>(const Scan&) const = default;
 };
 
-// Each row of the output, of i32, lists the positions in that row of inputs[0], of u32 or u64, by rising
-// value and then position. Both are row-major matrices.
+// Each row of the output, of i32, lists the positions in that row of inputs[0], of u32 or u64, by
+// rising value and then position. Both are row-major matrices.
 struct Sort {
   auto operator<=>(const Sort&) const = default;
 };
 
-// Takes the first inputs[1][row] boxes of inputs[0][row] in order, and keeps each that overlaps no box kept
-// before by more than the threshold. A box is four f32: its least corner, then its greatest.
-// output[row, box], a u32, is 1 for those kept and else 0. All are row-major.
+// Takes the first inputs[1][row] boxes of inputs[0][row] in order, and keeps each that overlaps no
+// box kept before by more than the threshold. A box is four f32: its least corner, then its
+// greatest. output[row, box], a u32, is 1 for those kept and else 0. All are row-major.
 struct Suppress {
   int64_t most = 0;        // Kept in a row.
   uint64_t threshold = 0;  // The bits of an f32: a share of the two boxes' union.
   auto operator<=>(const Suppress&) const = default;
 };
 
-// output[..., s, e] = epilogue(softmax(prologue(queries times keys)) times values), in f32. The inputs are
-// queries [..., s, d], keys [..., t, d] and values [..., t, e], with the same leading axes. The prologue runs over
-// [..., s, t]. A fourth input [..., s, 1] of i32, which may not fall with s, ends each query's keys early.
+// output[..., s, e] = epilogue(softmax(prologue(queries times keys)) times values), in f32. The
+// inputs are queries [..., s, d], keys [..., t, d] and values [..., t, e], with the same leading
+// axes. The prologue runs over
+// [..., s, t]. A fourth input [..., s, 1] of i32, which may not fall with s, ends each query's keys
+// early.
 struct Attention {
   static constexpr int64_t kMaxHead = 256;  // Of d and e.
   // What a query gives whose every key is masked. With ends, it is not NaN.
@@ -133,22 +137,25 @@ struct Attention {
   auto operator<=>(const Attention&) const = default;
 };
 
-// output[m, n] = epilogue(prologue[m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k / block, n]), in f32.
-// The inputs are the weights, as u32 words that each hold neighbours in k from the low bits up; the scales; and the zeros, which
-// are otherwise half of the weights' range. They are row-major [panel, k, kPanel]: the columns are cut into panels, and the last is padded.
+// output[m, n] = epilogue(prologue[m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k /
+// block, n]), in f32. The inputs are the weights, as u32 words that each hold neighbours in k from
+// the low bits up; the scales; and the zeros, which are otherwise half of the weights' range. They
+// are row-major [panel, k, kPanel]: the columns are cut into panels, and the last is padded.
 struct QuantisedMatmul {
   static constexpr int64_t kPanel = 16;
   // Every workgroup computes the prologue anew, which only this many rows repay.
   static constexpr int64_t kFewRows = 4;
 
-  int bits = 4;  // 2, 4 or 8.
+  int bits = 4;        // 2, 4 or 8.
   int64_t block = 32;  // A power of two that divides k, and at least 16.
-  // Given its bits, each row is also divided by sqrt(epsilon + the mean square of that row of the prologue's first operand).
+  // Given its bits, each row is also divided by sqrt(epsilon + the mean square of that row of the
+  // prologue's first operand).
   std::optional<uint64_t> epsilon = {};
   auto operator<=>(const QuantisedMatmul&) const = default;
 };
 
-using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter, Scan, Sort, Suppress, Attention, QuantisedMatmul>;
+using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter,
+                               Scan, Sort, Suppress, Attention, QuantisedMatmul>;
 
 // WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
 constexpr int kMaxInputs = 6;

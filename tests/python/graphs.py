@@ -112,7 +112,9 @@ class Case:
         given = [(n, np.asarray(x)) for n, x in zip(names, arguments, strict=True) if n]
         self.inputs, self.constants = dict(given[:fed]), dict(given[fed:])
         results = [f"y{i}" for i in range(outputs)] if isinstance(outputs, int) else outputs
-        self.nodes = [node(self.op, names, results, domain=domain and "com.microsoft", **attributes)]
+        self.nodes = [
+            node(self.op, names, results, domain=domain and "com.microsoft", **attributes)
+        ]
         self.options = {"outputs": [name for name in results if name], "opset": opset}
         self.tolerance = tolerance
 
@@ -120,7 +122,9 @@ class Case:
         return build(self.nodes, self.inputs, self.constants, **self.options)
 
     def check(self, device):
-        return check(device, self.nodes, self.inputs, self.constants, self.tolerance, **self.options)
+        return check(
+            device, self.nodes, self.inputs, self.constants, self.tolerance, **self.options
+        )
 
 
 def each(cases):

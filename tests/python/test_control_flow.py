@@ -40,7 +40,10 @@ def test_a_loop_runs_until_its_data_says_so(kind):
         y, all = Loop("", go, x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w, float[3] o) {
             w = Add(v, step) m = ReduceMax<keepdims=0>(w) d = Less(m, limit) f = Cast<to=1>(i) o = Mul(v, f) }> }"""
     x = np.float32([1, -2, 0.5])
-    feeds = [{"x": x, "limit": np.array(n, np.float32), "go": np.array(go)} for n, go in [(9, True), (3, True), (9, False)]]
+    feeds = [
+        {"x": x, "limit": np.array(n, np.float32), "go": np.array(go)}
+        for n, go in [(9, True), (3, True), (9, False)]
+    ]
     check(kind, text, *feeds)
 
 

@@ -13,7 +13,27 @@ import tilewright as tw
 
 X = floats(3, 4, 5)
 IMAGE = floats(2, 4, 9, 11)
-SPECIAL = np.float32([0, -0.0, 0.5, -1.5, 2.5, 1, -1, 1e-5, -1e-20, 0.15, 88.9, 1e4, -3e7, 3e38, np.inf, -np.inf, np.nan])
+SPECIAL = np.float32(
+    [
+        0,
+        -0.0,
+        0.5,
+        -1.5,
+        2.5,
+        1,
+        -1,
+        1e-5,
+        -1e-20,
+        0.15,
+        88.9,
+        1e4,
+        -3e7,
+        3e38,
+        np.inf,
+        -np.inf,
+        np.nan,
+    ]
+)
 REALS = np.concatenate([SPECIAL, floats(200), floats(200) * 100])
 WHOLE = integers(-9, 9, 3, 4, 5, dtype=np.int32)
 
@@ -36,7 +56,12 @@ def test_functions_of_each_element(kind, name):
     actual = getattr(tw, name)(on(kind, REALS)).numpy()
     assert actual.dtype == expected.dtype
     # WGSL lets the error of an exponential grow with its argument.
-    np.testing.assert_allclose(actual, expected, 2e-5 if name in ("sinh", "cosh", "expm1") else 2e-6, 1e-7 * (name in ("sin", "cos", "tan")))
+    np.testing.assert_allclose(
+        actual,
+        expected,
+        2e-5 if name in ("sinh", "cosh", "expm1") else 2e-6,
+        1e-7 * (name in ("sin", "cos", "tan")),
+    )
 
 
 def test_activations(kind):
@@ -52,7 +77,9 @@ def test_exact_functions_of_two_floats(kind, name):
     a, b = REALS[:, None], REALS[(np.abs(REALS) < 1e30) | ~np.isfinite(REALS)][:60]
     expected = getattr(np, name)(a, b)
     is_normal = ~((np.abs(expected) < 1e-37) & (expected != 0))  # A GPU may flush the rest.
-    np.testing.assert_array_equal(getattr(tw, name)(on(kind, a), b).numpy()[is_normal], expected[is_normal])
+    np.testing.assert_array_equal(
+        getattr(tw, name)(on(kind, a), b).numpy()[is_normal], expected[is_normal]
+    )
 
 
 INTEGER_OPERATORS = "floordiv mod lshift rshift and_ or_ xor lt le gt ge eq ne".split()
@@ -61,7 +88,9 @@ INTEGER_OPERATORS = "floordiv mod lshift rshift and_ or_ xor lt le gt ge eq ne".
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.uint64])
 def test_operators_on_integers(kind, dtype):
     limits = np.iinfo(dtype)
-    a = np.array([limits.min, limits.max, -7, 7, 0, 1, 100], object).astype(np.int64 if limits.min else object)
+    a = np.array([limits.min, limits.max, -7, 7, 0, 1, 100], object).astype(
+        np.int64 if limits.min else object
+    )
     a = (a % 2**limits.bits if not limits.min else a).astype(dtype)[:, None]
     b = np.concatenate([a[:, 0], np.array([2, 3, 31, 33, 63], dtype)])
     for name in INTEGER_OPERATORS:
@@ -84,7 +113,11 @@ CALLS = [
     ("clip", WHOLE, 2, None),
     *((name, x, axis) for name in ("prod", "any", "all") for x, axis in [(WHOLE, 1), (X, (0, 2))]),
     *((name, X + 1000, (0, -1)) for name in ("var", "std")),
-    *((name, x, axis) for name in ("argmax", "argmin", "cumsum", "sort") for x, axis in [(WHOLE, 1), (REALS, None)]),
+    *(
+        (name, x, axis)
+        for name in ("argmax", "argmin", "cumsum", "sort")
+        for x, axis in [(WHOLE, 1), (REALS, None)]
+    ),
     ("cumprod", X, -1),
     ("sort", floats(3, 5000).astype(np.float16)),
     ("sort", integers(-(2**60), 2**60, 700, 2), 0),
@@ -96,7 +129,10 @@ CALLS = [
     ("broadcast_to", X[:, :1], (2, 3, 7, 5)),
     ("flip", X, (0, 2)),
     ("tile", X, (2, 1, 1, 3)),
-    *(("pad", WHOLE, ((0, 1), (5, 2), (1, 7)), mode) for mode in ("constant", "edge", "reflect", "wrap")),
+    *(
+        ("pad", WHOLE, ((0, 1), (5, 2), (1, 7)), mode)
+        for mode in ("constant", "edge", "reflect", "wrap")
+    ),
     ("concatenate", [X, X[:, :0], X.astype(np.float16), X], 1),
     ("stack", [WHOLE, WHOLE + 1], -1),
     ("take", X, WHOLE[0] % 4 - 2, 1),
@@ -126,7 +162,17 @@ def test_sorting_is_stable_and_scattering_takes_the_last(kind):
 
 @pytest.mark.parametrize(
     "key",
-    [1, (-1, -1, -1), np.s_[::-1, 1:, ::2], np.s_[..., None, 2], np.s_[None, 5:], np.s_[-9::-1], np.s_[:, [3, -4]], np.s_[..., WHOLE[0] > 0], X > 0],
+    [
+        1,
+        (-1, -1, -1),
+        np.s_[::-1, 1:, ::2],
+        np.s_[..., None, 2],
+        np.s_[None, 5:],
+        np.s_[-9::-1],
+        np.s_[:, [3, -4]],
+        np.s_[..., WHOLE[0] > 0],
+        X > 0,
+    ],
     ids=range(9),
 )
 def test_subscripts(kind, key):
@@ -135,9 +181,13 @@ def test_subscripts(kind, key):
 
 def test_making_and_splitting(kind):
     assert_close(tw.full((2, 3), 7, np.int8, device=kind), np.full((2, 3), 7, np.int8))
-    assert_close(tw.ones(3, device=kind) + tw.zeros((2, 1), device=kind), np.ones((2, 3), np.float32))
+    assert_close(
+        tw.ones(3, device=kind) + tw.zeros((2, 1), device=kind), np.ones((2, 3), np.float32)
+    )
     for sections in (2, [1, 3]):
-        for actual, wanted in zip(tw.split(on(kind, X), sections, 1), np.split(X, sections, 1), strict=True):
+        for actual, wanted in zip(
+            tw.split(on(kind, X), sections, 1), np.split(X, sections, 1), strict=True
+        ):
             assert_close(actual, wanted, 0)
 
 
@@ -163,20 +213,42 @@ def as_torch(function, *arguments, **options):
 def test_layers_as_pytorch(kind):
     image, gain, bias = on(kind, IMAGE), floats(4), floats(4)
     window = {"stride": (2, 1), "padding": (1, 2)}
-    for name, reference, weights in [("conv", functional.conv2d, floats(4, 2, 3, 5)), ("conv_transpose", functional.conv_transpose2d, floats(4, 2, 3, 5))]:
-        assert_close(getattr(tw, name)(image, weights, bias, groups=2, **window), as_torch(reference, IMAGE, weights, bias, groups=2, **window))
+    for name, reference, weights in [
+        ("conv", functional.conv2d, floats(4, 2, 3, 5)),
+        ("conv_transpose", functional.conv_transpose2d, floats(4, 2, 3, 5)),
+    ]:
+        assert_close(
+            getattr(tw, name)(image, weights, bias, groups=2, **window),
+            as_torch(reference, IMAGE, weights, bias, groups=2, **window),
+        )
     weights = floats(6, 4, 2)
-    assert_close(tw.conv(on(kind, X), weights, dilation=2), as_torch(functional.conv1d, X, weights, dilation=2))
+    assert_close(
+        tw.conv(on(kind, X), weights, dilation=2),
+        as_torch(functional.conv1d, X, weights, dilation=2),
+    )
     assert_close(tw.max_pool(image, 2), as_torch(functional.max_pool2d, IMAGE, 2))
-    assert_close(tw.avg_pool(image, (3, 4), **window), as_torch(functional.avg_pool2d, IMAGE, (3, 4), count_include_pad=False, **window))
-    assert_close(tw.group_norm(image, 2, gain, bias), as_torch(functional.group_norm, IMAGE, 2, gain, bias))
-    assert_close(tw.rms_norm(on(kind, X), X[0, 0]), as_torch(functional.rms_norm, X, (5,), X[0, 0], 1e-5))
+    assert_close(
+        tw.avg_pool(image, (3, 4), **window),
+        as_torch(functional.avg_pool2d, IMAGE, (3, 4), count_include_pad=False, **window),
+    )
+    assert_close(
+        tw.group_norm(image, 2, gain, bias), as_torch(functional.group_norm, IMAGE, 2, gain, bias)
+    )
+    assert_close(
+        tw.rms_norm(on(kind, X), X[0, 0]), as_torch(functional.rms_norm, X, (5,), X[0, 0], 1e-5)
+    )
     assert_close(tw.log_softmax(image, 1), as_torch(functional.log_softmax, IMAGE, 1))
 
 
 @pytest.mark.parametrize(
     ("mode", "theirs", "options"),
-    [("nearest", "nearest-exact", {}), ("linear", "bilinear", {"align_corners": True}), ("linear", "bilinear", {"antialias": True}), ("cubic", "bicubic", {}), ("cubic", "bicubic", {"antialias": True})],
+    [
+        ("nearest", "nearest-exact", {}),
+        ("linear", "bilinear", {"align_corners": True}),
+        ("linear", "bilinear", {"antialias": True}),
+        ("cubic", "bicubic", {}),
+        ("cubic", "bicubic", {"antialias": True}),
+    ],
 )
 def test_resize_as_pytorch(kind, mode, theirs, options):
     expected = as_torch(functional.interpolate, IMAGE, (4, 17), mode=theirs, **options)

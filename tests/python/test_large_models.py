@@ -49,7 +49,9 @@ def test_a_file_over_2_gib(tmp_path):
     size = 2**31 + 9
     inputs = {"i": ints(0, size - 1)}
     model = onnx.load_from_string(build([node("Gather", ["w", "i"], ["y"])], inputs))
-    tensor = onnx.TensorProto(name="w", dims=[size], data_type=2).SerializeToString() + field(9, size)
+    tensor = onnx.TensorProto(name="w", dims=[size], data_type=2).SerializeToString() + field(
+        9, size
+    )
     graph = model.graph.SerializeToString() + field(5, len(tensor) + size) + tensor
     model.ClearField("graph")
     with open(tmp_path / "m.onnx", "wb") as file:

@@ -3,7 +3,19 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graphs import Case, assert_close, build, check, check_every_variant, each, floats, integers, ints, judge, node
+from graphs import (
+    Case,
+    assert_close,
+    build,
+    check,
+    check_every_variant,
+    each,
+    floats,
+    integers,
+    ints,
+    judge,
+    node,
+)
 
 import tilewright as tw
 from tilewright import _native
@@ -22,8 +34,23 @@ def packed(bits, depth, columns, block, rows=1, zeros=None, dtype=F, bias=None, 
         None: None,
     }[zeros]
     weights = integers(0, 256, columns, blocks, block * bits // 8, dtype=U8)
-    arguments = floats(1, rows, depth).astype(dtype), weights, floats(columns, blocks).astype(dtype), points, None, bias
-    return Case("ms.MatMulNBits", *arguments, tolerance=tolerance, K=depth, N=columns, bits=bits, block_size=block)
+    arguments = (
+        floats(1, rows, depth).astype(dtype),
+        weights,
+        floats(columns, blocks).astype(dtype),
+        points,
+        None,
+        bias,
+    )
+    return Case(
+        "ms.MatMulNBits",
+        *arguments,
+        tolerance=tolerance,
+        K=depth,
+        N=columns,
+        bits=bits,
+        block_size=block,
+    )
 
 
 def grouped(length, past, total, lasts, *rest, batch=1, joined=False, **attributes):
@@ -32,7 +59,15 @@ def grouped(length, past, total, lasts, *rest, batch=1, joined=False, **attribut
     caches = [floats(batch, 2, past, 16) if past else None for _ in range(2)]
     arguments = *given, *caches, I32(lasts), I32(total), *rest
     fed = sum(x is not None for x in arguments[:7])
-    return Case("ms.GroupQueryAttention", *arguments, fed=fed, outputs=3, num_heads=4, kv_num_heads=2, **attributes)
+    return Case(
+        "ms.GroupQueryAttention",
+        *arguments,
+        fed=fed,
+        outputs=3,
+        num_heads=4,
+        kv_num_heads=2,
+        **attributes,
+    )
 
 
 PACKED = [
@@ -44,36 +79,201 @@ PACKED = [
     packed(4, 64, 32, 32, rows=3, dtype=np.float16, tolerance=4e-3),
 ]
 CASES = [
-    Case("ms.GatherBlockQuantized", integers(0, 256, 9, 32, dtype=U8), integers(-9, 9, 2, 3), floats(9, 4), integers(0, 256, 9, 2, dtype=U8), fed=2, block_size=16),
-    Case("ms.GatherBlockQuantized", integers(0, 256, 9, 32, dtype=U8), ints(8, 0), floats(9, 2), fed=2, block_size=16, bits=8),
-    Case("ms.GatherBlockQuantized", integers(-8, 8, 9, 40).astype(ml_dtypes.int4), ints(8, 0, 3), floats(9, 3), fed=0, block_size=16),
-    Case("ms.GatherBlockQuantized", integers(0, 16, 40, 5).astype(ml_dtypes.uint4), ints(39, 0), floats(3, 5), integers(0, 16, 3, 5).astype(ml_dtypes.uint4), fed=0, block_size=16, quantize_axis=0),
+    Case(
+        "ms.GatherBlockQuantized",
+        integers(0, 256, 9, 32, dtype=U8),
+        integers(-9, 9, 2, 3),
+        floats(9, 4),
+        integers(0, 256, 9, 2, dtype=U8),
+        fed=2,
+        block_size=16,
+    ),
+    Case(
+        "ms.GatherBlockQuantized",
+        integers(0, 256, 9, 32, dtype=U8),
+        ints(8, 0),
+        floats(9, 2),
+        fed=2,
+        block_size=16,
+        bits=8,
+    ),
+    Case(
+        "ms.GatherBlockQuantized",
+        integers(-8, 8, 9, 40).astype(ml_dtypes.int4),
+        ints(8, 0, 3),
+        floats(9, 3),
+        fed=0,
+        block_size=16,
+    ),
+    Case(
+        "ms.GatherBlockQuantized",
+        integers(0, 16, 40, 5).astype(ml_dtypes.uint4),
+        ints(39, 0),
+        floats(3, 5),
+        integers(0, 16, 3, 5).astype(ml_dtypes.uint4),
+        fed=0,
+        block_size=16,
+        quantize_axis=0,
+    ),
     grouped(9, 0, 9, [8], *TABLES, do_rotary=1),
     grouped(1, 300, 301, [300], *TABLES, do_rotary=1, rotary_interleaved=1, joined=True),
     grouped(5, 7, 12, [11], local_window_size=4, softcap=2.0, scale=0.4),
     grouped(1, 7, 8, [7, 7], None, None, None, floats(2, 1, 1, 8), floats(4), batch=2),
-    grouped(3, 4, 7, [6], floats(9, 8), floats(9, 8), ints([8, 2, 5]), do_rotary=1, smooth_softmax=1),
-    Case("ms.MultiHeadAttention", X, floats(2, 7, 32), floats(2, 7, 16), floats(80), MASK, floats(1, 4, 5, 7), fed=6, num_heads=4),
-    Case("ms.MultiHeadAttention", X, X, X, None, None, None, floats(2, 4, 3, 8), floats(2, 4, 3, 8), fed=5, outputs=3, num_heads=4, unidirectional=1),
-    Case("ms.MultiHeadAttention", X, floats(2, 4, 7, 8), floats(2, 4, 7, 8), None, I32([7, 3]), fed=4, num_heads=4, scale=0.5),
-    Case("ms.Attention", X, floats(32, 80) / 4, floats(80), I32([5, 3]), num_heads=2, qkv_hidden_sizes=[32, 32, 16]),
-    Case("ms.Attention", X, floats(32, 96) / 4, floats(96), MASK, floats(2, 2, 2, 2, 16), outputs=2, num_heads=2, unidirectional=1),
+    grouped(
+        3, 4, 7, [6], floats(9, 8), floats(9, 8), ints([8, 2, 5]), do_rotary=1, smooth_softmax=1
+    ),
+    Case(
+        "ms.MultiHeadAttention",
+        X,
+        floats(2, 7, 32),
+        floats(2, 7, 16),
+        floats(80),
+        MASK,
+        floats(1, 4, 5, 7),
+        fed=6,
+        num_heads=4,
+    ),
+    Case(
+        "ms.MultiHeadAttention",
+        X,
+        X,
+        X,
+        None,
+        None,
+        None,
+        floats(2, 4, 3, 8),
+        floats(2, 4, 3, 8),
+        fed=5,
+        outputs=3,
+        num_heads=4,
+        unidirectional=1,
+    ),
+    Case(
+        "ms.MultiHeadAttention",
+        X,
+        floats(2, 4, 7, 8),
+        floats(2, 4, 7, 8),
+        None,
+        I32([7, 3]),
+        fed=4,
+        num_heads=4,
+        scale=0.5,
+    ),
+    Case(
+        "ms.Attention",
+        X,
+        floats(32, 80) / 4,
+        floats(80),
+        I32([5, 3]),
+        num_heads=2,
+        qkv_hidden_sizes=[32, 32, 16],
+    ),
+    Case(
+        "ms.Attention",
+        X,
+        floats(32, 96) / 4,
+        floats(96),
+        MASK,
+        floats(2, 2, 2, 2, 16),
+        outputs=2,
+        num_heads=2,
+        unidirectional=1,
+    ),
     Case("ms.RotaryEmbedding", X, integers(0, 600, 2, 5), *TABLES, fed=2),
-    Case("ms.RotaryEmbedding", floats(2, 3, 5, 20), ints(4), *TABLES, fed=2, interleaved=1, rotary_embedding_dim=16, num_heads=3),
-    Case("ms.SkipLayerNormalization", X, X[0], floats(32), floats(32), floats(32), fed=2, outputs=["y", "", "", "sum"]),
-    Case("ms.SkipSimplifiedLayerNormalization", X, X**2, floats(32), fed=2, outputs=["y", "", "", "sum"], epsilon=0.1),
+    Case(
+        "ms.RotaryEmbedding",
+        floats(2, 3, 5, 20),
+        ints(4),
+        *TABLES,
+        fed=2,
+        interleaved=1,
+        rotary_embedding_dim=16,
+        num_heads=3,
+    ),
+    Case(
+        "ms.SkipLayerNormalization",
+        X,
+        X[0],
+        floats(32),
+        floats(32),
+        floats(32),
+        fed=2,
+        outputs=["y", "", "", "sum"],
+    ),
+    Case(
+        "ms.SkipSimplifiedLayerNormalization",
+        X,
+        X**2,
+        floats(32),
+        fed=2,
+        outputs=["y", "", "", "sum"],
+        epsilon=0.1,
+    ),
     Case("SimplifiedLayerNormalization", X, floats(32), epsilon=0.1),
-    Case("ms.EmbedLayerNormalization", integers(0, 9, 2, 7, dtype=I32), MASK, floats(9, 16), floats(12, 16), floats(2, 16), floats(16), floats(16), np.sort(MASK)[:, ::-1].copy(), fed=2, outputs=3),
-    Case("ms.FusedConv", floats(1, 3, 6, 6), floats(4, 3, 3, 3), floats(4), floats(1, 4, 4, 4), activation="Clip", activation_params=[-1.0, 2.0]),
-    Case("ms.FusedConv", floats(1, 3, 6, 6), floats(4, 3, 3, 3), activation="LeakyRelu", activation_params=[0.2]),
+    Case(
+        "ms.EmbedLayerNormalization",
+        integers(0, 9, 2, 7, dtype=I32),
+        MASK,
+        floats(9, 16),
+        floats(12, 16),
+        floats(2, 16),
+        floats(16),
+        floats(16),
+        np.sort(MASK)[:, ::-1].copy(),
+        fed=2,
+        outputs=3,
+    ),
+    Case(
+        "ms.FusedConv",
+        floats(1, 3, 6, 6),
+        floats(4, 3, 3, 3),
+        floats(4),
+        floats(1, 4, 4, 4),
+        activation="Clip",
+        activation_params=[-1.0, 2.0],
+    ),
+    Case(
+        "ms.FusedConv",
+        floats(1, 3, 6, 6),
+        floats(4, 3, 3, 3),
+        activation="LeakyRelu",
+        activation_params=[0.2],
+    ),
     Case("ms.FusedGemm", X[0], floats(7, 32), floats(7), transB=1, activation="Tanh", alpha=0.25),
     Case("ms.FusedMatMul", X, floats(2, 5, 3), transA=1, alpha=0.5),
     *(Case(f"ms.{op}", X * 3, floats(32)) for op in ("BiasGelu", "FastGelu")),
     *(Case(f"ms.{op}", X * 3) for op in ("Gelu", "QuickGelu")),
-    Case("ms.DynamicQuantizeMatMul", X, integers(0, 128, 32, 9, dtype=U8), floats(9), integers(0, 128, 9, dtype=U8), floats(9)),
-    Case("ms.MatMulIntegerToFloat", integers(0, 256, 5, 32, dtype=U8), integers(0, 128, 32, 9, dtype=U8), F([0.1]), floats(9), U8([7])),
+    Case(
+        "ms.DynamicQuantizeMatMul",
+        X,
+        integers(0, 128, 32, 9, dtype=U8),
+        floats(9),
+        integers(0, 128, 9, dtype=U8),
+        floats(9),
+    ),
+    Case(
+        "ms.MatMulIntegerToFloat",
+        integers(0, 256, 5, 32, dtype=U8),
+        integers(0, 128, 32, 9, dtype=U8),
+        F([0.1]),
+        floats(9),
+        U8([7]),
+    ),
     # ONNX Runtime rounds the activations to 8 bits, and we do not.
-    Case("ms.DynamicQuantizeLSTM", floats(4, 1, 8), integers(0, 128, 1, 8, 20, dtype=U8), integers(0, 128, 1, 5, 20, dtype=U8), *[None] * 5, F([0.005]), U8([64]), F([0.005]), U8([64]), outputs=3, hidden_size=5, tolerance=2e-2),
+    Case(
+        "ms.DynamicQuantizeLSTM",
+        floats(4, 1, 8),
+        integers(0, 128, 1, 8, 20, dtype=U8),
+        integers(0, 128, 1, 5, 20, dtype=U8),
+        *[None] * 5,
+        F([0.005]),
+        U8([64]),
+        F([0.005]),
+        U8([64]),
+        outputs=3,
+        hidden_size=5,
+        tolerance=2e-2,
+    ),
 ]
 
 
@@ -97,7 +297,14 @@ def test_a_gated_layer_of_packed_weights(device, rows, dispatches):
 
     def product(x, name, y):
         sizes = dict(zip("NK", shapes[name], strict=True))
-        return node("MatMulNBits", [x, name, f"{name} scale"], [y], domain="com.microsoft", block_size=32, **sizes)
+        return node(
+            "MatMulNBits",
+            [x, name, f"{name} scale"],
+            [y],
+            domain="com.microsoft",
+            block_size=32,
+            **sizes,
+        )
 
     nodes = [
         node("SimplifiedLayerNormalization", ["x", "gain"], ["n"], epsilon=0.5),
@@ -126,16 +333,30 @@ def test_those_that_onnx_runtime_runs_only_on_gpus(kind):
 
     x, gain, bias, skip = floats(2, 3, 5, 8), floats(8), floats(8), floats(2, 8)
     groups = (x + skip[:, None, None] + bias).reshape(2, 15, 2, 4)
-    normal = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(groups.var((1, 3), keepdims=True) + F(1e-5))
+    normal = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(
+        groups.var((1, 3), keepdims=True) + F(1e-5)
+    )
     y = normal.reshape(x.shape) * gain + bias
-    assert_close(run("ms.SkipGroupNorm", x, gain, bias, skip, bias, groups=2, activation=1), y / (1 + np.exp(-y)))
+    assert_close(
+        run("ms.SkipGroupNorm", x, gain, bias, skip, bias, groups=2, activation=1),
+        y / (1 + np.exp(-y)),
+    )
     planar = groups.reshape(x.shape).transpose(0, 3, 1, 2)
-    assert_close(run("ms.GroupNorm", planar, gain, bias, groups=2, activation=0, channels_last=0), y.transpose(0, 3, 1, 2))
+    assert_close(
+        run("ms.GroupNorm", planar, gain, bias, groups=2, activation=0, channels_last=0),
+        y.transpose(0, 3, 1, 2),
+    )
     assert_close(run("ms.BiasAdd", x[0], bias, x[1]), x[0] + bias + x[1])
     left, right = np.split(x[0] + bias, 2, axis=2)
-    assert_close(run("ms.BiasSplitGelu", x[0], bias), left * judge(Case("Gelu", right).source()).run(None, {"a0": right})[0])
+    assert_close(
+        run("ms.BiasSplitGelu", x[0], bias),
+        left * judge(Case("Gelu", right).source()).run(None, {"a0": right})[0],
+    )
     weights = np.exp(x + skip[:, None, None])
-    assert_close(run("ms.BiasSoftmax", x, skip, axis=3, is_inner_broadcast=1), weights / weights.sum(3, keepdims=True))
+    assert_close(
+        run("ms.BiasSoftmax", x, skip, axis=3, is_inner_broadcast=1),
+        weights / weights.sum(3, keepdims=True),
+    )
 
 
 class Decoder:
@@ -144,14 +365,34 @@ class Decoder:
     def __init__(self, device, batch=1):
         self.batch, self.empty = batch, [np.zeros((batch, 2, 0, 16), F)] * 2
         inputs = self.feed(self.empty, 3)
-        attention = node("GroupQueryAttention", ["x", "", "", "k", "v", "last", "total", "c", "s"], ["y", "k2", "v2"], domain="com.microsoft", num_heads=4, kv_num_heads=2, do_rotary=1)
-        source = build([attention], inputs, dict(zip("cs", TABLES, strict=True)), ["y", "k2", "v2"], open_axes=True)
+        attention = node(
+            "GroupQueryAttention",
+            ["x", "", "", "k", "v", "last", "total", "c", "s"],
+            ["y", "k2", "v2"],
+            domain="com.microsoft",
+            num_heads=4,
+            kv_num_heads=2,
+            do_rotary=1,
+        )
+        source = build(
+            [attention],
+            inputs,
+            dict(zip("cs", TABLES, strict=True)),
+            ["y", "k2", "v2"],
+            open_axes=True,
+        )
         self.model, self.judge = tw.Model(source, device), judge(source)
 
     def feed(self, cache, length):
         total = cache[0].shape[2] + length
         last = np.full(self.batch, total - 1, I32)
-        return {"x": floats(self.batch, length, 128), "k": cache[0], "v": cache[1], "last": last, "total": np.array(total, I32)}
+        return {
+            "x": floats(self.batch, length, 128),
+            "k": cache[0],
+            "v": cache[1],
+            "last": last,
+            "total": np.array(total, I32),
+        }
 
     def step(self, cache, length=1, **changes):
         inputs = self.feed(cache, length) | changes

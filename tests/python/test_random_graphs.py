@@ -51,7 +51,9 @@ class RandomGraph:
 
     def motifs(self, shape):
         """What the passes look for."""
-        return [self.norm, self.scaled, self.siblings, self.attention] + [self.rotation] * (shape[-1] % 2 == 0)
+        return [self.norm, self.scaled, self.siblings, self.attention] + [self.rotation] * (
+            shape[-1] % 2 == 0
+        )
 
     def norm(self, x, shape):
         last = self.numbers([-1])
@@ -78,13 +80,18 @@ class RandomGraph:
     def attention(self, x, shape):
         queries, keys, values = (self.projection(x, shape) for _ in range(3))
         order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
-        scores = self.inner("MatMul", self.inner("Tanh", queries), self.inner("Transpose", keys, perm=order))
+        scores = self.inner(
+            "MatMul", self.inner("Tanh", queries), self.inner("Transpose", keys, perm=order)
+        )
         weights = self.inner("Softmax", self.inner("Add", scores, self.weights([shape[-2]])))
         return "MatMul", [weights, values], {}, [*shape[:-1], 16]
 
     def rotation(self, x, shape):
         edges = [0, shape[-1] // 2, shape[-1]]
-        first, second = (self.inner("Slice", x, *(self.numbers([n]) for n in (*edges[i : i + 2], -1))) for i in (0, 1))
+        first, second = (
+            self.inner("Slice", x, *(self.numbers([n]) for n in (*edges[i : i + 2], -1)))
+            for i in (0, 1)
+        )
         return "Concat", [self.inner("Neg", second), first], {"axis": -1}, shape
 
     def choices(self, x, shape):
@@ -157,12 +164,24 @@ def test_random_graphs(device, part):
         graph = RandomGraph(seed)
         source = build(graph.nodes, graph.inputs, graph.constants, graph.outputs)
         try:
-            assert_matches_onnx_runtime(source, graph.inputs, tw.Model(source, device), least=CANCELLED)
+            assert_matches_onnx_runtime(
+                source, graph.inputs, tw.Model(source, device), least=CANCELLED
+            )
         except (AssertionError, tw.Error) as error:
             pytest.fail(f"seed {seed}, {[n.op_type for n in graph.nodes]}: {error}")
 
 
-PASSES = ["norms", "rotations", "maps", "epilogues", "attention", "gains", "siblings", "prologues", "repeats"]
+PASSES = [
+    "norms",
+    "rotations",
+    "maps",
+    "epilogues",
+    "attention",
+    "gains",
+    "siblings",
+    "prologues",
+    "repeats",
+]
 
 
 @pytest.mark.parametrize("name", PASSES)

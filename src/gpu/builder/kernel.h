@@ -26,8 +26,9 @@ enum class Kind : uint8_t {
   shift_left,
   shift_right,
   multiply_add,
-  rounded_quotient,  // Of floats, as IEEE 754 has it. That of `apply` may be off in the last places.
-  larger,  // A maximum that may drop a NaN.
+  rounded_quotient,  // Of floats, as IEEE 754 has it. That of `apply` may be off in the last
+                     // places.
+  larger,            // A maximum that may drop a NaN.
   logical_not,
   convert,
   bitcast,

@@ -95,7 +95,9 @@ std::string_view long_pattern(Op op, bool is_signed) {
       return is_signed ? "select({0}, {1}, tw_less_i64({0}, {1}))"
                        : "select({0}, {1}, tw_less_u64({0}, {1}))";
     case Op::shift_left: return "tw_shift_left64({0}, {1}.x)";
-    case Op::shift_right: return is_signed ? "tw_shift_right64({0}, {1}.x, u32(i32({0}.y) >> 31u))" : "tw_shift_right64({0}, {1}.x, 0u)";
+    case Op::shift_right:
+      return is_signed ? "tw_shift_right64({0}, {1}.x, u32(i32({0}.y) >> 31u))"
+                       : "tw_shift_right64({0}, {1}.x, 0u)";
     case Op::equal: return "all({0} == {1})";
     case Op::less: return is_signed ? "tw_less_i64({0}, {1})" : "tw_less_u64({0}, {1})";
     case Op::less_equal: return is_signed ? "!tw_less_i64({1}, {0})" : "!tw_less_u64({1}, {0})";

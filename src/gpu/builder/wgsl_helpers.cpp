@@ -155,8 +155,9 @@ constexpr auto kHelpers = std::to_array<Helper>({
   let upper = (a.y >> m) | ((fill << 1u) << (31u - m));
   return select(vec2u((a.x >> m) | ((a.y << 1u) << (31u - m)), upper), vec2u(upper, fill), n >= 32u);
 })"},
-    // Hardware sines are bounded only within half a turn. The angle is reduced in integers, by the 64 bits
-    // of 1 / (2 pi) that its exponent leaves after the point. `quarters` of a turn are added to it.
+    // Hardware sines are bounded only within half a turn. The angle is reduced in integers, by the
+    // 64 bits of 1 / (2 pi) that its exponent leaves after the point. `quarters` of a turn are
+    // added to it.
     {"tw_sine", R"(fn tw_sine(x: f32, quarters: u32) -> f32 {
   let size = tw_size(x);
   var digits = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);

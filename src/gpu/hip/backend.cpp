@@ -176,7 +176,8 @@ class Launches : public Program {
     std::vector<double> seconds;
     for (size_t i = 1; i < marks.size(); ++i) {
       float milliseconds = 0;
-      driver_.check(driver_.time_between(&milliseconds, marks[i - 1].get(), marks[i].get()), "time a kernel");
+      driver_.check(driver_.time_between(&milliseconds, marks[i - 1].get(), marks[i].get()),
+                    "time a kernel");
       seconds.push_back(milliseconds * 1e-3);
     }
     return seconds;
@@ -194,7 +195,8 @@ class Launches : public Program {
   };
 
   std::pair<std::shared_ptr<Buffer>, Addresses> place(std::span<const Buffer* const> slots) const {
-    auto scratch = lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
+    auto scratch =
+        lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
     Addresses addresses = {scratch ? scratch->handle : nullptr};
     for (const Buffer* slot : slots) addresses.push_back(slot->handle);
     return {std::move(scratch), std::move(addresses)};
@@ -205,17 +207,17 @@ class Launches : public Program {
   }
 
   void launch_one(size_t i, Addresses& addresses, Handle stream) {
-      gpu::Launch& launch = lowering_.launches[i];
-      std::array<void*, kMaxInputs + 3> parameters = {launch.arguments.data()};
-      size_t count = 1;
-      for (const int slot : launch.slots)
-        parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
-      if (tables_[i]) parameters[count] = static_cast<void*>(&tables_[i]->handle);
-      const auto [width, height] = gpu::fold_grid(launch.workgroups);
-      driver_.check(
-          driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1,
-                         gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),
-          "launch a kernel");
+    gpu::Launch& launch = lowering_.launches[i];
+    std::array<void*, kMaxInputs + 3> parameters = {launch.arguments.data()};
+    size_t count = 1;
+    for (const int slot : launch.slots)
+      parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
+    if (tables_[i]) parameters[count] = static_cast<void*>(&tables_[i]->handle);
+    const auto [width, height] = gpu::fold_grid(launch.workgroups);
+    driver_.check(
+        driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1,
+                       gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),
+        "launch a kernel");
   }
 
   // On a stream of its own, so that other threads can go on using the device's.

@@ -1,5 +1,5 @@
-// What the attention kernels share. Each walks the keys a stretch at a time, and rescales its sums whenever
-// a larger score turns up, so no score reaches memory.
+// What the attention kernels share. Each walks the keys a stretch at a time, and rescales its sums
+// whenever a larger score turns up, so no score reaches memory.
 #pragma once
 
 #include "gpu/kernels/team.h"
@@ -14,7 +14,8 @@ struct AttentionArguments {
 
 // The part of a variant that describes the problem.
 struct AttentionForm {
-  AttentionForm(const Step& step, const AttentionProblem& problem, const Capabilities& device, bool splits);
+  AttentionForm(const Step& step, const AttentionProblem& problem, const Capabilities& device,
+                bool splits);
 
   int quads(int input) const { return (widths[input] + 3) / 4; }
 
@@ -28,8 +29,8 @@ struct AttentionForm {
   auto operator<=>(const AttentionForm&) const = default;
 };
 
-// When the keys are split between workgroups, each leaves a record for each query in scratch memory: its sums, and then a
-// vector of its peak and its total. This kernel joins them.
+// When the keys are split between workgroups, each leaves a record for each query in scratch
+// memory: its sums, and then a vector of its peak and its total. This kernel joins them.
 struct AttentionMerge {
   static constexpr auto kName = "attention_merge";
   using Arguments = AttentionArguments;
@@ -45,7 +46,8 @@ struct AttentionMerge {
 // One workgroup's queries and keys.
 class AttentionPart {
  public:
-  AttentionPart(Builder& k, const AttentionForm& form, int rows, const AttentionArguments& arguments);
+  AttentionPart(Builder& k, const AttentionForm& form, int rows,
+                const AttentionArguments& arguments);
 
   Val begin() const;
   // The key before which a row of the part stops. Rows past the last query repeat it.
@@ -54,7 +56,8 @@ class AttentionPart {
   Vals read(int input, Val row, Val quad) const;
   Vals read_query(Val row, Val quad) const;
   Val score(Val row, Val key, Val product) const;
-  // Divides four neighbouring sums by their total weight, and finishes those that exist. A split stores them as they are.
+  // Divides four neighbouring sums by their total weight, and finishes those that exist. A split
+  // stores them as they are.
   void finish(Val row, Val quad, const Vals& sums, Val peak, Val total) const;
 
  private:
@@ -74,7 +77,8 @@ class RunningSoftmax {
  public:
   RunningSoftmax(Builder& k, int sums);
 
-  // Gives the weights of the member's scores. Those that are not `inside` count for nothing, and the rest `count` times.
+  // Gives the weights of the member's scores. Those that are not `inside` count for nothing, and
+  // the rest `count` times.
   Vals weigh(TeamFold& team, const Vals& scores, const Vals& inside, Val count = 1) const;
   void add(int quad, Val weight, const Vals& values) const;
   Vals sums(int quad) const;

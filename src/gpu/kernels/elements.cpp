@@ -29,9 +29,12 @@ Val pack(Val value, DType dtype) {
          16;
 }
 
-// Whether the value goes straight into a function that rounds anyway. Otherwise its last place may decide a floor or a tie.
+// Whether the value goes straight into a function that rounds anyway. Otherwise its last place may
+// decide a floor or a tie.
 bool feeds_a_curve(const Code& code, size_t position) {
-  return position + 1 < code.size() && code[position + 1].op >= Op::exp && code[position + 1].op <= Op::sigmoid && std::cmp_equal(code[position + 1].arguments[0], position);
+  return position + 1 < code.size() && code[position + 1].op >= Op::exp &&
+         code[position + 1].op <= Op::sigmoid &&
+         std::cmp_equal(code[position + 1].arguments[0], position);
 }
 
 }  // namespace
@@ -84,7 +87,8 @@ Val evaluate(const Code& code, const std::function<Val(const Instruction&)>& lea
       }
       if (op == Op::select) return select(equal(argument(0), 0), argument(2), argument(1));
       if (arity(op) == 1) return apply(op, argument(0));
-      if (op == Op::divide && is_float(instruction.type) && !feeds_a_curve(code, values.size())) return rounded_quotient(argument(0), argument(1));
+      if (op == Op::divide && is_float(instruction.type) && !feeds_a_curve(code, values.size()))
+        return rounded_quotient(argument(0), argument(1));
       const Val result = apply(op, argument(0), argument(1));
       return is_comparison(op) ? select(result, 1, 0) : result;
     };

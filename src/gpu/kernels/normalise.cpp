@@ -89,7 +89,8 @@ struct NormaliseKernel {
       update(sum_rows(false), [](Val x, Val total) { return x * (1 / total); });
     } else {
       const Val count = convert(length, type);
-      if (kind == Normalise::Kind::layer) update(sum_rows(false), [&](Val x, Val total) { return x - total / count; });
+      if (kind == Normalise::Kind::layer)
+        update(sum_rows(false), [&](Val x, Val total) { return x - total / count; });
       update(sum_rows(true), [&](Val x, Val total) {
         return x * (1 / apply(Op::sqrt, total / count + k.argument(arguments.epsilon, type)));
       });

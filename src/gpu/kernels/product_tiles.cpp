@@ -155,17 +155,22 @@ struct Generator {
         int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth / 4;
 
     for_each_stretch(k, part, tile, stages, buffer_vectors, [&](Val now) {
-      const Val first_depth = tile.slices > 1 ? slice * slice_depth : 0;
-      const std::array origins = {stages[0].origin(now, first_depth, y),
-                                  stages[1].origin(now, first_depth, x)};
-      Vals sums = current();
-      for (int i = 0; i < slice_depth; ++i) {
-        const Vals left = stages[0].load(origins[0], i, tile.thread_rows);
-        const Vals right = stages[1].load(origins[1], i, tile.thread_columns);
-        for (size_t j = 0; j < sums.size(); ++j)
-          sums[j] = multiply_add(left[j / right.size()], right[j % right.size()], sums[j]);
-      }
-      for (size_t j = 0; j < sums.size(); ++j) totals[j].set(sums[j]);
+      // Unrolling further is no faster, and takes a driver nearly twice as long to compile.
+      const int unrolled = std::min(slice_depth, 8);
+      const auto multiply = [&](Val done) {
+        const Val first_depth = (tile.slices > 1 ? slice * slice_depth : 0) + done;
+        const std::array origins = {stages[0].origin(now, first_depth, y),
+                                    stages[1].origin(now, first_depth, x)};
+        Vals sums = current();
+        for (int i = 0; i < unrolled; ++i) {
+          const Vals left = stages[0].load(origins[0], i, tile.thread_rows);
+          const Vals right = stages[1].load(origins[1], i, tile.thread_columns);
+          for (size_t j = 0; j < sums.size(); ++j)
+            sums[j] = multiply_add(left[j / right.size()], right[j % right.size()], sums[j]);
+        }
+        for (size_t j = 0; j < sums.size(); ++j) totals[j].set(sums[j]);
+      };
+      unrolled == slice_depth ? multiply(0) : k.loop(0, slice_depth, unrolled, multiply);
     });
 
     finish(k, shared, totals, [&](Val vector, const Vals& sums) {
@@ -177,22 +182,28 @@ struct Generator {
   }
 
   // Gives `store` each of a thread's vectors of sums, with its number, once the slices are added.
-  void finish(Builder& k, const Memory& shared, const std::vector<Variable>& totals, const Store& store) const {
-    // A long epilogue for every sum would take longer to compile than the rest. A loop takes the first few, and moves the others up.
+  void finish(Builder& k, const Memory& shared, const std::vector<Variable>& totals,
+              const Store& store) const {
+    // A long epilogue for every sum would take longer to compile than the rest. A loop takes the
+    // first few, and moves the others up.
     constexpr size_t kLongEpilogue = 8;
     const auto count = std::ssize(totals);
     const int64_t group = form.signature.epilogue.size() > kLongEpilogue ? 16 : count;
     const auto finish_group = [&](Val start) {
       Vals sums(group);
-      std::transform(totals.begin(), totals.begin() + group, sums.begin(), std::mem_fn(&Variable::get));
+      std::transform(totals.begin(), totals.begin() + group, sums.begin(),
+                     std::mem_fn(&Variable::get));
       for (int64_t i = group; i < count; ++i) totals[i - group].set(totals[i].get());
       finish_some(k, shared, sums, start, store);
     };
     group == count ? finish_group(0) : k.loop(0, count / 4, group / 4, finish_group);
   }
 
-  void finish_some(Builder& k, const Memory& shared, const Vals& sums, Val start, const Store& store) const {
-    const auto vector = [&](int64_t i) { return Vals(sums.begin() + 4 * i, sums.begin() + 4 * i + 4); };
+  void finish_some(Builder& k, const Memory& shared, const Vals& sums, Val start,
+                   const Store& store) const {
+    const auto vector = [&](int64_t i) {
+      return Vals(sums.begin() + 4 * i, sums.begin() + 4 * i + 4);
+    };
     const int at_once = merged_at_once(tile);
     for (int64_t first = 0; first < std::ssize(sums) / 4; first += at_once) {
       if (tile.slices == 1) {

@@ -180,9 +180,11 @@ void offer(Planner& planner, const Step& step, RowProblem problem, Schedule sche
 
 void offer_reduction(Planner& planner, const Step& step, const RowProblem& problem,
                      std::string_view prefix) {
-  // Checks and masks are single short rows whose length keeps changing. One kernel takes them all in about the same time.
+  // Checks and masks are single short rows whose length keeps changing. One kernel takes them all
+  // in about the same time.
   if (problem.kept.count() == 1 && problem.folded.count() <= int64_t{kThreads} * kMaxUnroll)
-    offer(planner, step, problem, {{kThreads, kThreads, false, 1, planner.device().subgroups}}, prefix);
+    offer(planner, step, problem, {{kThreads, kThreads, false, 1, planner.device().subgroups}},
+          prefix);
   const Schedule best = choose(step, problem, best_lanes(step, problem), planner.device());
   offer(planner, step, problem, best, prefix);
   offer(planner, step, problem, {best.team, 1}, prefix);

@@ -29,7 +29,11 @@ struct ScatterKernel {
       const Val position = to_words(operands.read(0, point.offset(0), 1)[0])[0];
       k.when(position < k.argument(arguments.size), [&] {
         const Val moved = position * k.argument(arguments.stride);
-        operands.finish([&](int operand, int lane) { return point.offset(operand, lane) + (operand == signature.output() ? moved : 0); }, Vals(lanes));
+        operands.finish(
+            [&](int operand, int lane) {
+              return point.offset(operand, lane) + (operand == signature.output() ? moved : 0);
+            },
+            Vals(lanes));
       });
     });
   }
@@ -45,9 +49,13 @@ void plan_scatter(Planner& planner, const Step& step) {
   // The lanes of a thread share one position.
   const int lanes = space.strides[0].back() == 0 ? alignment_of(space.shape.back() | stride, 4) : 1;
   if (!planner.offer(text("direct vector={}", lanes))) return;
-  const Signature signature(step, [&](int operand) { return access_for(problem.operands[operand], operand, lanes, space); });
-  planner.launch(ScatterKernel{signature, space.rank(), lanes}, {OperandArguments(step), SpaceArguments(space), step.output.layout.shape[axis], stride},
-                 slots_of(problem.operands), ceil_div(space.count() / lanes, kThreads));
+  const Signature signature(step, [&](int operand) {
+    return access_for(problem.operands[operand], operand, lanes, space);
+  });
+  planner.launch(
+      ScatterKernel{signature, space.rank(), lanes},
+      {OperandArguments(step), SpaceArguments(space), step.output.layout.shape[axis], stride},
+      slots_of(problem.operands), ceil_div(space.count() / lanes, kThreads));
 }
 
 }  // namespace tilewright::gpu

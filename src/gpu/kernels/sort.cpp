@@ -1,5 +1,6 @@
-// A merge sort by rank: each thread finds where its element belongs, so no thread waits for another.
-// The first launch sorts short runs by counting, and each further one merges several runs by binary search.
+// A merge sort by rank: each thread finds where its element belongs, so no thread waits for
+// another. The first launch sorts short runs by counting, and each further one merges several runs
+// by binary search.
 #include "core/arithmetic.h"
 #include "gpu/kernels/elements.h"
 #include "gpu/kernels/planner.h"
@@ -30,8 +31,13 @@ struct SortKernel {
       const Val length = k.argument(arguments.length, DType::u32);
       const Val place = convert(k.global_thread() % length, DType::u32);
       const Val row = k.global_thread() - place;
-      const auto position_at = [&](Val at) { return source ? source->load(k.argument(arguments.source_offset) + row + at, 4)[0] : at; };
-      const auto key_at = [&](Val at) { return read_elements(keys, type, k.argument(arguments.key_offset) + row + position_at(at), 1)[0]; };
+      const auto position_at = [&](Val at) {
+        return source ? source->load(k.argument(arguments.source_offset) + row + at, 4)[0] : at;
+      };
+      const auto key_at = [&](Val at) {
+        return read_elements(keys, type, k.argument(arguments.key_offset) + row + position_at(at),
+                             1)[0];
+      };
       const Val key = key_at(place);
       const auto precedes = [&](Val at) {
         const Val other = key_at(at);
@@ -49,11 +55,13 @@ struct SortKernel {
         const Variable before(k.literal(int64_t{0}, DType::u32));
         k.loop(0, 32, 1, [&](Val round) {
           const Val tried = before.get() + (run >> round);
-          k.when(before.get() < tried && tried <= size, [&] { before.set(select(precedes(start + tried - 1), tried, before.get())); });
+          k.when(before.get() < tried && tried <= size,
+                 [&] { before.set(select(precedes(start + tried - 1), tried, before.get())); });
         });
         rank.set(rank.get() + before.get());
       });
-      target.store(k.argument(arguments.target_offset) + row + rank.get(), 4, Vals{position_at(place)});
+      target.store(k.argument(arguments.target_offset) + row + rank.get(), 4,
+                   Vals{position_at(place)});
     });
   }
 };
@@ -74,8 +82,12 @@ void plan_sort(Planner& planner, const Step& step) {
   Operand source{kScratchSlot, DType::i32, {}};
   if (runs.size() % 2 == 0) std::swap(source, target);
   for (const int64_t run : runs) {
-    planner.launch(SortKernel{keys.dtype, run > 0}, {count, length, run, keys.layout.offset, source.layout.offset, target.layout.offset},
-                   run > 0 ? std::vector{keys.slot, source.slot, target.slot} : std::vector{keys.slot, target.slot}, ceil_div(count, kThreads));
+    planner.launch(
+        SortKernel{keys.dtype, run > 0},
+        {count, length, run, keys.layout.offset, source.layout.offset, target.layout.offset},
+        run > 0 ? std::vector{keys.slot, source.slot, target.slot}
+                : std::vector{keys.slot, target.slot},
+        ceil_div(count, kThreads));
     planner.rename("merge");
     std::swap(source, target);
   }

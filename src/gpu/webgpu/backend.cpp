@@ -127,7 +127,8 @@ class Commands : public Program {
   std::vector<double> profile(std::span<const Buffer* const> slots) override {
     const auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
     const std::scoped_lock lock(device_.queue_mutex);
-    return device_.queue.time(dispatches_.size(), [&](size_t i) { queue(dispatches_[i], slots, scratch.get()); });
+    return device_.queue.time(dispatches_.size(),
+                              [&](size_t i) { queue(dispatches_[i], slots, scratch.get()); });
   }
 
  private:
@@ -154,22 +155,21 @@ class Commands : public Program {
   };
 
   void queue(Dispatch& dispatch, std::span<const Buffer* const> slots, const Buffer* scratch) {
-      Buffers buffers{};
-      Ids ids{};
-      int64_t bytes = 0;
-      for (size_t i = 0; i < dispatch.slots.size(); ++i) {
-        buffers[i] =
-            dispatch.slots[i] == gpu::kScratchSlot ? scratch : slots[dispatch.slots[i]];
-        ids[i] = buffers[i]->id;
-        bytes += buffers[i]->bytes;
-      }
-      auto found = std::ranges::find(dispatch.bound, ids, &Bound::ids);
-      if (found == dispatch.bound.end()) {
-        if (dispatch.bound.size() == kMaxBound) dispatch.bound.pop_back();
-        found = dispatch.bound.insert(dispatch.bound.begin(), bind(dispatch, buffers, ids));
-      }
-      device_.queue.dispatch(found->pipeline->pipeline.get(), found->group.get(),
-                             dispatch.workgroups, bytes);
+    Buffers buffers{};
+    Ids ids{};
+    int64_t bytes = 0;
+    for (size_t i = 0; i < dispatch.slots.size(); ++i) {
+      buffers[i] = dispatch.slots[i] == gpu::kScratchSlot ? scratch : slots[dispatch.slots[i]];
+      ids[i] = buffers[i]->id;
+      bytes += buffers[i]->bytes;
+    }
+    auto found = std::ranges::find(dispatch.bound, ids, &Bound::ids);
+    if (found == dispatch.bound.end()) {
+      if (dispatch.bound.size() == kMaxBound) dispatch.bound.pop_back();
+      found = dispatch.bound.insert(dispatch.bound.begin(), bind(dispatch, buffers, ids));
+    }
+    device_.queue.dispatch(found->pipeline->pipeline.get(), found->group.get(), dispatch.workgroups,
+                           bytes);
   }
 
   Bound bind(const Dispatch& dispatch, const Buffers& buffers, const Ids& ids) {

@@ -161,7 +161,8 @@ void Context::check(std::string_view action) const {
     fail("{} failed to {}: {}", info.id, action, loss_.empty() ? error : loss_);
 }
 
-Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage, bool is_mapped) const {
+Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage,
+                                             bool is_mapped) const {
   WGPUBufferDescriptor descriptor{};
   descriptor.usage = usage;
   descriptor.size = bytes;
@@ -172,7 +173,8 @@ Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usag
   return failed ? nullptr : std::move(buffer);
 }
 
-Owned<WGPUBuffer> Context::create_buffer(int64_t bytes, WGPUBufferUsage usage, bool is_mapped) const {
+Owned<WGPUBuffer> Context::create_buffer(int64_t bytes, WGPUBufferUsage usage,
+                                         bool is_mapped) const {
   auto buffer = try_create_buffer(bytes, usage, is_mapped);
   if (!buffer) fail("{} is out of memory: cannot allocate {} bytes", info.id, bytes);
   return buffer;

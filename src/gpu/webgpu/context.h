@@ -21,8 +21,10 @@ class Context {
   void check(std::string_view action) const;
 
   // Null if memory has run out.
-  Owned<WGPUBuffer> try_create_buffer(int64_t bytes, WGPUBufferUsage usage, bool is_mapped = false) const;
-  Owned<WGPUBuffer> create_buffer(int64_t bytes, WGPUBufferUsage usage, bool is_mapped = false) const;
+  Owned<WGPUBuffer> try_create_buffer(int64_t bytes, WGPUBufferUsage usage,
+                                      bool is_mapped = false) const;
+  Owned<WGPUBuffer> create_buffer(int64_t bytes, WGPUBufferUsage usage,
+                                  bool is_mapped = false) const;
 
   DeviceInfo info;
   WGPULimits limits;

@@ -28,8 +28,11 @@ int64_t staged_size(const Readback& readback) {
 }
 
 void map(WGPUBuffer buffer, WGPUMapMode mode, int64_t bytes, bool& is_mapped) {
-  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* flag, void*) { *static_cast<bool*>(flag) = status == WGPUMapAsyncStatus_Success; };
-  wgpuBufferMapAsync(buffer, mode, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped, nullptr});
+  const auto on_mapped = [](WGPUMapAsyncStatus status, WGPUStringView, void* flag, void*) {
+    *static_cast<bool*>(flag) = status == WGPUMapAsyncStatus_Success;
+  };
+  wgpuBufferMapAsync(buffer, mode, 0, bytes,
+                     {nullptr, WGPUCallbackMode_AllowSpontaneous, on_mapped, &is_mapped, nullptr});
 }
 
 }  // namespace
@@ -63,7 +66,8 @@ std::vector<double> Queue::time(size_t count, const std::function<void(size_t)>&
   constexpr size_t kAtOnce = 2048;  // A set holds 4096 queries.
   const WGPUQuerySetDescriptor descriptor{nullptr, {}, WGPUQueryType_Timestamp, 2 * kAtOnce};
   const Owned<WGPUQuerySet> queries(wgpuDeviceCreateQuerySet(context_.device(), &descriptor));
-  const auto resolved = context_.create_buffer(2 * kAtOnce * sizeof(uint64_t), WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
+  const auto resolved = context_.create_buffer(
+      2 * kAtOnce * sizeof(uint64_t), WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
   const double period = wgpuQueueGetTimestampPeriod(queue_.get()) * 1e-9;
   std::vector<double> seconds;
   for (size_t first = 0; first < count; first += kAtOnce) {
@@ -80,7 +84,8 @@ std::vector<double> Queue::time(size_t count, const std::function<void(size_t)>&
     const Buffer buffer{resolved.get()};
     const Readback readback{&buffer, 0, std::as_writable_bytes(std::span(ticks))};
     read({&readback, 1});
-    for (size_t i = 0; i < ticks.size(); i += 2) seconds.push_back(static_cast<double>(ticks[i + 1] - ticks[i]) * period);
+    for (size_t i = 0; i < ticks.size(); i += 2)
+      seconds.push_back(static_cast<double>(ticks[i + 1] - ticks[i]) * period);
   }
   return seconds;
 }
@@ -95,7 +100,8 @@ void Queue::submit() {
   context_.check("record its work");
   WGPUCommandBuffer list = commands.get();
   in_flight_.push_back(wgpuQueueSubmitForIndex(queue_.get(), 1, &list));
-  for (Upload* upload : std::exchange(sent_, {})) map(upload->buffer.get(), WGPUMapMode_Write, upload->bytes, upload->is_mapped);
+  for (Upload* upload : std::exchange(sent_, {}))
+    map(upload->buffer.get(), WGPUMapMode_Write, upload->bytes, upload->is_mapped);
   if (in_flight_.size() > kMaxInFlight) {
     wgpuDevicePoll(context_.device(), true, &in_flight_.front());
     in_flight_.pop_front();
@@ -132,7 +138,9 @@ Queue::Upload& Queue::take_upload(int64_t bytes) {
     if (attempt == 0 && held > 0) {
       wgpuDevicePoll(context_.device(), false, nullptr);
     } else if (held < 2 * kMaxUploadBytes) {
-      uploads_.push_back({context_.create_buffer(bytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, true), bytes});
+      uploads_.push_back(
+          {context_.create_buffer(bytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, true),
+           bytes});
     } else if (attempt > 2) {
       fail("{} failed to upload: no staging buffer came back", context_.info.id);
     } else {
