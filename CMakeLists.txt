@@ -1,39 +1,68 @@
 cmake_minimum_required(VERSION 3.25)
 project(tilewright VERSION 0.1.0 LANGUAGES CXX)
 
-option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(TILEWRIGHT_WEBGPU "Build the WebGPU back end" ON)
+cmake_dependent_option(TILEWRIGHT_CUDA "Build the CUDA back end" ON "NOT EMSCRIPTEN" OFF)
+cmake_dependent_option(TILEWRIGHT_HIP "Build the HIP back end" ON "NOT EMSCRIPTEN" OFF)
+cmake_dependent_option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL}
+                       "NOT EMSCRIPTEN" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_TESTS "Build the tests and the examples" OFF)
 set(TILEWRIGHT_WGPU_DIR "" CACHE PATH "The folder with wgpu-native's library and headers")
 
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT EMSCRIPTEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+endif()
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/sources.cmake)
 
 # For the library and for the project's own programs, which reach its private headers.
 add_library(tilewright_internal INTERFACE)
 target_include_directories(tilewright_internal INTERFACE src)
-# Only core/text.cpp compiles fmt's implementation.
-target_include_directories(tilewright_internal SYSTEM INTERFACE
-  $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(tilewright_internal INTERFACE hwy::hwy Threads::Threads)
+target_include_directories(tilewright_internal SYSTEM INTERFACE ${TILEWRIGHT_LIBRARY_HEADERS})
 # Each further instruction set would add to the build and to the download, for no gain in speed.
 target_compile_definitions(tilewright_internal INTERFACE
   TILEWRIGHT_VERSION="${PROJECT_VERSION}"
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
+  TILEWRIGHT_WEBGPU=$<BOOL:${TILEWRIGHT_WEBGPU}>
+  TILEWRIGHT_CUDA=$<BOOL:${TILEWRIGHT_CUDA}>
+  TILEWRIGHT_HIP=$<BOOL:${TILEWRIGHT_HIP}>
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_NEON|HWY_NEON_BF16|HWY_RVV)")
 target_compile_options(tilewright_internal INTERFACE
   $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -fno-strict-aliasing>)
+target_link_libraries(tilewright_internal INTERFACE ${TILEWRIGHT_LIBRARIES})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(tilewright STATIC ${sources})
+if(EMSCRIPTEN)
+  set(foreign "gpu/webgpu/native/|core/sealed_file|graph/tuning|core/platform/(files|posix|windows)")
+elseif(WIN32)
+  set(foreign "gpu/webgpu/browser/|core/platform/(browser|posix)")
+else()
+  set(foreign "gpu/webgpu/browser/|core/platform/(browser|windows)")
+endif()
+list(FILTER sources EXCLUDE REGEX "/src/(${foreign})")
+if(NOT TILEWRIGHT_WEBGPU)
+  list(FILTER sources EXCLUDE REGEX "/src/gpu/webgpu/")
+endif()
+if(NOT TILEWRIGHT_CUDA AND NOT TILEWRIGHT_HIP)
+  list(FILTER sources EXCLUDE REGEX "/src/gpu/hip/")
+endif()
+add_library(tilewright STATIC)
 add_library(tilewright::tilewright ALIAS tilewright)
+tilewright_sources(tilewright ${sources})
 target_compile_features(tilewright PUBLIC cxx_std_20)
-target_include_directories(tilewright PUBLIC include)
-target_link_libraries(tilewright PRIVATE tilewright_internal tilewright_wgpu ${CMAKE_DL_LIBS})
-set_source_files_properties(src/cpu/scalar_loops.cpp PROPERTIES COMPILE_OPTIONS
-  $<$<CXX_COMPILER_ID:GNU>:-O3>)
+target_include_directories(tilewright PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(tilewright PRIVATE $<BUILD_INTERFACE:tilewright_internal>)
+set_source_files_properties(src/cpu/scalar_loops.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-O3>)
 
 if(TILEWRIGHT_TOOLS)
   add_subdirectory(cli)
@@ -44,4 +73,9 @@ endif()
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(EMSCRIPTEN)
+  add_subdirectory(web/native)
+elseif(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
 endif()

@@ -5,6 +5,7 @@
 
 #include "api/model_state.h"
 #include "common.h"
+#include "progress.h"
 #include "tilewright/operations.h"
 
 namespace tilewright::cli {
@@ -85,13 +86,16 @@ void check(const Options& options) {
 
   size_t line = whole.probe.last;
   double there = at_outputs;
+  Progress progress("searching");
   for (int64_t agreeing = 0, differing = whole.probe.length; differing - agreeing > 1;) {
+    progress.show(1 - std::log2(differing - agreeing) / std::log2(whole.probe.length));
     const int64_t middle = (agreeing + differing) / 2;
     const Snapshot expected(reference, inputs, middle);
     const double found = difference(Snapshot(model, inputs, middle), expected);
     (found <= options.tolerance ? agreeing : differing) = middle;
     if (found > options.tolerance) std::tie(line, there) = std::pair(expected.probe.last, found);
   }
+  progress.clear();
   const std::vector<onnx::Line>& lines = Access::state(model).executor.routine.lines;
   const std::string node = lines.empty() ? "the outputs" : lines[line].name;
   report["node"] = node;

@@ -8,6 +8,7 @@
 #include "core/platform.h"
 #include "core/text.h"
 #include "npy.h"
+#include "progress.h"
 
 namespace tilewright::cli {
 
@@ -127,7 +128,10 @@ void tune(const Options& options) {
   Backend& backend = *detail::Access::state(model.device()).backend;
   std::map<std::string, std::string> winners;
   Json list = Json::array();
-  for (const Step& step : detail::Access::state(model).steps_for(shapes_of(model, options))) {
+  const std::vector<Step> steps = detail::Access::state(model).steps_for(shapes_of(model, options));
+  Progress progress("tuning");
+  for (double done = 0; const Step& step : steps) {
+    progress.show(done++ / static_cast<double>(steps.size()));
     const std::string signature = graph::signature_of(step);
     if (winners.contains(signature) || backend.variants(step).size() < 2) continue;
     const graph::Contest contest = graph::time_variants(step, backend);
@@ -138,10 +142,12 @@ void tune(const Options& options) {
                     {"default_seconds", contest.default_seconds},
                     {"best_seconds", contest.best_seconds}});
     if (options.json) continue;
+    progress.clear();
     print("{:<9} {:<20} {:9.1f} us, from {:9.1f}: {}", step.name(), step.output.layout.shape,
           contest.best_seconds * 1e6, contest.default_seconds * 1e6, contest.winner);
     std::fflush(stdout);
   }
+  progress.clear();
   const std::string file = graph::store_tuning(backend.info(), winners).string();
   if (options.json) {
     print_json({{"device", backend.info().id}, {"file", file}, {"steps", list}});

@@ -6,6 +6,7 @@
 #include "api/signature.h"
 #include "core/dtype.h"
 #include "npy.h"
+#include "onnx/tensor.h"
 #include "tilewright/operations.h"
 
 namespace tilewright::cli {
@@ -27,6 +28,20 @@ std::map<std::string, std::string> by_input(const Model& model,
       fail("input \"{}\" is given twice", argument.substr(0, split));
   }
   return values;
+}
+
+// A TensorProto, as in ONNX's test data.
+Tensor read_proto(const std::filesystem::path& path) {
+  const SharedBytes file = map_file(path);
+  try {
+    const auto read = onnx::read_tensor(file.bytes, onnx::Origin::in_folder(path.parent_path()));
+    if (const auto* refused = std::get_if<onnx::Unsupported>(&read.tensor)) fail("{} is not supported", refused->what);
+    const auto& [dtype, shape, contents, bits] = std::get<onnx::StoredTensor>(read.tensor);
+    if (bits > 0) fail("integers of {} bits are not supported", bits);
+    return Tensor::from_bytes({static_cast<const std::byte*>(contents->on_host()->handle), static_cast<size_t>(contents->bytes())}, dtype, shape.to_vector(), "cpu");
+  } catch (const Error& error) {
+    fail("cannot read \"{}\" as an ONNX tensor: {}", path.string(), error.what());
+  }
 }
 
 }  // namespace
@@ -61,7 +76,7 @@ Model::Shapes shapes_of(const Model& model, const Options& options) {
 Model::Tensors given_inputs(const Model& model, const Options& options) {
   Model::Tensors inputs;
   for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy"))
-    inputs.emplace(name, read_npy(path));
+    inputs.emplace(name, path.ends_with(".pb") ? read_proto(path) : read_npy(path));
   return inputs;
 }
 

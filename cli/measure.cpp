@@ -6,6 +6,7 @@
 #include "common.h"
 #include "core/platform.h"
 #include "primitive/problem.h"
+#include "progress.h"
 
 namespace tilewright::cli {
 
@@ -22,10 +23,13 @@ double seconds_of(const Work& work) {
 
 // The least, the median and the most.
 template <class Work>
-std::array<double, 3> repeat(double seconds, const Work& work) {
+std::array<double, 3> repeat(std::string_view title, double seconds, const Work& work) {
+  Progress progress(title);
   std::vector<double> times;
-  for (double spent = 0; spent < seconds || times.size() < 3;)
+  for (double spent = 0; spent < seconds || times.size() < 3;) {
+    progress.show(spent / seconds);
     spent += times.emplace_back(seconds_of(work));
+  }
   std::ranges::sort(times);
   return {times.front(), times[times.size() / 2], times.back()};
 }
@@ -73,10 +77,10 @@ void bench(const Options& options) {
   };
   const double first = seconds_of(from_host);
   const int64_t peak_bytes = Access::state(device).backend->counters().peak_bytes;
-  const auto host = repeat(options.seconds / 2, from_host);
+  const auto host = repeat("timing from the host", options.seconds / 2, from_host);
   Model::Tensors inputs = on_host;
   for (auto& input : inputs) input.second = input.second.to(device);
-  const auto resident = repeat(options.seconds / 2, [&] {
+  const auto resident = repeat("timing on the device", options.seconds / 2, [&] {
     model->run(inputs);
     device.synchronize();
   });

@@ -1,10 +1,15 @@
-# Finds the libraries that Tilewright is built with. environment.yml provides them all.
+# Finds the libraries that Tilewright is built with. environment.yml provides them all. It sets
+# TILEWRIGHT_LIBRARY_HEADERS, TILEWRIGHT_LIBRARIES to link, and TILEWRIGHT_CARRIED, the files that an
+# installation takes along.
 
-find_package(Threads REQUIRED)
+if(EMSCRIPTEN)
+  return() # web/build.sh supplies the headers, and nothing is linked.
+endif()
 
 # Outside that environment, as under `pip install`, a conda client fetches the few that are needed.
-set(fetched "${CMAKE_BINARY_DIR}/libraries")
+set(fetched "${CMAKE_CURRENT_BINARY_DIR}/libraries")
 list(APPEND CMAKE_PREFIX_PATH "${fetched}")
+list(APPEND CMAKE_FIND_ROOT_PATH "${fetched}")
 find_package(hwy 1.4 CONFIG QUIET)
 if(NOT hwy_FOUND)
   find_program(TILEWRIGHT_CONDA NAMES micromamba mamba conda)
@@ -18,26 +23,43 @@ if(NOT hwy_FOUND)
     COMMAND_ERROR_IS_FATAL ANY)
 endif()
 find_package(hwy 1.4 CONFIG REQUIRED)
+# Only core/text.cpp compiles fmt's implementation.
 find_package(fmt 11 CONFIG REQUIRED)
+get_target_property(TILEWRIGHT_LIBRARY_HEADERS fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
 if(TILEWRIGHT_TOOLS)
   find_package(CLI11 CONFIG REQUIRED)
   find_package(nlohmann_json CONFIG REQUIRED)
 endif()
 
+find_package(Threads REQUIRED)
+set(TILEWRIGHT_LIBRARIES hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+get_target_property(TILEWRIGHT_CARRIED hwy::hwy LOCATION)
+if(NOT TILEWRIGHT_WEBGPU)
+  return()
+endif()
+
 # wgpu's Python package is the one registry that carries a current wgpu-native with its headers.
-if(NOT TILEWRIGHT_WGPU_DIR)
+set(wgpu "${TILEWRIGHT_WGPU_DIR}")
+if(NOT wgpu)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c
-            "import importlib.util as u; print(u.find_spec('wgpu').submodule_search_locations[0])"
-    OUTPUT_VARIABLE wgpu_package
-    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(TILEWRIGHT_WGPU_DIR "${wgpu_package}/resources")
+            "import importlib.metadata as m; d = m.distribution('wgpu'); assert d.version == '0.33.0'; print(d.locate_file(''))"
+    OUTPUT_VARIABLE site OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT site)
+    set(site "${CMAKE_CURRENT_BINARY_DIR}/wgpu")
+  endif()
+  set(wgpu "${site}/wgpu/resources")
+  if(NOT EXISTS "${wgpu}")
+    execute_process(
+      COMMAND "${Python_EXECUTABLE}" -m pip install --quiet --no-deps --target "${site}" wgpu==0.33.0
+      COMMAND_ERROR_IS_FATAL ANY)
+  endif()
 endif()
-find_library(TILEWRIGHT_WGPU_LIBRARY NAMES wgpu_native-release wgpu_native
-             PATHS "${TILEWRIGHT_WGPU_DIR}" NO_DEFAULT_PATH NO_CACHE REQUIRED)
-add_library(tilewright_wgpu SHARED IMPORTED)
+find_library(wgpu_library NAMES wgpu_native-release wgpu_native
+             PATHS "${wgpu}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE REQUIRED)
+add_library(tilewright_wgpu SHARED IMPORTED GLOBAL)
 set_target_properties(tilewright_wgpu PROPERTIES
-  IMPORTED_LOCATION "${TILEWRIGHT_WGPU_LIBRARY}"
-  IMPORTED_NO_SONAME TRUE
-  INTERFACE_INCLUDE_DIRECTORIES "${TILEWRIGHT_WGPU_DIR}")
+  IMPORTED_LOCATION "${wgpu_library}" IMPORTED_NO_SONAME TRUE INTERFACE_INCLUDE_DIRECTORIES "${wgpu}")
+list(APPEND TILEWRIGHT_LIBRARIES tilewright_wgpu)
+list(APPEND TILEWRIGHT_CARRIED "${wgpu_library}")

@@ -8,9 +8,12 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/state.h"
+#include <chrono>
+
+#include "api/model_state.h"
+#include "core/interruption.h"
 #include "gpu/builder/wgsl.h"
-#include "gpu/kernels/planner.h"
+#include "gpu/emit.h"
 #include "onnx/registry.h"
 #include "tilewright/tilewright.h"
 
@@ -95,6 +98,10 @@ void bind_devices(nb::module_& module) {
                           const std::vector<std::string>& disable, const std::string& limits,
                           int threads) { new (self) Device(name, {disable, limits, threads}); })
       .def_prop_ro("info", &Device::info, nb::rv_policy::reference)
+      .def_prop_ro("options", [](const Device& device) {
+        const DeviceOptions& options = detail::Access::state(device).options;
+        return nb::make_tuple(options.disable, options.limits, options.threads);
+      })
       .def_prop_ro("identity",
                    [](const Device& device) { return reinterpret_cast<uintptr_t>(&device.info()); })
       .def_prop_ro("stream",
@@ -148,6 +155,7 @@ void bind_probes(nb::module_& module) {
       offered.push_back(backend_of(device).variants(step));
     return offered;
   });
+  module.def("shaders", [](const Device& device, const nb::callable& call) { return gpu::standard_wgsl(steps_of(device, call), false); });
   // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
   module.def("matrix_launches", [](const Device& device, const nb::callable& call, int side) {
     const gpu::Capabilities capabilities{1024, side == 16 ? 49152 : 32768, true, 128, false, side};
@@ -179,6 +187,21 @@ void bind_tensors(nb::module_& module) {
   module.def("wrap", wrap).def("expose", expose);
 }
 
+// Python's signal handlers run between the steps of a long run, and an exception from one ends it.
+Model::Tensors run_interruptibly(const Model& model, const Model::Tensors& inputs) {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point polled;
+  polled = Clock::now();
+  const auto poll = [] {
+    if (Clock::now() - polled < std::chrono::milliseconds(50)) return;
+    polled = Clock::now();
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  const Interruptible scope(poll);
+  return model.run(inputs);
+}
+
 void bind_models(nb::module_& module) {
   nb::class_<ValueInfo>(module, "ValueInfo")
       .def_ro("name", &ValueInfo::name)
@@ -206,10 +229,11 @@ void bind_models(nb::module_& module) {
             return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device);
           },
           Released())
+      .def_prop_ro("has_external_data", [](const Model& model) { return detail::Access::state(model).has_external_data; })
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)
-      .def("run", &Model::run, Released())
+      .def("run", run_interruptibly, Released())
       .def("explain", &Model::explain, Released());
 }
 

@@ -14,6 +14,7 @@ namespace {
 struct Survey {
   std::vector<DeviceInfo> devices;
   std::string reason;  // Why there are none.
+  int forks = fork_count();
 };
 
 // Asking a driver for its devices takes tens of milliseconds, so each kind is asked once.
@@ -78,6 +79,8 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
   const auto [kind, index] = resolve(name);
   if (options.stream && kind->name != "cuda" && kind->name != "hip")
     fail("Device: a stream was given for {}; only cuda and hip have streams", kind->name);
+  if (options.webgpu_device && (kind->name != "webgpu" || options.limits != "adapter"))
+    fail("Device: a WGPUDevice was given for {} with {} limits; it must be webgpu, with the adapter's", kind->name, options.limits);
   const std::string variety =
       kind->name == "cpu"
           ? text("{}", options.threads)
@@ -86,15 +89,19 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
   static std::mutex mutex;
   static auto& open = *new std::map<std::string, DeviceState*>;
   const std::scoped_lock lock(mutex);
-  DeviceState*& state = open[text("{}:{} {} {}", kind->name, index, variety,
+  DeviceState*& state = open[text("{}:{} {} {} {}", kind->name, index, variety, options.webgpu_device,
                                   options.stream ? text("{}", *options.stream) : "")];
-  if (!state) state = new DeviceState(kind->open(index, options));
+  if (kind->name != "cpu" && survey(*kind).forks != fork_count()) fail_after_fork(kind->name);
+  if (!state) state = new DeviceState(kind->open(index, options), options);
   state_ = state;
 }
 
 const DeviceInfo& Device::info() const { return state_->backend->info(); }
 
-void Device::synchronize() const { state_->backend->finish(); }
+void Device::synchronize() const {
+  state_->backend->require_same_process();
+  state_->backend->finish();
+}
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> all;
@@ -116,6 +123,12 @@ namespace detail {
 DeviceState& host_device() {
   static DeviceState& host = Access::state(Device("cpu"));
   return host;
+}
+
+DeviceState::DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with) : backend(std::move(opened)), options(std::move(with)) {
+#ifndef __EMSCRIPTEN__
+  choices = graph::load_tuning(backend->info());
+#endif
 }
 
 void DeviceState::set_choices(graph::Choices replacement) {

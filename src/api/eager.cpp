@@ -10,7 +10,7 @@ namespace tilewright::detail {
 namespace {
 
 bool overlap(const graph::Array& a, const graph::Array& b, bool has_addresses) {
-  if (!has_addresses) return a.buffer == b.buffer;
+  if (!has_addresses) return a.buffer->handle == b.buffer->handle;
   const auto start = [](const graph::Array& array) {
     return reinterpret_cast<uintptr_t>(array.buffer->handle);
   };

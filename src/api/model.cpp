@@ -7,25 +7,12 @@ namespace tilewright {
 using detail::Access;
 using detail::ModelState;
 
-namespace {
-
-onnx::File parse(onnx::Bytes bytes, const std::optional<std::filesystem::path>& path) {
-  try {
-    return onnx::read_file(bytes, path ? std::optional(path->parent_path()) : std::nullopt);
-  } catch (const Error& error) {
-    fail("cannot load {} as an ONNX model: {}", path ? text("\"{}\"", path->string()) : "the bytes",
-         error.what());
-  }
-}
-
-}  // namespace
-
 Model::Model(const std::filesystem::path& path, const Device& device)
     : state_(
-          std::make_shared<ModelState>(parse(map_file(path).bytes, path), Access::state(device))) {}
+          std::make_shared<ModelState>(detail::parse_model(map_file(path).bytes, onnx::Origin::in_folder(path.parent_path()), text("\"{}\"", path.string())), Access::state(device))) {}
 
 Model::Model(std::span<const std::byte> bytes, const Device& device)
-    : state_(std::make_shared<ModelState>(parse(bytes, std::nullopt), Access::state(device))) {}
+    : state_(std::make_shared<ModelState>(detail::parse_model(bytes, {}, "the bytes"), Access::state(device))) {}
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->executor.routine.inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->executor.routine.outputs; }

@@ -6,12 +6,18 @@
 
 namespace tilewright::detail {
 
+onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::string_view title) try {
+  return onnx::read_file(bytes, origin);
+} catch (const Error& error) {
+  fail("cannot load {} as an ONNX model: {}", title, error.what());
+}
+
 ModelState::ModelState(const onnx::File& file, DeviceState& target)
-    : device(target),
+    : device(target), has_external_data(file.has_external_data),
       executor(onnx::flatten(file, *target.backend), *target.backend, *host_device().backend,
                target.current_choices()) {}
 
-std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Probe* probe) {
+onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
   const std::vector<ValueInfo>& wanted = executor.routine.inputs;
   std::vector<onnx::Held> held;
   held.reserve(wanted.size());
@@ -30,7 +36,7 @@ std::vector<graph::Array> ModelState::run(const Model::Tensors& inputs, onnx::Pr
         given.array.layout.offset == held.back().array.layout.offset)
       held.back().on_host = given.array.buffer.get();
   }
-  return executor.run(std::move(held), probe);
+  return executor.start(std::move(held), probe);
 }
 
 onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
@@ -39,7 +45,7 @@ onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
     inputs.push_back(
         {{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
   onnx::Probe probe{.mode = onnx::Probe::Mode::plan, .is_portable = is_portable};
-  executor.run(std::move(inputs), &probe);
+  executor.finish(executor.start(std::move(inputs), &probe));
   return probe;
 }
 

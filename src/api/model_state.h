@@ -6,11 +6,16 @@
 
 namespace tilewright::detail {
 
+// `title` is for messages.
+onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::string_view title);
+
 struct ModelState {
   ModelState(const onnx::File& file, DeviceState& target);
 
+  // The inputs must outlive it.
+  onnx::Run start(const Model::Tensors& inputs, onnx::Probe* probe = nullptr);
   // The outputs in order, unless the probe ends the run early.
-  std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr);
+  std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr) { return executor.finish(start(inputs, probe)); }
   // For row-major inputs of the shapes that Model::explain would take.
   onnx::Probe plan(const Model::Shapes& shapes, bool is_portable = false);
   // The steps of that, up to its first wait for data.
@@ -22,6 +27,7 @@ struct ModelState {
   Explanation explain(const onnx::Probe& probe) const;
 
   DeviceState& device;
+  const bool has_external_data;
   onnx::Executor executor;
 };
 

@@ -20,14 +20,14 @@ struct DeviceState {
   // Enough for every distinct call of a large eager pipeline.
   static constexpr size_t kEagerPlans = 512;
 
-  explicit DeviceState(std::unique_ptr<Backend> opened)
-      : backend(std::move(opened)), choices(graph::load_tuning(backend->info())) {}
+  explicit DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with = {});
 
   // Replaces the overrides of variants. Models that are already loaded keep theirs.
   void set_choices(graph::Choices replacement);
   graph::Choices current_choices();
 
   const std::unique_ptr<Backend> backend;
+  const DeviceOptions options;
   std::mutex mutex;  // Guards the rest.
   graph::Choices choices;
   graph::PlanCache<EagerPlan> eager_plans{kEagerPlans};

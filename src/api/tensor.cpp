@@ -61,6 +61,7 @@ Tensor Tensor::empty(DType dtype, const Shape& shape, const Device& device) {
   detail::DeviceState& state = Access::state(device);
   if (!state.backend->supports(dtype))
     fail("{} has no {}; convert to float32, or use another device", device.info().id, dtype);
+  state.backend->require_same_process();
   auto buffer = state.backend->allocate(checked_bytes(shape, size_of(dtype)));
   return Tensor(std::make_shared<TensorState>(
       &state, graph::Array{std::move(buffer), dtype, Layout::row_major(shape)}));
@@ -97,6 +98,27 @@ Tensor Tensor::wrap(const ExternalMemory& memory, const Device& device) {
       memory.owner, state.backend->streams());
   return Tensor(
       std::make_shared<TensorState>(&state, graph::Array{std::move(buffer), memory.dtype, layout}));
+}
+
+Tensor Tensor::wrap_buffer(void* buffer, DType dtype, const Shape& shape, const Device& device) try {
+  detail::DeviceState& state = Access::state(device);
+  if (!state.backend->supports(dtype)) fail("{} has no {}", device.info().id, dtype);
+  auto adopted = state.backend->adopt(buffer, checked_bytes(shape, size_of(dtype)));
+  if (!adopted) fail("the device is {}; it must be WebGPU", device.info().id);
+  return Tensor(std::make_shared<TensorState>(&state, graph::Array{std::move(adopted), dtype, Layout::row_major(shape)}));
+} catch (const Error& error) {
+  fail("Tensor::wrap_buffer: {}", error.what());
+}
+
+void* Tensor::buffer() const {
+  const graph::Array& array = state_->array;
+  Backend& backend = *state_->device->backend;
+  if (backend.has_addresses()) fail("Tensor::buffer: the device is {}; it must be WebGPU", backend.info().id);
+  if (array.layout.offset != 0 || !array.layout.is_row_major())
+    fail("Tensor::buffer: the tensor is a view with strides {} from element {}; copy it first", array.layout.strides, array.layout.offset);
+  graph::read_checked(backend, array.checks);
+  backend.submit();
+  return array.buffer->handle;
 }
 
 DType Tensor::dtype() const { return state_->array.dtype; }

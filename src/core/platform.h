@@ -1,7 +1,8 @@
-// Every call to the operating system: files, libraries, large allocations and cores.
+// Every call to the operating system: files, libraries, large allocations and cores. platform/ has a file for each system.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -15,8 +16,6 @@ namespace tilewright {
 struct SharedBytes {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
-
-  static SharedBytes copy_of(std::span<const std::byte> bytes);
 };
 
 // Maps a whole file for reading.
@@ -43,11 +42,18 @@ class Library {
   void* handle_ = nullptr;
 };
 
-// Aligned to a cache line, on huge pages where that pays. Release with std::free. May be null.
-void* allocate_host(size_t bytes);
+// Aligned to a cache line, on huge pages where that pays. May be null.
+void* allocate_host(int64_t bytes);
+void free_host(void* data);
 
 // The cores that this process may run on.
 int usable_cores();
+
+// How many forks lie between this process and the first.
+int fork_count();
+
+// Whether standard error is a terminal.
+bool has_terminal();
 
 // The processor's product name.
 std::string processor_name();

@@ -9,8 +9,7 @@ namespace tilewright::cpu {
 namespace {
 
 using enum AttentionProblem::Input;
-constexpr int kPanelRows = ProductLoops::kRows;
-constexpr int64_t kBandRows = 4 * kPanelRows;
+constexpr int64_t kBandRows = 4 * ProductLoops::kRows;
 constexpr int kBytes = sizeof(float);
 
 class AttentionKernel : public Kernel {
@@ -108,12 +107,12 @@ class AttentionKernel : public Kernel {
 
   void multiply(const Panel& corner, int64_t packed_depth, Extent extent) const {
     for (int64_t column = 0; column < extent.columns; column += loops_.columns) {
-      for (int64_t row = 0; row < extent.rows; row += kPanelRows) {
+      for (int64_t row = 0; row < extent.rows; row += ProductLoops::kRows) {
         Panel panel = corner;
         panel.left += row * panel.left_pitch * kBytes;
         panel.right += column * packed_depth * kBytes;
         panel.sums += (row * panel.sums_pitch + column) * kBytes;
-        loops_.multiply[std::min<int64_t>(kPanelRows, extent.rows - row) - 1](panel);
+        loops_.multiply[std::min<int64_t>(ProductLoops::kRows, extent.rows - row) - 1](panel);
       }
     }
   }

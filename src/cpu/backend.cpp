@@ -3,9 +3,9 @@
 #include <hwy/targets.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 
+#include "core/interruption.h"
 #include "core/platform.h"
 #include "core/text.h"
 #include "cpu/kernel.h"
@@ -18,8 +18,8 @@ namespace {
 DeviceInfo describe(int threads) {
   DeviceInfo info{"cpu", "cpu", processor_name(),
                   false, {},    {{"threads", threads > 0 ? threads : usable_cores()}}};
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets())
-    info.features.emplace_back(hwy::TargetName(target));
+  for (int64_t targets = HWY_SUPPORTED_TARGETS & HWY_TARGETS; targets != 0; targets &= targets - 1)
+    info.features.emplace_back(hwy::TargetName(targets & -targets));
   return info;
 }
 
@@ -54,7 +54,10 @@ class Kernels : public Program {
   }
 
   void run(std::span<const Buffer* const> slots) override {
-    for (const Entry& entry : entries_) run(entry, slots);
+    for (const Entry& entry : entries_) {
+      if (&entry != entries_.data()) Interruptible::poll();
+      run(entry, slots);
+    }
   }
 
   std::vector<double> profile(std::span<const Buffer* const> slots) override {
@@ -90,7 +93,7 @@ class Cpu : public Backend {
   explicit Cpu(int threads)
       : info_(describe(threads)),
         threads_(static_cast<int>(info_.limits.at("threads"))),
-        buffers_({"cpu", INT64_MAX, allocate_host, [](void* data) { std::free(data); }}) {}
+        buffers_({"cpu", INT64_MAX, allocate_host, free_host}) {}
 
   const DeviceInfo& info() const override { return info_; }
   bool is_host() const override { return true; }

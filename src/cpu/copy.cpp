@@ -10,8 +10,6 @@ namespace tilewright::cpu {
 
 namespace {
 
-constexpr int kSource = CopyProblem::kSource;
-constexpr int kTarget = CopyProblem::kTarget;
 
 // Long runs matter more to main memory than it matters that both buffers fit the second cache.
 constexpr int64_t kStreamedBoxBytes = 256 * kKiB;

@@ -11,8 +11,8 @@ namespace {
 using enum QuantisedProblem::Input;
 constexpr int64_t kPanel = QuantisedMatmul::kPanel;
 // A band of the left factor stays in the second cache.
-constexpr int64_t kBandRows = 32;
-constexpr int64_t kTaskMultiplies = 128 * kKiB;
+constexpr int64_t kDecodedRows = 32;
+constexpr int64_t kQuantisedTaskMultiplies = 128 * kKiB;
 
 class QuantisedKernel : public Kernel {
  public:
@@ -32,8 +32,8 @@ class QuantisedKernel : public Kernel {
     const int64_t depth = problem_.depth;
     const int64_t blocks = depth / problem_.block;
     const int64_t columns = problem_.columns.count();
-    for (int64_t first_row = 0; first_row < problem_.rows.count(); first_row += kBandRows) {
-      const int64_t rows = std::min(kBandRows, problem_.rows.count() - first_row);
+    for (int64_t first_row = 0; first_row < problem_.rows.count(); first_row += kDecodedRows) {
+      const int64_t rows = std::min(kDecodedRows, problem_.rows.count() - first_row);
       auto* left = reinterpret_cast<float*>(
           thread_memory(Use::shared, rows * (depth + blocks) * sizeof(float)));
       float* left_sums = left + rows * depth;
@@ -41,7 +41,7 @@ class QuantisedKernel : public Kernel {
         prepare(addresses, first_row + row, left + row * depth, left_sums + row * blocks);
 
       const int64_t width =
-          round_up(std::max<int64_t>(kTaskMultiplies / (rows * depth), 4 * kPanel), kPanel);
+          round_up(std::max<int64_t>(kQuantisedTaskMultiplies / (rows * depth), 4 * kPanel), kPanel);
       pool.run(ceil_div(columns, width), [&](int64_t task) {
         std::byte* sums = thread_memory(Use::results, rows * width * sizeof(float));
         const int64_t first = task * width;

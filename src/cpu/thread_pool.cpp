@@ -4,7 +4,6 @@
 
 #include <array>
 #include <chrono>
-#include <cstdlib>
 #include <memory>
 
 #include "core/platform.h"
@@ -75,7 +74,7 @@ void ThreadPool::work() {
 
 std::byte* thread_memory(Use use, int64_t bytes) {
   struct Block {
-    std::unique_ptr<void, void (*)(void*)> data{nullptr, std::free};
+    std::unique_ptr<void, void (*)(void*)> data{nullptr, free_host};
     int64_t bytes = 0;
   };
   thread_local std::array<Block, static_cast<size_t>(Use::count)> blocks;

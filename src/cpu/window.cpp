@@ -6,7 +6,7 @@ namespace tilewright::cpu {
 
 namespace {
 
-constexpr int64_t kBatchElements = 4 * kKiB;
+constexpr int64_t kWindowBatch = 4 * kKiB;
 
 class WindowKernel : public Kernel {
  public:
@@ -23,7 +23,7 @@ class WindowKernel : public Kernel {
     const std::byte* weights = problem_.pool ? nullptr : widen(1, addresses[1], 1, copies[1]);
     const int64_t channels = problem_.channels.count();
     const int64_t pixels = problem_.pixels.count();
-    const int64_t batch = std::max<int64_t>(kBatchElements / channels, 8);
+    const int64_t batch = std::max<int64_t>(kWindowBatch / channels, 8);
     const int64_t task_pixels =
         round_up(ceil_div(2 * kTaskElements, channels * std::ssize(sliding_.taps())), batch);
     pool.run(ceil_div(pixels, task_pixels), [&](int64_t task) {

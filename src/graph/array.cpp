@@ -5,6 +5,7 @@
 namespace tilewright::graph {
 
 void read_checked(Backend& backend, const PendingChecks& checks, std::vector<Readback> readbacks) {
+  backend.require_same_process();
   std::vector<int64_t> offenders(checks.size(), Check::kPassed);
   for (size_t i = 0; i < checks.size(); ++i) {
     if (checks[i]->passed) continue;

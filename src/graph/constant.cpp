@@ -1,7 +1,5 @@
 #include "graph/constant.h"
 
-#include <cstdlib>
-
 #include "core/arithmetic.h"
 #include "core/platform.h"
 #include "core/space.h"
@@ -21,7 +19,7 @@ struct HostBuffer : Buffer {
   explicit HostBuffer(int64_t size) : Buffer{allocate_host(std::max<int64_t>(size, 1)), size} {
     if (!handle) fail("out of memory: cannot allocate {} bytes for a constant", size);
   }
-  ~HostBuffer() { std::free(handle); }
+  ~HostBuffer() { free_host(handle); }
 };
 
 std::span<std::byte> contents_of(const Buffer& buffer) {
@@ -56,7 +54,11 @@ std::shared_ptr<Buffer> Constant::evaluate(Backend& device, std::shared_ptr<Buff
 std::shared_ptr<Buffer> Constant::on_host() {
   if (host_buffer_) return host_buffer_;
   std::shared_ptr<Buffer> buffer = std::make_shared<HostBuffer>(bytes_);
-  if (device_buffer_) {
+  if (remote_) {
+    remote_->fetch(contents_of(*buffer));
+    return host_buffer_ = buffer;
+  }
+  if (device_buffer_ && device_->can_wait()) {
     const Readback readback{device_buffer_.get(), 0, contents_of(*buffer)};
     device_->read({&readback, 1});
     return buffer;
@@ -77,13 +79,21 @@ std::vector<Number> Constant::numbers(DType dtype, const Layout& layout) {
   return numbers;
 }
 
+bool Constant::is_remote() const {
+  return !host_buffer_ && (remote_ || std::ranges::any_of(recipe_.inputs, &Constant::is_remote));
+}
+
 std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
   if (device_buffer_) return device_buffer_;
   auto buffer = device.allocate(bytes_);
+  if (remote_ && !host_buffer_) {
+    remote_->upload(*buffer);
+    return buffer;
+  }
   const auto can_run = [&](const Step& step) {
     return !step.uses(DType::f64) || device.supports(DType::f64);
   };
-  if (!host_buffer_ && bytes_ >= kLargeBytes && std::ranges::all_of(recipe_.steps, can_run))
+  if (!host_buffer_ && (bytes_ >= kLargeBytes || is_remote()) && std::ranges::all_of(recipe_.steps, can_run))
     return evaluate(device, buffer);
   device.write(*buffer, contents_of(*on_host()));
   return buffer;
@@ -93,7 +103,7 @@ std::shared_ptr<Buffer> Constant::on(Backend& device) {
   if (device.is_host()) return host_buffer_ = on_host();
   device_buffer_ = copy_on(device);
   device_ = &device;
-  if (bytes_ > kSmallBytes) host_buffer_.reset();
+  if (bytes_ > kSmallBytes && (device.can_wait() || evaluator_)) host_buffer_.reset();
   return device_buffer_;
 }
 

@@ -23,11 +23,20 @@ class Constant {
     std::vector<std::shared_ptr<Constant>> inputs;
   };
 
+  // Contents that are kept outside this process's memory, as in a browser's Blob.
+  class Remote {
+   public:
+    virtual ~Remote() = default;
+    virtual void fetch(std::span<std::byte> target) const = 0;  // It may throw Pending.
+    virtual void upload(const Buffer& target) const = 0;
+  };
+
   // `copied` is told of each stretch of the contents that has been taken.
   explicit Constant(std::span<const std::byte> contents,
                     void (*copied)(std::span<const std::byte>) = nullptr);
   Constant(int64_t bytes, Recipe recipe, Backend& host)
       : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
+  Constant(int64_t bytes, std::unique_ptr<Remote> remote) : bytes_(bytes), remote_(std::move(remote)) {}
 
   int64_t bytes() const { return bytes_; }
   std::shared_ptr<Buffer> on_host();
@@ -38,10 +47,12 @@ class Constant {
  private:
   std::shared_ptr<Buffer> evaluate(Backend& device, std::shared_ptr<Buffer> result);
   std::shared_ptr<Buffer> copy_on(Backend& device);
+  bool is_remote() const;  // Having it on the host would take a fetch.
 
   int64_t bytes_;
   Recipe recipe_;
   Backend* evaluator_ = nullptr;  // Null unless it has a recipe.
+  std::unique_ptr<Remote> remote_;
   Backend* device_ = nullptr;
   std::shared_ptr<Buffer> host_buffer_, device_buffer_;
 };

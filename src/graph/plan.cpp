@@ -20,6 +20,7 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
       slots_(std::move(schedule.slots)),
       outputs_(std::move(schedule.outputs)),
       checks_(std::move(schedule.checks)) {
+  backend.require_same_process();
   std::vector<ScheduledStep> steps;
   steps.reserve(schedule.steps.size());
   for (Step& step : schedule.steps) {
@@ -34,7 +35,7 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
   }
   // Kernels compile while the weights are packed and uploaded.
   auto program = std::async(
-      backend.is_host() || steps.size() < kManySteps ? std::launch::deferred : std::launch::async,
+      backend.is_host() || !backend.can_wait() || steps.size() < kManySteps ? std::launch::deferred : std::launch::async,
       [&] { return backend.compile(steps); });
   for (const Slot& slot : slots_)
     constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
@@ -43,6 +44,7 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
 
 PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs,
                         PendingChecks pending, std::vector<double>* seconds) const {
+  backend_.require_same_process();
   // Kept between runs so that a small one allocates nothing but its results.
   thread_local std::vector<const Buffer*> buffers;
   buffers.assign(slots_.size(), nullptr);
@@ -84,7 +86,7 @@ PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> o
     std::ranges::transform(*seconds, measured, seconds->begin(), std::ranges::min);
   }
 
-  if (!pending.empty() && (backend_.is_host() || pending.size() > kMaxPendingChecks)) {
+  if (!pending.empty() && (backend_.is_host() || (pending.size() > kMaxPendingChecks && backend_.can_wait()))) {
     read_checked(backend_, pending);
     pending.clear();
   }

@@ -94,7 +94,7 @@ Outputs flex_attention_operator(const Node& node) {
   return cast(scores, node.type("softmax_precision", scores.dtype));
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kAttentionOperators = std::to_array<Operator>({
     {"Attention", attention_operator, 7,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0 "
      "qk_matmul_output_mode=1 qk_matmul_output_mode=2 qk_matmul_output_mode=3 right_window_size "
@@ -110,7 +110,7 @@ constexpr auto kOtherOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> attention_operators() { return kOperators; }
+std::span<const Operator> attention_operators() { return kAttentionOperators; }
 std::span<const Operator> preview_operators() { return kOtherOperators; }
 
 }  // namespace tilewright::onnx

@@ -43,12 +43,12 @@ Outputs erase_operator(const Node& node) {
   return list;
 }
 
-Outputs concat_operator(const Node& node) {
+Outputs concat_sequence_operator(const Node& node) {
   const int64_t axis = node.attribute<int64_t>("axis");
   return node.flag("new_axis") ? stack(node.list(0), axis) : concatenate(node.list(0), axis);
 }
 
-Outputs split_operator(const Node& node) {
+Outputs split_sequence_operator(const Node& node) {
   const Value& x = node.input(0);
   const int axis = checked_axis(node.integer("axis", 0), x.rank());
   const int64_t size = x.shape()[axis];
@@ -73,8 +73,8 @@ constexpr size_t kAny = Operator::kAny;
 constexpr auto kList = Operator::Kind::list;
 constexpr auto kControl = Operator::Kind::control;
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"ConcatFromSequence", concat_operator, 1, "axis new_axis"},
+constexpr auto kControlOperators = std::to_array<Operator>({
+    {"ConcatFromSequence", concat_sequence_operator, 1, "axis new_axis"},
     {"Identity", identity_operator, 1, "", 1, kList},
     {"If", nullptr, 1, "else_branch then_branch", kAny, kControl},
     {"Loop", nullptr, kAny, "body", kAny, kControl},
@@ -92,11 +92,11 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"SequenceInsert", insert_operator, 3, "", 1, kList},
     {"SequenceLength", length_operator, 1},
     {"SequenceMap", nullptr, kAny, "body", kAny, kControl},
-    {"SplitToSequence", split_operator, 2, "axis keepdims", 1, kList},
+    {"SplitToSequence", split_sequence_operator, 2, "axis keepdims", 1, kList},
 });
 
 }  // namespace
 
-std::span<const Operator> control_operators() { return kOperators; }
+std::span<const Operator> control_operators() { return kControlOperators; }
 
 }  // namespace tilewright::onnx

@@ -173,7 +173,7 @@ Value shrink(const Node& node, const Value& x) {
 }
 
 // The further attributes of the casts concern only float8.
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kElementwiseOperators = std::to_array<Operator>({
     {"Abs", unary_operator<Op::abs>, 1},
     {"Acos", function_operator<acos>, 1},
     {"Acosh", function_operator<acosh>, 1},
@@ -250,6 +250,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> elementwise_operators() { return kOperators; }
+std::span<const Operator> elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace tilewright::onnx

@@ -1,5 +1,6 @@
 #include "onnx/executor.h"
 
+#include "core/interruption.h"
 #include "graph/passes.h"
 
 namespace tilewright::onnx {
@@ -36,9 +37,9 @@ std::shared_ptr<Stage> Executor::make_stage(const Progress& progress, Probe* pro
   if (device_.panel_columns() > 0 && !(probe && probe->is_portable))
     graph::pack_weights(graph, device_.panel_columns());
   graph::Schedule schedule(std::move(graph));
-  if (probe) probe->legs.push_back({schedule});
   if (!probe || probe->mode != Probe::Mode::plan)
-    stage->plan.emplace(std::move(schedule), device_, choices);
+    stage->plan.emplace(probe ? graph::Schedule(schedule) : std::move(schedule), device_, choices);
+  if (probe) probe->legs.push_back({std::move(schedule)});  // NOLINT(bugprone-use-after-move)
   return stage;
 }
 
@@ -67,85 +68,99 @@ Held Executor::answer(const Held& question) {
                  array.layout);
 }
 
-std::vector<graph::Array> Executor::run(std::vector<Held> inputs, Probe* probe) {
-  const bool is_planning = probe && probe->mode == Probe::Mode::plan;
-  Progress progress;
+Run Executor::start(std::vector<Held> inputs, Probe* probe) {
+  device_.require_same_process();
+  Run run{.probe = probe, .outputs = std::vector<graph::Array>(routine.outputs.size())};
   for (int number = 0; Held& input : inputs)
-    progress.registers[number++].push_back(std::move(input));
+    run.progress.registers[number++].push_back(std::move(input));
   if (routine.entropy >= 0) {
     // A run can draw this many times before it meets the next one's numbers.
-    const uint32_t start = probe ? 0 : runs_++ * 0x10001U;
-    const auto buffer = device_.allocate(sizeof start);
-    device_.write(*buffer, std::as_bytes(std::span(&start, 1)));
-    progress.registers[routine.entropy] = {{{buffer, DType::u32, {}}}};
+    const uint32_t first = probe ? 0 : runs_++ * 0x10001U;
+    const auto buffer = device_.allocate(sizeof first);
+    device_.write(*buffer, std::as_bytes(std::span(&first, 1)));
+    run.progress.registers[routine.entropy] = {{{buffer, DType::u32, {}}}};
   }
+  return run;
+}
 
-  std::vector<graph::Array> outputs(routine.outputs.size());
-  graph::PendingChecks checks;
-  while (!probe || probe->length < probe->limit) {
-    if (progress.line < routine.lines.size() &&
-        routine.lines[progress.line].kind == Line::Kind::grow_caches) {
-      if (probe && !probe->legs.empty()) probe->legs.back().wait = progress.line;
-      grow_caches(progress, outputs, is_planning);
-      ++progress.line;
-    }
-    std::unique_lock lock(mutex_);
-    const std::shared_ptr<const Stage> stage =
-        probe ? make_stage(progress, probe) : find_stage(progress);
-    lock.unlock();
-
-    std::vector<const Held*> given;
-    std::vector<const graph::Array*> arrays;
-    for (const int number : stage->reads) {
-      for (const Held& held : progress.registers[number]) {
-        if (!held.constant) arrays.push_back(&given.emplace_back(&held)->array);
-      }
-    }
-    std::vector<graph::Array> results(is_planning ? probe->legs.back().schedule.outputs.size()
-                                                  : stage->plan->outputs().size());
-    if (!is_planning)
-      checks = stage->plan->run(
-          arrays, results, checks,
-          probe && probe->mode == Probe::Mode::time ? &probe->legs.back().seconds : nullptr);
-    if (probe && stage->length > 0)
-      std::tie(probe->length, probe->last) = std::pair(probe->length + stage->length, stage->last);
-    if (stage->is_final) {
-      for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
-        if (routine.output_registers[i] >= 0) outputs[i] = std::move(results[next++]);
-        outputs[i].checks = checks;
-      }
-      return outputs;
-    }
-
-    const auto resolve = [&](const Stage::Source& source) {
-      Held held = source.input >= 0 ? *given[source.input] : source.view;
-      if (source.output >= 0) held.array = results[source.output];
-      held.array.dtype = source.view.array.dtype;
-      held.array.layout = source.view.array.layout;
-      return held;
-    };
-    const std::optional<Held> question =
-        stage->question ? std::optional(resolve(*stage->question)) : std::nullopt;
-    std::map<int, std::vector<Held>> written;
-    for (const auto& [number, sources] : stage->writes)
-      std::ranges::transform(sources, std::back_inserter(written[number]), resolve);
-    written.merge(progress.registers);
-    progress.registers = std::move(written);
-    progress.line = stage->next;
-    std::erase_if(progress.registers,
-                  [&](const auto& entry) { return !routine.is_live(entry.first, progress.line); });
-    if (stage->length > 0 || stage->questioned_register >= 0) progress.answers.clear();
-    if (!question) continue;
-    if (probe) probe->legs.back().wait = progress.line;
-    if (is_planning) break;
-    if (stage->questioned_register >= 0) {
-      progress.registers[stage->questioned_register] = {answer(*question)};
+bool Executor::advance(Run& run) {
+  Probe* const probe = run.probe;
+  Progress& progress = run.progress;
+  const bool is_planning = probe && probe->mode == Probe::Mode::plan;
+  if (run.question && !is_planning) {
+    Held value = answer(*run.question);
+    if (run.questioned_register >= 0) {
+      progress.registers[run.questioned_register] = {std::move(value)};
     } else {
-      progress.answers.push_back(answer(*question));
+      progress.answers.push_back(std::move(value));
+    }
+    run.question.reset();
+    return true;
+  }
+  if (run.question || (probe && probe->length >= probe->limit)) {
+    probe->progress = std::move(progress);
+    run.outputs.clear();
+    return false;
+  }
+  if (progress.line >= routine.lines.size() || routine.lines[progress.line].kind != Line::Kind::grow_caches) return run_stage(run);
+  if (probe && !probe->legs.empty()) probe->legs.back().wait = progress.line;
+  grow_caches(progress, run.outputs, is_planning);
+  ++progress.line;
+  return true;
+}
+
+bool Executor::run_stage(Run& run) {
+  Probe* const probe = run.probe;
+  Progress& progress = run.progress;
+  const bool is_planning = probe && probe->mode == Probe::Mode::plan;
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Stage> stage = probe ? make_stage(progress, probe) : find_stage(progress);
+  lock.unlock();
+
+  std::vector<const Held*> given;
+  std::vector<const graph::Array*> arrays;
+  for (const int number : stage->reads) {
+    for (const Held& held : progress.registers[number]) {
+      if (!held.constant) arrays.push_back(&given.emplace_back(&held)->array);
     }
   }
-  probe->progress = std::move(progress);
-  return {};
+  std::vector<graph::Array> results(is_planning ? probe->legs.back().schedule.outputs.size() : stage->plan->outputs().size());
+  if (!is_planning)
+    run.checks = stage->plan->run(arrays, results, run.checks, probe && probe->mode == Probe::Mode::time ? &probe->legs.back().seconds : nullptr);
+  if (probe && stage->length > 0)
+    std::tie(probe->length, probe->last) = std::pair(probe->length + stage->length, stage->last);
+  if (stage->is_final) {
+    for (size_t i = 0, next = 0; i < run.outputs.size(); ++i) {
+      if (routine.output_registers[i] >= 0) run.outputs[i] = std::move(results[next++]);
+      run.outputs[i].checks = run.checks;
+    }
+    return false;
+  }
+
+  const auto resolve = [&](const Stage::Source& source) {
+    Held held = source.input >= 0 ? *given[source.input] : source.view;
+    if (source.output >= 0) held.array = results[source.output];
+    held.array.dtype = source.view.array.dtype;
+    held.array.layout = source.view.array.layout;
+    return held;
+  };
+  if (stage->question) run.question = resolve(*stage->question);
+  run.questioned_register = stage->questioned_register;
+  std::map<int, std::vector<Held>> written;
+  for (const auto& [number, sources] : stage->writes)
+    std::ranges::transform(sources, std::back_inserter(written[number]), resolve);
+  written.merge(progress.registers);
+  progress.registers = std::move(written);
+  progress.line = stage->next;
+  std::erase_if(progress.registers, [&](const auto& entry) { return !routine.is_live(entry.first, progress.line); });
+  if (stage->length > 0 || stage->questioned_register >= 0) progress.answers.clear();
+  if (run.question && probe) probe->legs.back().wait = progress.line;
+  return true;
+}
+
+std::vector<graph::Array> Executor::finish(Run run) {
+  while (advance(run)) Interruptible::poll();
+  return std::move(run.outputs);
 }
 
 }  // namespace tilewright::onnx

@@ -29,6 +29,16 @@ struct Probe {
   Progress progress = {};  // and what is left there if it ended early.
 };
 
+// A run that is under way.
+struct Run {
+  Probe* probe = nullptr;
+  Progress progress = {};
+  std::vector<graph::Array> outputs = {};  // At the end. There are none if the probe ended it early.
+  graph::PendingChecks checks = {};
+  std::optional<Held> question = {};  // The value that the host must read next,
+  int questioned_register = -1;       // and the register, if any, that it then replaces.
+};
+
 class Executor {
  public:
   Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices)
@@ -38,8 +48,10 @@ class Executor {
         host_(host),
         constants_(host) {}
 
-  // Gives nothing if the probe ends it early.
-  std::vector<graph::Array> run(std::vector<Held> inputs, Probe* probe = nullptr);
+  Run start(std::vector<Held> inputs, Probe* probe = nullptr);
+  // Queues a stage, or reads what the next one needs. False at the end. After Pending, it can be called again.
+  bool advance(Run& run);
+  std::vector<graph::Array> finish(Run run);
 
   const Routine routine;
   const graph::Choices choices;
@@ -48,6 +60,7 @@ class Executor {
   // A stage holds a few hundred bytes for each dispatch, and the constants of its own shapes.
   static constexpr size_t kStages = 512;
 
+  bool run_stage(Run& run);
   std::shared_ptr<Stage> find_stage(const Progress& progress);
   std::shared_ptr<Stage> make_stage(const Progress& progress, Probe* probe);
   Held literal(std::span<const std::byte> bytes, DType dtype, Layout layout);

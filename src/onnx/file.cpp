@@ -13,7 +13,7 @@ namespace {
 constexpr int kMaxNesting = 64;
 
 struct Context {
-  const std::optional<std::filesystem::path>& folder;
+  const Origin& origin;
   std::vector<std::string>& refusals;
   int nesting = 0;
 };
@@ -64,11 +64,11 @@ void read_attribute(Bytes message, const Context& context, Attributes& attribute
     case 4:
     case 11:
       std::visit([&](const auto& tensor) { attribute = tensor; },
-                 (type == 4 ? read_tensor : read_sparse_tensor)(nested, context.folder).tensor);
+                 (type == 4 ? read_tensor : read_sparse_tensor)(nested, context.origin).tensor);
       break;
     case 5:
       attribute = std::make_shared<FileGraph>(
-          read_graph(nested, {context.folder, context.refusals, context.nesting + 1}));
+          read_graph(nested, {context.origin, context.refusals, context.nesting + 1}));
       break;
     case 6: attribute = floats; break;
     case 7: attribute = integers; break;
@@ -147,7 +147,7 @@ FileGraph read_graph(Bytes message, Context context) {
       case 5:
       case 15: {
         const auto [name, tensor] =
-            (field.number() == 5 ? read_tensor : read_sparse_tensor)(field.bytes(), context.folder);
+            (field.number() == 5 ? read_tensor : read_sparse_tensor)(field.bytes(), context.origin);
         const auto* refused = std::get_if<Unsupported>(&tensor);
         if (refused)
           context.refusals.push_back(
@@ -164,7 +164,7 @@ FileGraph read_graph(Bytes message, Context context) {
   // Old exporters list every weight as an input too.
   for (const Bytes input : inputs) {
     if (!graph.initializers.contains(
-            read_value_info(input, "input", {context.folder, context.refusals, 1}).name))
+            read_value_info(input, "input", {context.origin, context.refusals, 1}).name))
       graph.inputs.push_back(read_value_info(input, "input", context));
   }
   return graph;
@@ -214,11 +214,18 @@ void refuse_lookalikes(Bytes bytes) {
 
 }  // namespace
 
-File read_file(Bytes bytes, const std::optional<std::filesystem::path>& folder) {
+File read_file(Bytes bytes, const Origin& origin) {
   refuse_lookalikes(bytes);
   File file;
   std::optional<Bytes> graph;
-  const Context context{folder, file.refusals};
+  Origin watched = origin;
+  if (origin.external) {
+    watched.external = [&](const auto&... place) {
+      file.has_external_data = true;
+      return origin.external(place...);
+    };
+  }
+  const Context context{watched, file.refusals};
   for (Fields field(bytes); field.next();) {
     if (field.number() == 7) graph = field.bytes();
     if (field.number() == 8) read_opset(field.bytes(), file.opsets);

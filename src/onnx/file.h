@@ -1,7 +1,6 @@
 // An ONNX model as its file states it. Nothing here refers to the file once it has been read.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -49,11 +48,10 @@ struct File {
   Opsets opsets;
   FileGraph graph;
   std::map<std::array<std::string, 3>, Function> functions;  // By domain, name and overload.
+  bool has_external_data = false;
   std::vector<std::string> refusals;  // Inputs, outputs and weights of unsupported kinds.
 };
 
-// `bytes` are a mapped file in `folder`, if there is one. External data is looked for there, and is
-// an error without it.
-File read_file(Bytes bytes, const std::optional<std::filesystem::path>& folder);
+File read_file(Bytes bytes, const Origin& origin);
 
 }  // namespace tilewright::onnx

@@ -7,7 +7,7 @@ namespace {
 // Broadcasting had other rules before this.
 constexpr int64_t kOldestOpset = 7;
 // Functions that call functions can multiply without bound.
-constexpr int kMaxNesting = 128;
+constexpr int kMaxCallDepth = 128;
 constexpr int64_t kMaxNodes = 2'000'000;
 
 // The inputs of GroupQueryAttention.
@@ -132,9 +132,9 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
 
 Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Registers& inputs) {
   const std::string caller = name_;
-  if (++nesting_ > kMaxNesting)
+  if (++nesting_ > kMaxCallDepth)
     fail("the model is malformed: at {}, graphs and functions nest more than {} deep", caller,
-         kMaxNesting);
+         kMaxCallDepth);
   if (inputs.size() != graph.inputs.size())
     fail("the model is malformed: {} gives {} inputs to a graph that takes {}", caller,
          inputs.size(), graph.inputs.size());

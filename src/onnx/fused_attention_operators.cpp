@@ -70,7 +70,7 @@ Outputs multi_head_attention_operator(const Node& node) {
       parts[1], parts[2]};
 }
 
-Outputs attention_operator(const Node& node) {
+Outputs packed_attention_operator(const Node& node) {
   Value all = matmul(node.input(0), node.input(1));
   if (node.given(2)) all = all + node.input(2);
   require_rank(all, 3);
@@ -90,7 +90,7 @@ Outputs attention_operator(const Node& node) {
   return node.wants(1) ? Outputs(std::vector{y, stack(std::span(parts).subspan(1), 0)}) : y;
 }
 
-Outputs rotary_embedding_operator(const Node& node) {
+Outputs fused_rotary_operator(const Node& node) {
   const Value& given = node.input(0);
   require_rank(node.input(2), 2, "cos_cache");
   const int64_t span = node.integer("rotary_embedding_dim", 0) > 0
@@ -190,8 +190,8 @@ Outputs group_query_attention_operator(const Node& node) {
   return outputs;
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
-    {"Attention", attention_operator, 6,
+constexpr auto kFusedAttentionOperators = std::to_array<Operator>({
+    {"Attention", packed_attention_operator, 6,
      "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes "
      "rotary_embedding_dim scale unidirectional",
      2},
@@ -202,12 +202,12 @@ constexpr auto kOperators = std::to_array<Operator>({
      3},
     {"MultiHeadAttention", multi_head_attention_operator, 8,
      "mask_filter_value num_heads scale unidirectional", 3},
-    {"RotaryEmbedding", rotary_embedding_operator, 4,
+    {"RotaryEmbedding", fused_rotary_operator, 4,
      "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1"},
 });
 
 }  // namespace
 
-std::span<const Operator> fused_attention_operators() { return kOperators; }
+std::span<const Operator> fused_attention_operators() { return kFusedAttentionOperators; }
 
 }  // namespace tilewright::onnx

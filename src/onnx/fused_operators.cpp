@@ -118,7 +118,7 @@ Outputs bias_softmax_operator(const Node& node) {
   return reshape(softmax(sum, {2}), x.shape());
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kFusedOperators = std::to_array<Operator>({
     {"BiasAdd", bias_add_operator, 3},
     {"BiasGelu", gelu_operator<false>, 2},
     {"BiasSoftmax", bias_softmax_operator, 2, "axis is_inner_broadcast"},
@@ -141,6 +141,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> fused_operators() { return kOperators; }
+std::span<const Operator> fused_operators() { return kFusedOperators; }
 
 }  // namespace tilewright::onnx

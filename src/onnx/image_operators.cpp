@@ -273,7 +273,7 @@ Outputs non_max_suppression_operator(const Node& node) {
                1);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kImageOperators = std::to_array<Operator>({
     {"AffineGrid", affine_grid_operator, 2, "align_corners"},
     {"DeformConv", deform_conv_operator, 5,
      "dilations group kernel_shape offset_group pads strides"},
@@ -291,6 +291,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> image_operators() { return kOperators; }
+std::span<const Operator> image_operators() { return kImageOperators; }
 
 }  // namespace tilewright::onnx

@@ -113,7 +113,7 @@ Outputs unique_operator(const Node& node) {
                      cast(counts, DType::i64)};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kIndexingOperators = std::to_array<Operator>({
     {"Compress", compress_operator, 2, "axis"},
     {"Gather", gather_operator, 2, "axis"},
     {"GatherElements", gather_elements_operator, 2, "axis"},
@@ -131,6 +131,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace tilewright::onnx

@@ -86,7 +86,7 @@ Outputs det_operator(const Node& node) {
   });
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kLinearOperators = std::to_array<Operator>({
     {"CausalConvWithState", causal_conv_operator, 4, "activation", 2},
     {"Conv", conv_operator, 3, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", conv_transpose_operator, 3,
@@ -155,6 +155,6 @@ Value convolve(const Node& node) {
               node.integer("group", 1));
 }
 
-std::span<const Operator> linear_operators() { return kOperators; }
+std::span<const Operator> linear_operators() { return kLinearOperators; }
 
 }  // namespace tilewright::onnx

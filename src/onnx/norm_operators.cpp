@@ -88,7 +88,7 @@ Outputs lrn_operator(const Node& node) {
   });
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kNormOperators = std::to_array<Operator>({
     {"BatchNormalization", batch_normalization_operator, 5,
      "epsilon momentum spatial training_mode=0"},
     {"GroupNormalization", group_normalization_operator, 3, "epsilon num_groups stash_type"},
@@ -111,6 +111,6 @@ std::array<Value, 2> norm_statistics(const Value& x, const LayerNorm& norm, DTyp
           cast(1 / sqrt(mean(deviation * deviation, axes, true) + norm.epsilon), dtype)};
 }
 
-std::span<const Operator> norm_operators() { return kOperators; }
+std::span<const Operator> norm_operators() { return kNormOperators; }
 
 }  // namespace tilewright::onnx

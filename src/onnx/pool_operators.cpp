@@ -116,7 +116,7 @@ Outputs col2im_operator(const Node& node) {
                  Dims{x.shape()[0], channels} + image);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kPoolOperators = std::to_array<Operator>({
     {"AveragePool", average_pool_operator, 1,
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
     {"Col2Im", col2im_operator, 3, "dilations pads strides"},
@@ -131,6 +131,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> pool_operators() { return kOperators; }
+std::span<const Operator> pool_operators() { return kPoolOperators; }
 
 }  // namespace tilewright::onnx

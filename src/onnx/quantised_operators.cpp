@@ -225,7 +225,7 @@ Outputs gather_block_quantized_operator(const Node& node) {
   return dequantise(values, spread(node.input(2)), zeros, node.input(2).dtype);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kQuantisedOperators = std::to_array<Operator>({
     {"ConvInteger", conv_integer_operator, 4, "auto_pad dilations group kernel_shape pads strides"},
     {"DequantizeLinear", dequantize_operator, 3, "axis block_size output_dtype"},
     {"DynamicQuantizeLinear", dynamic_quantize_operator, 1, "", 3},
@@ -235,7 +235,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"QuantizeLinear", quantize_operator, 3, "axis block_size output_dtype precision saturate"},
 });
 
-constexpr auto kOtherOperators = std::to_array<Operator>({
+constexpr auto kMicrosoftQuantised = std::to_array<Operator>({
     {"DequantizeLinear", dequantize_operator, 3, "axis"},
     {"DynamicQuantizeLSTM", dynamic_quantize_lstm_operator, 12,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget", 3},
@@ -250,7 +250,7 @@ constexpr auto kOtherOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> quantised_operators() { return kOperators; }
-std::span<const Operator> fused_quantised_operators() { return kOtherOperators; }
+std::span<const Operator> quantised_operators() { return kQuantisedOperators; }
+std::span<const Operator> fused_quantised_operators() { return kMicrosoftQuantised; }
 
 }  // namespace tilewright::onnx

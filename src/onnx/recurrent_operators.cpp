@@ -186,7 +186,7 @@ Outputs linear_attention_operator(const Node& node) {
                      cast(state, node.input(node.given(3) ? 3 : 0).dtype)};
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kRecurrentOperators = std::to_array<Operator>({
     {"GRU", gru_operator, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "linear_before_reset",
@@ -236,6 +236,6 @@ NamedActivation activation_named(std::string name, std::vector<float>& alphas,
   fail("the activation \"{}\" is unknown", name);
 }
 
-std::span<const Operator> recurrent_operators() { return kOperators; }
+std::span<const Operator> recurrent_operators() { return kRecurrentOperators; }
 
 }  // namespace tilewright::onnx

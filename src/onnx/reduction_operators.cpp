@@ -107,7 +107,7 @@ Outputs entropy_loss_operator(const Node& node) {
 
 constexpr std::string_view kReduceAttributes = "axes keepdims noop_with_empty_axes";
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kReductionOperators = std::to_array<Operator>({
     {"ArgMax", arg_operator<Op::maximum>, 1, "axis keepdims select_last_index"},
     {"ArgMin", arg_operator<Op::minimum>, 1, "axis keepdims select_last_index"},
     {"CumProd", cumulative_operator<Op::multiply>, 2, "exclusive reverse"},
@@ -131,6 +131,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() { return kReductionOperators; }
 
 }  // namespace tilewright::onnx

@@ -232,7 +232,7 @@ Outputs trilu_operator(const Node& node) {
   return where(node.flag("upper", true) ? diagonals_of(x) >= edge : diagonals_of(x) <= edge, x, 0);
 }
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kShapeOperators = std::to_array<Operator>({
     {"CenterCropPad", center_crop_pad_operator, 2, "axes"},
     {"Concat", concat_operator, Operator::kAny, "axis"},
     {"Constant", constant_operator, 0,
@@ -259,6 +259,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+std::span<const Operator> shape_operators() { return kShapeOperators; }
 
 }  // namespace tilewright::onnx

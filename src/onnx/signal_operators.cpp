@@ -198,7 +198,7 @@ Outputs multinomial_operator(const Node& node) {
 
 constexpr auto kRandom = Operator::Kind::random;
 
-constexpr auto kOperators = std::to_array<Operator>({
+constexpr auto kSignalOperators = std::to_array<Operator>({
     {"Bernoulli", bernoulli_operator, 1, "dtype seed", 1, kRandom},
     {"BlackmanWindow", blackman_window_operator, 1, "output_datatype periodic"},
     {"DFT", dft_operator, 3, "axis inverse onesided"},
@@ -215,6 +215,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> signal_operators() { return kOperators; }
+std::span<const Operator> signal_operators() { return kSignalOperators; }
 
 }  // namespace tilewright::onnx

@@ -12,8 +12,6 @@ namespace tilewright::onnx {
 
 namespace {
 
-namespace fs = std::filesystem;
-using Folder = std::optional<fs::path>;
 using Entries = std::map<std::string, std::string>;
 
 void read_entry(Bytes message, Entries& entries) {
@@ -25,41 +23,41 @@ void read_entry(Bytes message, Entries& entries) {
   entries[key] = value;
 }
 
-SharedBytes read_external(Entries& entries, int64_t bytes, const Folder& folder) {
-  const fs::path location = fs::path(entries["location"]).lexically_normal();
-  if (!folder)
-    fail("its data is in the file \"{}\", so the model must be loaded by its path",
-         location.string());
-  // Links are followed, since model hubs keep their caches as links to blobs.
-  if (location.empty() || location.has_root_path() || *location.begin() == "..") {
-    fail("its data location \"{}\" must be a file inside the model's folder", location.string());
-  }
-  const auto number = [&](const char* key, uint64_t otherwise) {
+std::shared_ptr<graph::Constant> read_external(Entries& entries, int64_t bytes, const Origin& origin) {
+  if (!origin.external)
+    fail("its data is in the file \"{}\", so the model must be loaded by its path", entries["location"]);
+  const auto number = [&](const char* key, int64_t otherwise) {
     const std::string& digits = entries[key];
     const char* end = digits.data() + digits.size();
     const auto parsed = std::from_chars(digits.data(), end, otherwise);
-    if (!digits.empty() && (parsed.ec != std::errc() || parsed.ptr != end))
+    if (!digits.empty() && (parsed.ec != std::errc() || parsed.ptr != end || otherwise < 0))
       fail("its {} \"{}\" is not a size", key, digits);
     return otherwise;
   };
-  const uint64_t offset = number("offset", 0);
-  const uint64_t length = number("length", bytes);
-  SharedBytes file = map_file(*folder / location);
-  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    fail("it needs {} bytes at offset {} of \"{}\", which has only {}", length, offset,
-         location.string(), file.bytes.size());
-  }
-  file.bytes = file.bytes.subspan(offset, length);
-  return file;
+  return origin.external(entries["location"], number("offset", 0), number("length", bytes));
 }
 
 }  // namespace
 
-NamedTensor read_tensor(Bytes message, const Folder& folder) {
+Origin Origin::in_folder(const std::filesystem::path& folder) {
+  const auto external = [folder](const std::string& name, int64_t offset, int64_t bytes) {
+    const auto location = std::filesystem::path(name).lexically_normal();
+    // Links are followed, since model hubs keep their caches as links to blobs.
+    if (location.empty() || location.has_root_path() || *location.begin() == "..")
+      fail("its data location \"{}\" must be a file inside the model's folder", location.string());
+    const SharedBytes file = map_file(folder / location);
+    if (bytes > std::ssize(file.bytes) - offset)
+      fail("it needs {} bytes at offset {} of \"{}\", which has only {}", bytes, offset, location.string(), file.bytes.size());
+    return std::make_shared<graph::Constant>(file.bytes.subspan(offset, bytes), release_mapped);
+  };
+  return {external, release_mapped};
+}
+
+NamedTensor read_tensor(Bytes message, const Origin& origin) {
   std::string name;
   std::vector<int64_t> shape;
   int64_t code = 0;
-  SharedBytes raw;
+  Bytes raw;
   std::vector<std::byte> listed;
   std::vector<int64_t> integers;
   Entries external;
@@ -76,7 +74,7 @@ NamedTensor read_tensor(Bytes message, const Folder& folder) {
       case 7:
       case 11: field.append_integers(integers); break;
       case 8: name = field.string(); break;
-      case 9: raw.bytes = field.bytes(); break;
+      case 9: raw = field.bytes(); break;
       case 13: read_entry(field.bytes(), external); break;
       case 14: is_external = field.integer() == 1; break;
       default: break;
@@ -92,26 +90,21 @@ NamedTensor read_tensor(Bytes message, const Folder& folder) {
       std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)),
                         std::back_inserter(listed));
     }
-    if (is_external) raw = read_external(external, bytes, folder);
-    const Bytes contents = raw.bytes.empty() ? Bytes(listed) : raw.bytes;
-    if (std::ssize(contents) != bytes)
-      fail("it holds {} bytes, where {} of shape {} needs {}", contents.size(), *dtype, Dims(shape),
-           bytes);
-    const bool is_mapped = folder && !raw.bytes.empty();
-    return {name, StoredTensor{*dtype, shape,
-                               std::make_shared<graph::Constant>(
-                                   contents, is_mapped ? release_mapped : nullptr),
-                               bits}};
+    const auto contents = is_external ? read_external(external, bytes, origin)
+                          : raw.empty() ? std::make_shared<graph::Constant>(listed) : std::make_shared<graph::Constant>(raw, origin.copied);
+    if (contents->bytes() != bytes)
+      fail("it holds {} bytes, where {} of shape {} needs {}", contents->bytes(), *dtype, Dims(shape), bytes);
+    return {name, StoredTensor{*dtype, shape, contents, bits}};
   } catch (const Error& error) {
     fail("tensor \"{}\": {}", name, error.what());
   }
 }
 
-NamedTensor read_sparse_tensor(Bytes message, const Folder& folder) {
+NamedTensor read_sparse_tensor(Bytes message, const Origin& origin) {
   std::array<NamedTensor, 2> parts = {{{"", Unsupported{}}, {"", Unsupported{}}}};
   std::vector<int64_t> shape;
   for (Fields field(message); field.next();) {
-    if (field.number() <= 2) parts[field.number() - 1] = read_tensor(field.bytes(), folder);
+    if (field.number() <= 2) parts[field.number() - 1] = read_tensor(field.bytes(), origin);
     if (field.number() == 3) field.append_integers(shape);
   }
   const auto* values = std::get_if<StoredTensor>(&parts[0].tensor);

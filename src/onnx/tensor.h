@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <variant>
 
@@ -28,10 +29,20 @@ struct NamedTensor {
   std::variant<StoredTensor, Unsupported> tensor;
 };
 
-// `folder` is as for read_file.
-NamedTensor read_tensor(Bytes message, const std::optional<std::filesystem::path>& folder);
+// Where a model came from, which decides how its weights are taken.
+struct Origin {
+  // Makes the constant for a stretch of external data. Without this, such data is an error.
+  std::function<std::shared_ptr<graph::Constant>(const std::string& location, int64_t offset, int64_t bytes)> external = {};
+  // Told of each stretch of the model's own bytes that has been copied.
+  void (*copied)(Bytes) = nullptr;
+
+  // For a mapped file in this folder.
+  static Origin in_folder(const std::filesystem::path& folder);
+};
+
+NamedTensor read_tensor(Bytes message, const Origin& origin);
 // It is filled out with zeros.
-NamedTensor read_sparse_tensor(Bytes message, const std::optional<std::filesystem::path>& folder);
+NamedTensor read_sparse_tensor(Bytes message, const Origin& origin);
 
 // The type for a TensorProto.DataType code, and ONNX's name for any code.
 std::optional<DType> dtype_for(int64_t code);

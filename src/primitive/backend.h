@@ -11,15 +11,21 @@
 #include <string>
 #include <vector>
 
+#include "core/platform.h"
+#include "core/text.h"
 #include "primitive/step.h"
 #include "tilewright/device.h"
 
 namespace tilewright {
 
+[[noreturn]] inline void fail_after_fork(std::string_view device) {
+  fail("{} was opened before this process was forked, and cannot be used in it; start workers with spawn, or open the device only after the fork", device);
+}
+
 struct Buffer {
   void* handle = nullptr;  // An address where the device has them, else the API's own object.
   int64_t bytes = 0;
-  uint64_t id = 0;  // Unique to pooled memory, for caches of bindings; zero for the caller's.
+  uint64_t id = 0;  // Unique, for caches of bindings; zero for the caller's addresses.
 };
 
 // A fixed list of steps, ready to run on any buffers.
@@ -77,14 +83,18 @@ class Backend {
   virtual const DeviceInfo& info() const = 0;
   virtual bool is_host() const { return false; }  // Buffer handles are host addresses.
   virtual bool has_addresses() const = 0;
+  virtual bool can_wait() const { return true; }  // Otherwise `read` may throw Pending.
   virtual Streams* streams() { return nullptr; }
   virtual bool supports(DType) const { return true; }
   // If this is not 0, products want their constant weights in panels this wide.
   virtual int64_t panel_columns() const { return 0; }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;
+  // The caller's buffer, if the device has buffers that are objects. Else null.
+  virtual std::shared_ptr<Buffer> adopt(void* /*handle*/, int64_t /*bytes*/) { return nullptr; }
   virtual void write(const Buffer& buffer, std::span<const std::byte> bytes) = 0;
   virtual void read(std::span<const Readback> readbacks) = 0;
+  virtual void submit() {}  // Hands over any work that is being gathered.
   virtual void finish() = 0;
 
   // The ways to run a step, with the default first.
@@ -93,6 +103,14 @@ class Backend {
   virtual std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) = 0;
 
   virtual Counters counters() const = 0;
+
+  // No GPU driver survives a fork.
+  void require_same_process() const {
+    if (forks_ != fork_count() && !is_host()) fail_after_fork(info().id);
+  }
+
+ private:
+  const int forks_ = fork_count();
 };
 
 }  // namespace tilewright

@@ -14,7 +14,7 @@ struct Box {
   };
 
   Dims extents;
-  std::array<Run, 2> runs;  // By CopyProblem::kSource and kTarget.
+  std::array<Run, 2> runs;  // By kSource and kTarget.
 
   // The other axes along which the box has more than one element: they number that side's runs.
   Dims run_starts(int side) const;

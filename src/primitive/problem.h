@@ -22,10 +22,12 @@ struct MapProblem {
   explicit MapProblem(const Step& step);
 };
 
+// The operands of a CopyProblem.
+constexpr int kSource = 0;
+constexpr int kTarget = 1;
+
 // A copy in units of `bytes`: the widest power of two, up to `max_bytes`, that strides allow.
 struct CopyProblem {
-  static constexpr int kSource = 0;
-  static constexpr int kTarget = 1;
   int bytes;
   Space space;  // In the target's memory order.
   std::array<int64_t, 2> offsets;

@@ -90,7 +90,7 @@ constexpr auto kHipHelpers = std::to_array<Helper>({
      "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor(x, bits); }"},
 });
 
-std::string_view type_name(DType type) {
+std::string_view cpp_type(DType type) {
   switch (type) {
     case DType::boolean: return "bool";
     case DType::u32: return "u32";
@@ -167,7 +167,7 @@ std::string integer_pattern(Op op, DType type) {
 std::string from_bits(DType type, const std::string& bits) {
   if (is_float(type))
     return text(type == DType::f32 ? "__uint_as_float({})" : "__longlong_as_double({})", bits);
-  return text("{}({})", type_name(type), bits);
+  return text("{}({})", cpp_type(type), bits);
 }
 
 std::string to_bits(DType type, const std::string& value) {
@@ -238,7 +238,7 @@ class CppPrinter : Printer {
   std::string conversion(const Statement& statement) const {
     const DType to = statement.type;
     if (is_float(to) || !is_float(type(statement, 0)))
-      return text("{}({})", type_name(to), name(statement, 0));
+      return text("{}({})", cpp_type(to), name(statement, 0));
     return text("tw_saturate({}, {})", name(statement, 0),
                 from_bits(to, text("{:#x}ull", number_bits(lowest_value(to), to))));
   }
@@ -297,7 +297,7 @@ class CppPrinter : Printer {
     const bool varies = statement.kind == Kind::variable || statement.kind == Kind::loop;
     const bool is_vector = statement.kind == Kind::load && statement.immediate > 4;
     return text("{}{} {}", varies ? "" : "const ",
-                is_vector ? piece_type(statement.immediate) : type_name(statement.type), name);
+                is_vector ? piece_type(statement.immediate) : cpp_type(statement.type), name);
   }
 
   // Generators unroll what should be unrolled.

@@ -69,11 +69,11 @@ struct Tiling {
 };
 
 // Rows of an input in workgroup memory. An odd pitch keeps neighbouring rows on different banks.
-class Stage {
+class StagedRows {
  public:
   static int64_t bytes(int rows, int quads) { return int64_t{rows} * (quads | 1) * kVectorBytes; }
 
-  Stage(Builder& k, int rows, int quads)
+  StagedRows(Builder& k, int rows, int quads)
       : k_(k), rows_(rows), quads_(quads), shared_(k.shared(bytes(rows, quads))) {}
 
   void fetch(const std::function<Vals(Val row, Val quad)>& read) {
@@ -112,9 +112,9 @@ struct TiledKernel {
   auto operator<=>(const TiledKernel&) const = default;
 
   int64_t shared_bytes() const {
-    return Stage::bytes(tiling.rows() + tiling.keys(), form.quads(kKeys)) +
-           Stage::bytes(tiling.keys(), form.quads(kValues)) +
-           Stage::bytes(tiling.rows(), tiling.team_size) +
+    return StagedRows::bytes(tiling.rows() + tiling.keys(), form.quads(kKeys)) +
+           StagedRows::bytes(tiling.keys(), form.quads(kValues)) +
+           StagedRows::bytes(tiling.rows(), tiling.team_size) +
            int64_t{4} * tiling.teams * tiling.team_size;
   }
   int member_quads() const {
@@ -125,10 +125,10 @@ struct TiledKernel {
     const Team team{tiling.teams * tiling.team_size, tiling.team_size, false, 1, form.subgroups};
     k.set_threads(team.threads);
     const AttentionPart part(k, form, tiling.rows(), arguments);
-    Stage queries(k, tiling.rows(), form.quads(kQueries));
-    Stage keys(k, tiling.keys(), form.quads(kKeys));
-    Stage values(k, tiling.keys(), form.quads(kValues));
-    const Stage weights(k, tiling.rows(), team.size);
+    StagedRows queries(k, tiling.rows(), form.quads(kQueries));
+    StagedRows keys(k, tiling.keys(), form.quads(kKeys));
+    StagedRows values(k, tiling.keys(), form.quads(kValues));
+    const StagedRows weights(k, tiling.rows(), team.size);
     TeamFold fold(k, team);
     const Val member = team.member(k);
     Vals rows;
@@ -194,7 +194,7 @@ struct TiledKernel {
   }
 
   // Of each of the team's queries with each of the member's four keys.
-  std::vector<Variable> multiply(Builder& k, const Stage& queries, const Stage& keys,
+  std::vector<Variable> multiply(Builder& k, const StagedRows& queries, const StagedRows& keys,
                                  const Vals& rows, Val member) const {
     std::vector<Variable> products;
     for (size_t i = 0; i < 4 * rows.size(); ++i) products.emplace_back(k.literal(0.0, kF32));
@@ -219,7 +219,7 @@ constexpr auto kTilings = std::to_array<Tiling>(
     {{16, 8, 4}, {16, 8, 2}, {16, 16, 2}, {16, 16, 1}, {16, 8, 1}, {16, 4, 1}});
 
 // A tiling, or a workgroup to each query.
-struct Candidate {
+struct AttentionWay {
   std::optional<Tiling> tiling;
   int64_t splits;
   double cycles = 0;
@@ -230,7 +230,7 @@ struct Candidate {
 
 // In cycles of a typical compute unit. A stretch of keys takes the longer of its latency and its
 // share of the arithmetic.
-double estimate(const AttentionProblem& problem, const Candidate& way, const Capabilities& device) {
+double estimate(const AttentionProblem& problem, const AttentionWay& way, const Capabilities& device) {
   constexpr double kMergeCycles = 7000;
   const auto features = static_cast<double>(problem.head + problem.columns.count());
   const int share = way.tiling ? way.tiling->team_rows : 1;
@@ -246,7 +246,7 @@ double estimate(const AttentionProblem& problem, const Candidate& way, const Cap
          (way.splits > 1 ? kMergeCycles : 0);
 }
 
-void launch(Planner& planner, const Step& step, const Candidate& way) {
+void launch(Planner& planner, const Step& step, const AttentionWay& way) {
   Step first = step;
   const AttentionProblem whole(step);
   const int width = static_cast<int>(whole.columns.count());
@@ -305,8 +305,8 @@ void plan_attention(Planner& planner, const Step& step) {
   constexpr int64_t kMaxRecords = 64 * kKiB;
   const AttentionProblem problem(step);
   const AttentionForm form(step, problem, planner.device(), false);
-  std::vector<Candidate> candidates;
-  const auto add = [&](Candidate way) {
+  std::vector<AttentionWay> candidates;
+  const auto add = [&](AttentionWay way) {
     const int64_t stretches = ceil_div(problem.keys, way.keys());
     for (const int64_t wanted : {1, 2, 3, 4, 7, 16}) {
       way.splits = ceil_div(stretches, ceil_div(stretches, wanted));
@@ -323,8 +323,8 @@ void plan_attention(Planner& planner, const Step& step) {
       add({tiling, 1});
   }
   add({std::nullopt, 1});
-  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
-  for (const Candidate& way : candidates) {
+  std::ranges::stable_sort(candidates, {}, &AttentionWay::cycles);
+  for (const AttentionWay& way : candidates) {
     const std::string kind =
         way.tiling ? text("tile {}x{} share={}", way.rows(), way.keys(), way.tiling->team_rows)
                    : "single";

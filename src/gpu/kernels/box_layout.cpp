@@ -8,8 +8,6 @@ namespace tilewright::gpu {
 
 namespace {
 
-constexpr int kSource = CopyProblem::kSource;
-constexpr int kTarget = CopyProblem::kTarget;
 constexpr int kSectorBytes = 32;
 // The coordinate of the runs that only pad the table.
 constexpr int64_t kPaddingMark = 1 << 30;

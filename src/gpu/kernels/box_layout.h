@@ -46,7 +46,7 @@ class BoxLayout {
 
   int64_t run_length(int side) const { return box_.runs[side].length; }
   // Whether no unit of the target is shared between runs.
-  bool has_whole_units() const { return aligned_[CopyProblem::kTarget]; }
+  bool has_whole_units() const { return aligned_[kTarget]; }
 
   struct Tables {
     BoxArguments arguments;

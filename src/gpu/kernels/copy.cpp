@@ -44,8 +44,8 @@ void plan_copy(Planner& planner, const Step& step) {
     return;
   }
   const Space& space = problem.space;
-  const int source_axis = problem.unit_axis(CopyProblem::kSource);
-  const int target_axis = problem.unit_axis(CopyProblem::kTarget);
+  const int source_axis = problem.unit_axis(kSource);
+  const int target_axis = problem.unit_axis(kTarget);
   const bool has_runs = source_axis >= 0 && target_axis >= 0 && space.rank() > 1;
   const bool has_long_runs =
       source_axis == target_axis && space.shape.back() * problem.bytes >= kLongRunBytes;

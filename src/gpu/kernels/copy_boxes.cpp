@@ -10,8 +10,6 @@ namespace tilewright::gpu {
 
 namespace {
 
-constexpr int kSource = CopyProblem::kSource;
-constexpr int kTarget = CopyProblem::kTarget;
 constexpr int64_t kOnes = 0xFFFFFFFF;
 
 struct BoxKernel {

@@ -10,8 +10,6 @@ namespace tilewright::gpu {
 namespace {
 
 constexpr int kSide = 16;
-constexpr int kSource = CopyProblem::kSource;
-constexpr int kTarget = CopyProblem::kTarget;
 
 // The widest vector whose tile fits the 16 KiB that every device has.
 int lanes_for(int bytes) { return bytes == 1 ? 8 : std::min(4, kVectorBytes / bytes); }
@@ -44,7 +42,7 @@ std::vector<Vals> turn(std::vector<Vals> rows, int bytes) {
   return turned;
 }
 
-struct TileKernel {
+struct TurnKernel {
   static constexpr auto kName = "transpose_tiles";
   // Everything counts vectors. The last two axes of `tiles` are the source's and the target's.
   struct Arguments {
@@ -54,7 +52,7 @@ struct TileKernel {
 
   int bytes, rank;
 
-  auto operator<=>(const TileKernel&) const = default;
+  auto operator<=>(const TurnKernel&) const = default;
 
   void generate(Builder& k, const Arguments& arguments) const {
     const int lanes = lanes_for(bytes);
@@ -126,7 +124,7 @@ void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem)
     if (!units.contains(axis)) order.push_back(axis);
   }
   Space tiles = problem.space.select(order + units);
-  TileKernel::Arguments arguments{};
+  TurnKernel::Arguments arguments{};
   for (const int side : {kSource, kTarget}) {
     const int axis = order.size() + side;
     arguments.offsets[side] = problem.offsets[side] / lanes;
@@ -139,7 +137,7 @@ void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem)
     for (int64_t& stride : strides) stride /= lanes;
   }
   arguments.tiles = SpaceArguments(tiles);
-  planner.launch(TileKernel{problem.bytes, tiles.rank()}, arguments,
+  planner.launch(TurnKernel{problem.bytes, tiles.rank()}, arguments,
                  {step.inputs[0].slot, step.output.slot}, tiles.count());
 }
 

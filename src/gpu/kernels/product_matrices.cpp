@@ -19,9 +19,9 @@ int buffer_elements(const Tile& tile) {
 int64_t exchange_bytes(const Tile& tile) { return int64_t{tile.threads()} * 8 * 4; }
 
 // Brings a factor's part of the tile into workgroup memory, a vector at a time.
-class Stage {
+class MatrixStage {
  public:
-  Stage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form,
+  MatrixStage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form,
         const Memory& shared)
       : part_(part),
         shared_(shared),
@@ -109,8 +109,8 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
   const ProductPart part(k, form, tile, arguments);
   const Memory shared = k.shared(shared_bytes(tile) - exchange_bytes(tile));
   const Memory exchange = k.shared(exchange_bytes(tile));
-  std::array stages = {Stage(k, part, tile, 0, form.factors[0], shared),
-                       Stage(k, part, tile, 1, form.factors[1], shared)};
+  std::array stages = {MatrixStage(k, part, tile, 0, form.factors[0], shared),
+                       MatrixStage(k, part, tile, 1, form.factors[1], shared)};
 
   const Val subgroup = k.thread() / tile.subgroup_size();
   const Val first_row = subgroup / (tile.columns / tile.thread_columns) * tile.thread_rows;

@@ -11,7 +11,7 @@ namespace {
 using enum QuantisedProblem::Input;
 constexpr int64_t kPanel = QuantisedMatmul::kPanel;
 // Enough threads on a compute unit to cover the latency of memory.
-constexpr int64_t kThreadsPerUnit = 1024;
+constexpr int64_t kBusyThreads = 1024;
 
 struct QuantisedKernel {
   static constexpr auto kName = "quantised";
@@ -146,7 +146,7 @@ void plan_quantised(Planner& planner, const Step& step) {
   const int64_t teams = ceil_div(problem.rows.count(), rows) * ceil_div(problem.columns.count(), 4);
   const int64_t most = std::min<int64_t>(power_below(problem.depth * problem.bits / 32), 64);
   const auto size = static_cast<int>(
-      std::min(power_above(planner.device().compute_units * kThreadsPerUnit / teams), most));
+      std::min(power_above(planner.device().compute_units * kBusyThreads / teams), most));
   for (const int team_size : {size, std::max(size / 2, 1), std::max(size / 4, 1), 2 * size})
     offer(planner, step, problem, rows, team_size);
 }

@@ -1,11 +1,10 @@
-#include "gpu/webgpu/backend.h"
-
+// The WebGPU device, on any driver: its memory, and programs that keep their bind groups.
 #include <atomic>
 
 #include "core/arithmetic.h"
+#include "core/text.h"
 #include "gpu/builder/wgsl.h"
 #include "gpu/webgpu/pipelines.h"
-#include "gpu/webgpu/queue.h"
 #include "primitive/buffer_pool.h"
 
 namespace tilewright::webgpu {
@@ -15,48 +14,50 @@ namespace {
 // Of every binding's offset, on any device.
 constexpr int64_t kBindingAlignment = 256;
 
-WGPUBuffer handle_of(const Buffer& buffer) { return static_cast<WGPUBuffer>(buffer.handle); }
-
 class WebGpu : public Backend {
  public:
-  WebGpu(int index, const DeviceOptions& options)
-      : context(index, options),
-        pipelines(context),
-        queue(context),
-        pool_({context.info.id,
-               static_cast<int64_t>(context.limits.maxBufferSize) / kBindingAlignment *
-                   kBindingAlignment,
-               [this](int64_t bytes) {
-                 return context
-                     .try_create_buffer(bytes, WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc |
-                                                   WGPUBufferUsage_CopyDst)
-                     .release();
-               },
-               [this](void* handle) { destroy(static_cast<WGPUBuffer>(handle)); }}) {}
+  explicit WebGpu(std::unique_ptr<Driver> opened)
+      : driver(std::move(opened)),
+        pipelines(*driver),
+        pool_({driver->info().id,
+               driver->info().limits.at("max_buffer_bytes") / kBindingAlignment * kBindingAlignment,
+               [this](int64_t bytes) { return driver->create_tensor_buffer(bytes); },
+               [this](void* handle) { in_order()->destroy_tensor_buffer(handle); }}) {}
 
-  const DeviceInfo& info() const override { return context.info; }
+  // The driver, for one thread at a time. The pool is never called meanwhile.
+  struct Turn {
+    Driver* operator->() const { return driver; }
+    std::scoped_lock<std::mutex> lock;
+    Driver* driver;
+  };
+  Turn in_order() { return {std::scoped_lock(mutex_), driver.get()}; }
+
+  const DeviceInfo& info() const override { return driver->info(); }
   bool has_addresses() const override { return false; }
+  bool can_wait() const override { return !driver->is_browser(); }
   bool supports(DType dtype) const override { return dtype != DType::f64; }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return pool_.allocate(bytes); }
+  std::shared_ptr<Buffer> adopt(void* handle, int64_t bytes) override {
+    struct Adopted : Buffer {
+      Object object;
+    };
+    bytes = round_up(std::max<int64_t>(bytes, 1), gpu::kWgslWidestElement);
+    // These numbers count down, and so never meet the pool's.
+    return std::make_shared<Adopted>(Buffer{handle, bytes, --adopted_}, driver->retain(handle, bytes));
+  }
   void write(const Buffer& buffer, std::span<const std::byte> bytes) override {
-    const std::scoped_lock lock(queue_mutex);
-    queue.write(handle_of(buffer), bytes);
+    in_order()->write(buffer.handle, bytes);
   }
-  void read(std::span<const Readback> readbacks) override {
-    const std::scoped_lock lock(queue_mutex);
-    queue.read(readbacks);
-  }
-  void finish() override {
-    const std::scoped_lock lock(queue_mutex);
-    queue.finish();
-  }
+  void read(std::span<const Readback> readbacks) override { in_order()->read(readbacks); }
+  void submit() override { in_order()->submit(); }
+  void finish() override { in_order()->finish(); }
 
   std::vector<std::string> variants(const Step& step) const override {
-    return gpu::Planner::variants(step, context.capabilities);
+    return gpu::Planner::variants(step, driver->capabilities());
   }
   StepReport report(const ScheduledStep& step) const override {
-    return gpu::Planner::report(step, context.capabilities);
+    return gpu::Planner::report(step, driver->capabilities());
   }
   std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override;
 
@@ -67,21 +68,13 @@ class WebGpu : public Backend {
     return counters;
   }
 
-  const Context context;
+  const std::unique_ptr<Driver> driver;
   Pipelines pipelines;
-  std::mutex queue_mutex;  // Never held while calling the pool.
-  Queue queue;
   std::atomic<int64_t> bindings = 0;
 
  private:
-  // Cached bind groups still refer to the buffer, so releasing it would not free its memory.
-  void destroy(WGPUBuffer buffer) {
-    const std::scoped_lock lock(queue_mutex);
-    queue.finish();
-    wgpuBufferDestroy(buffer);
-    wgpuBufferRelease(buffer);
-  }
-
+  std::mutex mutex_;
+  std::atomic<uint64_t> adopted_ = 0;
   BufferPool pool_;
 };
 
@@ -99,36 +92,29 @@ class Commands : public Program {
     };
     std::vector<Pipelines::Key> keys;
     for (gpu::Launch& launch : lowering.launches) {
-      dispatches_.push_back({launch.kernel,
-                             nullptr,
-                             launch.workgroups,
-                             std::move(launch.slots),
-                             place(launch.arguments),
-                             place(launch.table),
-                             {}});
+      dispatches_.push_back({launch.kernel, launch.workgroups, std::move(launch.slots),
+                             place(launch.arguments), place(launch.table)});
       keys.push_back({launch.kernel});
     }
     if (keys.empty()) return;
-    for (size_t i = 0; const Pipeline* pipeline : device.pipelines.find(keys))
-      dispatches_[i++].pipeline = pipeline;
-    constants_ = device.context.create_buffer(std::ssize(words) * 4, WGPUBufferUsage_Uniform |
-                                                                         WGPUBufferUsage_Storage |
-                                                                         WGPUBufferUsage_CopyDst);
-    const std::scoped_lock lock(device.queue_mutex);
-    device.queue.write(constants_.get(), std::as_bytes(std::span(words)));
+    for (size_t i = 0; const Object* pipeline : device.pipelines.find(keys))
+      dispatches_[i++].pipeline = pipeline->get();
+    constants_ = device.driver->create_argument_buffer(std::ssize(words) * 4);
+    device.in_order()->write(constants_.get(), std::as_bytes(std::span(words)));
   }
 
   void run(std::span<const Buffer* const> slots) override {
     const auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
-    const std::scoped_lock lock(device_.queue_mutex);
+    const WebGpu::Turn turn = device_.in_order();
     for (Dispatch& dispatch : dispatches_) queue(dispatch, slots, scratch.get());
   }
 
   std::vector<double> profile(std::span<const Buffer* const> slots) override {
+    if (std::ranges::count(device_.info().features, "timestamps") == 0)
+      fail("{} has no timestamps, so its kernels cannot be timed", device_.info().id);
     const auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
-    const std::scoped_lock lock(device_.queue_mutex);
-    return device_.queue.time(dispatches_.size(),
-                              [&](size_t i) { queue(dispatches_[i], slots, scratch.get()); });
+    return device_.in_order()->time(dispatches_.size(),
+                                    [&](size_t i) { queue(dispatches_[i], slots, scratch.get()); });
   }
 
  private:
@@ -142,16 +128,16 @@ class Commands : public Program {
   };
   struct Bound {
     Ids ids;
-    const Pipeline* pipeline;
-    Owned<WGPUBindGroup> group;
+    void* pipeline;
+    Object group;
   };
   struct Dispatch {
     const gpu::Kernel* kernel;
-    const Pipeline* pipeline;
     int64_t workgroups;
     std::vector<int> slots;
     Range arguments, table;
-    std::vector<Bound> bound;
+    void* pipeline = nullptr;
+    std::vector<Bound> bound = {};
   };
 
   void queue(Dispatch& dispatch, std::span<const Buffer* const> slots, const Buffer* scratch) {
@@ -168,61 +154,43 @@ class Commands : public Program {
       if (dispatch.bound.size() == kMaxBound) dispatch.bound.pop_back();
       found = dispatch.bound.insert(dispatch.bound.begin(), bind(dispatch, buffers, ids));
     }
-    device_.queue.dispatch(found->pipeline->pipeline.get(), found->group.get(), dispatch.workgroups,
-                           bytes);
+    device_.driver->dispatch(found->pipeline, found->group.get(), dispatch.workgroups, bytes);
   }
 
   Bound bind(const Dispatch& dispatch, const Buffers& buffers, const Ids& ids) {
-    std::vector<WGPUBindGroupEntry> entries;
-    const auto add = [&](WGPUBuffer buffer, Range range) {
-      WGPUBindGroupEntry& entry = entries.emplace_back();
-      entry.binding = entries.size() - 1;
-      entry.buffer = buffer;
-      entry.offset = range.offset;
-      entry.size = range.size;
-    };
-    add(constants_.get(), dispatch.arguments);
+    std::vector<Binding> bindings = {
+        {constants_.get(), dispatch.arguments.offset, dispatch.arguments.size}};
     Pipelines::Key key{dispatch.kernel};
-    const int64_t window = device_.pipelines.window_bytes();
+    const int64_t window = device_.pipelines.window_bytes;
     for (const Buffer* buffer : std::span(buffers).first(dispatch.slots.size())) {
       for (int64_t offset = 0; offset < buffer->bytes; offset += window)
-        add(handle_of(*buffer), {offset, std::min(window, buffer->bytes - offset)});
+        bindings.push_back({buffer->handle, offset, std::min(window, buffer->bytes - offset)});
       key.windows.push_back(static_cast<int>(ceil_div(buffer->bytes, window)));
     }
     if (dispatch.table.size > 0) {
-      add(constants_.get(), dispatch.table);
+      bindings.push_back({constants_.get(), dispatch.table.offset, dispatch.table.size});
       key.windows.push_back(1);
     }
-    const Pipeline* pipeline = std::ranges::max(key.windows) > 1
-                                   ? device_.pipelines.find({&key, 1})[0]
-                                   : dispatch.pipeline;
-
+    void* pipeline = std::ranges::max(key.windows) > 1 ? device_.pipelines.find({&key, 1})[0]->get()
+                                                       : dispatch.pipeline;
     ++device_.bindings;
-    WGPUBindGroupDescriptor descriptor{};
-    descriptor.layout = pipeline->layout.get();
-    descriptor.entryCount = entries.size();
-    descriptor.entries = entries.data();
-    Bound bound{
-        ids, pipeline,
-        Owned<WGPUBindGroup>(wgpuDeviceCreateBindGroup(device_.context.device(), &descriptor))};
-    device_.context.check("bind a kernel's tensors");
-    return bound;
+    return {ids, pipeline, device_.driver->bind(pipeline, bindings)};
   }
 
   WebGpu& device_;
   int64_t scratch_bytes_;
   std::vector<Dispatch> dispatches_;
-  Owned<WGPUBuffer> constants_;  // The arguments and the tables of every dispatch.
+  Object constants_;  // The arguments and the tables of every dispatch.
 };
 
 std::unique_ptr<Program> WebGpu::compile(std::span<const ScheduledStep> steps) {
-  return std::make_unique<Commands>(*this, gpu::Planner::lower(steps, context.capabilities));
+  return std::make_unique<Commands>(*this, gpu::Planner::lower(steps, driver->capabilities()));
 }
 
 }  // namespace
 
-std::unique_ptr<Backend> open_device(int index, const DeviceOptions& options) {
-  return std::make_unique<WebGpu>(index, options);
+std::unique_ptr<Backend> backend_on(std::unique_ptr<Driver> driver) {
+  return std::make_unique<WebGpu>(std::move(driver));
 }
 
 }  // namespace tilewright::webgpu

@@ -7,63 +7,28 @@
 
 namespace tilewright::webgpu {
 
-int64_t Pipelines::window_bytes() const {
-  return power_below(static_cast<int64_t>(context_.limits.maxStorageBufferBindingSize));
-}
+Pipelines::Pipelines(Driver& driver)
+    : window_bytes(power_below(driver.info().limits.at("max_binding_bytes"))), driver_(driver) {}
 
-Pipeline Pipelines::compile(const Key& key) const {
+Object Pipelines::compile(const Key& key) const {
   using Role = gpu::MemoryUse::Role;
-  std::vector<WGPUBindGroupLayoutEntry> entries;
-  const auto bind = [&](WGPUBufferBindingType type) {
-    WGPUBindGroupLayoutEntry& entry = entries.emplace_back();
-    entry.binding = entries.size() - 1;
-    entry.visibility = WGPUShaderStage_Compute;
-    entry.buffer.type = type;
-  };
-  bind(WGPUBufferBindingType_Uniform);
+  std::vector<Access> bindings = {Access::uniform};
   for (size_t buffer = 0; const gpu::MemoryUse& memory : key.kernel->memories) {
     if (memory.role == Role::shared) continue;
-    for (int windows = key.windows.empty() ? 1 : key.windows[buffer++]; windows > 0; --windows) {
-      bind(memory.role == Role::output ? WGPUBufferBindingType_Storage
-                                       : WGPUBufferBindingType_ReadOnlyStorage);
-    }
+    bindings.insert(bindings.end(), key.windows.empty() ? 1 : key.windows[buffer++],
+                    memory.role == Role::output ? Access::write : Access::read);
   }
-  if (entries.size() - 1 > context_.limits.maxStorageBuffersPerShaderStage) {
+  const DeviceInfo& device = driver_.info();
+  if (std::ssize(bindings) - 1 > device.limits.at("max_bindings")) {
     fail("the tensors of a {} kernel need {} bindings of {} bytes; {} allows {}", key.kernel->name,
-         entries.size() - 1, window_bytes(), context_.info.id,
-         context_.limits.maxStorageBuffersPerShaderStage);
+         bindings.size() - 1, window_bytes, device.id, device.limits.at("max_bindings"));
   }
-
-  Pipeline result;
-  WGPUBindGroupLayoutDescriptor group{};
-  group.entryCount = entries.size();
-  group.entries = entries.data();
-  result.layout.reset(wgpuDeviceCreateBindGroupLayout(context_.device(), &group));
-  WGPUBindGroupLayout group_layout = result.layout.get();
-  WGPUPipelineLayoutDescriptor groups{};
-  groups.bindGroupLayoutCount = 1;
-  groups.bindGroupLayouts = &group_layout;
-  const Owned<WGPUPipelineLayout> layout(
-      wgpuDeviceCreatePipelineLayout(context_.device(), &groups));
-
-  const std::string code = gpu::print_wgsl(*key.kernel, {false, key.windows, window_bytes()});
-  WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, view_of(code)};
-  const WGPUShaderModuleDescriptor shader{&source.chain, view_of(key.kernel->name)};
-  // The kernels bound their own loops and indices, including those that come from data.
-  const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModuleTrusted(
-      context_.device(), &shader, WGPUShaderRuntimeChecks_None));
-  context_.check(text("compile a {} kernel", key.kernel->name));
-
-  WGPUComputePipelineDescriptor descriptor{};
-  descriptor.layout = layout.get();
-  descriptor.compute.module = module.get();
-  descriptor.compute.entryPoint = view_of("main");
-  result.pipeline.reset(wgpuDeviceCreateComputePipeline(context_.device(), &descriptor));
-  context_.check(text("compile a {} kernel", key.kernel->name));
-  return result;
+  return driver_.compile(
+      key.kernel->name,
+      gpu::print_wgsl(*key.kernel, {driver_.is_browser(), key.windows, window_bytes}), bindings);
 }
 
-std::vector<const Pipeline*> Pipelines::find(std::span<const Key> keys) {
+std::vector<const Object*> Pipelines::find(std::span<const Key> keys) {
   const std::scoped_lock lock(mutex_);
   return find_or_make(pipelines_, keys, [&](const Key& key) { return compile(key); });
 }

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 
-#include "gpu/webgpu/context.h"
+#include "gpu/webgpu/driver.h"
 
 namespace tilewright::webgpu {
-
-struct Pipeline {
-  Owned<WGPUBindGroupLayout> layout;
-  Owned<WGPUComputePipeline> pipeline;
-};
 
 // Thread-safe.
 class Pipelines {
@@ -21,21 +17,21 @@ class Pipelines {
     auto operator<=>(const Key&) const = default;
   };
 
-  explicit Pipelines(const Context& context) : context_(context) {}
+  explicit Pipelines(Driver& driver);
 
   // Those that are new are compiled side by side.
-  std::vector<const Pipeline*> find(std::span<const Key> keys);
+  std::vector<const Object*> find(std::span<const Key> keys);
   int64_t count() const;
 
   // The length of each binding of a buffer that takes several.
-  int64_t window_bytes() const;
+  const int64_t window_bytes;
 
  private:
-  Pipeline compile(const Key& key) const;
+  Object compile(const Key& key) const;
 
-  const Context& context_;
+  Driver& driver_;
   mutable std::mutex mutex_;
-  std::map<Key, Pipeline> pipelines_;
+  std::map<Key, Object> pipelines_;
 };
 
 }  // namespace tilewright::webgpu

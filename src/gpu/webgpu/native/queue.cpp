@@ -1,4 +1,4 @@
-#include "gpu/webgpu/queue.h"
+#include "gpu/webgpu/native/queue.h"
 
 #include <chrono>
 #include <cstring>
@@ -61,8 +61,6 @@ void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64
 }
 
 std::vector<double> Queue::time(size_t count, const std::function<void(size_t)>& dispatch_one) {
-  if (std::ranges::count(context_.info.features, "timestamps") == 0)
-    fail("{} has no timestamps, so its kernels cannot be timed", context_.info.id);
   constexpr size_t kAtOnce = 2048;  // A set holds 4096 queries.
   const WGPUQuerySetDescriptor descriptor{nullptr, {}, WGPUQueryType_Timestamp, 2 * kAtOnce};
   const Owned<WGPUQuerySet> queries(wgpuDeviceCreateQuerySet(context_.device(), &descriptor));

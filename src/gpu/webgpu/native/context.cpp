@@ -1,15 +1,17 @@
-#include "gpu/webgpu/context.h"
+#include "gpu/webgpu/native/context.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
-#include "gpu/webgpu/backend.h"
+#include "gpu/webgpu/native/driver.h"
 
 namespace tilewright::webgpu {
 
 namespace {
+
+constexpr std::array kErrorFilters = {WGPUErrorFilter_Validation, WGPUErrorFilter_OutOfMemory};
 
 struct Adapter {
   WGPUAdapter handle;
@@ -51,7 +53,8 @@ std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& 
       {"f16", WGPUFeatureName_ShaderF16},
       {"timestamps", WGPUFeatureName_TimestampQuery}};
   std::erase_if(features, [&](const auto& feature) {
-    return !wgpuAdapterHasFeature(adapter.handle, feature.second) ||
+    auto* const own = static_cast<WGPUDevice>(options.webgpu_device);
+    return !(own ? wgpuDeviceHasFeature(own, feature.second) : wgpuAdapterHasFeature(adapter.handle, feature.second)) ||
            std::ranges::count(options.disable, feature.first) > 0;
   });
   return features;
@@ -59,7 +62,7 @@ std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& 
 
 WGPULimits limits_of(const Adapter& adapter, const DeviceOptions& options) {
   WGPULimits limits{};
-  wgpuAdapterGetLimits(adapter.handle, &limits);
+  options.webgpu_device ? wgpuDeviceGetLimits(static_cast<WGPUDevice>(options.webgpu_device), &limits) : wgpuAdapterGetLimits(adapter.handle, &limits);
   if (options.limits == "baseline") {
     limits.maxBufferSize = 256 * kMiB;
     limits.maxStorageBufferBindingSize = 128 * kMiB;
@@ -93,10 +96,9 @@ DeviceInfo describe(int index, const DeviceOptions& options) {
   return info;
 }
 
-// WebGPU does not tell a device's size, so its type stands in.
 int compute_units(WGPUAdapterType type) {
-  if (type == WGPUAdapterType_DiscreteGPU) return 128;
-  return type == WGPUAdapterType_CPU ? 8 : 16;
+  if (type == WGPUAdapterType_DiscreteGPU) return kDiscreteUnits;
+  return type == WGPUAdapterType_CPU ? kSoftwareUnits : kIntegratedUnits;
 }
 
 std::string& thread_error() {
@@ -116,13 +118,21 @@ std::vector<DeviceInfo> list_devices() {
 }
 
 Context::Context(int index, const DeviceOptions& options)
-    : info(describe(index, options)), limits(limits_of(adapters()[index], options)) {
-  const Adapter& adapter = adapters()[index];
+    : info(describe(index, options)), limits(limits_of(adapters()[index], options)), is_borrowed_(options.webgpu_device) {
   capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
   capabilities.subgroups = std::ranges::count(info.features, "subgroups") > 0;
-  capabilities.compute_units = compute_units(adapter.type);
+  capabilities.compute_units = compute_units(adapters()[index].type);
+  if (is_borrowed_) {
+    device_.reset(static_cast<WGPUDevice>(options.webgpu_device));
+    wgpuDeviceAddRef(device());
+  } else {
+    open(index, options);
+  }
+}
 
+void Context::open(int index, const DeviceOptions& options) {
+  const Adapter& adapter = adapters()[index];
   std::vector<WGPUFeatureName> features;
   for (const auto& feature : features_of(adapter, options)) features.push_back(feature.second);
   WGPUDeviceDescriptor descriptor{};
@@ -152,7 +162,37 @@ Context::Context(int index, const DeviceOptions& options)
   if (!device_) fail("{} cannot be opened: {}", info.id, take_error());
 }
 
-std::string Context::take_error() { return std::exchange(thread_error(), {}); }
+Context::Watch::Watch(const Context& context) : context_(context) {
+  if (!context.is_borrowed_) return;
+  context.watch_mutex_.lock();
+  context.push_scopes();
+}
+
+Context::Watch::~Watch() {
+  if (!context_.is_borrowed_) return;
+  context_.pop_scopes();
+  context_.watch_mutex_.unlock();
+}
+
+void Context::push_scopes() const {
+  for (const WGPUErrorFilter filter : kErrorFilters) wgpuDevicePushErrorScope(device(), filter);
+}
+
+void Context::pop_scopes() const {
+  const auto on_pop = [](WGPUPopErrorScopeStatus, WGPUErrorType, WGPUStringView message, void*, void*) {
+    if (thread_error().empty()) thread_error() = string_of(message);
+  };
+  for (size_t i = 0; i < kErrorFilters.size(); ++i)
+    wgpuDevicePopErrorScope(device(), {nullptr, WGPUCallbackMode_AllowSpontaneous, on_pop, nullptr, nullptr});
+}
+
+std::string Context::take_error() const {
+  if (is_borrowed_) {
+    pop_scopes();
+    push_scopes();
+  }
+  return std::exchange(thread_error(), {});
+}
 
 void Context::check(std::string_view action) const {
   const std::string error = take_error();

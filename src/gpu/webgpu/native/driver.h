@@ -1,4 +1,4 @@
-// The native WebGPU device.
+// The native WebGPU device, on wgpu.
 #pragma once
 
 #include "primitive/backend.h"

@@ -7,7 +7,7 @@
 #include <functional>
 #include <list>
 
-#include "gpu/webgpu/context.h"
+#include "gpu/webgpu/native/context.h"
 
 namespace tilewright::webgpu {
 
@@ -17,10 +17,9 @@ class Queue {
   explicit Queue(const Context& context)
       : context_(context), queue_(wgpuDeviceGetQueue(context.device())) {}
 
-  // `bytes` is about what the kernel reads and writes.
+  // As those of Driver.
   void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
                 int64_t bytes);
-  // The seconds on the device of each of the `count` dispatches that `dispatch_one` makes.
   std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one);
   void write(WGPUBuffer buffer, std::span<const std::byte> bytes);
   void read(std::span<const Readback> readbacks);

@@ -3,8 +3,8 @@
 
 #include <mutex>
 
-#include "gpu/kernels/planner.h"
-#include "gpu/webgpu/handles.h"
+#include "gpu/webgpu/driver.h"
+#include "gpu/webgpu/native/handles.h"
 
 namespace tilewright::webgpu {
 
@@ -14,9 +14,20 @@ class Context {
 
   WGPUDevice device() const { return device_.get(); }
 
+  // The caller's own device has the caller's error callback. While one of these lives, errors come here instead, and other threads wait.
+  class Watch {
+   public:
+    explicit Watch(const Context& context);
+    Watch(const Watch&) = delete;
+    ~Watch();
+
+   private:
+    const Context& context_;
+  };
+
   // WebGPU reports errors through a callback, on the thread of the call that failed.
   // This returns and forgets the calling thread's, or an empty string.
-  static std::string take_error();
+  std::string take_error() const;
   // Throws if the thread has an error, or the device has been lost.
   void check(std::string_view action) const;
 
@@ -31,6 +42,12 @@ class Context {
   gpu::Capabilities capabilities;
 
  private:
+  void open(int index, const DeviceOptions& options);
+  void push_scopes() const;
+  void pop_scopes() const;
+
+  const bool is_borrowed_;
+  mutable std::recursive_mutex watch_mutex_;
   mutable std::mutex mutex_;
   std::string loss_;  // Why the device was lost.
   Owned<WGPUDevice> device_;

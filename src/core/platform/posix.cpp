@@ -1,21 +1,23 @@
-#include "core/platform.h"
-
+// Linux and macOS.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
-#include <random>
 #include <system_error>
 #include <thread>
-#include <vector>
 
 #include "core/arithmetic.h"
+#include "core/platform.h"
 #include "core/text.h"
 
 namespace tilewright {
@@ -25,11 +27,6 @@ namespace {
 std::string last_system_error() { return std::generic_category().message(errno); }
 
 }  // namespace
-
-SharedBytes SharedBytes::copy_of(std::span<const std::byte> bytes) {
-  auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
-  return {*copy, copy};
-}
 
 SharedBytes map_file(const std::filesystem::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -51,29 +48,6 @@ void release_mapped(std::span<const std::byte> bytes) {
   madvise(const_cast<std::byte*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
-  const auto draft = path.parent_path() / text(".{:08x}.part", std::random_device()());
-  std::ofstream file(draft, std::ios::binary);
-  file.write(contents.data(), static_cast<std::streamsize>(contents.size()));
-  file.close();
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (file) std::filesystem::rename(draft, path, error);
-  if (file && !error) return;
-  const std::string reason = error.message();
-  std::filesystem::remove(draft, error);
-  fail("cannot write \"{}\": {}", path.string(), reason);
-}
-
-std::optional<std::filesystem::path> cache_folder() {
-  for (const auto& [variable, below] : {std::pair("TILEWRIGHT_CACHE", ""),
-                                        {"XDG_CACHE_HOME", "tilewright"},
-                                        {"HOME", ".cache/tilewright"}}) {
-    const char* value = std::getenv(variable);
-    if (value && *value != '\0') return std::filesystem::path(value) / below;
-  }
-  return std::nullopt;
-}
-
 Library::Library(std::string title, std::initializer_list<const char*> files)
     : title_(std::move(title)) {
   std::string reason;
@@ -91,17 +65,26 @@ void* Library::find(const char* symbol) const {
   return address;
 }
 
-void* allocate_host(size_t bytes) {
+void* allocate_host(int64_t bytes) {
   // A transpose touches a new 4 KiB page on every row, which huge pages spare the TLB.
   constexpr int64_t kHugePage = 2 * kMiB;
-  const auto size = static_cast<int64_t>(bytes);
-  const int64_t alignment = size >= 2 * kHugePage ? kHugePage : 64;
-  void* data = std::aligned_alloc(alignment, round_up(size, alignment));
+  const int64_t alignment = bytes >= 2 * kHugePage ? kHugePage : 64;
+  void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
 #ifdef MADV_HUGEPAGE
   if (data && alignment == kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
 #endif
   return data;
 }
+
+void free_host(void* data) { std::free(data); }
+
+int fork_count() {
+  static int forks = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
+bool has_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 int usable_cores() {
 #ifdef __linux__
@@ -112,6 +95,11 @@ int usable_cores() {
 }
 
 std::string processor_name() {
+#ifdef __APPLE__
+  char name[256] = {};
+  size_t size = sizeof name - 1;
+  if (sysctlbyname("machdep.cpu.brand_string", name, &size, nullptr, 0) == 0) return name;
+#endif
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
     if (line.starts_with("model name"))

@@ -1,0 +1,73 @@
+// Windows.
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#include <io.h>
+#include <malloc.h>
+#include <windows.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <system_error>
+#include <thread>
+
+#include "core/platform.h"
+#include "core/text.h"
+
+namespace tilewright {
+
+namespace {
+
+using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
+
+std::string last_system_error() { return std::system_category().message(static_cast<int>(GetLastError())); }
+
+}  // namespace
+
+SharedBytes map_file(const std::filesystem::path& path) {
+  const Handle file(CreateFileW(path.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr), CloseHandle);
+  LARGE_INTEGER size{};
+  if (file.get() == INVALID_HANDLE_VALUE || !GetFileSizeEx(file.get(), &size))
+    fail("cannot open \"{}\": {}", path.string(), last_system_error());
+  if (size.QuadPart == 0) return {};
+  const Handle mapping(CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr), CloseHandle);
+  void* data = mapping ? MapViewOfFile(mapping.get(), FILE_MAP_READ, 0, 0, 0) : nullptr;
+  if (!data) fail("cannot read \"{}\": {}", path.string(), last_system_error());
+  return {{static_cast<const std::byte*>(data), static_cast<size_t>(size.QuadPart)}, std::shared_ptr<void>(data, UnmapViewOfFile)};
+}
+
+// Unlocking pages that are not locked takes them out of the working set.
+void release_mapped(std::span<const std::byte> bytes) { VirtualUnlock(const_cast<std::byte*>(bytes.data()), bytes.size()); }
+
+Library::Library(std::string title, std::initializer_list<const char*> files) : title_(std::move(title)) {
+  for (const char* file : files) {
+    handle_ = LoadLibraryA(file);
+    if (handle_) return;
+  }
+  fail("{} cannot be loaded: {}", title_, last_system_error());
+}
+
+void* Library::find(const char* symbol) const {
+  const FARPROC address = GetProcAddress(static_cast<HMODULE>(handle_), symbol);
+  if (!address) fail("{} is too old: it has no {}", title_, symbol);
+  return reinterpret_cast<void*>(address);
+}
+
+void* allocate_host(int64_t bytes) { return _aligned_malloc(bytes, 64); }
+
+void free_host(void* data) { _aligned_free(data); }
+
+int fork_count() { return 0; }
+
+bool has_terminal() { return _isatty(_fileno(stderr)) != 0; }
+
+int usable_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_concurrency())); }
+
+std::string processor_name() {
+  char name[256] = "CPU";
+  DWORD size = sizeof name;
+  RegGetValueA(HKEY_LOCAL_MACHINE, R"(HARDWARE\DESCRIPTION\System\CentralProcessor\0)", "ProcessorNameString", RRF_RT_REG_SZ, nullptr, name, &size);
+  return name;
+}
+
+}  // namespace tilewright
