@@ -39,6 +39,7 @@ dependencies:
   - transformers
   - tokenizers
   - huggingface_hub
+  - distributed
   - pip:
       - wgpu==0.33.0
       - onnx==1.23.1

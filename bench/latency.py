@@ -7,7 +7,7 @@ from typing import Any
 
 import tilewright as tw
 
-from . import onnx_runtime, torch_models
+from . import on_dawn, onnx_runtime, torch_models
 from .kernels import OURS, Row, contest
 from .timing import Method, Runner
 from .workloads import FIVE, Workload, is_right
@@ -53,12 +53,12 @@ def _peers(workload: Workload, measure: str, threads: int) -> Entrants:
 def measure(
     workload: Workload, measures: list[str], names: list[str], method: Method, peers: bool
 ) -> list[Row]:
-    """A row for each of `measures`, which are "device" and "host", on the devices `names`."""
+    """A row for each of `measures`, which are "device", "host" and "node", on the devices `names`."""
     devices = [tw.Device(name) for name in names]
     load = functools.cache(lambda index: tw.Model(workload.path, devices[index]))
 
     def ours(index: int, measure: str) -> Runner:
-        return (_on_device if measure == "device" else _from_host)(load(index), workload)
+        return (_from_host if measure == "host" else _on_device)(load(index), workload)
 
     rows = []
     for measure in measures:
@@ -66,7 +66,13 @@ def measure(
             f"{OURS} {device.kind}": partial(ours, index, measure)
             for index, device in enumerate(devices)
         }
-        if peers:
+        if measure == "node":
+            in_node = partial(
+                on_dawn.model_runner, workload.path, workload.inputs, workload.expected
+            )
+            entrants[f"{OURS} Node"] = partial(in_node, "")
+            entrants[f"{OURS} Node, unchecked"] = partial(in_node, on_dawn.UNCHECKED)
+        elif peers:
             entrants |= _peers(workload, measure, devices[0].limits.get("threads", 0))
         rows.append(
             contest(

@@ -17,10 +17,11 @@ from .report import Figures
 from .timing import Method
 from .workloads import DECODER, Workload
 
-MEASURES = ["device", "host", "decoding", "load"]
+MEASURES = ["device", "host", "node", "decoding", "load"]
 _LATENCIES = {
     "device": "latency with data on the device, microseconds",
     "host": "latency with host arrays in and out, microseconds",
+    "node": "latency of the JavaScript package in Node, microseconds",
 }
 
 Tables = Iterator[tuple[str, Figures]]

@@ -35,10 +35,13 @@ Tensor read_proto(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
   try {
     const auto read = onnx::read_tensor(file.bytes, onnx::Origin::in_folder(path.parent_path()));
-    if (const auto* refused = std::get_if<onnx::Unsupported>(&read.tensor)) fail("{} is not supported", refused->what);
+    if (const auto* refused = std::get_if<onnx::Unsupported>(&read.tensor))
+      fail("{} is not supported", refused->what);
     const auto& [dtype, shape, contents, bits] = std::get<onnx::StoredTensor>(read.tensor);
     if (bits > 0) fail("integers of {} bits are not supported", bits);
-    return Tensor::from_bytes({static_cast<const std::byte*>(contents->on_host()->handle), static_cast<size_t>(contents->bytes())}, dtype, shape.to_vector(), "cpu");
+    return Tensor::from_bytes({static_cast<const std::byte*>(contents->on_host()->handle),
+                               static_cast<size_t>(contents->bytes())},
+                              dtype, shape.to_vector(), "cpu");
   } catch (const Error& error) {
     fail("cannot read \"{}\" as an ONNX tensor: {}", path.string(), error.what());
   }

@@ -13,7 +13,10 @@ int dispatch(int count, char** arguments) {
   CLI::App app("Runs ONNX models on WebGPU, CUDA, HIP and the CPU.", "tilewright");
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   app.require_subcommand(1);
-  app.footer("Examples:\n  tilewright devices\n  tilewright run model.onnx --input x=x.npy --output results\n  tilewright bench model.onnx --device webgpu\n\nThe exit status is 0 on success, 1 on failure, and 2 for a wrong command line.");
+  app.footer(
+      "Examples:\n  tilewright devices\n  tilewright run model.onnx --input x=x.npy --output "
+      "results\n  tilewright bench model.onnx --device webgpu\n\nThe exit status is 0 on success, "
+      "1 on failure, and 2 for a wrong command line.");
   Options options;
   const auto add = [&](const char* name, const char* description, const char* example,
                        void (*action)(const Options&)) {
@@ -34,7 +37,9 @@ int dispatch(int count, char** arguments) {
   add("devices", "List the devices, and why others are missing", "devices --json", list_devices);
 
   const auto with_inputs = [&](CLI::App* fed) {
-    fed->add_option("--input", options.inputs, "An input and its file: .npy, or an ONNX tensor's .pb")->type_name("NAME=FILE.npy");
+    fed->add_option("--input", options.inputs,
+                    "An input and its file: .npy, or an ONNX tensor's .pb")
+        ->type_name("NAME=FILE.npy");
     return fed;
   };
   CLI::App* command = with_inputs(with_model(

@@ -13,7 +13,8 @@ void Progress::show(double share) {
   const int percent = static_cast<int>(std::clamp(share, 0.0, 1.0) * 100);
   if (!is_seen || percent == percent_) return;
   percent_ = percent;
-  std::fputs(text("\r{} [{:<25}] {:3}%", title_, std::string(percent / 4, '#'), percent).c_str(), stderr);
+  std::fputs(text("\r{} [{:<25}] {:3}%", title_, std::string(percent / 4, '#'), percent).c_str(),
+             stderr);
 }
 
 void Progress::clear() {

@@ -15,14 +15,3 @@ file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewr
 foreach(module IN LISTS modules)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${module}" "${package}/${module}" SYMBOLIC)
 endforeach()
-
-# A wheel carries the command and the two shared libraries beside the module.
-if(SKBUILD)
-  set_target_properties(tilewright_python tilewright_command PROPERTIES INSTALL_RPATH "$ORIGIN")
-  install(TARGETS tilewright_python tilewright_command DESTINATION tilewright)
-  get_target_property(highway hwy::hwy LOCATION)
-  if(highway MATCHES "\\.so")
-    install(FILES "${highway}" DESTINATION tilewright RENAME libhwy.so.1)
-  endif()
-  install(FILES "${TILEWRIGHT_WGPU_LIBRARY}" DESTINATION tilewright)
-endif()

@@ -14,6 +14,7 @@
 #include "core/interruption.h"
 #include "gpu/builder/wgsl.h"
 #include "gpu/emit.h"
+#include "gpu/hip/api.h"
 #include "onnx/registry.h"
 #include "tilewright/tilewright.h"
 
@@ -98,10 +99,11 @@ void bind_devices(nb::module_& module) {
                           const std::vector<std::string>& disable, const std::string& limits,
                           int threads) { new (self) Device(name, {disable, limits, threads}); })
       .def_prop_ro("info", &Device::info, nb::rv_policy::reference)
-      .def_prop_ro("options", [](const Device& device) {
-        const DeviceOptions& options = detail::Access::state(device).options;
-        return nb::make_tuple(options.disable, options.limits, options.threads);
-      })
+      .def_prop_ro("options",
+                   [](const Device& device) {
+                     const DeviceOptions& options = detail::Access::state(device).options;
+                     return nb::make_tuple(options.disable, options.limits, options.threads);
+                   })
       .def_prop_ro("identity",
                    [](const Device& device) { return reinterpret_cast<uintptr_t>(&device.info()); })
       .def_prop_ro("stream",
@@ -155,7 +157,17 @@ void bind_probes(nb::module_& module) {
       offered.push_back(backend_of(device).variants(step));
     return offered;
   });
-  module.def("shaders", [](const Device& device, const nb::callable& call) { return gpu::standard_wgsl(steps_of(device, call), false); });
+  module.def("shaders", [](const Device& device, const nb::callable& call) {
+    return gpu::standard_wgsl(steps_of(device, call), false);
+  });
+#if TILEWRIGHT_CUDA && TILEWRIGHT_HIP
+  module.def("machine_code", [](const std::string& source, const std::string& architecture) {
+    const std::string code =
+        hip::Compiler::of(architecture.starts_with("gfx") ? gpu::Vendor::hip : gpu::Vendor::cuda)
+            .build(source, architecture);
+    return nb::bytes(code.data(), code.size());
+  });
+#endif
   // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
   module.def("matrix_launches", [](const Device& device, const nb::callable& call, int side) {
     const gpu::Capabilities capabilities{1024, side == 16 ? 49152 : 32768, true, 128, false, side};
@@ -229,11 +241,14 @@ void bind_models(nb::module_& module) {
             return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device);
           },
           Released())
-      .def_prop_ro("has_external_data", [](const Model& model) { return detail::Access::state(model).has_external_data; })
+      .def_prop_ro(
+          "has_external_data",
+          [](const Model& model) { return detail::Access::state(model).has_external_data; })
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)
       .def("run", run_interruptibly, Released())
+      .def("emit", &Model::emit, Released())
       .def("explain", &Model::explain, Released());
 }
 

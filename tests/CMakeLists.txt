@@ -1,10 +1,14 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp api/*.cpp cases/*.cpp gpu/*.cpp reference/*.cpp)
+if(NOT TILEWRIGHT_CUDA OR NOT TILEWRIGHT_HIP OR NOT TILEWRIGHT_WEBGPU)
+  list(FILTER sources EXCLUDE REGEX "/tests/gpu/")
+endif()
 add_executable(tilewright_tests)
 tilewright_sources(tilewright_tests ${sources})
 target_include_directories(tilewright_tests PRIVATE .)
+target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SHADERS="${PROJECT_BINARY_DIR}/shaders")
 target_link_libraries(tilewright_tests PRIVATE tilewright tilewright_internal GTest::gtest_main)
 gtest_discover_tests(tilewright_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

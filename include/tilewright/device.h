@@ -34,7 +34,8 @@ struct DeviceOptions {
   /// For CUDA and HIP, the caller's stream, on which all work is then queued. It must outlive that
   /// work. Otherwise the device has one of its own, which keeps its order with the default stream.
   std::optional<void*> stream = {};
-  /// For WebGPU, the caller's WGPUDevice from the same wgpu-native library, with whatever features and limits it has. The name should be that of its adapter.
+  /// For WebGPU, the caller's WGPUDevice from the same wgpu-native library, with whatever features
+  /// and limits it has. The name should be that of its adapter.
   void* webgpu_device = nullptr;
 };
 

@@ -46,7 +46,9 @@ class Tensor {
   /// CUDA and HIP.
   static Tensor wrap(const ExternalMemory& memory, const Device& device = "cpu");
 
-  /// Uses a WGPUBuffer of the device's DeviceOptions::webgpu_device, row-major, with no copy. Its usage must include Storage and CopySrc, and its size be at least the tensor's, rounded up to 16 bytes.
+  /// Uses a WGPUBuffer of the device's DeviceOptions::webgpu_device, row-major, with no copy. Its
+  /// usage must include Storage and CopySrc, and its size be at least the tensor's, rounded up to
+  /// 16 bytes.
   static Tensor wrap_buffer(void* buffer, DType dtype, const Shape& shape, const Device& device);
 
   DType dtype() const;
@@ -58,7 +60,8 @@ class Tensor {
   /// The address of the element at index zero. WebGPU memory has none, which is an error.
   void* data() const;
 
-  /// The WGPUBuffer of a tensor on WebGPU, for as long as the tensor lives. The work so far has been submitted.
+  /// The WGPUBuffer of a tensor on WebGPU, for as long as the tensor lives. The work so far has
+  /// been submitted.
   void* buffer() const;
 
   /// A view of some of the elements of this tensor, which must be row-major. `strides` count

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from . import _native
+
+# Of pickled devices, tensors and models. The functions that restore them keep their names.
+PICKLE_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,26 @@ class Device(DeviceInfo):
     def __hash__(self) -> int:
         return self._handle.identity
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (PICKLE_VERSION, self.id, *self._handle.options)
+
     def __repr__(self) -> str:
         return f"<Device {self.id}: {self.name}>"
 
 
 DeviceLike: TypeAlias = str | DeviceInfo
+
+
+def check_pickle(version: int) -> None:
+    if version > PICKLE_VERSION:
+        raise _native.Error(
+            f"the pickle has version {version}; this release reads up to {PICKLE_VERSION}"
+        )
+
+
+def _reopen(version: int, name: str, disable: list[str], limits: str, threads: int) -> Device:
+    check_pickle(version)
+    return Device(name, disable=disable, limits=limits, threads=threads)
 
 
 def device_of(handle: _native.Device) -> Device:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._device import Device, DeviceLike, device_of, handle_of
+from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
 from ._tensor import NUMPY_TYPES, Tensor, as_handle
 
 
@@ -47,11 +48,33 @@ def _described(values: list[_native.ValueInfo]) -> list[ValueInfo]:
     ]
 
 
+@dataclass(frozen=True)
+class _File:
+    """A model's file, as it was when it was loaded."""
+
+    path: Path
+    size: int
+    time: int
+
+    @staticmethod
+    def at(path: Path) -> "_File":
+        status = path.stat()
+        return _File(path, status.st_size, status.st_mtime_ns)
+
+    def unchanged(self) -> Path:
+        if not self.path.exists() or _File.at(self.path) != self:
+            raise _native.Error(
+                f'a pickled model needs "{self.path}", which has changed or is missing'
+            )
+        return self.path
+
+
 class Model:
     """An ONNX model, from a path or from bytes, loaded on a device.
 
     Loading fails with a list of every node that the device cannot run. Several threads may run one
-    model at once.
+    model at once. A pickle holds the model's bytes, or its path if it has external data, and one
+    loaded on "auto" takes the best device wherever it is restored.
     """
 
     def __init__(
@@ -61,10 +84,13 @@ class Model:
     ) -> None:
         if isinstance(source, str | os.PathLike):
             self._handle = _native.Model.from_path(source, handle_of(device))
+            self._source: _File | bytes = _File.at(Path(source).absolute())
         else:
+            self._source = source if isinstance(source, bytes) else bytes(source)
             self._handle = _native.Model.from_bytes(
                 np.frombuffer(source, np.uint8), handle_of(device)
             )
+        self._is_automatic = isinstance(device, str) and device == "auto"
         self._output_names = [output.name for output in self._handle.outputs]
 
     @property
@@ -93,3 +119,24 @@ class Model:
             Dispatch(d.primitive, d.variant, tuple(d.shape), d.nodes) for d in plan.dispatches
         ]
         return Explanation(dispatches, plan.weight_bytes, plan.peak_bytes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = self._source
+        if isinstance(source, _File) and not self._handle.has_external_data:
+            source = source.unchanged().read_bytes()
+        plain = (
+            source
+            if isinstance(source, bytes)
+            else (str(source.unchanged()), source.size, source.time)
+        )
+        return _restore, (PICKLE_VERSION, plain, "auto" if self._is_automatic else self.device)
+
+    def __copy__(self) -> "Model":
+        return self
+
+
+def _restore(version: int, source: bytes | tuple[str, int, int], device: DeviceLike) -> Model:
+    check_pickle(version)
+    if isinstance(source, bytes):
+        return Model(source, device)
+    return Model(_File(Path(source[0]), *source[1:]).unchanged(), device)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._device import Device, DeviceLike, device_of, handle_of
+from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
 from ._native import DType, Error
 from ._operators import Operators
 
@@ -121,8 +121,20 @@ class Tensor(Operators):
             handle, None, *place, None if stream in _ORDERED_STREAMS else stream
         ).__dlpack__(max_version=max_version)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (PICKLE_VERSION, self.numpy(), self.device)
+
+    def __copy__(self) -> "Tensor":
+        """Another handle to the same elements."""
+        return Tensor(self._handle, self._writable)
+
     def __repr__(self) -> str:
         return f"<Tensor {self.dtype} {list(self.shape)} on {self.device.id}>"
+
+
+def _restore(version: int, array: NDArray[Any], device: Device) -> Tensor:
+    check_pickle(version)
+    return asarray(np.require(array, requirements="W"), device)
 
 
 def native_type(dtype: DTypeLike) -> DType:

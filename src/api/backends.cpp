@@ -17,7 +17,8 @@ constexpr BackendKind of_vendor(std::string_view name) {
 }
 
 [[maybe_unused]] constexpr BackendKind left_out(std::string_view name) {
-  return {name, []() -> std::vector<DeviceInfo> { fail("this build of Tilewright leaves it out"); }, nullptr};
+  return {name, []() -> std::vector<DeviceInfo> { fail("this build of Tilewright leaves it out"); },
+          nullptr};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The operations with plain arguments, for the bindings to other languages. Each takes its arguments in order, and then `out`. A binder is called with each name and function.
+// The operations with plain arguments, for the bindings to other languages. Each takes its
+// arguments in order, and then `out`. A binder is called with each name and function.
 #pragma once
 
 #include <tuple>

@@ -80,7 +80,10 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
   if (options.stream && kind->name != "cuda" && kind->name != "hip")
     fail("Device: a stream was given for {}; only cuda and hip have streams", kind->name);
   if (options.webgpu_device && (kind->name != "webgpu" || options.limits != "adapter"))
-    fail("Device: a WGPUDevice was given for {} with {} limits; it must be webgpu, with the adapter's", kind->name, options.limits);
+    fail(
+        "Device: a WGPUDevice was given for {} with {} limits; it must be webgpu, with the "
+        "adapter's",
+        kind->name, options.limits);
   const std::string variety =
       kind->name == "cpu"
           ? text("{}", options.threads)
@@ -89,8 +92,9 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
   static std::mutex mutex;
   static auto& open = *new std::map<std::string, DeviceState*>;
   const std::scoped_lock lock(mutex);
-  DeviceState*& state = open[text("{}:{} {} {} {}", kind->name, index, variety, options.webgpu_device,
-                                  options.stream ? text("{}", *options.stream) : "")];
+  DeviceState*& state =
+      open[text("{}:{} {} {} {}", kind->name, index, variety, options.webgpu_device,
+                options.stream ? text("{}", *options.stream) : "")];
   if (kind->name != "cpu" && survey(*kind).forks != fork_count()) fail_after_fork(kind->name);
   if (!state) state = new DeviceState(kind->open(index, options), options);
   state_ = state;
@@ -125,7 +129,8 @@ DeviceState& host_device() {
   return host;
 }
 
-DeviceState::DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with) : backend(std::move(opened)), options(std::move(with)) {
+DeviceState::DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with)
+    : backend(std::move(opened)), options(std::move(with)) {
 #ifndef __EMSCRIPTEN__
   choices = graph::load_tuning(backend->info());
 #endif

@@ -8,11 +8,14 @@ using detail::Access;
 using detail::ModelState;
 
 Model::Model(const std::filesystem::path& path, const Device& device)
-    : state_(
-          std::make_shared<ModelState>(detail::parse_model(map_file(path).bytes, onnx::Origin::in_folder(path.parent_path()), text("\"{}\"", path.string())), Access::state(device))) {}
+    : state_(std::make_shared<ModelState>(
+          detail::parse_model(map_file(path).bytes, onnx::Origin::in_folder(path.parent_path()),
+                              text("\"{}\"", path.string())),
+          Access::state(device))) {}
 
 Model::Model(std::span<const std::byte> bytes, const Device& device)
-    : state_(std::make_shared<ModelState>(detail::parse_model(bytes, {}, "the bytes"), Access::state(device))) {}
+    : state_(std::make_shared<ModelState>(detail::parse_model(bytes, {}, "the bytes"),
+                                          Access::state(device))) {}
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->executor.routine.inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->executor.routine.outputs; }

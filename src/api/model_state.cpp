@@ -13,7 +13,8 @@ onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::strin
 }
 
 ModelState::ModelState(const onnx::File& file, DeviceState& target)
-    : device(target), has_external_data(file.has_external_data),
+    : device(target),
+      has_external_data(file.has_external_data),
       executor(onnx::flatten(file, *target.backend), *target.backend, *host_device().backend,
                target.current_choices()) {}
 

@@ -15,7 +15,9 @@ struct ModelState {
   // The inputs must outlive it.
   onnx::Run start(const Model::Tensors& inputs, onnx::Probe* probe = nullptr);
   // The outputs in order, unless the probe ends the run early.
-  std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr) { return executor.finish(start(inputs, probe)); }
+  std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr) {
+    return executor.finish(start(inputs, probe));
+  }
   // For row-major inputs of the shapes that Model::explain would take.
   onnx::Probe plan(const Model::Shapes& shapes, bool is_portable = false);
   // The steps of that, up to its first wait for data.

@@ -100,12 +100,14 @@ Tensor Tensor::wrap(const ExternalMemory& memory, const Device& device) {
       std::make_shared<TensorState>(&state, graph::Array{std::move(buffer), memory.dtype, layout}));
 }
 
-Tensor Tensor::wrap_buffer(void* buffer, DType dtype, const Shape& shape, const Device& device) try {
+Tensor Tensor::wrap_buffer(void* buffer, DType dtype, const Shape& shape,
+                           const Device& device) try {
   detail::DeviceState& state = Access::state(device);
   if (!state.backend->supports(dtype)) fail("{} has no {}", device.info().id, dtype);
   auto adopted = state.backend->adopt(buffer, checked_bytes(shape, size_of(dtype)));
   if (!adopted) fail("the device is {}; it must be WebGPU", device.info().id);
-  return Tensor(std::make_shared<TensorState>(&state, graph::Array{std::move(adopted), dtype, Layout::row_major(shape)}));
+  return Tensor(std::make_shared<TensorState>(
+      &state, graph::Array{std::move(adopted), dtype, Layout::row_major(shape)}));
 } catch (const Error& error) {
   fail("Tensor::wrap_buffer: {}", error.what());
 }
@@ -113,9 +115,11 @@ Tensor Tensor::wrap_buffer(void* buffer, DType dtype, const Shape& shape, const 
 void* Tensor::buffer() const {
   const graph::Array& array = state_->array;
   Backend& backend = *state_->device->backend;
-  if (backend.has_addresses()) fail("Tensor::buffer: the device is {}; it must be WebGPU", backend.info().id);
+  if (backend.has_addresses())
+    fail("Tensor::buffer: the device is {}; it must be WebGPU", backend.info().id);
   if (array.layout.offset != 0 || !array.layout.is_row_major())
-    fail("Tensor::buffer: the tensor is a view with strides {} from element {}; copy it first", array.layout.strides, array.layout.offset);
+    fail("Tensor::buffer: the tensor is a view with strides {} from element {}; copy it first",
+         array.layout.strides, array.layout.offset);
   graph::read_checked(backend, array.checks);
   backend.submit();
   return array.buffer->handle;

@@ -5,7 +5,8 @@
 
 namespace tilewright {
 
-// While this lives, `poll` is called, and throws to stop the work. The device and the model stay usable.
+// While this lives, `poll` is called, and throws to stop the work. The device and the model stay
+// usable.
 class Interruptible {
  public:
   explicit Interruptible(void (*poll)()) : outer_(std::exchange(current, poll)) {}

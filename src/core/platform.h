@@ -1,4 +1,5 @@
-// Every call to the operating system: files, libraries, large allocations and cores. platform/ has a file for each system.
+// Every call to the operating system: files, libraries, large allocations and cores. platform/ has
+// a file for each system.
 #pragma once
 
 #include <cstddef>

@@ -10,7 +10,6 @@ namespace tilewright::cpu {
 
 namespace {
 
-
 // Long runs matter more to main memory than it matters that both buffers fit the second cache.
 constexpr int64_t kStreamedBoxBytes = 256 * kKiB;
 constexpr int64_t kCachedBoxBytes = 16 * kKiB;

@@ -40,8 +40,8 @@ class QuantisedKernel : public Kernel {
       for (int64_t row = 0; row < rows; ++row)
         prepare(addresses, first_row + row, left + row * depth, left_sums + row * blocks);
 
-      const int64_t width =
-          round_up(std::max<int64_t>(kQuantisedTaskMultiplies / (rows * depth), 4 * kPanel), kPanel);
+      const int64_t width = round_up(
+          std::max<int64_t>(kQuantisedTaskMultiplies / (rows * depth), 4 * kPanel), kPanel);
       pool.run(ceil_div(columns, width), [&](int64_t task) {
         std::byte* sums = thread_memory(Use::results, rows * width * sizeof(float));
         const int64_t first = task * width;

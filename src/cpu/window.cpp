@@ -72,7 +72,7 @@ class WindowKernel : public Kernel {
       run.pixels = std::min(sliding_.alike(origin), all.pixels - done);
       run.target = all.target + done * all.channels * size_of(type_);
       if (problem_.pool != Pool::Kind::maximum)
-        run.scale = 1 / static_cast<double>(std::max(padded, std::ssize(taps)));
+        run.scale = 1 / static_cast<double>(std::max<int64_t>(padded, std::ssize(taps)));
       loop_(run);
     }
   }

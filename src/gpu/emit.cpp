@@ -39,9 +39,13 @@ std::map<std::string, std::string> emit_sources(std::span<const Step> steps,
 std::vector<std::string> standard_wgsl(std::span<const Step> steps, bool every_variant) {
   static std::set<const Kernel*> seen;
   std::vector<std::string> sources;
-  for (const Capabilities& device : {Capabilities{}, {1024, 32 * kKiB, true, 128}, {1024, 32 * kKiB, true, 16, false, 8}, {1024, 48 * kKiB, true, 128, false, 16}}) {
+  for (const Capabilities& device : {Capabilities{},
+                                     {1024, 32 * kKiB, true, 128},
+                                     {1024, 32 * kKiB, true, 16, false, 8},
+                                     {1024, 48 * kKiB, true, 128, false, 16}}) {
     for (const Step& step : steps) {
-      for (const std::string& variant : every_variant ? Planner::variants(step, device) : std::vector<std::string>(1)) {
+      for (const std::string& variant :
+           every_variant ? Planner::variants(step, device) : std::vector<std::string>(1)) {
         for (const Launch& launch : Planner::lower({step, variant}, device).launches) {
           if (seen.insert(launch.kernel).second) sources.push_back(print_wgsl(*launch.kernel));
         }

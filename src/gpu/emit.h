@@ -21,7 +21,8 @@ struct Dialect {
 std::map<std::string, std::string> emit_sources(std::span<const Step> steps,
                                                 const Dialect& dialect);
 
-// The steps' shaders for WebGPU devices with and without each optional feature. A shader is given only once in a process.
+// The steps' shaders for WebGPU devices with and without each optional feature. A shader is given
+// only once in a process.
 std::vector<std::string> standard_wgsl(std::span<const Step> steps, bool every_variant);
 
 }  // namespace tilewright::gpu

@@ -93,7 +93,8 @@ std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
   const auto can_run = [&](const Step& step) {
     return !step.uses(DType::f64) || device.supports(DType::f64);
   };
-  if (!host_buffer_ && (bytes_ >= kLargeBytes || is_remote()) && std::ranges::all_of(recipe_.steps, can_run))
+  if (!host_buffer_ && (bytes_ >= kLargeBytes || is_remote()) &&
+      std::ranges::all_of(recipe_.steps, can_run))
     return evaluate(device, buffer);
   device.write(*buffer, contents_of(*on_host()));
   return buffer;

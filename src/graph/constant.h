@@ -36,7 +36,8 @@ class Constant {
                     void (*copied)(std::span<const std::byte>) = nullptr);
   Constant(int64_t bytes, Recipe recipe, Backend& host)
       : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
-  Constant(int64_t bytes, std::unique_ptr<Remote> remote) : bytes_(bytes), remote_(std::move(remote)) {}
+  Constant(int64_t bytes, std::unique_ptr<Remote> remote)
+      : bytes_(bytes), remote_(std::move(remote)) {}
 
   int64_t bytes() const { return bytes_; }
   std::shared_ptr<Buffer> on_host();

@@ -34,9 +34,10 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
     return;
   }
   // Kernels compile while the weights are packed and uploaded.
-  auto program = std::async(
-      backend.is_host() || !backend.can_wait() || steps.size() < kManySteps ? std::launch::deferred : std::launch::async,
-      [&] { return backend.compile(steps); });
+  auto program = std::async(backend.is_host() || !backend.can_wait() || steps.size() < kManySteps
+                                ? std::launch::deferred
+                                : std::launch::async,
+                            [&] { return backend.compile(steps); });
   for (const Slot& slot : slots_)
     constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
   program_ = program.get();
@@ -86,7 +87,8 @@ PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> o
     std::ranges::transform(*seconds, measured, seconds->begin(), std::ranges::min);
   }
 
-  if (!pending.empty() && (backend_.is_host() || (pending.size() > kMaxPendingChecks && backend_.can_wait()))) {
+  if (!pending.empty() &&
+      (backend_.is_host() || (pending.size() > kMaxPendingChecks && backend_.can_wait()))) {
     read_checked(backend_, pending);
     pending.clear();
   }

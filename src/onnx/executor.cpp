@@ -102,7 +102,9 @@ bool Executor::advance(Run& run) {
     run.outputs.clear();
     return false;
   }
-  if (progress.line >= routine.lines.size() || routine.lines[progress.line].kind != Line::Kind::grow_caches) return run_stage(run);
+  if (progress.line >= routine.lines.size() ||
+      routine.lines[progress.line].kind != Line::Kind::grow_caches)
+    return run_stage(run);
   if (probe && !probe->legs.empty()) probe->legs.back().wait = progress.line;
   grow_caches(progress, run.outputs, is_planning);
   ++progress.line;
@@ -114,7 +116,8 @@ bool Executor::run_stage(Run& run) {
   Progress& progress = run.progress;
   const bool is_planning = probe && probe->mode == Probe::Mode::plan;
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Stage> stage = probe ? make_stage(progress, probe) : find_stage(progress);
+  const std::shared_ptr<const Stage> stage =
+      probe ? make_stage(progress, probe) : find_stage(progress);
   lock.unlock();
 
   std::vector<const Held*> given;
@@ -124,9 +127,12 @@ bool Executor::run_stage(Run& run) {
       if (!held.constant) arrays.push_back(&given.emplace_back(&held)->array);
     }
   }
-  std::vector<graph::Array> results(is_planning ? probe->legs.back().schedule.outputs.size() : stage->plan->outputs().size());
+  std::vector<graph::Array> results(is_planning ? probe->legs.back().schedule.outputs.size()
+                                                : stage->plan->outputs().size());
   if (!is_planning)
-    run.checks = stage->plan->run(arrays, results, run.checks, probe && probe->mode == Probe::Mode::time ? &probe->legs.back().seconds : nullptr);
+    run.checks = stage->plan->run(
+        arrays, results, run.checks,
+        probe && probe->mode == Probe::Mode::time ? &probe->legs.back().seconds : nullptr);
   if (probe && stage->length > 0)
     std::tie(probe->length, probe->last) = std::pair(probe->length + stage->length, stage->last);
   if (stage->is_final) {
@@ -152,7 +158,8 @@ bool Executor::run_stage(Run& run) {
   written.merge(progress.registers);
   progress.registers = std::move(written);
   progress.line = stage->next;
-  std::erase_if(progress.registers, [&](const auto& entry) { return !routine.is_live(entry.first, progress.line); });
+  std::erase_if(progress.registers,
+                [&](const auto& entry) { return !routine.is_live(entry.first, progress.line); });
   if (stage->length > 0 || stage->questioned_register >= 0) progress.answers.clear();
   if (run.question && probe) probe->legs.back().wait = progress.line;
   return true;

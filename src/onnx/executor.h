@@ -33,7 +33,8 @@ struct Probe {
 struct Run {
   Probe* probe = nullptr;
   Progress progress = {};
-  std::vector<graph::Array> outputs = {};  // At the end. There are none if the probe ended it early.
+  std::vector<graph::Array> outputs =
+      {};  // At the end. There are none if the probe ended it early.
   graph::PendingChecks checks = {};
   std::optional<Held> question = {};  // The value that the host must read next,
   int questioned_register = -1;       // and the register, if any, that it then replaces.
@@ -49,7 +50,8 @@ class Executor {
         constants_(host) {}
 
   Run start(std::vector<Held> inputs, Probe* probe = nullptr);
-  // Queues a stage, or reads what the next one needs. False at the end. After Pending, it can be called again.
+  // Queues a stage, or reads what the next one needs. False at the end. After Pending, it can be
+  // called again.
   bool advance(Run& run);
   std::vector<graph::Array> finish(Run run);
 

@@ -31,7 +31,8 @@ class Tracer {
         break;
       }
       graph_.answers.clear();
-      if (std::max(++stage_.length, std::ssize(graph_.nodes)) > kMaxUnrolled && next <= stage_.last)
+      if (std::max<int64_t>(++stage_.length, std::ssize(graph_.nodes)) > kMaxUnrolled &&
+          next <= stage_.last)
         break;
       if (line.ends_stage) break;
     }

@@ -23,9 +23,11 @@ void read_entry(Bytes message, Entries& entries) {
   entries[key] = value;
 }
 
-std::shared_ptr<graph::Constant> read_external(Entries& entries, int64_t bytes, const Origin& origin) {
+std::shared_ptr<graph::Constant> read_external(Entries& entries, int64_t bytes,
+                                               const Origin& origin) {
   if (!origin.external)
-    fail("its data is in the file \"{}\", so the model must be loaded by its path", entries["location"]);
+    fail("its data is in the file \"{}\", so the model must be loaded by its path",
+         entries["location"]);
   const auto number = [&](const char* key, int64_t otherwise) {
     const std::string& digits = entries[key];
     const char* end = digits.data() + digits.size();
@@ -47,7 +49,8 @@ Origin Origin::in_folder(const std::filesystem::path& folder) {
       fail("its data location \"{}\" must be a file inside the model's folder", location.string());
     const SharedBytes file = map_file(folder / location);
     if (bytes > std::ssize(file.bytes) - offset)
-      fail("it needs {} bytes at offset {} of \"{}\", which has only {}", bytes, offset, location.string(), file.bytes.size());
+      fail("it needs {} bytes at offset {} of \"{}\", which has only {}", bytes, offset,
+           location.string(), file.bytes.size());
     return std::make_shared<graph::Constant>(file.bytes.subspan(offset, bytes), release_mapped);
   };
   return {external, release_mapped};
@@ -90,10 +93,12 @@ NamedTensor read_tensor(Bytes message, const Origin& origin) {
       std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)),
                         std::back_inserter(listed));
     }
-    const auto contents = is_external ? read_external(external, bytes, origin)
-                          : raw.empty() ? std::make_shared<graph::Constant>(listed) : std::make_shared<graph::Constant>(raw, origin.copied);
+    const auto contents = is_external   ? read_external(external, bytes, origin)
+                          : raw.empty() ? std::make_shared<graph::Constant>(listed)
+                                        : std::make_shared<graph::Constant>(raw, origin.copied);
     if (contents->bytes() != bytes)
-      fail("it holds {} bytes, where {} of shape {} needs {}", contents->bytes(), *dtype, Dims(shape), bytes);
+      fail("it holds {} bytes, where {} of shape {} needs {}", contents->bytes(), *dtype,
+           Dims(shape), bytes);
     return {name, StoredTensor{*dtype, shape, contents, bits}};
   } catch (const Error& error) {
     fail("tensor \"{}\": {}", name, error.what());

@@ -32,7 +32,9 @@ struct NamedTensor {
 // Where a model came from, which decides how its weights are taken.
 struct Origin {
   // Makes the constant for a stretch of external data. Without this, such data is an error.
-  std::function<std::shared_ptr<graph::Constant>(const std::string& location, int64_t offset, int64_t bytes)> external = {};
+  std::function<std::shared_ptr<graph::Constant>(const std::string& location, int64_t offset,
+                                                 int64_t bytes)>
+      external = {};
   // Told of each stretch of the model's own bytes that has been copied.
   void (*copied)(Bytes) = nullptr;
 

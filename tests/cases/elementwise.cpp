@@ -78,7 +78,12 @@ void integer_functions(const Visit& visit, DType dtype) {
   visit(binary("minimum", minimum, smaller, pair));
   visit(binary("multiply", multiply, std::multiplies<>(),
                {pair[0], listing(dtype, {size_of(dtype) == 8 ? 1000003.0L : 77})}));
-  visit(binary("power", power, [](Real a, Real b) { return std::round(std::pow(a, b)); },
+  const auto raise = [](Real base, Real exponent) {
+    Real product = 1;
+    for (int i = 0; i < exponent; ++i) product *= base;
+    return product;
+  };
+  visit(binary("power", power, raise,
                {listing(dtype, {0, 1, 2, 7, is_signed_integer(dtype) ? -3.0L : 3}, true),
                 listing(dtype, {0, 1, 2, size_of(dtype) == 8 ? 21.0L : 9})}));
   visit(unary("abs", abs, [](Real a) { return std::abs(a); }, pair[0]));

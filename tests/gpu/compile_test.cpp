@@ -74,6 +74,22 @@ TEST_P(Compile, TheTablesKernels) {
   RecordProperty("kernels", static_cast<int>(kernels.size()));
 }
 
+// Dawn validates them, in web/test/shaders.test.js.
+TEST(Shaders, OfTheTableAreWritten) {
+  std::string all;
+  for (const Family& family : kFamilies) {
+    family.cases([&](const Case& test) {
+      std::vector<Step> steps = steps_of(test);
+      std::erase_if(steps, [](const Step& step) { return step.uses(DType::f64); });
+      for (const std::string& shader : gpu::standard_wgsl(steps, test.every_variant))
+        all += shader + '\f';
+    });
+  }
+  EXPECT_NE(all.find("enable subgroups;"), std::string::npos);
+  std::filesystem::create_directories(TILEWRIGHT_SHADERS);
+  write_file_atomically(std::filesystem::path(TILEWRIGHT_SHADERS) / "table.wgsl", all);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Compile, ::testing::ValuesIn(kArchitectures),
                          [](const auto& test) { return test.param.name; });
 

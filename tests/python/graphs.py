@@ -45,6 +45,15 @@ def build(nodes, inputs, constants=None, outputs=("y",), opset=18, open_axes=Fal
     return helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString()
 
 
+def manual_model():
+    """The model.onnx of the manual's examples."""
+    nodes = [
+        node("GlobalAveragePool", ["image"], ["pooled"]),
+        node("Flatten", ["pooled"], ["scores"]),
+    ]
+    return build(nodes, {"image": floats(1, 3, 8, 8)}, outputs=["scores"], open_axes=True)
+
+
 def judge(source):
     """A session of ONNX Runtime's CPU provider."""
     if isinstance(source, bytes):

@@ -1,11 +1,17 @@
 """The `tilewright` command."""
 
+import contextlib
 import json
+import os
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from graphs import build, floats, node
+from onnx import numpy_helper
+
+import tilewright as tw
 
 X = floats(40, 3)
 NAMES = ["/head/out:0", "../head_out", "y"]
@@ -56,6 +62,51 @@ def test_run_writes_each_output_inside_the_folder(device, folder, x, version):
     assert np.array_equal(results.pop("_head_out_0.npy"), -X)
     assert np.array_equal(results.pop("y.npy"), X.T)
     assert results == {"_._head_out.npy": X.max()}
+
+
+@pytest.mark.parametrize("x", [X, np.array(7), np.zeros((0, 3), np.float16), np.array([True])])
+@pytest.mark.parametrize("file", ["x.npy", "x.pb"])
+def test_run_reads_any_shape_from_either_kind_of_file(folder, x, file):
+    (folder / "same.onnx").write_bytes(build([node("Identity", ["x"], ["y"])], {"x": x}))
+    np.save("x.npy", x)
+    onnx.save_tensor(numpy_helper.from_array(x), "x.pb")
+    run(f"run same.onnx --device cpu --input x={file} --output out")
+    np.testing.assert_array_equal(np.load("out/y.npy"), x, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("\n<html>", "HTML page"),
+    ],
+)
+def test_a_failed_download_is_called_what_it_is(folder, contents, words):
+    (folder / "bad.onnx").write_text(contents)
+    assert words in run("run bad.onnx", 1).stderr
+    (folder / "bad.pb").write_text(contents)
+    assert "as an ONNX tensor" in run("run model.onnx --input x=bad.pb", 1).stderr
+
+
+def test_help_has_examples():
+    assert "tilewright bench model.onnx" in run("--help").stdout
+    assert "Example: tilewright run" in run("run --help").stdout
+    assert run("--version").stdout.split() == ["tilewright", tw.__version__]
+
+
+def test_only_a_terminal_gets_a_progress_bar():
+    line = "bench model.onnx --device cpu --seconds 0.05"
+    assert run(line).stderr == ""
+    ours, theirs = os.openpty()
+    with subprocess.Popen(["tilewright", *line.split()], stdout=subprocess.DEVNULL, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # That is how a terminal ends.
+            while part := os.read(ours, 4096):
+                shown += part
+    os.close(ours)
+    assert b"timing from the host [" in shown
+    assert shown.endswith(b"\r\x1b[K")
 
 
 def test_explain_reports_dispatches_and_memory(device):

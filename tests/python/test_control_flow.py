@@ -37,8 +37,10 @@ def test_a_branch_on_data_waits_once(kind):
 def test_a_loop_runs_until_its_data_says_so(kind):
     text = """g (float[3] x, float limit, bool go) => (float[3] y, float[n, 3] all) {
         step = Abs(x)
-        y, all = Loop("", go, x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w, float[3] o) {
-            w = Add(v, step) m = ReduceMax<keepdims=0>(w) d = Less(m, limit) f = Cast<to=1>(i) o = Mul(v, f) }> }"""
+        y, all = Loop("", go, x) <body = b (int64 i, bool c, float[3] v) =>
+            (bool d, float[3] w, float[3] o) {
+            w = Add(v, step) m = ReduceMax<keepdims=0>(w)
+            d = Less(m, limit) f = Cast<to=1>(i) o = Mul(v, f) }> }"""
     x = np.float32([1, -2, 0.5])
     feeds = [
         {"x": x, "limit": np.array(n, np.float32), "go": np.array(go)}
@@ -58,24 +60,31 @@ def test_a_long_counted_loop_with_a_branch_inside():
 
 def test_a_scan_along_other_axes_and_backwards(kind):
     text = """g (float[2] s, float[2, n] x, float[n, 2] z) => (float[2] t, float[2, n] y) {
-        t, y = Scan(s, x, z) <num_scan_inputs=2, scan_input_axes=[-1, 0], scan_input_directions=[1, 0],
-            scan_output_axes=[1], scan_output_directions=[1],
-            body = b (float[2] u, float[2] a, float[2] c) => (float[2] v, float[2] o) { v = Add(u, a) o = Mul(v, c) }> }"""
+        t, y = Scan(s, x, z) <num_scan_inputs=2, scan_input_axes=[-1, 0],
+            scan_input_directions=[1, 0], scan_output_axes=[1], scan_output_directions=[1],
+            body = b (float[2] u, float[2] a, float[2] c) => (float[2] v, float[2] o)
+                { v = Add(u, a) o = Mul(v, c) }> }"""
     check(kind, text, {"s": floats(2), "x": floats(2, 5), "z": floats(5, 2)})
 
 
 def test_sequences_inside_a_model(kind):
-    text = """g (float[5, 2] x) => (float[n, 2] y, int64 count) <int64 two = {2}, int64 first = {0}, int64 last = {-1}> {
-        a = SplitToSequence(x, two) b = SequenceErase(a, first) e = SequenceAt(a, last) c = SequenceInsert(b, e, first)
-        d = SequenceMap(c, e) <body = m (float[n, 2] p, float[1, 2] q) => (float[n, 2] r) { r = Mul(p, q) }>
+    text = """g (float[5, 2] x) => (float[n, 2] y, int64 count)
+        <int64 two = {2}, int64 first = {0}, int64 last = {-1}> {
+        a = SplitToSequence(x, two) b = SequenceErase(a, first)
+        e = SequenceAt(a, last) c = SequenceInsert(b, e, first)
+        d = SequenceMap(c, e) <body = m (float[n, 2] p, float[1, 2] q) => (float[n, 2] r)
+            { r = Mul(p, q) }>
         y = ConcatFromSequence<axis=0>(d) count = SequenceLength(d) }"""
     check(kind, text, {"x": floats(5, 2)})
 
 
 def test_functions_take_attributes_and_call_each_other(kind):
-    text = f"""g (float[4] x) => (float[4] y) {{ a = local.outer<slope=0.5>(x) y = local.inner(a) }}
-        {FUNCTION} outer <slope> (v) => (w) {{ u = Sin(v) w = local.inner<alpha: float = @slope>(u) }}
-        {FUNCTION} inner <alpha: float = 3.0> (v) => (w) {{ w = LeakyRelu<alpha: float = @alpha>(v) }}"""
+    text = f"""g (float[4] x) => (float[4] y)
+            {{ a = local.outer<slope=0.5>(x) y = local.inner(a) }}
+        {FUNCTION} outer <slope> (v) => (w)
+            {{ u = Sin(v) w = local.inner<alpha: float = @slope>(u) }}
+        {FUNCTION} inner <alpha: float = 3.0> (v) => (w)
+            {{ w = LeakyRelu<alpha: float = @alpha>(v) }}"""
     x = np.float32([-1, 2, -3, 4])
     inner = np.where(np.sin(x) < 0, np.sin(x) * 0.5 * 3, np.sin(x))
     assert np.allclose(tw.Model(source_of(text), kind).run({"x": x})["y"], inner)

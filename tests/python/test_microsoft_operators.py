@@ -1,4 +1,4 @@
-"""The operators of com.microsoft against ONNX Runtime, or NumPy where its CPU provider lacks one."""
+"""com.microsoft operators against ONNX Runtime, or NumPy where its CPU provider lacks one."""
 
 import ml_dtypes
 import numpy as np

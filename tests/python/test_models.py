@@ -69,3 +69,13 @@ def test_the_transcriber_hears_the_piper_voice(tmp_path):
 
 def test_the_generator_answers_a_question():
     assert "Paris" in example("generate_text.py", "What is the capital of France?")[0]
+
+
+def test_a_cluster_embeds_a_corpus_in_order(tmp_path):
+    lines = ["My dog sleeps.", "Taxes are due.", "A puppy naps.", "Pay the tax.", "My dog sleeps."]
+    (tmp_path / "corpus.txt").write_text("\n".join(lines))
+    example("embed_corpus.py", tmp_path / "corpus.txt", tmp_path / "vectors.npy", "--batch", "2")
+    vectors = np.load(tmp_path / "vectors.npy")
+    assert np.allclose(np.linalg.norm(vectors, axis=1), 1)
+    assert list((vectors @ vectors.T - np.eye(5)).argmax(1))[:2] == [4, 3]
+    assert np.allclose(vectors[0], vectors[4], atol=1e-5)

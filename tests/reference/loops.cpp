@@ -135,10 +135,12 @@ Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype) {
 Expected softmax(const Array& x, int64_t axis) {
   Expected result{x.dtype, x.shape, x.values(), x.values()};
   for (const auto& row : rows_of(x, {axis})) {
+    Real peak = std::numeric_limits<Real>::lowest();
+    for (const int64_t i : row) peak = std::max(peak, x[i]);
     Real total = 0;
-    for (const int64_t i : row) total += std::exp(x[i]);
+    for (const int64_t i : row) total += std::exp(x[i] - peak);
     for (const int64_t i : row) {
-      result.values[i] = std::exp(x[i]) / total;
+      result.values[i] = std::exp(x[i] - peak) / total;
       result.tolerances[i] =
           result.values[i] * precision_of(x.dtype) * (8 + std::sqrt(static_cast<Real>(row.size())));
     }

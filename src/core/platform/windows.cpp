@@ -20,26 +20,35 @@ namespace {
 
 using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
 
-std::string last_system_error() { return std::system_category().message(static_cast<int>(GetLastError())); }
+std::string last_system_error() {
+  return std::system_category().message(static_cast<int>(GetLastError()));
+}
 
 }  // namespace
 
 SharedBytes map_file(const std::filesystem::path& path) {
-  const Handle file(CreateFileW(path.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr), CloseHandle);
+  const Handle file(CreateFileW(path.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE,
+                                nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr),
+                    CloseHandle);
   LARGE_INTEGER size{};
   if (file.get() == INVALID_HANDLE_VALUE || !GetFileSizeEx(file.get(), &size))
     fail("cannot open \"{}\": {}", path.string(), last_system_error());
   if (size.QuadPart == 0) return {};
-  const Handle mapping(CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr), CloseHandle);
+  const Handle mapping(CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr),
+                       CloseHandle);
   void* data = mapping ? MapViewOfFile(mapping.get(), FILE_MAP_READ, 0, 0, 0) : nullptr;
   if (!data) fail("cannot read \"{}\": {}", path.string(), last_system_error());
-  return {{static_cast<const std::byte*>(data), static_cast<size_t>(size.QuadPart)}, std::shared_ptr<void>(data, UnmapViewOfFile)};
+  return {{static_cast<const std::byte*>(data), static_cast<size_t>(size.QuadPart)},
+          std::shared_ptr<void>(data, UnmapViewOfFile)};
 }
 
 // Unlocking pages that are not locked takes them out of the working set.
-void release_mapped(std::span<const std::byte> bytes) { VirtualUnlock(const_cast<std::byte*>(bytes.data()), bytes.size()); }
+void release_mapped(std::span<const std::byte> bytes) {
+  VirtualUnlock(const_cast<std::byte*>(bytes.data()), bytes.size());
+}
 
-Library::Library(std::string title, std::initializer_list<const char*> files) : title_(std::move(title)) {
+Library::Library(std::string title, std::initializer_list<const char*> files)
+    : title_(std::move(title)) {
   for (const char* file : files) {
     handle_ = LoadLibraryA(file);
     if (handle_) return;
@@ -66,7 +75,8 @@ int usable_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_
 std::string processor_name() {
   char name[256] = "CPU";
   DWORD size = sizeof name;
-  RegGetValueA(HKEY_LOCAL_MACHINE, R"(HARDWARE\DESCRIPTION\System\CentralProcessor\0)", "ProcessorNameString", RRF_RT_REG_SZ, nullptr, name, &size);
+  RegGetValueA(HKEY_LOCAL_MACHINE, R"(HARDWARE\DESCRIPTION\System\CentralProcessor\0)",
+               "ProcessorNameString", RRF_RT_REG_SZ, nullptr, name, &size);
   return name;
 }
 

@@ -34,7 +34,7 @@ std::string_view float_pattern(Op op) {
     case Op::negate: return "-{0}";
     case Op::abs: return "abs({0})";
     case Op::sqrt: return "sqrt({0})";
-    case Op::exp: return "exp({0})";
+    case Op::exp: return "tw_keep_nan({0}, {0}, exp({0}))";
     case Op::log: return "tw_log({0})";
     case Op::tanh: return "tw_tanh({0})";
     case Op::erf: return "tw_erf({0})";

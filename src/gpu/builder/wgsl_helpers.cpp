@@ -25,7 +25,10 @@ constexpr auto kHelpers = std::to_array<Helper>({
   let s = (x - 1.0) / (x + 1.0);
   let q = s * s;
   let near = 2.0 * s * (1.0 + q * (0.33333333 + q * (0.2 + q * (0.14285714 + q * 0.11111111))));
-  return select(log(x), near, bitcast<u32>(x) - 0x3f300000u < 0x00880000u);
+  let bits = bitcast<u32>(x);
+  let ordinary = bitcast<u32>(select(log(x), near, bits - 0x3f300000u < 0x00880000u));
+  let special = select(select(0x7fc00000u, bits, bits == 0x7f800000u), 0xff800000u, tw_size(x) == 0u);
+  return bitcast<f32>(select(special, ordinary, bits - 1u < 0x7f7fffffu));
 })"},
     {"tw_tanh", R"(fn tw_tanh(x: f32) -> f32 {
   let a = min(abs(x), 10.0);

@@ -17,7 +17,8 @@ Driver load_driver(Vendor vendor) {
   const Library library =
       vendor == Vendor::cuda
           ? Library("the NVIDIA driver", {"libcuda.so.1", "nvcuda.dll"})
-          : Library("ROCm's HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "amdhip64_7.dll", "amdhip64_6.dll"});
+          : Library("ROCm's HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
+                                   "amdhip64_7.dll", "amdhip64_6.dll"});
   Driver api{vendor};
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_FIND_CALL)
   if (vendor == Vendor::cuda) {
@@ -34,8 +35,10 @@ Driver load_driver(Vendor vendor) {
 Compiler load_compiler(Vendor vendor) {
   const Library library =
       vendor == Vendor::cuda
-          ? Library("NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll"})
-          : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so", "hiprtc0700.dll", "hiprtc0604.dll"});
+          ? Library("NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so",
+                              "nvrtc64_130_0.dll", "nvrtc64_120_0.dll"})
+          : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so", "hiprtc0700.dll",
+                               "hiprtc0604.dll"});
   Compiler api{vendor};
   TILEWRIGHT_COMPILER_CALLS(TILEWRIGHT_FIND_CALL)
   return api;

@@ -230,7 +230,8 @@ struct AttentionWay {
 
 // In cycles of a typical compute unit. A stretch of keys takes the longer of its latency and its
 // share of the arithmetic.
-double estimate(const AttentionProblem& problem, const AttentionWay& way, const Capabilities& device) {
+double estimate(const AttentionProblem& problem, const AttentionWay& way,
+                const Capabilities& device) {
   constexpr double kMergeCycles = 7000;
   const auto features = static_cast<double>(problem.head + problem.columns.count());
   const int share = way.tiling ? way.tiling->team_rows : 1;

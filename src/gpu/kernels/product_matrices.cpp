@@ -22,7 +22,7 @@ int64_t exchange_bytes(const Tile& tile) { return int64_t{tile.threads()} * 8 * 
 class MatrixStage {
  public:
   MatrixStage(Builder& k, const ProductPart& part, const Tile& tile, int factor, FactorForm form,
-        const Memory& shared)
+              const Memory& shared)
       : part_(part),
         shared_(shared),
         form_(form),

@@ -44,7 +44,8 @@ class WebGpu : public Backend {
     };
     bytes = round_up(std::max<int64_t>(bytes, 1), gpu::kWgslWidestElement);
     // These numbers count down, and so never meet the pool's.
-    return std::make_shared<Adopted>(Buffer{handle, bytes, --adopted_}, driver->retain(handle, bytes));
+    return std::make_shared<Adopted>(Buffer{handle, bytes, --adopted_},
+                                     driver->retain(handle, bytes));
   }
   void write(const Buffer& buffer, std::span<const std::byte> bytes) override {
     in_order()->write(buffer.handle, bytes);

@@ -5,7 +5,8 @@
 
 namespace tilewright::webgpu {
 
-// An object is a number that passes for a pointer. Sizes are doubles, which JavaScript takes as they are.
+// An object is a number that passes for a pointer. Sizes are doubles, which JavaScript takes as
+// they are.
 namespace bridge {
 
 #define TILEWRIGHT_BRIDGE(name) __attribute__((import_module("gpu"), import_name(#name))) name
@@ -13,15 +14,18 @@ namespace bridge {
 void* TILEWRIGHT_BRIDGE(create_buffer)(int device, double bytes, bool has_arguments);
 void TILEWRIGHT_BRIDGE(destroy_buffer)(int device, void* buffer);
 void TILEWRIGHT_BRIDGE(release)(int device, void* object);
-void* TILEWRIGHT_BRIDGE(compile)(int device, const char* name, size_t name_size, const char* code, size_t code_size, const Access* bindings, size_t count);
+void* TILEWRIGHT_BRIDGE(compile)(int device, const char* name, size_t name_size, const char* code,
+                                 size_t code_size, const Access* bindings, size_t count);
 // Each range is an object, an offset and a size.
 void* TILEWRIGHT_BRIDGE(bind)(int device, void* pipeline, const double* ranges, size_t count);
-void TILEWRIGHT_BRIDGE(dispatch)(int device, void* pipeline, void* group, uint32_t width, uint32_t height, double bytes);
+void TILEWRIGHT_BRIDGE(dispatch)(int device, void* pipeline, void* group, uint32_t width,
+                                 uint32_t height, double bytes);
 // The next dispatches are timed, and JavaScript keeps the times.
 void TILEWRIGHT_BRIDGE(time)(int device, size_t count);
 void TILEWRIGHT_BRIDGE(write)(int device, void* buffer, const std::byte* bytes, size_t size);
 // False if it has only begun. When the call that led here is made again, this fills the targets.
-bool TILEWRIGHT_BRIDGE(read)(int device, const double* ranges, std::byte* const* targets, size_t count);
+bool TILEWRIGHT_BRIDGE(read)(int device, const double* ranges, std::byte* const* targets,
+                             size_t count);
 
 #undef TILEWRIGHT_BRIDGE
 
@@ -39,13 +43,19 @@ class BrowserDriver : public Driver {
   bool is_browser() const override { return true; }
 
   // A browser reports a lack of memory later, and so as a failure of the device.
-  void* create_tensor_buffer(int64_t bytes) override { return bridge::create_buffer(device_, bytes, false); }
-  Object create_argument_buffer(int64_t bytes) override { return own(bridge::create_buffer(device_, bytes, true)); }
+  void* create_tensor_buffer(int64_t bytes) override {
+    return bridge::create_buffer(device_, bytes, false);
+  }
+  Object create_argument_buffer(int64_t bytes) override {
+    return own(bridge::create_buffer(device_, bytes, true));
+  }
   // JavaScript has checked it, and given it a number of its own.
   Object retain(void* buffer, int64_t) override { return own(buffer); }
 
-  Object compile(const std::string& name, const std::string& code, std::span<const Access> bindings) override {
-    return own(bridge::compile(device_, name.data(), name.size(), code.data(), code.size(), bindings.data(), bindings.size()));
+  Object compile(const std::string& name, const std::string& code,
+                 std::span<const Access> bindings) override {
+    return own(bridge::compile(device_, name.data(), name.size(), code.data(), code.size(),
+                               bindings.data(), bindings.size()));
   }
 
   Object bind(void* pipeline, std::span<const Binding> bindings) override {
@@ -103,7 +113,8 @@ class BrowserDriver : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_in_browser(int device, DeviceInfo info, const gpu::Capabilities& capabilities) {
+std::unique_ptr<Backend> open_in_browser(int device, DeviceInfo info,
+                                         const gpu::Capabilities& capabilities) {
   return backend_on(std::make_unique<BrowserDriver>(device, std::move(info), capabilities));
 }
 

@@ -6,6 +6,7 @@
 namespace tilewright::webgpu {
 
 // `device` is the number that JavaScript knows it by.
-std::unique_ptr<Backend> open_in_browser(int device, DeviceInfo info, const gpu::Capabilities& capabilities);
+std::unique_ptr<Backend> open_in_browser(int device, DeviceInfo info,
+                                         const gpu::Capabilities& capabilities);
 
 }  // namespace tilewright::webgpu

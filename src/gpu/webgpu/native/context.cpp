@@ -54,7 +54,8 @@ std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& 
       {"timestamps", WGPUFeatureName_TimestampQuery}};
   std::erase_if(features, [&](const auto& feature) {
     auto* const own = static_cast<WGPUDevice>(options.webgpu_device);
-    return !(own ? wgpuDeviceHasFeature(own, feature.second) : wgpuAdapterHasFeature(adapter.handle, feature.second)) ||
+    return !(own ? wgpuDeviceHasFeature(own, feature.second)
+                 : wgpuAdapterHasFeature(adapter.handle, feature.second)) ||
            std::ranges::count(options.disable, feature.first) > 0;
   });
   return features;
@@ -62,7 +63,9 @@ std::vector<std::pair<std::string, WGPUFeatureName>> features_of(const Adapter& 
 
 WGPULimits limits_of(const Adapter& adapter, const DeviceOptions& options) {
   WGPULimits limits{};
-  options.webgpu_device ? wgpuDeviceGetLimits(static_cast<WGPUDevice>(options.webgpu_device), &limits) : wgpuAdapterGetLimits(adapter.handle, &limits);
+  options.webgpu_device
+      ? wgpuDeviceGetLimits(static_cast<WGPUDevice>(options.webgpu_device), &limits)
+      : wgpuAdapterGetLimits(adapter.handle, &limits);
   if (options.limits == "baseline") {
     limits.maxBufferSize = 256 * kMiB;
     limits.maxStorageBufferBindingSize = 128 * kMiB;
@@ -118,7 +121,9 @@ std::vector<DeviceInfo> list_devices() {
 }
 
 Context::Context(int index, const DeviceOptions& options)
-    : info(describe(index, options)), limits(limits_of(adapters()[index], options)), is_borrowed_(options.webgpu_device) {
+    : info(describe(index, options)),
+      limits(limits_of(adapters()[index], options)),
+      is_borrowed_(options.webgpu_device) {
   capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
   capabilities.subgroups = std::ranges::count(info.features, "subgroups") > 0;
@@ -179,11 +184,13 @@ void Context::push_scopes() const {
 }
 
 void Context::pop_scopes() const {
-  const auto on_pop = [](WGPUPopErrorScopeStatus, WGPUErrorType, WGPUStringView message, void*, void*) {
+  const auto on_pop = [](WGPUPopErrorScopeStatus, WGPUErrorType, WGPUStringView message, void*,
+                         void*) {
     if (thread_error().empty()) thread_error() = string_of(message);
   };
   for (size_t i = 0; i < kErrorFilters.size(); ++i)
-    wgpuDevicePopErrorScope(device(), {nullptr, WGPUCallbackMode_AllowSpontaneous, on_pop, nullptr, nullptr});
+    wgpuDevicePopErrorScope(device(),
+                            {nullptr, WGPUCallbackMode_AllowSpontaneous, on_pop, nullptr, nullptr});
 }
 
 std::string Context::take_error() const {

@@ -14,7 +14,8 @@ class Context {
 
   WGPUDevice device() const { return device_.get(); }
 
-  // The caller's own device has the caller's error callback. While one of these lives, errors come here instead, and other threads wait.
+  // The caller's own device has the caller's error callback. While one of these lives, errors come
+  // here instead, and other threads wait.
   class Watch {
    public:
     explicit Watch(const Context& context);

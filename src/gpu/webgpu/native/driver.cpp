@@ -25,7 +25,8 @@ class NativeDriver : public Driver {
 
   Object create_argument_buffer(int64_t bytes) override {
     const Context::Watch watch(context_);
-    return context_.create_buffer(bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst);
+    return context_.create_buffer(
+        bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst);
   }
 
   Object retain(void* handle, int64_t bytes) override {
@@ -33,16 +34,20 @@ class NativeDriver : public Driver {
     if (!buffer || (wgpuBufferGetUsage(buffer) & kTensorUsage) != kTensorUsage)
       fail("the buffer's usage must include Storage and CopySrc");
     if (std::cmp_less(wgpuBufferGetSize(buffer), bytes))
-      fail("the buffer has {} bytes; it needs {}, the tensor's size rounded up to 16", wgpuBufferGetSize(buffer), bytes);
+      fail("the buffer has {} bytes; it needs {}, the tensor's size rounded up to 16",
+           wgpuBufferGetSize(buffer), bytes);
     wgpuBufferAddRef(buffer);
     return Owned<WGPUBuffer>(buffer);
   }
 
-  Object compile(const std::string& name, const std::string& code, std::span<const Access> bindings) override {
+  Object compile(const std::string& name, const std::string& code,
+                 std::span<const Access> bindings) override {
     const Context::Watch watch(context_);
     std::vector<WGPUBindGroupLayoutEntry> entries;
     for (const Access access : bindings) {
-      constexpr std::array kTypes = {WGPUBufferBindingType_Uniform, WGPUBufferBindingType_ReadOnlyStorage, WGPUBufferBindingType_Storage};
+      constexpr std::array kTypes = {WGPUBufferBindingType_Uniform,
+                                     WGPUBufferBindingType_ReadOnlyStorage,
+                                     WGPUBufferBindingType_Storage};
       WGPUBindGroupLayoutEntry& entry = entries.emplace_back();
       entry.binding = entries.size() - 1;
       entry.visibility = WGPUShaderStage_Compute;
@@ -57,12 +62,14 @@ class NativeDriver : public Driver {
     WGPUPipelineLayoutDescriptor groups{};
     groups.bindGroupLayoutCount = 1;
     groups.bindGroupLayouts = &group_layout;
-    const Owned<WGPUPipelineLayout> layout(wgpuDeviceCreatePipelineLayout(context_.device(), &groups));
+    const Owned<WGPUPipelineLayout> layout(
+        wgpuDeviceCreatePipelineLayout(context_.device(), &groups));
 
     WGPUShaderSourceWGSL source{{nullptr, WGPUSType_ShaderSourceWGSL}, view_of(code)};
     const WGPUShaderModuleDescriptor shader{&source.chain, view_of(name)};
     // The kernels bound their own loops and indices, including those that come from data.
-    const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModuleTrusted(context_.device(), &shader, WGPUShaderRuntimeChecks_None));
+    const Owned<WGPUShaderModule> module(wgpuDeviceCreateShaderModuleTrusted(
+        context_.device(), &shader, WGPUShaderRuntimeChecks_None));
     context_.check(text("compile a {} kernel", name));
 
     WGPUComputePipelineDescriptor descriptor{};
@@ -102,7 +109,8 @@ class NativeDriver : public Driver {
 
   void dispatch(void* pipeline, void* group, int64_t workgroups, int64_t bytes) override {
     const Context::Watch watch(context_);
-    queue_.dispatch(static_cast<Pipeline*>(pipeline)->pipeline.get(), static_cast<WGPUBindGroup>(group), workgroups, bytes);
+    queue_.dispatch(static_cast<Pipeline*>(pipeline)->pipeline.get(),
+                    static_cast<WGPUBindGroup>(group), workgroups, bytes);
   }
   std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one) override {
     const Context::Watch watch(context_);

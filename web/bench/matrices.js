@@ -1,31 +1,16 @@
-// Runs generated WGSL on Dawn, which can enable matrix units. Each line of standard input is a JSON
-// request, and gets one line in reply.
+// Runs single launches of generated WGSL on Dawn, which can enable matrix units.
 import { readFileSync, writeFileSync } from "node:fs";
-import process from "node:process";
-import { createInterface } from "node:readline";
-import { create, globals } from "webgpu";
+import { globals } from "webgpu";
+import { gpu, serve } from "./serve.js";
 
 const { GPUBufferUsage: Usage, GPUMapMode } = globals;
-const toggles =
-  "allow_unsafe_apis,vulkan_enable_f16_on_nvidia,disable_robustness,disable_workgroup_init";
-const gpu = create([`enable-dawn-features=${toggles}`]);
 const adapter = await gpu.requestAdapter({
   powerPreference: "high-performance",
 });
-const limits = [
-  "maxComputeWorkgroupStorageSize",
-  "maxStorageBufferBindingSize",
-  "maxBufferSize",
-];
+const limits = ["maxComputeWorkgroupStorageSize", "maxStorageBufferBindingSize", "maxBufferSize"];
 const device = await adapter.requestDevice({
-  requiredFeatures: [
-    "shader-f16",
-    "subgroups",
-    "chromium-experimental-subgroup-matrix",
-  ],
-  requiredLimits: Object.fromEntries(
-    limits.map((name) => [name, adapter.limits[name]]),
-  ),
+  requiredFeatures: ["shader-f16", "subgroups", "chromium-experimental-subgroup-matrix"],
+  requiredLimits: Object.fromEntries(limits.map((name) => [name, adapter.limits[name]])),
 });
 
 function upload(bytes, usage) {
@@ -57,10 +42,7 @@ const requests = {
   // The inputs, and last the output.
   load(paths) {
     tensors = paths.map((path) =>
-      upload(
-        readFileSync(path),
-        Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST,
-      ),
+      upload(readFileSync(path), Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST),
     );
   },
 
@@ -112,12 +94,10 @@ const requests = {
   },
 };
 
-for await (const line of createInterface({ input: process.stdin })) {
-  const [name, argument] = JSON.parse(line);
+await serve(requests, async (answer) => {
   device.pushErrorScope("validation");
-  const value = await requests[name](argument);
+  const value = await answer();
   const error = await device.popErrorScope();
-  process.stdout.write(JSON.stringify({ value, error: error?.message }) + "\n");
-}
-// Dawn lives for as long as `gpu` is reachable, and keeps the process alive.
-process.exit(gpu ? 0 : 1);
+  if (error) throw new Error(error.message);
+  return value;
+});

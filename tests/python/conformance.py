@@ -1,0 +1,47 @@
+"""The `onnx` package's node tests, and those of them that `refusals.txt` lists."""
+
+import fnmatch
+import functools
+import warnings
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+TYPES = {*range(1, 8), *range(9, 14), TensorProto.BFLOAT16}
+RANDOM = {"Bernoulli", "RandomUniformLike"}
+# The device kind, a pattern of names, and words of the error.
+REFUSALS = [
+    line.split(maxsplit=2)
+    for line in Path(__file__).with_name("refusals.txt").read_text().splitlines()
+    if line and not line.startswith("#")
+]
+
+
+@functools.cache
+def node_tests():
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases(None)
+    return [case for case in cases if not {n.op_type for n in case.model.graph.node} & RANDOM]
+
+
+def counts(case):
+    graph = case.model.graph
+    return (
+        all(v.type.tensor_type.elem_type in TYPES for v in [*graph.input, *graph.output])
+        and "training" not in case.name
+        and not any(n.domain.endswith((".ml", ".training")) for n in graph.node)
+    )
+
+
+def refusals_of(case, device_kind):
+    return [
+        words
+        for kind, pattern, words in REFUSALS
+        if kind in ("all", device_kind) and fnmatch.fnmatch(case.name, pattern)
+    ]
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)

@@ -1,0 +1,27 @@
+add_library(tilewright_exports OBJECT)
+tilewright_sources(tilewright_exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.cpp"
+                   "${CMAKE_CURRENT_SOURCE_DIR}/marshal.cpp")
+target_link_libraries(tilewright_exports PUBLIC tilewright tilewright_internal)
+# There is no JavaScript from Emscripten: runtime.ts supplies the imports. Above -O1, linking needs a
+# newer Binaryen than the toolchain has. With the stack first, overflowing it is a trap.
+target_link_options(tilewright_exports PUBLIC
+  -O1 --no-entry -sSTANDALONE_WASM -sASSERTIONS=0 -sFILESYSTEM=0 -sALLOW_MEMORY_GROWTH
+  -sMAXIMUM_MEMORY=2GB -sSTACK_SIZE=4MB -Wl,--stack-first)
+
+add_executable(tilewright_web)
+target_link_libraries(tilewright_web PRIVATE tilewright_exports)
+set_target_properties(tilewright_web PROPERTIES OUTPUT_NAME tilewright SUFFIX .wasm)
+
+# All else is built for size.
+file(GLOB kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
+set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)
+
+# For the tests: the same module with the case table in it.
+file(GLOB table "${PROJECT_SOURCE_DIR}/tests/cases/*.cpp" "${PROJECT_SOURCE_DIR}/tests/reference/*.cpp")
+list(FILTER table EXCLUDE REGEX "/run\\.cpp$")
+add_executable(table EXCLUDE_FROM_ALL ../test/table.cpp)
+tilewright_sources(table ${table})
+target_include_directories(table PRIVATE . "${PROJECT_SOURCE_DIR}/tests")
+target_compile_options(table PRIVATE -O1)
+target_link_libraries(table PRIVATE tilewright_exports)
+set_target_properties(table PROPERTIES SUFFIX .wasm)

@@ -1,0 +1,103 @@
+// Asks an adapter for a device with all that it offers, and finds out what a device can do.
+
+import { configuration } from "./environment.js";
+
+export const FEATURES: Record<string, GPUFeatureName> = {
+  subgroups: "subgroups",
+  f16: "shader-f16",
+  timestamps: "timestamp-query",
+  matrices: "chromium-experimental-subgroup-matrix" as GPUFeatureName,
+};
+
+const LIMITS = [
+  "maxBufferSize",
+  "maxStorageBufferBindingSize",
+  "maxStorageBuffersPerShaderStage",
+  "maxComputeWorkgroupStorageSize",
+  "maxComputeInvocationsPerWorkgroup",
+  "maxComputeWorkgroupSizeX",
+] as const;
+
+interface MatrixInfo {
+  subgroupMatrixConfigs?: Iterable<{
+    componentType: string;
+    resultComponentType: string;
+    M: number;
+    N: number;
+    K: number;
+  }>;
+}
+
+export async function findAdapter(): Promise<GPUAdapter | undefined> {
+  const gpu = configuration.gpu ?? globalThis.navigator?.gpu;
+  return (await gpu?.requestAdapter({ powerPreference: "high-performance" })) ?? undefined;
+}
+
+export function requestDevice(
+  adapter: GPUAdapter,
+  disable: readonly string[],
+  isBaseline: boolean,
+): Promise<GPUDevice> {
+  return adapter.requestDevice({
+    requiredFeatures: featuresOf(adapter, disable).map((name) => FEATURES[name]),
+    requiredLimits: isBaseline
+      ? {}
+      : Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[name]])),
+  });
+}
+
+export function featuresOf(
+  owner: GPUAdapter | GPUDevice,
+  disable: readonly string[] = [],
+): string[] {
+  return Object.keys(FEATURES).filter(
+    (name) => owner.features.has(FEATURES[name]) && !disable.includes(name),
+  );
+}
+
+export function limitsOf({ limits }: GPUAdapter | GPUDevice): Record<string, number> {
+  return {
+    max_buffer_bytes: Math.min(limits.maxBufferSize, 2 ** 40),
+    max_binding_bytes: limits.maxStorageBufferBindingSize,
+    max_bindings: limits.maxStorageBuffersPerShaderStage,
+    workgroup_bytes: limits.maxComputeWorkgroupStorageSize,
+    workgroup_threads: Math.min(
+      limits.maxComputeInvocationsPerWorkgroup,
+      limits.maxComputeWorkgroupSizeX,
+    ),
+  };
+}
+
+export function nameOf(info: GPUAdapterInfo): string {
+  return [info.vendor, info.architecture, info.device].filter(Boolean).join(" ") || "GPU";
+}
+
+/** A page is not told whether a GPU is discrete, so its maker stands in. */
+export function typeOf(info: GPUAdapterInfo): "software" | "discrete" | "integrated" {
+  if (info.isFallbackAdapter) return "software";
+  return ["nvidia", "amd"].includes(info.vendor) ? "discrete" : "integrated";
+}
+
+/** The side of the matrices that the kernels can use, or 0. A thread must hold 8 sums. */
+export async function matrixSide(device: GPUDevice, features: string[]): Promise<number> {
+  if (!["subgroups", "f16", "matrices"].every((name) => features.includes(name))) return 0;
+  const info = device.adapterInfo;
+  const side = [...((info as MatrixInfo).subgroupMatrixConfigs ?? [])].find(
+    ({ componentType, resultComponentType, M, N, K }) =>
+      componentType === "f16" &&
+      resultComponentType === "f32" &&
+      M === N &&
+      N === K &&
+      M * N === 8 * info.subgroupMinSize! &&
+      M * N === 8 * info.subgroupMaxSize!,
+  )?.M;
+  if (side !== 8 && side !== 16) return 0;
+  // The extension is experimental, and browsers differ in how they spell it.
+  device.pushErrorScope("validation");
+  device.createShaderModule({
+    code: `enable f16; enable chromium_experimental_subgroup_matrix;
+      var<workgroup> tile: array<f16, 256>;
+      fn probe() { _ = subgroupMatrixLoad<subgroup_matrix_left<f16, ${side}, ${side}>, row_major>(&tile, 0u, 16u); }`,
+  });
+  return (await device.popErrorScope()) ? 0 : side;
+}

@@ -1,0 +1,196 @@
+// Finding and opening the devices that tensors live on.
+
+import * as adapters from "./adapter.js";
+import { Bridge } from "./bridge.js";
+import { checkOptions, fail } from "./error.js";
+import { call, heapBytes, load } from "./runtime.js";
+
+export type DeviceName = "auto" | "webgpu" | "cpu";
+
+export interface DeviceOptions {
+  /** Your own device, with whatever features and limits you asked for. */
+  gpuDevice?: GPUDevice;
+  /** Optional features to leave off. */
+  disable?: readonly ("subgroups" | "f16" | "timestamps" | "matrices")[];
+  /** "baseline" keeps to WebGPU's default limits. */
+  limits?: "adapter" | "baseline";
+}
+
+export interface DeviceInfo {
+  /** What opens it. */
+  readonly id: "webgpu" | "cpu";
+  readonly kind: "webgpu" | "cpu";
+  readonly name: string;
+  /** A GPU emulated on the CPU, which "auto" never takes. */
+  readonly software: boolean;
+  readonly features: readonly string[];
+  readonly limits: Readonly<Record<string, number>>;
+}
+
+const CPU: DeviceInfo = {
+  id: "cpu",
+  kind: "cpu",
+  name: "WebAssembly",
+  software: false,
+  features: ["simd128"],
+  limits: { threads: 1 },
+};
+const NO_ADAPTER = "WebGPU is missing or has no adapter here";
+
+function describe(
+  owner: GPUAdapter | GPUDevice,
+  info: GPUAdapterInfo,
+  features: string[],
+): DeviceInfo {
+  return {
+    id: "webgpu",
+    kind: "webgpu",
+    name: adapters.nameOf(info),
+    software: adapters.typeOf(info) === "software",
+    features,
+    limits: adapters.limitsOf(owner),
+  };
+}
+
+/** Every device that can be opened. */
+export async function devices(): Promise<DeviceInfo[]> {
+  const adapter = await adapters.findAdapter();
+  return adapter ? [describe(adapter, adapter.info, adapters.featuresOf(adapter)), CPU] : [CPU];
+}
+
+const byAddress = new Map<number, Device>();
+const byOptions = new Map<string, Promise<Device>>();
+const byGpuDevice = new WeakMap<GPUDevice, Map<string, Promise<Device>>>();
+let automatic: Device | undefined;
+
+/** An open device. The same name with the same options gives the same one, until it is lost. */
+export class Device implements DeviceInfo {
+  declare readonly id: "webgpu" | "cpu";
+  declare readonly kind: "webgpu" | "cpu";
+  declare readonly name: string;
+  declare readonly software: boolean;
+  declare readonly features: readonly string[];
+  declare readonly limits: Readonly<Record<string, number>>;
+  /** @internal */
+  readonly address: number;
+  /** @internal */
+  readonly bridge?: Bridge;
+
+  private constructor(info: DeviceInfo, address: number, bridge?: Bridge) {
+    Object.assign(this, info);
+    this.address = address;
+    this.bridge = bridge;
+    byAddress.set(address, this);
+  }
+
+  /** "auto" takes a hardware GPU, else the CPU; `kind` says which. It is then the default for new tensors. */
+  static async open(name: DeviceName = "auto", options: DeviceOptions = {}): Promise<Device> {
+    checkOptions("Device", options, ["gpuDevice", "disable", "limits"]);
+    const { gpuDevice, disable = [], limits = "adapter" } = options;
+    if (!["auto", "webgpu", "cpu"].includes(name))
+      fail(`device "${name}" is unknown; the names are auto, webgpu, cpu`);
+    for (const feature of disable) {
+      if (!Object.hasOwn(adapters.FEATURES, feature))
+        fail(
+          `Device: cannot disable "${feature}"; the optional features are ${Object.keys(adapters.FEATURES).join(", ")}`,
+        );
+    }
+    if (limits !== "adapter" && limits !== "baseline")
+      fail(`Device: limits is "${limits}"; it must be adapter or baseline`);
+    if (gpuDevice && (name === "cpu" || limits !== "adapter"))
+      fail(
+        `Device: a gpuDevice was given for ${name} with ${limits} limits; it must be webgpu, with its own`,
+      );
+
+    const [adapter] = await Promise.all([
+      name === "cpu" || gpuDevice ? undefined : adapters.findAdapter(),
+      load(),
+    ]);
+    const isGpu =
+      gpuDevice || name === "webgpu" || (adapter && adapters.typeOf(adapter.info) !== "software");
+    if (isGpu && !gpuDevice && !adapter) fail(`device "webgpu" is not available: ${NO_ADAPTER}`);
+    if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());
+    const open = gpuDevice ? byGpuDevice.get(gpuDevice)! : byOptions;
+    const key = isGpu ? `${limits} ${[...new Set(disable)].sort().join()}` : "cpu";
+    const known = open.get(key);
+    const isBroken = await known?.then((device) => device.bridge?.queue.failure, Boolean);
+    if (!open.has(key) || (isBroken && open.get(key) === known)) {
+      open.set(
+        key,
+        isGpu
+          ? Device.#onGpu(
+              gpuDevice ?? adapters.requestDevice(adapter!, disable, limits === "baseline"),
+              disable,
+            )
+          : Promise.resolve(Device.host()),
+      );
+    }
+    const device = await open.get(key)!;
+    if (name === "auto") automatic = device;
+    return device;
+  }
+
+  static async #onGpu(
+    request: GPUDevice | Promise<GPUDevice>,
+    disable: readonly string[],
+  ): Promise<Device> {
+    const device = await Promise.resolve(request).catch((error: Error) =>
+      fail(`webgpu cannot be opened: ${error.message}`),
+    );
+    let features = adapters.featuresOf(device, disable);
+    const side = await adapters.matrixSide(device, features);
+    if (side === 0) features = features.filter((name) => name !== "matrices");
+    const info = describe(device, device.adapterInfo, features);
+    const bridge = new Bridge(device);
+    return new Device(
+      info,
+      call(
+        "open_webgpu",
+        bridge.number,
+        features,
+        Object.entries(info.limits),
+        side,
+        adapters.typeOf(device.adapterInfo),
+      ),
+      bridge,
+    );
+  }
+
+  /** @internal */
+  static host(): Device {
+    const address = call<number>("open_cpu");
+    return byAddress.get(address) ?? new Device(CPU, address);
+  }
+
+  /** @internal */
+  static at(address: number): Device {
+    return byAddress.get(address) ?? Device.host();
+  }
+
+  /** @internal */
+  static chosen(operation: string, device: Device | undefined): Device {
+    if (device && !(device instanceof Device))
+      fail(`${operation}: the device is ${String(device)}; it must be what Device.open gives`);
+    return (
+      device ??
+      automatic ??
+      fail(`${operation}: there is no default device; await Device.open() first, or give one`)
+    );
+  }
+
+  /** For sharing GPUBuffers. The CPU has none. */
+  get gpuDevice(): GPUDevice | undefined {
+    return this.bridge?.queue.device;
+  }
+
+  /** Waits for all the work given to it so far. */
+  async synchronize(): Promise<void> {
+    await this.bridge?.queue.finish();
+  }
+
+  /** The bytes that tensors and weights hold, those kept for reuse, and the size of the WebAssembly heap. */
+  memory(): { liveBytes: number; pooledBytes: number; heapBytes: number } {
+    const [liveBytes, pooledBytes] = call<number[]>("counters", this.address);
+    return { liveBytes, pooledBytes, heapBytes: heapBytes() };
+  }
+}

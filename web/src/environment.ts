@@ -1,0 +1,36 @@
+// What differs between a page, a worker and Node.
+
+import { checkOptions } from "./error.js";
+
+export interface Configuration {
+  /** In place of `navigator.gpu`. In Node, this is what the `webgpu` package's `create` returns. */
+  gpu?: GPU;
+  /** Where `tilewright.wasm` is, if it is not beside the package's scripts. */
+  wasmUrl?: string | URL;
+}
+
+export const configuration: Configuration = {};
+
+/** Call it before the first device is opened. */
+export function configure(settings: Configuration): void {
+  checkOptions("configure", settings, ["gpu", "wasmUrl"]);
+  Object.assign(configuration, settings);
+}
+
+interface NodeProcess {
+  getBuiltinModule?(name: "node:fs"): { openAsBlob(path: string | URL): Promise<Blob> };
+  getBuiltinModule?(name: "node:url"): { pathToFileURL(path: string): URL };
+}
+const node = (globalThis as { process?: NodeProcess }).process;
+
+/** A relative name is taken from the page, or in Node from the working folder. */
+export function absoluteUrl(name: string | URL): URL {
+  const page = globalThis.location?.href;
+  if (page || URL.canParse(name)) return new URL(name, page);
+  return node?.getBuiltinModule?.("node:url").pathToFileURL(String(name)) ?? new URL(name);
+}
+
+/** A file on disk, where the URL names one and Node can open it. */
+export function openFile(url: URL): Promise<Blob> | undefined {
+  return url.protocol === "file:" ? node?.getBuiltinModule?.("node:fs").openAsBlob(url) : undefined;
+}

@@ -1,0 +1,16 @@
+// Tensor kernels and ONNX models on WebGPU and WebAssembly SIMD.
+/// <reference types="@webgpu/types" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export type { Operand, Out, Sizes } from "./calling.js";
+export { Device, type DeviceInfo, type DeviceName, type DeviceOptions, devices } from "./device.js";
+export type { Progress } from "./download.js";
+export type { DType, TypedArray } from "./dtype.js";
+export * from "./elementwise.js";
+export { type Configuration, configure } from "./environment.js";
+export { TilewrightError as Error, TilewrightError } from "./error.js";
+export * from "./indexing.js";
+export type { Source } from "./loading.js";
+export * from "./model.js";
+export * from "./operations.js";
+export { type ArrayOptions, asarray, type Nested, type Shape, Tensor } from "./tensor.js";

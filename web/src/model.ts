@@ -1,0 +1,181 @@
+// Loading and running ONNX models.
+
+import { Device, type DeviceName } from "./device.js";
+import { type DType, typesOf } from "./dtype.js";
+import { checkOptions, fail } from "./error.js";
+import { type FileOptions, loadModel, type Source } from "./loading.js";
+import { call, callWaiting } from "./runtime.js";
+import { asarray, type Fields, type Shape, Tensor } from "./tensor.js";
+
+export interface ModelOptions extends FileOptions {
+  device?: Device | DeviceName;
+}
+
+/** What a model declares about an input or an output. A name in `shape` is an open size. */
+export interface ValueInfo {
+  name: string;
+  dtype: DType;
+  shape?: (number | string)[];
+}
+
+/** One kernel launch, and the ONNX nodes that it covers. */
+export interface Dispatch {
+  primitive: string;
+  variant: string;
+  shape: number[];
+  nodes: string[];
+}
+
+/** What a run does. The peak counts weights, inputs, outputs and working memory. */
+export interface Explanation {
+  dispatches: Dispatch[];
+  weightBytes: number;
+  peakBytes: number;
+}
+
+/** A tensor, or host data, which has the type that the model declares. */
+export type Input = Tensor | { data: ArrayBufferView; shape: Shape };
+
+type ValueFields = [string, DType, (number | string)[] | undefined];
+type DispatchFields = [string, string, number[], string[]];
+type Loaded = [number, ValueFields[], ValueFields[]];
+
+// An input this small may decide a shape, which the host can then read with no wait.
+const SMALL_BYTES = 4096;
+
+const forgotten = new FinalizationRegistry<number>((address) => call("free_model", address));
+
+const toValue = ([name, dtype, shape]: ValueFields): ValueInfo => ({ name, dtype, shape });
+const toDispatch = ([primitive, variant, shape, nodes]: DispatchFields): Dispatch => ({
+  primitive,
+  variant,
+  shape,
+  nodes,
+});
+
+/** An ONNX model on a device. */
+export class Model implements Disposable {
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  #address: number;
+  #last: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    readonly device: Device,
+    [address, inputs, outputs]: Loaded,
+  ) {
+    this.#address = address;
+    this.inputs = inputs.map(toValue);
+    this.outputs = outputs.map(toValue);
+    forgotten.register(this, address, this);
+  }
+
+  /** Fails with a list of every node that the device cannot run. */
+  static async load(source: Source, options: ModelOptions = {}): Promise<Model> {
+    checkOptions("Model", options, ["device", "externalData", "onProgress", "signal"]);
+    const { device } = options;
+    const opening = device instanceof Device ? Promise.resolve(device) : Device.open(device);
+    const loaded = await loadModel<Loaded>(source, opening, Device.open("cpu"), options);
+    return new Model(await opening, loaded);
+  }
+
+  /** The outputs, still on the device. The inputs are taken at once, and runs that overlap go in order. */
+  async run(inputs: Record<string, Input>): Promise<Record<string, Tensor>> {
+    return this.#follow(inputs, false, (run) => {
+      const outputs = call<Fields[]>("outputs_of", run).map((fields) => new Tensor(fields));
+      return Object.fromEntries(this.outputs.map(({ name }, i) => [name, outputs[i]]));
+    });
+  }
+
+  /** The plan for these input shapes. An open size that no shape gives is taken as 1. */
+  async explain(shapes: Record<string, Shape> = {}): Promise<Explanation> {
+    const [dispatches, weightBytes, peakBytes] = await callWaiting<
+      [DispatchFields[], number, number]
+    >("explain", [this.#alive(), Object.entries(shapes)]);
+    return { dispatches: dispatches.map(toDispatch), weightBytes, peakBytes };
+  }
+
+  /** Runs the model several times, and gives each kernel's time on the device. */
+  async profile(inputs: Record<string, Input>): Promise<(Dispatch & { seconds: number })[]> {
+    return this.#follow(inputs, true, async (run) => {
+      const [dispatches, onHost] = call<[DispatchFields[], number[]]>("times_of", run);
+      const kernels = dispatches.map(toDispatch).filter(({ primitive }) => primitive !== "wait");
+      const groups = await this.device.bridge?.stopwatch.take();
+      const seconds = groups ? meansOf(groups, kernels.length) : onHost;
+      return kernels.map((kernel, i) => ({ ...kernel, seconds: seconds[i] }));
+    });
+  }
+
+  /** Frees the weights, once the runs that have begun are over. */
+  dispose(): void {
+    if (!this.#address) return;
+    forgotten.unregister(this);
+    call("free_model", this.#address);
+    this.#address = 0;
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  #alive(): number {
+    return this.#address || fail("the model has been disposed");
+  }
+
+  #start(inputs: Record<string, Input>, isTimed: boolean): number {
+    const made: Tensor[] = [];
+    try {
+      const tensors = Object.entries(inputs).map(([name, input]) => {
+        if (input instanceof Tensor) return input;
+        if (!ArrayBuffer.isView(input?.data) || !input.shape)
+          fail(`input "${name}" must be a Tensor, or { data, shape } with a typed array`);
+        const declared = this.inputs.find((value) => value.name === name)?.dtype;
+        const device = input.data.byteLength <= SMALL_BYTES ? Device.host() : this.device;
+        const dtype = declared && typesOf(input.data).includes(declared) ? declared : undefined;
+        made.push(asarray(input.data, { shape: input.shape, dtype, device }));
+        return made.at(-1);
+      });
+      return call("start", this.#alive(), Object.keys(inputs), tensors, isTimed);
+    } finally {
+      for (const tensor of made) tensor.dispose();
+    }
+  }
+
+  #follow<Result>(
+    inputs: Record<string, Input>,
+    isTimed: boolean,
+    finish: (run: number) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const queue = this.device.bridge?.queue;
+    const run = this.#start(inputs, isTimed);
+    const result = this.#last.then(async () => {
+      try {
+        for (let isGoing: unknown = true; isGoing; ) {
+          if (queue?.failure) throw queue.failure;
+          isGoing = callWaiting("advance", [run]);
+          if (isGoing instanceof Promise) isGoing = await isGoing;
+        }
+        return await finish(run);
+      } finally {
+        call("free_run", run);
+      }
+    });
+    this.#last = result.then(
+      () => {},
+      () => {},
+    );
+    return result;
+  }
+}
+
+/** Each stage of a run is timed for the same number of rounds. A browser coarsens the times, so these are means. */
+function meansOf(groups: number[][], count: number): number[] {
+  const rounds = groups.flat().length / count;
+  return groups.flatMap((group, first) => {
+    if (first % rounds !== 0) return [];
+    return group.map(
+      (_, i) =>
+        groups.slice(first, first + rounds).reduce((sum, round) => sum + round[i], 0) / rounds,
+    );
+  });
+}

@@ -1,0 +1,188 @@
+// Loads the WebAssembly module and calls its functions. web/native/marshal.h is the other side.
+
+import { download } from "./download.js";
+import { absoluteUrl, configuration } from "./environment.js";
+import { fail } from "./error.js";
+
+interface Exports {
+  memory: WebAssembly.Memory;
+  _initialize(): void;
+  list_functions(): void;
+  call(number: number): number;
+}
+
+/** The key of a tensor's address in the module, which is 0 once it has been disposed. */
+export const ADDRESS = Symbol("address");
+
+const enum Kind {
+  Nothing,
+  Integer,
+  Real,
+  Text,
+  List,
+  Tensor,
+  Disposed,
+  Other,
+}
+const enum Status {
+  Done,
+  Failed,
+  Pending,
+}
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder();
+const numbers = new Map<string, number>();
+let exports: Exports;
+let loading: Promise<void> | undefined;
+
+// The state of the call in progress. The next argument is the last.
+let pending: unknown[] = [];
+let results: unknown[] = [];
+let openText: Uint8Array;
+let replies: Replies | undefined;
+
+/** The answers to a call's waits so far, each under a key or else its place in the order of asking. */
+interface Replies {
+  values: Map<unknown, unknown>;
+  next: number;
+  wait?: Promise<unknown>;
+}
+
+export function bytesAt(address: number, length: number): Uint8Array<ArrayBuffer> {
+  return new Uint8Array(exports.memory.buffer, address, length);
+}
+
+export function wordsAt(address: number, length: number): Uint32Array {
+  return new Uint32Array(exports.memory.buffer, address, length);
+}
+
+export function numbersAt(address: number, length: number): Float64Array {
+  return new Float64Array(exports.memory.buffer, address, length);
+}
+
+export function textAt(address: number, length: number): string {
+  return decoder.decode(bytesAt(address, length));
+}
+
+export function heapBytes(): number {
+  return exports.memory.buffer.byteLength;
+}
+
+function kindOf(value: unknown): Kind {
+  switch (typeof value) {
+    case "undefined":
+      return Kind.Nothing;
+    case "boolean":
+      return Kind.Integer;
+    case "bigint":
+      return BigInt.asIntN(64, value) === value ? Kind.Integer : Kind.Other;
+    case "number":
+      return Number.isSafeInteger(value) && !Object.is(value, -0) ? Kind.Integer : Kind.Real;
+    case "string":
+      return Kind.Text;
+    case "object":
+      if (value === null) return Kind.Nothing;
+      if (ADDRESS in value) return value[ADDRESS] ? Kind.Tensor : Kind.Disposed;
+  }
+  return Array.isArray(value) ? Kind.List : Kind.Other;
+}
+
+const marshalling = {
+  next_kind: () => kindOf(pending.at(-1)),
+  take_integer(): bigint {
+    const value = (pending.pop() ?? 0) as number | { [ADDRESS]: number };
+    return BigInt(typeof value === "object" ? value[ADDRESS] : value);
+  },
+  take_real: () => Number(pending.pop()),
+  open_list(): number {
+    const list = pending.pop() as unknown[];
+    for (let i = list.length; i > 0; ) pending.push(list[--i]);
+    return list.length;
+  },
+  open_text(): number {
+    const value = pending.pop();
+    const shown =
+      typeof value === "object" && value ? Object.prototype.toString.call(value) : String(value);
+    return (openText = encoder.encode(shown)).length;
+  },
+  take_text: (address: number) => bytesAt(address, openText.length).set(openText),
+  give_nothing: () => results.push(undefined),
+  give_number: (number: number) => results.push(number),
+  give_text: (address: number, length: number) => results.push(textAt(address, length)),
+  give_list: (length: number) => results.push(results.splice(results.length - length)),
+};
+
+const system = {
+  clock_time_get(_clock: number, _precision: bigint, address: number): number {
+    new BigUint64Array(exports.memory.buffer, address, 1)[0] = BigInt(
+      Math.round(performance.now() * 1e6),
+    );
+    return 0;
+  },
+};
+
+/** The imports that other files supply, by module. */
+export const imports: Record<string, WebAssembly.ModuleImports> = {
+  host: marshalling,
+  wasi_snapshot_preview1: system,
+  env: { emscripten_notify_memory_growth() {} },
+};
+
+async function instantiate(): Promise<void> {
+  const url = configuration.wasmUrl
+    ? absoluteUrl(configuration.wasmUrl)
+    : new URL("./tilewright.wasm", import.meta.url);
+  const bytes = await (await download(url)).arrayBuffer();
+  const { instance } = await WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
+    fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`),
+  );
+  exports = instance.exports as unknown as Exports;
+  exports._initialize();
+  exports.list_functions();
+  results.forEach((name, number) => numbers.set(name as string, number));
+}
+
+/** Everything else here needs this to have finished. */
+export function load(): Promise<void> {
+  return (loading ??= instantiate().catch((error: unknown) => {
+    loading = undefined;
+    throw error;
+  }));
+}
+
+function attempt(name: string, parameters: unknown[], answers?: Replies): Status {
+  if (!exports) fail(`${name}: no device is open; await Device.open() first`);
+  pending = parameters.toReversed();
+  results = [];
+  replies = answers;
+  const status: Status = exports.call(numbers.get(name)!);
+  if (status === Status.Failed) fail(results.at(-1) as string);
+  return status;
+}
+
+/** Calls a function that never waits. */
+export function call<Result = void>(name: string, ...parameters: unknown[]): Result {
+  if (attempt(name, parameters) === Status.Pending) fail(`${name}: it would have to wait for data`);
+  return results[0] as Result;
+}
+
+/** Calls a function again after each wait, until it is done. One that does not wait gives no promise. */
+export function callWaiting<Result = void>(
+  name: string,
+  parameters: unknown[],
+  values = new Map<unknown, unknown>(),
+): Result | Promise<Result> {
+  const answers: Replies = { values, next: 0 };
+  if (attempt(name, parameters, answers) === Status.Done) return results[0] as Result;
+  return answers.wait!.then(() => callWaiting<Result>(name, parameters, values));
+}
+
+/** For an import: the answer to its wait, or else nothing, and `begin` has been called. */
+export function reply<Value>(begin: () => Promise<Value>, key?: object): Value | undefined {
+  if (!replies) return undefined;
+  const { values } = replies;
+  const name = key ?? replies.next++;
+  if (!values.has(name)) replies.wait = begin().then((value) => values.set(name, value));
+  return values.get(name) as Value | undefined;
+}

@@ -1,0 +1,79 @@
+// Weights that stay in Blobs. They stream to a GPU, and enter the WebAssembly heap only if planning
+// needs their values. web/native/exports.cpp is the other side.
+
+import type { Bridge } from "./bridge.js";
+import { readBlob } from "./download.js";
+import { fail } from "./error.js";
+import { bytesAt, imports, reply, textAt } from "./runtime.js";
+
+export interface Weight {
+  /** Empty for the model's own file. */
+  location: string;
+  offset: number;
+  length: number;
+  // Set once the file is at hand.
+  blob?: Blob;
+  bridge?: Bridge;
+}
+
+const STRETCH_BYTES = 2 ** 23;
+// A browser holds written bytes until the device has taken them.
+const MAX_UNFINISHED_BYTES = 2 ** 26;
+
+const weights = new Map<number, Weight>();
+let declared: Weight[] = [];
+let count = 0;
+let unfinished = 0;
+
+/** The weights that the module declares during `parse`. */
+export function declaredBy<Value>(parse: () => Value): [Value, Weight[]] {
+  declared = [];
+  return [parse(), declared];
+}
+
+function read(
+  { blob, offset }: Weight,
+  start: number,
+  length: number,
+): Promise<Uint8Array<ArrayBuffer>> {
+  return readBlob(blob!, offset + start, length).catch((error: Error) =>
+    fail(`the model's file can no longer be read: ${error.message}`),
+  );
+}
+
+async function upload(weight: Weight, buffer: GPUBuffer): Promise<void> {
+  const { queue } = weight.bridge!;
+  for (let done = 0; done < weight.length; done += STRETCH_BYTES) {
+    const bytes = await read(weight, done, Math.min(STRETCH_BYTES, weight.length - done));
+    queue.writeNow(buffer, done, bytes);
+    if ((unfinished += bytes.length) < MAX_UNFINISHED_BYTES) continue;
+    unfinished = 0;
+    await queue.device.queue.onSubmittedWorkDone();
+  }
+}
+
+Object.assign(imports.host, {
+  declare_weight(location: number, locationLength: number, offset: number, length: number): number {
+    const weight = { location: textAt(location, locationLength), offset, length };
+    declared.push(weight);
+    weights.set(++count, weight);
+    return count;
+  },
+
+  fetch_weight(number: number, target: number): boolean {
+    const weight = weights.get(number)!;
+    const bytes = weight.blob && reply(() => read(weight, 0, weight.length), weight);
+    if (!bytes) return false;
+    bytesAt(target, bytes.length).set(bytes);
+    weight.blob = undefined; // The module keeps what it has fetched.
+    return true;
+  },
+
+  upload_weight(number: number, target: number): void {
+    const weight = weights.get(number)!;
+    const buffer = weight.bridge!.get<GPUBuffer>(target);
+    weight.bridge!.queue.enqueue(() => upload(weight, buffer));
+  },
+
+  forget_weight: (number: number) => weights.delete(number),
+});

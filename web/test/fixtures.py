@@ -1,0 +1,141 @@
+"""Writes models, with their inputs and right answers, to web/build/fixtures."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import tilewright as tw
+import zoo
+from zoo.inputs import sentences
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "web/build/fixtures"
+sys.path.append(str(ROOT / "tests/python"))
+
+from conformance import as_array, counts, node_tests, refusals_of  # noqa: E402
+from graphs import build, floats, integers, judge, manual_model, node  # noqa: E402
+
+
+def described(arrays):
+    return {
+        name: {"dtype": x.dtype.name, "shape": x.shape, "bytes": x.tobytes().hex()}
+        for name, x in arrays.items()
+    }
+
+
+def write(name, source, feeds, run=None):
+    """By default ONNX Runtime gives the answers."""
+    (FOLDER / f"{name}.onnx").write_bytes(source)
+    if not run:
+        session = judge(source)
+        names = [output.name for output in session.get_outputs()]
+
+        def run(feed):
+            return dict(zip(names, session.run(names, feed), strict=True))
+
+    runs = [{"inputs": described(feed), "outputs": described(run(feed))} for feed in feeds]
+    (FOLDER / f"{name}.json").write_text(json.dumps(runs))
+
+
+def layers(name, count, width):
+    feed = {"x0": floats(2, width)}
+    weights = {f"w{i}": floats(width, width) / np.float32(width**0.5) for i in range(count)}
+    nodes = [node("Gemm", [f"x{i}", f"w{i}"], [f"x{i + 1}"], transB=i % 2) for i in range(count)]
+    write(name, build(nodes, feed, weights, [f"x{count}"], open_axes=True), [feed])
+
+
+def external():
+    layers("external", 2, 160)
+    model = onnx.load(FOLDER / "external.onnx")
+    (FOLDER / "sub folder").mkdir()
+    onnx.save(
+        model, FOLDER / "external.onnx", save_as_external_data=True, location="sub folder/data#1"
+    )
+
+
+def planned_weight():
+    """A large weight whose values decide a shape."""
+    feed = {"x": floats(6)}
+    nodes = [
+        node("Slice", ["sizes", "start", "end"], ["shape"]),
+        node("Reshape", ["x", "shape"], ["y"]),
+    ]
+    constants = {"sizes": np.tile([2, 3], 8000), "start": np.array([100]), "end": np.array([102])}
+    write("planned", build(nodes, feed, constants), [feed])
+
+
+def lookup():
+    feed = {"ids": integers(0, 5, 3)}
+    write(
+        "lookup",
+        build([node("Gather", ["table", "ids"], ["y"])], feed, {"table": floats(5, 4)}),
+        [feed],
+    )
+
+
+def markup():
+    name = "<img src=x>" + "a_very_long_name" * 8
+    source = build([node("Relu", [name], ["y"], name)], {name: floats(2)}, open_axes=True)
+    (FOLDER / "markup.onnx").write_bytes(source)
+
+
+def manual():
+    (FOLDER / "manual.onnx").write_bytes(manual_model())
+
+
+def decoder():
+    """Each run's cache is the one that the last gave."""
+    attention = node(
+        "GroupQueryAttention",
+        ["x", "", "", "k", "v", "last", "total"],
+        ["y", "k2", "v2"],
+        domain="com.microsoft",
+        num_heads=4,
+        kv_num_heads=2,
+    )
+    cache, feeds = [np.zeros((1, 2, 0, 16), np.float32)] * 2, []
+    for length in (3, 1, 1):
+        total = cache[0].shape[2] + length
+        lengths = {"last": np.int32([total - 1]), "total": np.array(total, np.int32)}
+        feeds.append({"x": floats(1, length, 128), "k": cache[0], "v": cache[1]} | lengths)
+        source = build([attention], feeds[0], {}, ["y", "k2", "v2"], open_axes=True)
+        cache = judge(source).run(None, feeds[-1])[1:]
+    write("decoder", source, feeds)
+
+
+def minilm():
+    model = tw.Model(zoo.path("minilm"), "cpu")
+
+    def run(feed):
+        return {name: y.numpy() for name, y in model.run(feed).items()}
+
+    write("minilm", zoo.path("minilm").read_bytes(), [sentences(2, 9)], run)
+
+
+def conformance():
+    """A spread of the node tests, and those that wait for the device."""
+    waiting = ("test_nonzero", "test_if", "test_loop11", "test_compress_0", "test_scan9_sum")
+    names = []
+    for i, case in enumerate(node_tests()):
+        graph, (inputs, outputs) = case.model.graph, case.data_sets[0]
+        if not (counts(case) and not refusals_of(case, "webgpu")):
+            continue
+        if i % 20 == 0 or case.name.startswith(waiting):
+            feed = {v.name: as_array(x) for v, x in zip(graph.input, inputs, strict=True)}
+            answers = {v.name: as_array(x) for v, x in zip(graph.output, outputs, strict=True)}
+            write(case.name, case.model.SerializeToString(), [feed], lambda _, known=answers: known)
+            names.append(case.name)
+    (FOLDER / "conformance.json").write_text(json.dumps(names))
+
+
+if __name__ == "__main__":
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+    layers("small", 2, 24)
+    layers("large", 24, 1024)
+    for make in (external, planned_weight, lookup, markup, manual, decoder, minilm, conformance):
+        make()

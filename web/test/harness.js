@@ -1,0 +1,86 @@
+// Chromium, a server for its pages, and the package as a user would install it.
+
+import { execFileSync, spawnSync } from "node:child_process";
+import { createReadStream, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { extname, join } from "node:path";
+import { after, test } from "node:test";
+import { chromium } from "playwright-core";
+
+export const WEB = join(import.meta.dirname, "..");
+export const FIXTURES = join(WEB, "build/fixtures");
+
+const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
+const QUIET = [
+  "--disable-quic",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
+export async function launch({ webgpu = true } = {}) {
+  const executablePath = spawnSync("which", ["chromium"], { encoding: "utf8" }).stdout.trim();
+  if (!executablePath) {
+    await test("in Chromium", { skip: "this machine has no chromium" });
+    process.exit(process.env.TILEWRIGHT_REQUIRE === "webgpu" ? 1 : 0);
+  }
+  const browser = await chromium.launch({
+    executablePath,
+    args: [
+      ...QUIET,
+      "--js-flags=--expose-gc",
+      webgpu ? "--enable-unsafe-webgpu" : "--disable-features=WebGPU,WebGPUService",
+    ],
+  });
+  after(() => browser.close());
+  return browser;
+}
+
+/** Serves folders by the first part of the path. Pages may not use `eval`, and are not isolated. */
+export async function serve(folders) {
+  const server = createServer((request, response) => {
+    response.setHeader("content-security-policy", "script-src 'self' 'wasm-unsafe-eval'");
+    const [, first, ...rest] = new URL(request.url, "http://localhost").pathname.split("/");
+    if (first === "") return response.setHeader("content-type", "text/html").end("<!doctype html>");
+    const path = join(folders[first] ?? "missing", ...rest.map(decodeURIComponent));
+    const size = statSync(path, { throwIfNoEntry: false })?.size;
+    if (size === undefined) return response.writeHead(404).end();
+    response.writeHead(200, {
+      "content-type": TYPES[extname(path)] ?? "application/octet-stream",
+      "content-length": size,
+    });
+    createReadStream(path).pipe(response);
+  });
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}/`;
+}
+
+export async function open(browser, url, options) {
+  const page = await browser.newPage(options);
+  page.setDefaultTimeout(300_000);
+  await page.goto(url);
+  return page;
+}
+
+/** A new project outside the checkout, with the tarball installed. */
+export function install(...packages) {
+  const folder = mkdtempSync(join(tmpdir(), "tilewright-"));
+  after(() => rmSync(folder, { recursive: true }));
+  const npm = (cwd, ...words) =>
+    execFileSync("npm", [...words, "--silent"], { cwd, encoding: "utf8" });
+  const tarball = npm(WEB, "pack", "--ignore-scripts", "--pack-destination", folder).trim();
+  writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
+  npm(
+    folder,
+    "install",
+    "--no-audit",
+    "--no-fund",
+    "--prefer-offline",
+    `./${tarball}`,
+    ...packages,
+  );
+  return folder;
+}

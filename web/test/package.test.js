@@ -1,0 +1,95 @@
+// The tarball as a user meets it: in a plain page, a worker, Vite and Node.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { copyFileSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { gzipSync } from "node:zlib";
+import { build, createServer } from "vite";
+import { FIXTURES, install, launch, open, serve, WEB } from "./harness.js";
+
+const project = install();
+const installed = join(project, "node_modules/tilewright");
+const browser = await launch();
+const write = (name, text) => writeFileSync(join(project, name), text);
+symlinkSync(join(WEB, "node_modules/webgpu"), join(project, "node_modules/webgpu"));
+
+const program = (source) => `import * as tw from "${source}";
+  export const answer = tw.Device.open("webgpu").then((device) => tw.transpose(tw.asarray([[1, 2], [3, 4]], { device })).array());
+  answer.catch(String).then((value) => globalThis.document ? (document.title = JSON.stringify(value)) : globalThis.postMessage?.(value));`;
+const ANSWER = [
+  [1, 3],
+  [2, 4],
+];
+
+async function answerAt(url) {
+  const page = await open(browser, url);
+  await page.waitForFunction(() => document.title);
+  return JSON.parse(await page.title());
+}
+
+test("the download is small", (t) => {
+  const files = readdirSync(join(installed, "dist"), { recursive: true }).filter((name) =>
+    /\.(js|wasm)$/.test(name),
+  );
+  const gzipped = files.reduce(
+    (sum, name) => sum + gzipSync(readFileSync(join(installed, "dist", name))).length,
+    0,
+  );
+  const wasm = readFileSync(join(installed, "dist/tilewright.wasm")).length;
+  t.diagnostic(`${wasm} bytes of WebAssembly, and ${gzipped} in all when gzipped`);
+  assert.ok(wasm <= 1_800_000 && gzipped <= 700_000);
+});
+
+test("it works in a plain page and in a worker", async () => {
+  write("plain.js", program("./node_modules/tilewright/dist/index.js"));
+  write("plain.html", '<script type="module" src="plain.js"></script>');
+  write(
+    "start.js",
+    'new Worker("plain.js", { type: "module" }).onmessage = ({ data }) => (document.title = JSON.stringify(data));',
+  );
+  write("worker.html", '<script src="start.js"></script>');
+  const url = await serve({ project });
+  for (const page of ["plain", "worker"])
+    assert.deepEqual(await answerAt(`${url}project/${page}.html`), ANSWER);
+});
+
+test("it works under Vite with no configuration, served and built", async () => {
+  write("main.js", program("tilewright"));
+  write("index.html", '<script type="module" src="./main.js"></script>');
+  const settings = { root: project, configFile: false, logLevel: "error", base: "./" };
+  const server = await (
+    await createServer({ ...settings, server: { host: "127.0.0.1", port: 0 } })
+  ).listen();
+  after(() => server.close());
+  assert.deepEqual(await answerAt(server.resolvedUrls.local[0]), ANSWER);
+  await build(settings);
+  assert.deepEqual(
+    await answerAt(`${await serve({ built: join(project, "dist") })}built/index.html`),
+    ANSWER,
+  );
+});
+
+// A block that starts with a comment is a fragment.
+const examples = ["../README.md", "../docs/javascript.md", "../docs/moving.md"].flatMap((page) =>
+  [...readFileSync(join(WEB, page), "utf8").matchAll(/```js\n(import.*?)```/gs)].map(
+    (match) => match[1],
+  ),
+);
+
+test("the manual's examples run in Node, on Dawn, and their types check", () => {
+  assert.ok(examples.length >= 3);
+  copyFileSync(join(FIXTURES, "manual.onnx"), join(project, "model.onnx"));
+  const names = examples.map((example, i) => {
+    write(`example${i}.js`, `${example}\nprocess.exit(0);`);
+    write(`example${i}.ts`, example);
+    execFileSync("node", [`example${i}.js`], { cwd: project });
+    return `example${i}.ts`;
+  });
+  execFileSync(
+    join(WEB, "node_modules/.bin/tsc"),
+    ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2022", ...names],
+    { cwd: project, stdio: "inherit" },
+  );
+});
