@@ -1,6 +1,7 @@
 // The C++ API as the private module `tilewright._native`. The package wraps it in Python's idiom.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>

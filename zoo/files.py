@@ -51,6 +51,10 @@ def path(name: str, random: bool = False) -> Path:
             from . import skeletons
 
             skeletons.refill(skeleton(name), target)
+        elif name.startswith("minilm_"):
+            from . import precisions
+
+            precisions.write(name.removeprefix("minilm_"), path("minilm", random), target)
         elif name == "kokoro_phaseless":
             from . import kokoro
 

@@ -19,7 +19,7 @@ _BLOCK = 32
 _MICROSOFT = "com.microsoft"
 
 
-def _quantise(weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def quantise(weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Pairs of 4-bit codes, and scales. The extreme of each block becomes -8."""
     blocks = weights.reshape(len(weights), -1, _BLOCK)
     scales = np.take_along_axis(blocks, np.abs(blocks).argmax(-1, keepdims=True), -1) / -8
@@ -56,7 +56,7 @@ class _Builder:
         return names[0]
 
     def product(self, name: str, x: str, weights: NDArray[Any]) -> str:
-        codes, scales = _quantise(weights)
+        codes, scales = quantise(weights)
         return self.node(
             "MatMulNBits",
             [x, self.constant(f"{name}.codes", codes), self.constant(f"{name}.scales", scales)],

@@ -169,6 +169,13 @@ TRIALS = {
     "minilm": Trial(_minilm("minilm")),
     # A last bit can move a quantised activation by a whole step: 1e-2, and 4e-2 when random.
     "minilm_quantized": Trial(_minilm("minilm_quantized"), 5e-2, 1e-1),
+    # 5e-2.
+    "minilm_uint8": Trial(_minilm("minilm_uint8"), 2e-1, 2e-1),
+    # ONNX Runtime's CPU provider computes much of these in float32.
+    "minilm_fp16": Trial(_minilm("minilm_fp16"), 5e-3, 5e-3),
+    "minilm_q4f16": Trial(_minilm("minilm_q4f16"), 5e-3, 5e-3),
+    "minilm_q4": Trial(_minilm("minilm_q4")),
+    "minilm_bnb4": Trial(_minilm("minilm_bnb4")),
     "resnet18": _images("resnet18", 1, 2),
     "resnet50": _images("resnet50", 1),
     "mobilenet_v2": _images("mobilenet_v2", 1),

@@ -46,8 +46,10 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
 PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs,
                         PendingChecks pending, std::vector<double>* seconds) const {
   backend_.require_same_process();
-  // Kept between runs so that a small one allocates nothing but its results.
-  thread_local std::vector<const Buffer*> buffers;
+  // Kept between runs so that a small one allocates nothing but its results. A signal handler may
+  // start another meanwhile.
+  thread_local std::vector<const Buffer*> spare;
+  std::vector<const Buffer*> buffers = std::move(spare);
   buffers.assign(slots_.size(), nullptr);
   std::erase_if(pending, [](const auto& check) { return check->passed.load(); });
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -86,6 +88,8 @@ PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> o
     if (round == 0) *seconds = measured;
     std::ranges::transform(*seconds, measured, seconds->begin(), std::ranges::min);
   }
+
+  spare = std::move(buffers);
 
   if (!pending.empty() &&
       (backend_.is_host() || (pending.size() > kMaxPendingChecks && backend_.can_wait()))) {

@@ -27,6 +27,7 @@ graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
 }  // namespace
 
 std::shared_ptr<Stage> Executor::make_stage(const Progress& progress, Probe* probe) {
+  const Interruptible never(nullptr);  // The lock is held.
   graph::Graph graph(constants_);
   auto stage = std::make_shared<Stage>(trace(routine, progress, graph,
                                              device_.supports(DType::f64) ? DType::f64 : DType::f32,

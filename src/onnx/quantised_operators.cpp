@@ -153,6 +153,31 @@ Outputs dynamic_quantize_lstm_operator(const Node& node) {
   return lstm_with(node, weights(1, 8), weights(2, 10));
 }
 
+// Each 4-bit code picks a share of its block's largest size. The first of a pair is the high half
+// of a byte.
+Outputs matmul_bnb4_operator(const Node& node) {
+  const std::vector<float> shares =
+      node.attribute<int64_t>("quant_type") == 0
+          ? std::vector<float>{0,         1 / 192.0F, 2 / 3.0F,  1,           1 / 3.0F,  0.5F,
+                               1 / 6.0F,  0.25F,      -0.0F,     -1 / 192.0F, -2 / 3.0F, -1,
+                               -1 / 3.0F, -0.5F,      -1 / 6.0F, -0.25F}
+          : std::vector<float>{-1,           -0.6961928F,  -0.52507305F,  -0.39491749F,
+                               -0.28444138F, -0.18477343F, -0.091050036F, 0,
+                               0.0795803F,   0.1609302F,   0.2461123F,    0.33791524F,
+                               0.44070983F,  0.562617F,    0.72295684F,   1};
+  const Value& x = node.input(0);
+  const Dims shape = {node.attribute<int64_t>("N"), node.attribute<int64_t>("K")};
+  const int64_t count = checked_bytes(shape, 1);
+  const Value pairs = cast(reshape(node.input(1), {ceil_div(count, 2), 1}), DType::i32);
+  const Value codes = slice(
+      reshape(concatenate(std::vector{pairs / 16, pairs - pairs / 16 * 16}, 1), {-1}), 0, 0, count);
+  const Value sizes = spread_over(cast(node.input(2), DType::f32), {count}, 0,
+                                  node.attribute<int64_t>("block_size"));
+  const Value weights =
+      cast(reshape(take(x.graph->literal(shares), codes, 0) * sizes, shape), x.dtype);
+  return matmul(x, transpose(weights, {1, 0}));
+}
+
 Outputs matmul_nbits_operator(const Node& node) {
   const Value& x = node.input(0);
   const auto bits = static_cast<int>(node.integer("bits", 4));
@@ -242,6 +267,8 @@ constexpr auto kMicrosoftQuantised = std::to_array<Operator>({
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul_operator, 5},
     {"GatherBlockQuantized", gather_block_quantized_operator, 4,
      "bits=2 bits=4 bits=8 block_size gather_axis quantize_axis"},
+    {"MatMulBnb4", matmul_bnb4_operator, 3,
+     "K N block_size quant_type=0 quant_type=1 training_mode=0 transB=1"},
     {"MatMulIntegerToFloat", matmul_integer_to_float_operator, 7},
     {"MatMulNBits", matmul_nbits_operator, 6,
      "K N accuracy_level bits=2 bits=4 bits=8 block_size weight_prepacked=0"},

@@ -319,6 +319,12 @@ def test_a_gated_layer_of_packed_weights(device, rows, dispatches):
     assert len(model.explain().dispatches) == dispatches
 
 
+@pytest.mark.parametrize("table", [0, 1])
+def test_weights_that_pick_from_a_table(kind, table):
+    arguments = floats(2, 3, 35), integers(0, 256, 123, dtype=U8), floats(16)
+    Case("ms.MatMulBnb4", *arguments, K=35, N=7, block_size=16, quant_type=table).check(kind)
+
+
 def test_weights_stay_packed(kind):
     case = packed(4, 512, 256, 32, rows=100)
     plan = tw.Model(case.source(), kind).explain()

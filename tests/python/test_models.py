@@ -30,12 +30,24 @@ def example(name, *arguments):
 
 
 @pytest.mark.parametrize("name", ["minilm", "minilm_quantized", "resnet18"])
-def test_small_model(device, name):
-    check(name, device)
+def test_small_model(kind, name):
+    check(name, kind)
 
 
-@pytest.mark.parametrize("name", ["piper", "whisper", "smollm2"])
-def test_larger_model_on_the_cpu(name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "minilm_uint8",
+        "minilm_fp16",
+        "minilm_q4",
+        "minilm_q4f16",
+        "minilm_bnb4",
+        "piper",
+        "whisper",
+        "smollm2",
+    ],
+)
+def test_further_model_on_the_cpu(name):
     check(name, "cpu")
 
 

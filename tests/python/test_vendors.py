@@ -1,5 +1,7 @@
 """Compiles the primitives that the case table lacks for NVIDIA and AMD, which needs no GPU."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 from graphs import build, floats, integers, ints, node
@@ -41,6 +43,10 @@ NODES = [
 ]
 
 
+def machine_code(source, architecture):
+    return _native.machine_code(source, architecture)
+
+
 @pytest.mark.parametrize(
     ("dialect", "architecture"), [("cuda", "sm_80"), ("hip", "gfx90a"), ("hip", "gfx1100")]
 )
@@ -57,5 +63,7 @@ def test_kernels_compile(dialect, architecture):
         "suppress",
     ):
         assert any(primitive in name for name in sources), list(sources)
-    for code in sources.values():
-        assert _native.machine_code(code, architecture).startswith(b"\177ELF")
+    # conda-forge's hipRTC and lavapipe have two versions of LLVM, which clash in one process.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        built = pool.starmap(machine_code, [(code, architecture) for code in sources.values()])
+    assert all(code.startswith(b"\177ELF") for code in built)

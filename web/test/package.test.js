@@ -71,14 +71,19 @@ test("it works under Vite with no configuration, served and built", async () => 
   );
 });
 
-// A block that starts with a comment is a fragment.
+test("it works in Node, on Dawn", () => {
+  write("dawn.js", 'import { configure } from "tilewright"; import { create } from "webgpu"; configure({ gpu: create([]) });');
+  write("node.js", `import "./dawn.js"; ${program("tilewright")} console.log(JSON.stringify(await answer)); process.exit(0);`);
+  assert.deepEqual(JSON.parse(execFileSync("node", ["node.js"], { cwd: project })), ANSWER);
+});
+
 const examples = ["../README.md", "../docs/javascript.md", "../docs/moving.md"].flatMap((page) =>
   [...readFileSync(join(WEB, page), "utf8").matchAll(/```js\n(import.*?)```/gs)].map(
     (match) => match[1],
   ),
 );
 
-test("the manual's examples run in Node, on Dawn, and their types check", () => {
+test("the manual's examples run in Node, and their types check", () => {
   assert.ok(examples.length >= 3);
   copyFileSync(join(FIXTURES, "manual.onnx"), join(project, "model.onnx"));
   const names = examples.map((example, i) => {
