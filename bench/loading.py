@@ -52,6 +52,15 @@ def _device_bytes() -> int:
     return used
 
 
+def _settled_device_bytes() -> int:
+    """A driver takes a while to free the memory of a process that has ended."""
+    last = -1
+    while (used := _device_bytes()) != last and used:
+        last = used
+        time.sleep(0.3)
+    return used
+
+
 def _resident_bytes(process: int) -> int:
     return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
@@ -91,7 +100,7 @@ def _first_result(device: str | None, workload: Workload, cache: str) -> _Timeli
 
 def measure(device: str | None, workload: Workload) -> dict[str, float]:
     """For Tilewright on `device`, or else for ONNX Runtime's WebGPU provider."""
-    idle = _device_bytes()
+    idle = _settled_device_bytes()
     samples: list[tuple[float, int, int]] = []
 
     def watch(process: int) -> None:

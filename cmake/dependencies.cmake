@@ -32,8 +32,16 @@ if(TILEWRIGHT_TOOLS)
 endif()
 
 find_package(Threads REQUIRED)
-set(TILEWRIGHT_LIBRARIES hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-get_target_property(TILEWRIGHT_CARRIED hwy::hwy LOCATION)
+set(TILEWRIGHT_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+# Highway's library chooses an instruction set at run time. Other processors have one, and so need
+# only its headers, which may then be those of the host.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND TILEWRIGHT_LIBRARIES hwy::hwy)
+  get_target_property(TILEWRIGHT_CARRIED hwy::hwy LOCATION)
+else()
+  get_target_property(highway hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
+  list(APPEND TILEWRIGHT_LIBRARY_HEADERS ${highway})
+endif()
 if(NOT TILEWRIGHT_WEBGPU)
   return()
 endif()

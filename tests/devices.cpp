@@ -27,9 +27,13 @@ std::optional<Device> open(const Target& target) {
   const char* required = std::getenv("TILEWRIGHT_REQUIRE");  // NOLINT(concurrency-mt-unsafe)
   if (missing_devices().contains(target.device) && (!required || target.device != required))
     return std::nullopt;
+#if HWY_ARCH_X86
   const std::vector<int64_t> sets = hwy::SupportedAndGeneratedTargets();
   if (target.instruction_set >= std::ssize(sets)) return std::nullopt;
   hwy::SetSupportedTargetsForTest(sets[target.instruction_set]);
+#else
+  if (target.instruction_set > 0) return std::nullopt;
+#endif
   return Device(target.device, target.options);
 }
 
@@ -40,7 +44,9 @@ void OnTarget::use(const Target& target) {
 }
 
 void OnTarget::TearDown() {
+#if HWY_ARCH_X86
   hwy::SetSupportedTargetsForTest(0);
+#endif
   detail::Access::state(device).set_choices({});
 }
 

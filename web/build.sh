@@ -20,7 +20,7 @@ unset CC CXX CFLAGS CXXFLAGS LDFLAGS
 mkdir -p build/headers dist
 ln -sf "$toolchain"/include/{hwy,fmt} build/headers/
 [[ -f build/build.ninja ]] || emcmake cmake -S .. -B build -G Ninja --log-level=WARNING \
-  -DCMAKE_BUILD_TYPE=Web -DCMAKE_CXX_FLAGS="-Oz -DNDEBUG -DHWY_COMPILE_ONLY_STATIC -DFMT_USE_LOCALE=0 -msimd128 -fwasm-exceptions" \
+  -DCMAKE_BUILD_TYPE=Web -DCMAKE_CXX_FLAGS="-Oz -DNDEBUG -DFMT_USE_LOCALE=0 -msimd128 -fwasm-exceptions" \
   -DCMAKE_COMPILE_WARNING_AS_ERROR=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
   -DTILEWRIGHT_LIBRARY_HEADERS="$PWD/build/headers" >&2
 cmake --build build --target tilewright_web "$@" --parallel "$(getconf _NPROCESSORS_ONLN)" >&2

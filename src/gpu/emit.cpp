@@ -12,11 +12,11 @@ namespace tilewright::gpu {
 Dialect Dialect::named(const std::string& name) {
   if (name == "wgsl") return {"wgsl", {}, [](const Kernel& kernel) { return print_wgsl(kernel); }};
   if (name == "cuda")
-    return {"cu", {1024, 99 * kKiB, true, 128, true, 16}, [](const Kernel& kernel) {
+    return {"cu", {1024, 99 * kKiB, true, 128, true, 16, true}, [](const Kernel& kernel) {
               return print_cpp(kernel, Vendor::cuda);
             }};
   if (name == "hip")
-    return {"hip", {1024, 64 * kKiB, true, 96, true}, [](const Kernel& kernel) {
+    return {"hip", {1024, 64 * kKiB, true, 96, true, 0, true}, [](const Kernel& kernel) {
               return print_cpp(kernel, Vendor::hip);
             }};
   fail("emit: the dialect \"{}\" is unknown; it must be wgsl, cuda or hip", name);

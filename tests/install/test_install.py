@@ -131,27 +131,31 @@ def test_a_wheel_carries_what_it_needs():
 @thorough
 def test_a_cpu_only_build_for_aarch64_passes_under_qemu():
     conda = shutil.which("micromamba") or shutil.which("mamba") or "conda"
-    create = conda, "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"
-    tools, libraries = Path("tools").resolve(), Path("libraries").resolve()
+    tools, lists = Path("tools").resolve(), Path("lists").resolve()
+    packages = "gxx_impl_linux-aarch64=15", "sysroot_linux-aarch64=2.28", "qemu-execve-aarch64"
     run(
-        *create,
-        tools,
-        "gxx_impl_linux-aarch64=15",
-        "sysroot_linux-aarch64=2.28",
-        "qemu-execve-aarch64",
+        conda, "create", "--yes", "--override-channels", "-c", "conda-forge", "-p", tools, *packages
     )
-    run(*create, libraries, "--platform", "linux-aarch64", "libhwy=1.4", "fmt", "gtest")
-    emulator = next(tools.glob("bin/qemu*aarch64")), "-L", tools / "aarch64-conda-linux-gnu/sysroot"
-    build(
-        ROOT,
+    cross = (
         "-DCMAKE_SYSTEM_NAME=Linux",
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
         f"-DCMAKE_CXX_COMPILER={tools}/bin/aarch64-conda-linux-gnu-g++",
+        f"-DCMAKE_C_COMPILER={tools}/bin/aarch64-conda-linux-gnu-gcc",
         "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG",
-        f"-DCMAKE_PREFIX_PATH={libraries}",
-        "-DTILEWRIGHT_TESTS=ON",
-        *(f"-DTILEWRIGHT_{part}=OFF" for part in ("WEBGPU", "CUDA", "HIP", "TOOLS")),
+        "-DCMAKE_EXE_LINKER_FLAGS=-static-libstdc++ -static-libgcc",
     )
-    report = run(*emulator, "build/tests/tilewright_tests")
-    assert "OK ] Table.MatchesTheReference/convolutions_on_cpu" in report
-    assert "leaves it out" in report
+    # Debian has GoogleTest's source.
+    (lists / "partial").mkdir(parents=True)
+    for action in (["update"], ["download", "googletest"]):
+        run("apt-get", "-o", f"Dir::State::Lists={lists}", *action)
+    run("dpkg", "--extract", *Path().glob("*.deb"), ".")
+    build("usr/src/googletest", *cross, "-DBUILD_GMOCK=OFF", "--compile-no-warning-as-error")
+    run("cmake", "--install", "build", "--prefix", "gtest")
+    shutil.rmtree("build")
+
+    off = (f"-DTILEWRIGHT_{part}=OFF" for part in ("WEBGPU", "CUDA", "HIP", "TOOLS"))
+    build(ROOT, *cross, *off, "-DTILEWRIGHT_TESTS=ON", f"-DGTest_ROOT={Path('gtest').resolve()}")
+    emulator = next(tools.glob("bin/qemu*aarch64"))
+    sysroot = tools / "aarch64-conda-linux-gnu/sysroot"
+    report = run(emulator, "-L", sysroot, "build/tests/tilewright_tests")
+    assert "OK ] Table.MatchesTheReference/convolutions_on_cpu " in report

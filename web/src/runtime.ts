@@ -132,7 +132,9 @@ export const imports: Record<string, WebAssembly.ModuleImports> = {
 async function instantiate(): Promise<void> {
   // Vite 7's server moves a package's scripts to a cache, and leaves its other files behind.
   const beside = new URL("./tilewright.wasm", import.meta.url).href;
-  const url = absoluteUrl(configuration.wasmUrl ?? beside.replace("/.vite/deps/", "/tilewright/dist/"));
+  const url = absoluteUrl(
+    configuration.wasmUrl ?? beside.replace("/.vite/deps/", "/tilewright/dist/"),
+  );
   const bytes = await (await download(url)).arrayBuffer();
   const { instance } = await WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
     fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`),

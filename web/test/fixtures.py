@@ -44,7 +44,9 @@ def write(name, source, feeds, run=None):
 def layers(name, count, width):
     feed = {"x0": floats(2, width)}
     weights = {f"w{i}": floats(width, width) / np.float32(width**0.5) for i in range(count)}
-    nodes = [node("Gemm", [f"x{i}", f"w{i}"], [f"x{i + 1}"], transB=int(i == 1)) for i in range(count)]
+    nodes = [
+        node("Gemm", [f"x{i}", f"w{i}"], [f"x{i + 1}"], transB=int(i == 1)) for i in range(count)
+    ]
     write(name, build(nodes, feed, weights, [f"x{count}"], open_axes=True), [feed])
 
 

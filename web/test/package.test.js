@@ -72,8 +72,14 @@ test("it works under Vite with no configuration, served and built", async () => 
 });
 
 test("it works in Node, on Dawn", () => {
-  write("dawn.js", 'import { configure } from "tilewright"; import { create } from "webgpu"; configure({ gpu: create([]) });');
-  write("node.js", `import "./dawn.js"; ${program("tilewright")} console.log(JSON.stringify(await answer)); process.exit(0);`);
+  write(
+    "dawn.js",
+    'import { configure } from "tilewright"; import { create } from "webgpu"; configure({ gpu: create([]) });',
+  );
+  write(
+    "node.js",
+    `import "./dawn.js"; ${program("tilewright")} console.log(JSON.stringify(await answer)); process.exit(0);`,
+  );
   assert.deepEqual(JSON.parse(execFileSync("node", ["node.js"], { cwd: project })), ANSWER);
 });
 

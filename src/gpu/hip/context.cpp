@@ -82,6 +82,7 @@ Context::Context(Vendor vendor, int index, const DeviceOptions& options)
                   static_cast<int>(info.limits["compute_units"]),
                   true,
                   has("matrices") ? 16 : 0};
+  capabilities.keeps_kernels = true;
   if (vendor == Vendor::cuda)
     architecture_ = text("sm_{}{}", attribute_of(driver, index, driver.major),
                          attribute_of(driver, index, driver.minor));

@@ -19,6 +19,7 @@ struct Capabilities {
   bool wide_indices = false;
   // The side of the f16 matrices that a subgroup multiplies, holding 8 sums in each thread, or 0.
   int matrix_side = 0;
+  bool keeps_kernels = false;  // On disk, so that each is compiled only once.
 };
 
 // The size that suits most kernels on every GPU, and that WebGPU promises.

@@ -174,7 +174,12 @@ void offer_tiled(Planner& planner, const Step& step, const ProductProblem& whole
   if (tile.matrix_side > 0) {
     launch(MatrixKernel{ProductForm(first, problem, tile), tile});
   } else {
-    launch(TileKernel{ProductForm(first, problem, tile), tile});
+    // Unrolling in full doubles the time to compile. On WebGPU it gains a few percent, and only on
+    // long products.
+    const bool is_long = tile_count(problem, tile) * tile.rows * tile.columns >=
+                         (int64_t{1} << 33) / std::max<int64_t>(problem.depth, 1);
+    launch(TileKernel{ProductForm(first, problem, tile), tile,
+                      planner.device().keeps_kernels || is_long ? tile.depth : 8});
   }
   if (splitting) splitting->launch_second(planner);
 }

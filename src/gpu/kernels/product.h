@@ -113,6 +113,7 @@ struct TileKernel {
 
   ProductForm form;
   Tile tile;
+  int unrolled_depth;
 
   void generate(Builder& k, const Arguments& arguments) const;
   auto operator<=>(const TileKernel&) const = default;

@@ -121,6 +121,7 @@ struct Generator {
 
   const ProductForm& form;
   const Tile& tile;
+  int unrolled_depth;
 
   DType type() const { return compute_type(form.signature.forms[0].dtype); }
   int team() const { return tile.threads() / tile.slices; }
@@ -155,8 +156,7 @@ struct Generator {
         int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth / 4;
 
     for_each_stretch(k, part, tile, stages, buffer_vectors, [&](Val now) {
-      // Unrolling further is no faster, and takes a driver nearly twice as long to compile.
-      const int unrolled = std::min(slice_depth, 8);
+      const int unrolled = std::min(slice_depth, unrolled_depth);
       const auto multiply = [&](Val done) {
         const Val first_depth = (tile.slices > 1 ? slice * slice_depth : 0) + done;
         const std::array origins = {stages[0].origin(now, first_depth, y),
@@ -241,7 +241,7 @@ int64_t TileKernel::shared_bytes(const Tile& tile, DType type) {
 }
 
 void TileKernel::generate(Builder& k, const Arguments& arguments) const {
-  Generator{form, tile}.generate(k, arguments);
+  Generator{form, tile, unrolled_depth}.generate(k, arguments);
 }
 
 }  // namespace tilewright::gpu
