@@ -53,7 +53,7 @@ def _peers(workload: Workload, measure: str, threads: int) -> Entrants:
 def measure(
     workload: Workload, measures: list[str], names: list[str], method: Method, peers: bool
 ) -> list[Row]:
-    """A row for each of `measures`, which are "device", "host" and "node", on the devices `names`."""
+    """A row for each of `measures` ("device", "host" or "node") on the devices `names`."""
     devices = [tw.Device(name) for name in names]
     load = functools.cache(lambda index: tw.Model(workload.path, devices[index]))
 

@@ -37,7 +37,7 @@ def _equality(name: str, of_itself: bool) -> Callable[[Any, Any], Any]:
             return NotImplemented
         # So that `in` and `list.remove` find a tensor among others.
         if result is not NotImplemented and isinstance(other, Operators) and result.size != 1:
-            result._verdict = (self is other) == of_itself
+            result._verdict = (self is other) == of_itself  # type: ignore[attr-defined]
         return result
 
     return operator

@@ -48,7 +48,7 @@ class BackendRep(base.BackendRep):  # type: ignore[misc]
         self._model = model
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """The outputs as NumPy arrays, by place or by name. The inputs are a list, a dict or one array."""
+        """NumPy arrays, by place or by name. The inputs are a list, a dict or one array."""
         outputs = self._model.run(_by_name([value.name for value in self._model.inputs], inputs))
         arrays = [tensor.numpy() for tensor in outputs.values()]
         return base.namedtupledict("Outputs", list(outputs))(*arrays)  # type: ignore[no-any-return]

@@ -140,7 +140,7 @@ def _open(
 
 
 class InferenceSession:
-    """A model on the first of `providers` that this machine has. Without any, on the best device."""
+    """A model on the first of `providers` that this machine has, else on the best device."""
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from graphs import manual_model
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.prefix)
@@ -69,11 +70,7 @@ def use_from_cmake(finding, *options):
         ]
     Path("CMakeLists.txt").write_text("\n".join(lines))
     build(".", *options)
-    run(
-        sys.executable,
-        "-c",
-        f"import sys; sys.path.append('{ROOT}/tests/python'); import graphs; open('model.onnx', 'wb').write(graphs.manual_model())",
-    )
+    Path("model.onnx").write_bytes(manual_model())
     outputs = [run(f"build/example{i}") for i in range(len(EXAMPLES))]
     assert outputs == [re.search(r"// Prints (.*)", code)[1] + "\n" for code in EXAMPLES]
 
@@ -104,7 +101,8 @@ def test_add_subdirectory_with_clang():
 def use_from_python(requirement):
     run(sys.executable, "-m", "venv", "venv")
     run("venv/bin/pip", "install", requirement, env=PLAIN)
-    program = "import tilewright as tw, tilewright.onnxruntime; print(tw.transpose(tw.asarray([[1, 2]], 'webgpu')).numpy().tolist())"
+    program = """import tilewright as tw, tilewright.onnxruntime
+print(tw.transpose(tw.asarray([[1, 2]], 'webgpu')).numpy().tolist())"""
     assert run("venv/bin/python", "-c", program, env=PLAIN).endswith("[[1], [2]]\n")
     assert run("venv/bin/tilewright", "--version", env=PLAIN).startswith("tilewright 0.")
     for program in Path("venv").glob("lib/*/site-packages/tilewright/[_t][ni]*[ot]"):

@@ -82,7 +82,21 @@ def test_exact_functions_of_two_floats(kind, name):
     )
 
 
-INTEGER_OPERATORS = "floordiv mod lshift rshift and_ or_ xor lt le gt ge eq ne".split()
+INTEGER_OPERATORS = [
+    "floordiv",
+    "mod",
+    "lshift",
+    "rshift",
+    "and_",
+    "or_",
+    "xor",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+]
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.uint64])
