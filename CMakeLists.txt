@@ -9,6 +9,7 @@ cmake_dependent_option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT
                        "NOT EMSCRIPTEN" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_TESTS "Build the tests and the examples" OFF)
+option(TILEWRIGHT_FUZZERS "With the tests, build the targets for Clang's libFuzzer" OFF)
 set(TILEWRIGHT_WGPU_DIR "" CACHE PATH "The folder with wgpu-native's library and headers")
 
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

@@ -56,7 +56,9 @@ Dims parse_shape(std::string_view value) {
   }
 }
 
-Tensor parse(std::string_view file) {
+}  // namespace
+
+Tensor parse_npy(std::string_view file) {
   if (file.size() < 12 || !file.starts_with(kMagic)) fail("it does not start as a .npy file does");
   const int version = static_cast<uint8_t>(file[6]);
   if (version < 1 || version > 3) fail("its format version is {}; it must be 1, 2 or 3", version);
@@ -85,12 +87,10 @@ Tensor parse(std::string_view file) {
   return is_fortran ? transpose(tensor) : tensor;
 }
 
-}  // namespace
-
 Tensor read_npy(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
   try {
-    return parse({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()});
+    return parse_npy({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()});
   } catch (const Error& error) {
     fail("cannot read \"{}\" as an array: {}", path.string(), error.what());
   }

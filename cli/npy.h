@@ -8,6 +8,7 @@
 namespace tilewright::cli {
 
 // Versions 1 to 3, in either memory order and either byte order. The tensor is on the CPU.
+Tensor parse_npy(std::string_view file);
 Tensor read_npy(const std::filesystem::path& path);
 
 // The format has no bf16, so that is written as f32.

@@ -12,10 +12,10 @@
 #include <chrono>
 
 #include "api/model_state.h"
-#include "core/interruption.h"
 #include "gpu/builder/wgsl.h"
 #include "gpu/emit.h"
 #include "gpu/hip/api.h"
+#include "gpu/webgpu/native/driver.h"
 #include "onnx/registry.h"
 #include "tilewright/tilewright.h"
 
@@ -138,10 +138,10 @@ void bind_probes(nb::module_& module) {
   });
   module.def("counters", [](const Device& device) {
     const Counters counters = backend_of(device).counters();
-    return std::map<std::string, int64_t>{{"live_bytes", counters.live_bytes},
-                                          {"allocations", counters.allocations},
-                                          {"pipelines", counters.pipelines},
-                                          {"bindings", counters.bindings}};
+    return std::map<std::string, int64_t>{
+        {"live_bytes", counters.live_bytes}, {"pooled_bytes", counters.pooled_bytes},
+        {"peak_bytes", counters.peak_bytes}, {"allocations", counters.allocations},
+        {"pipelines", counters.pipelines},   {"bindings", counters.bindings}};
   });
   module.def("operators", [] {
     nb::list rows;
@@ -161,6 +161,13 @@ void bind_probes(nb::module_& module) {
   module.def("shaders", [](const Device& device, const nb::callable& call) {
     return gpu::standard_wgsl(steps_of(device, call), false);
   });
+#if TILEWRIGHT_WEBGPU
+  module.def("cramped_webgpu", [] {
+    static auto* const state =
+        new detail::DeviceState(webgpu::open_device(0, {.limits = webgpu::kCrampedLimits}));
+    return detail::Access::device(*state);
+  });
+#endif
 #if TILEWRIGHT_CUDA && TILEWRIGHT_HIP
   module.def("machine_code", [](const std::string& source, const std::string& architecture) {
     const std::string code =
@@ -201,18 +208,17 @@ void bind_tensors(nb::module_& module) {
 }
 
 // Python's signal handlers run between the steps of a long run, and an exception from one ends it.
-Model::Tensors run_interruptibly(const Model& model, const Model::Tensors& inputs) {
+Model::Tensors run_interruptibly(const Model& model, const Model::Tensors& inputs,
+                                 nb::handle is_cancelled) {
   using Clock = std::chrono::steady_clock;
-  thread_local Clock::time_point polled;
-  polled = Clock::now();
-  const auto poll = [] {
-    if (Clock::now() - polled < std::chrono::milliseconds(50)) return;
+  Clock::time_point polled = Clock::now();
+  return model.run(inputs, [&] {
+    if (Clock::now() - polled < std::chrono::milliseconds(50)) return false;
     polled = Clock::now();
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  };
-  const Interruptible scope(poll);
-  return model.run(inputs);
+    return !is_cancelled.is_none() && nb::bool_(is_cancelled());
+  });
 }
 
 void bind_models(nb::module_& module) {
@@ -248,7 +254,7 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)
-      .def("run", run_interruptibly, Released())
+      .def("run", run_interruptibly, nb::arg(), nb::arg().none(), Released())
       .def("emit", &Model::emit, Released())
       .def("explain", &Model::explain, Released());
 }

@@ -12,6 +12,10 @@ target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SHADERS="${PROJEC
 target_link_libraries(tilewright_tests PRIVATE tilewright tilewright_internal GTest::gtest_main)
 gtest_discover_tests(tilewright_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+if(TILEWRIGHT_FUZZERS)
+  add_subdirectory(fuzz)
+endif()
+
 # The kernels that use subgroups again, on lavapipe's other subgroup sizes.
 foreach(bits 128 512)
   add_test(NAME subgroups_of_${bits}_bits COMMAND tilewright_tests

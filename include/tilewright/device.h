@@ -39,7 +39,8 @@ struct DeviceOptions {
   void* webgpu_device = nullptr;
 };
 
-/// A handle to an open device. Opening the same name with the same options gives the same device.
+/// A handle to an open device. Opening the same name with the same options gives the same device,
+/// unless that has been lost.
 class Device {
  public:
   /// `name` is "auto", "cpu", or a GPU kind with an optional index: "webgpu", "cuda:1", "hip".

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -61,6 +62,8 @@ class Model {
   /// Inputs on the CPU are copied to the model's device. The outputs stay there, and later runs
   /// leave them unchanged.
   Tensors run(const Tensors& inputs) const;
+  /// Calls `is_cancelled` on this thread between the steps of the run, and throws once it is true.
+  Tensors run(const Tensors& inputs, const std::function<bool()>& is_cancelled) const;
 
   /// An input that `shapes` leaves out takes its declared shape. There, a named dimension has the
   /// size that another input gives it, else 1.

@@ -1,7 +1,7 @@
 """Loading and running ONNX models."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,9 +105,16 @@ class Model:
     def outputs(self) -> list[ValueInfo]:
         return _described(self._handle.outputs)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
-        """The outputs in order, still on the device. Later runs do not change them."""
-        results = self._handle.run({name: as_handle(value) for name, value in inputs.items()})
+    def run(
+        self, inputs: Mapping[str, Any], *, is_cancelled: Callable[[], object] | None = None
+    ) -> dict[str, Tensor]:
+        """The outputs in order, still on the device. Later runs do not change them.
+
+        A long run calls `is_cancelled` now and then, such as the `is_set` of a `threading.Event`,
+        and raises `Error` once it is true.
+        """
+        handles = {name: as_handle(value) for name, value in inputs.items()}
+        results = self._handle.run(handles, is_cancelled)
         return {
             name: Tensor(results[name], not results[name].is_cache) for name in self._output_names
         }

@@ -58,7 +58,7 @@ class ExecutionMode(enum.IntEnum):
 
 
 @dataclass(slots=True)
-class RunOptions:
+class _Logging:
     """Nothing is logged, so these have no effect."""
 
     logid: str = ""
@@ -67,7 +67,14 @@ class RunOptions:
 
 
 @dataclass(slots=True)
-class SessionOptions(RunOptions):
+class RunOptions(_Logging):
+    """Setting `terminate` from another thread cancels the runs that were given these options."""
+
+    terminate: bool = False
+
+
+@dataclass(slots=True)
+class SessionOptions(_Logging):
     """`intra_op_num_threads` sizes the CPU's pool."""
 
     intra_op_num_threads: int = 0
@@ -183,7 +190,7 @@ class InferenceSession:
             name: np.asarray(x, self._inputs.get(name)) if isinstance(x, list) else x
             for name, x in input_feed.items()
         }
-        outputs = self._model.run(feed)
+        outputs = self._model.run(feed, is_cancelled=lambda: run_options and run_options.terminate)
         for name in output_names or ():
             if name not in outputs:
                 raise Error(f'the model has no output "{name}"; it has {", ".join(outputs)}')

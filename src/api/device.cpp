@@ -96,7 +96,8 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
       open[text("{}:{} {} {} {}", kind->name, index, variety, options.webgpu_device,
                 options.stream ? text("{}", *options.stream) : "")];
   if (kind->name != "cpu" && survey(*kind).forks != fork_count()) fail_after_fork(kind->name);
-  if (!state) state = new DeviceState(kind->open(index, options), options);
+  if (!state || state->backend->is_lost())
+    state = new DeviceState(kind->open(index, options), options);
   state_ = state;
 }
 

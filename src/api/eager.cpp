@@ -2,6 +2,7 @@
 
 #include <forward_list>
 
+#include "core/exhaustion.h"
 #include "graph/passes.h"
 #include "ops/elementwise.h"
 
@@ -75,7 +76,7 @@ DeviceState& EagerCall::choose_device(const Out& out) const {
 
 Tensor EagerCall::run_build(const Out& out, const Build& build) {
   try {
-    return execute(out, build);
+    return reporting_exhaustion([&] { return execute(out, build); });
   } catch (const Error& error) {
     fail("{}: {}", name_, error.what());
   }

@@ -84,7 +84,7 @@ Value activated(const Value& x) {
 
 Tensor astype(const Tensor& x, DType dtype, const Out& out) {
   return eager(
-      "astype", out, [](const Value& x, DType dtype) { return ops::cast(x, dtype); }, x, dtype);
+      "astype", out, [](const Value& x, DType dtype) { return ops::round_to(x, dtype); }, x, dtype);
 }
 
 Tensor divide(const TensorOrNumber& a, const TensorOrNumber& b, const Out& out) {

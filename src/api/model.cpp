@@ -1,4 +1,5 @@
 #include "api/model_state.h"
+#include "core/interruption.h"
 #include "core/platform.h"
 #include "gpu/emit.h"
 
@@ -29,6 +30,11 @@ Model::Tensors Model::run(const Tensors& given) const {
                                          &state_->device, std::move(results[i]))));
   }
   return named;
+}
+
+Model::Tensors Model::run(const Tensors& given, const std::function<bool()>& is_cancelled) const {
+  const Interruptible scope(&is_cancelled);
+  return run(given);
 }
 
 Explanation Model::explain(const Shapes& shapes) const {

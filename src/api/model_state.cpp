@@ -4,10 +4,12 @@
 
 #include "api/signature.h"
 
+#include "core/exhaustion.h"
+
 namespace tilewright::detail {
 
 onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::string_view title) try {
-  return onnx::read_file(bytes, origin);
+  return reporting_exhaustion([&] { return onnx::read_file(bytes, origin); });
 } catch (const Error& error) {
   fail("cannot load {} as an ONNX model: {}", title, error.what());
 }
@@ -15,8 +17,8 @@ onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::strin
 ModelState::ModelState(const onnx::File& file, DeviceState& target)
     : device(target),
       has_external_data(file.has_external_data),
-      executor(onnx::flatten(file, *target.backend), *target.backend, *host_device().backend,
-               target.current_choices()) {}
+      executor(reporting_exhaustion([&] { return onnx::flatten(file, *target.backend); }),
+               *target.backend, *host_device().backend, target.current_choices()) {}
 
 onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
   const std::vector<ValueInfo>& wanted = executor.routine.inputs;
@@ -45,8 +47,14 @@ onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
   for (const Dims& shape : complete_shapes(executor.routine.inputs, shapes))
     inputs.push_back(
         {{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
-  onnx::Probe probe{.mode = onnx::Probe::Mode::plan, .is_portable = is_portable};
+  // A loop may never end.
+  constexpr int64_t kMaxRepeated = 100'000;
+  onnx::Probe probe{.mode = onnx::Probe::Mode::plan,
+                    .limit = std::ssize(executor.routine.lines) + kMaxRepeated,
+                    .is_portable = is_portable};
   executor.finish(executor.start(std::move(inputs), &probe));
+  if (probe.length >= probe.limit)
+    fail("the model's loops repeat more than {} nodes, which is too many to list", kMaxRepeated);
   return probe;
 }
 

@@ -1,5 +1,6 @@
 #include "core/dims.h"
 
+#include "core/limits.h"
 #include "core/text.h"
 
 namespace tilewright {
@@ -41,8 +42,6 @@ void Dims::refuse_rank() { fail("a tensor may have at most {} axes", kMaxRank); 
 std::string printable(const Dims& dims) { return "[" + join(dims) + "]"; }
 
 int64_t checked_bytes(const Dims& shape, int element_bytes) {
-  // Leaves room for strides and offsets to be multiplied and added without further checks.
-  constexpr int kSizeBits = 48;
   int64_t bytes = element_bytes;
   for (const int64_t size : shape) {
     if (size < 0) fail("shape {} has a negative size", shape);

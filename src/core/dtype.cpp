@@ -80,7 +80,14 @@ uint64_t number_bits(const Number& number, DType type) {
     case DType::f64: return std::bit_cast<uint64_t>(real);
     default: break;
   }
-  const int64_t whole = std::visit([](auto value) { return static_cast<int64_t>(value); }, number);
+  int64_t whole = 0;
+  if (const auto* given = std::get_if<int64_t>(&number)) {
+    whole = *given;
+  } else if (real >= 0x1p63) {
+    whole = INT64_MAX;
+  } else if (!std::isnan(real)) {
+    whole = static_cast<int64_t>(std::max(real, -0x1p63));
+  }
   return static_cast<uint64_t>(whole) & (~uint64_t{0} >> (64 - 8 * size_of(type)));
 }
 

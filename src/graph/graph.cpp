@@ -1,9 +1,12 @@
 #include "graph/graph.h"
 
+#include "core/limits.h"
+
 namespace tilewright::graph {
 
 Value Graph::add(Node node, DType dtype, const Layout& layout) {
   const int number = static_cast<int>(nodes.size());
+  if (number == kMaxValues) fail("its plan needs more than {} values", kMaxValues);
   for (Step& step : node.steps) step.output.slot = number;
   if (node.kind == Node::Kind::computed && label_ >= 0) node.labels = {label_};
   nodes.push_back(std::move(node));

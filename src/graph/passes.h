@@ -33,6 +33,9 @@ void merge_siblings(Graph& graph);
 // Of several nodes that compute the same, only the first stays.
 void share_repeats(Graph& graph);
 
+// A sum of 16-bit floats, and what is worked out from sums alone, stays f32 on its way to the
+// formulas that read it. A variance would otherwise overflow, and make a norm's result zero.
+void widen_statistics(Graph& graph);
 // Lays constant weights out in panels of this many columns. See Matmul::panel.
 void pack_weights(Graph& graph, int64_t panel);
 
@@ -52,6 +55,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"siblings", merge_siblings},
     {"prologues", fuse_prologues},
     {"packed norms", fuse_norms},
+    {"statistics", widen_statistics},
     {"repeats", share_repeats},
 });
 

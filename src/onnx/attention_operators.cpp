@@ -91,7 +91,7 @@ Outputs flex_attention_operator(const Node& node) {
   if (node.flag("step"))
     return cast(weigh_values(widened(node.input(0)), node.input(1)), node.input(1).dtype);
   const Value scores = attention_scores(node.input(0), node.input(1), scaled(node))[0];
-  return cast(scores, node.type("softmax_precision", scores.dtype));
+  return round_to(scores, node.type("softmax_precision", scores.dtype));
 }
 
 constexpr auto kAttentionOperators = std::to_array<Operator>({

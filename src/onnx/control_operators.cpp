@@ -1,4 +1,5 @@
 // Sequences and optional values, which are lists of tensors, and the rows of control flow.
+#include "core/limits.h"
 #include "onnx/registry.h"
 #include "ops/shape.h"
 
@@ -54,6 +55,8 @@ Outputs split_sequence_operator(const Node& node) {
   const int64_t size = x.shape()[axis];
   const std::vector<int64_t> sizes = node.given(1) ? node.integers(1) : std::vector<int64_t>{1};
   const bool is_even = !node.given(1) || node.input(1).rank() == 0;
+  if (is_even && sizes[0] > 0 && size / sizes[0] > kMaxValues)
+    fail("it would give {} parts; a sequence holds at most {}", size / sizes[0], kMaxValues);
   Values parts;
   int64_t start = 0;
   while (is_even ? start < size : parts.size() < sizes.size()) {

@@ -86,13 +86,13 @@ Outputs where_operator(const Node& node) {
 }
 
 Outputs cast_operator(const Node& node) {
-  return cast(node.input(0), node.type("to", node.input(0).dtype));
+  return round_to(node.input(0), node.type("to", node.input(0).dtype));
 }
 
 Outputs cast_like_operator(const Node& node) {
   if (node.packed_bits.back() > 0)
     fail("a cast to integers of {} bits is not supported", node.packed_bits.back());
-  return cast(node.input(0), node.input(1).dtype);
+  return round_to(node.input(0), node.input(1).dtype);
 }
 
 Outputs bit_cast_operator(const Node& node) {

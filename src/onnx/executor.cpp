@@ -1,5 +1,6 @@
 #include "onnx/executor.h"
 
+#include "core/exhaustion.h"
 #include "core/interruption.h"
 #include "graph/passes.h"
 
@@ -167,7 +168,9 @@ bool Executor::run_stage(Run& run) {
 }
 
 std::vector<graph::Array> Executor::finish(Run run) {
-  while (advance(run)) Interruptible::poll();
+  reporting_exhaustion([&] {
+    while (advance(run)) Interruptible::poll();
+  });
   return std::move(run.outputs);
 }
 

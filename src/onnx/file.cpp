@@ -3,19 +3,20 @@
 
 #include <cstring>
 
+#include "core/limits.h"
 #include "core/text.h"
 
 namespace tilewright::onnx {
 
 namespace {
 
-// Far past any real model, and well within the stack.
-constexpr int kMaxNesting = 64;
-
 struct Context {
   const Origin& origin;
   std::vector<std::string>& refusals;
+  int64_t& nodes;
   int nesting = 0;
+
+  Context inner() const { return {origin, refusals, nodes, nesting + 1}; }
 };
 
 FileGraph read_graph(Bytes message, Context context);
@@ -66,10 +67,7 @@ void read_attribute(Bytes message, const Context& context, Attributes& attribute
       std::visit([&](const auto& tensor) { attribute = tensor; },
                  (type == 4 ? read_tensor : read_sparse_tensor)(nested, context.origin).tensor);
       break;
-    case 5:
-      attribute = std::make_shared<FileGraph>(
-          read_graph(nested, {context.origin, context.refusals, context.nesting + 1}));
-      break;
+    case 5: attribute = std::make_shared<FileGraph>(read_graph(nested, context.inner())); break;
     case 6: attribute = floats; break;
     case 7: attribute = integers; break;
     case 8: attribute = strings; break;
@@ -79,6 +77,7 @@ void read_attribute(Bytes message, const Context& context, Attributes& attribute
 }
 
 FileNode read_node(Bytes message, const Context& context) {
+  if (++context.nodes > kMaxNodes) fail("it has more than {} nodes", kMaxNodes);
   FileNode node;
   for (Fields field(message); field.next();) {
     switch (field.number()) {
@@ -163,8 +162,7 @@ FileGraph read_graph(Bytes message, Context context) {
   }
   // Old exporters list every weight as an input too.
   for (const Bytes input : inputs) {
-    if (!graph.initializers.contains(
-            read_value_info(input, "input", {context.origin, context.refusals, 1}).name))
+    if (!graph.initializers.contains(read_value_info(input, "input", context.inner()).name))
       graph.inputs.push_back(read_value_info(input, "input", context));
   }
   return graph;
@@ -225,7 +223,8 @@ File read_file(Bytes bytes, const Origin& origin) {
       return origin.external(place...);
     };
   }
-  const Context context{watched, file.refusals};
+  int64_t nodes = 0;
+  const Context context{watched, file.refusals, nodes};
   for (Fields field(bytes); field.next();) {
     if (field.number() == 7) graph = field.bytes();
     if (field.number() == 8) read_opset(field.bytes(), file.opsets);

@@ -1,3 +1,4 @@
+#include "core/limits.h"
 #include "onnx/flattener.h"
 
 namespace tilewright::onnx {
@@ -6,9 +7,6 @@ namespace {
 
 // Broadcasting had other rules before this.
 constexpr int64_t kOldestOpset = 7;
-// Functions that call functions can multiply without bound.
-constexpr int kMaxCallDepth = 128;
-constexpr int64_t kMaxNodes = 2'000'000;
 
 // The inputs of GroupQueryAttention.
 enum : uint8_t { kQuery = 0, kPastKey = 3, kPastValue, kLastPositions, kTotalLength };
@@ -16,6 +14,25 @@ enum : uint8_t { kQuery = 0, kPastKey = 3, kPastValue, kLastPositions, kTotalLen
 std::string describe(const FileNode& node) {
   return text("{} \"{}\"", node.op_type,
               node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+}
+
+template <class T>
+int64_t bytes_of(const T& value) {
+  int64_t bytes = sizeof value;
+  if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+    for (const std::string& element : value) bytes += bytes_of(element);
+  } else if constexpr (std::ranges::range<T>) {
+    bytes += std::ssize(std::as_bytes(std::span(value)));
+  }
+  return bytes;
+}
+
+int64_t bytes_of(const FileNode& node) {
+  int64_t bytes = bytes_of(node.inputs) + bytes_of(node.outputs) +
+                  std::ssize(node.name + node.op_type + node.domain + node.overload);
+  for (const auto& [name, value] : node.attributes)
+    bytes += bytes_of(name) + std::visit([](const auto& held) { return bytes_of(held); }, value);
+  return bytes;
 }
 
 int find(const Scope& innermost, std::string_view name) {
@@ -27,6 +44,16 @@ int find(const Scope& innermost, std::string_view name) {
 }
 
 }  // namespace
+
+void Flattener::spend(int64_t nodes, int64_t bytes) {
+  nodes_ += nodes;
+  bytes_ += bytes;
+  if (nodes_ > kMaxNodes)
+    fail("the model has more than {} nodes, with its functions written out", kMaxNodes);
+  if (bytes_ > kMaxNodeBytes)
+    fail("the model's names and attributes take more than {} bytes, with its functions written out",
+         kMaxNodeBytes);
+}
 
 Registers Flattener::fresh(size_t count) {
   Registers numbers;
@@ -88,10 +115,12 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
     attribute = reference && given == scope.arguments.end() ? node.attributes.erase(attribute)
                                                             : std::next(attribute);
   }
+  spend(1, bytes_of(node));
   if (const auto called = file_.functions.find({node.domain, node.op_type, node.overload});
       called != file_.functions.end()) {
     const Function& function = called->second;
     node.attributes.insert(function.defaults.begin(), function.defaults.end());
+    spend(0, bytes_of(node));
     inputs.resize(std::max(inputs.size(), function.body.inputs.size()), -1);
     return add_graph(function.body, {nullptr, function.opsets, node.attributes}, inputs);
   }
@@ -132,6 +161,7 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
 
 Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Registers& inputs) {
   const std::string caller = name_;
+  spend(0, bytes_of(caller));
   if (++nesting_ > kMaxCallDepth)
     fail("the model is malformed: at {}, graphs and functions nest more than {} deep", caller,
          kMaxCallDepth);
@@ -139,6 +169,7 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
     fail("the model is malformed: {} gives {} inputs to a graph that takes {}", caller,
          inputs.size(), graph.inputs.size());
   const auto define = [&](const std::string& name, int number) {
+    spend(0, bytes_of(name));
     if (!scope.names.emplace(name, number).second)
       fail("the model is malformed: it defines \"{}\" twice", name);
   };
@@ -148,8 +179,6 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
     define(name, constant(tensor));
   }
   for (const FileNode& node : graph.nodes) {
-    if (++nodes_ > kMaxNodes)
-      fail("the model has more than {} nodes, with its functions written out", kMaxNodes);
     name_ = describe(node);
     Registers arguments;
     for (const std::string& name : node.inputs) {
@@ -167,6 +196,7 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
   }
   Registers outputs;
   for (const ValueInfo& output : graph.outputs) {
+    spend(0, bytes_of(output.name));
     if (outputs.emplace_back(find(scope, output.name)) < 0)
       fail("the model is malformed: nothing defines its output \"{}\"", output.name);
   }

@@ -31,6 +31,7 @@ class Flattener {
   Registers add_node(FileNode node, const Scope& scope, Registers inputs);
   void check(const FileNode& node, int64_t opset);
   void check_type(const std::string& holder, DType dtype);
+  void spend(int64_t nodes, int64_t bytes);
   void find_caches();
   void find_lifetimes();
 
@@ -57,7 +58,7 @@ class Flattener {
   Routine routine_;
   std::string name_;  // Of the node in hand.
   int nesting_ = 0;
-  int64_t nodes_ = 0;
+  int64_t nodes_ = 0, bytes_ = 0;
   std::optional<size_t> growth_;  // The line that grows the caches.
   std::vector<size_t> cache_users_;
 };

@@ -31,8 +31,8 @@ Outputs quantize_operator(const Node& node) {
   const Value scale = parameter_for(node, 1);
   return quantise(
       node.input(0),
-      cast(scale, node.type("precision", is_float(scale.dtype) ? scale.dtype : DType::f32)), zero,
-      narrow > 0 ? narrow : 8 * size_of(zero.dtype));
+      round_to(scale, node.type("precision", is_float(scale.dtype) ? scale.dtype : DType::f32)),
+      zero, narrow > 0 ? narrow : 8 * size_of(zero.dtype));
 }
 
 Outputs dequantize_operator(const Node& node) {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/limits.h"
 #include "core/platform.h"
 #include "core/text.h"
 
@@ -120,11 +121,12 @@ NamedTensor read_sparse_tensor(Bytes message, const Origin& origin) {
   const int64_t count = values->shape.product();
   const int64_t bytes = checked_bytes(shape, width);
   const Dims sizes = indices->shape.size() == 1 ? Dims{bytes / width} : Dims(shape);
-  if (indices->shape.product() != count * sizes.size() || bytes > INT32_MAX)
-    fail(
-        "the sparse tensor \"{}\" must have one index for each value, and fill out to less than 2 "
-        "GiB",
-        parts[0].name);
+  origin.sparse_bytes += bytes;
+  if (origin.sparse_bytes > kMaxSparseBytes)
+    fail("with \"{}\", its sparse tensors fill out to {} bytes; at most {} are allowed",
+         parts[0].name, origin.sparse_bytes, kMaxSparseBytes);
+  if (indices->shape.product() != count * sizes.size())
+    fail("the sparse tensor \"{}\" must have one index for each value", parts[0].name);
   std::vector<std::byte> dense(bytes);
   const auto* index = static_cast<const int64_t*>(indices->contents->on_host()->handle);
   for (int64_t i = 0; i < count; ++i) {

@@ -38,6 +38,8 @@ struct Origin {
   // Told of each stretch of the model's own bytes that has been copied.
   void (*copied)(Bytes) = nullptr;
 
+  mutable int64_t sparse_bytes = 0;  // Filled out so far.
+
   // For a mapped file in this folder.
   static Origin in_folder(const std::filesystem::path& folder);
 };

@@ -19,6 +19,7 @@ class Fields {
   bool next();
   uint64_t number() const { return number_; }
 
+  size_t bytes_left() const { return rest_.size(); }
   int64_t integer() const;
   Bytes bytes() const;
   std::string string() const;

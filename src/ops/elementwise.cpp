@@ -112,6 +112,13 @@ Value where(const Value& condition, const Term& first, const Term& second) {
 }
 
 Value cast(const Value& x, DType dtype) {
+  if (x.dtype == dtype || !is_float(x.dtype) || !is_float(dtype)) return round_to(x, dtype);
+  return map<1>(dtype, {x}, [&](Formula& formula, const auto& in) {
+    formula.convert(in[0], compute_type(dtype));
+  });
+}
+
+Value round_to(const Value& x, DType dtype) {
   if (x.dtype == dtype) return x;
   return map<1>(dtype, {x},
                 [&](Formula& formula, const auto& in) { formula.convert(in[0], dtype); });

@@ -26,7 +26,11 @@ struct Term {
 Value unary(Op op, const Value& x);
 Value binary(Op op, const Term& first, const Term& second);
 Value where(const Value& condition, const Term& first, const Term& second);
+// From one float to a 16-bit one, this only says how the value is stored, and a step that is fused
+// with it sees the f32.
 Value cast(const Value& x, DType dtype);
+// A cast that always rounds, as one that a user asks for must.
+Value round_to(const Value& x, DType dtype);
 
 inline Value operator+(const Term& a, const Term& b) { return binary(Op::add, a, b); }
 inline Value operator-(const Term& a, const Term& b) { return binary(Op::subtract, a, b); }

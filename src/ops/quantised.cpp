@@ -32,7 +32,7 @@ Value quantise(const Value& x, const Value& scale, const Value& zero, int bits) 
   require_float(scale, "the scale");
   const double least = is_signed_integer(zero.dtype) ? -std::ldexp(1, bits - 1) : 0;
   const Value divisor = widened(scale);
-  const Value quotient = widened(cast(cast(x, divisor.dtype) / divisor, scale.dtype));
+  const Value quotient = widened(round_to(cast(x, divisor.dtype) / divisor, scale.dtype));
   return cast(
       clip(round(quotient) + cast(zero, divisor.dtype), least, least + std::ldexp(1, bits) - 1),
       zero.dtype);

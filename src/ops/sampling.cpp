@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/limits.h"
 #include "ops/functions.h"
 #include "ops/indexing.h"
 #include "ops/reduction.h"
@@ -82,8 +83,8 @@ Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing&
   Value result = x;
   Value inside = x.graph->scalar(1.0, DType::boolean);
   for (const Stretch& stretch : stretches) {
-    if (stretch.size < 0 || stretch.size > INT32_MAX)
-      fail("the size {} must be between 0 and 2^31", stretch.size);
+    if (stretch.size < 0 || stretch.size > kMaxResized)
+      fail("the size {} must be between 0 and {}", stretch.size, kMaxResized);
     const auto from = static_cast<double>(x.shape()[stretch.axis]);
     std::vector<double> places;
     bool is_same = stretch.size == x.shape()[stretch.axis];

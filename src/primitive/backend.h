@@ -87,6 +87,7 @@ class Backend {
   virtual bool is_host() const { return false; }  // Buffer handles are host addresses.
   virtual bool has_addresses() const = 0;
   virtual bool can_wait() const { return true; }  // Otherwise `read` may throw Pending.
+  virtual bool is_lost() const { return false; }  // All its work fails, and another may be opened.
   virtual Streams* streams() { return nullptr; }
   virtual bool supports(DType) const { return true; }
   // If this is not 0, products want their constant weights in panels this wide.

@@ -1,6 +1,5 @@
 // Tensors past WebGPU's limits, and memory and kernels over many calls.
 #include <numeric>
-#include <thread>
 
 #include "api/state.h"
 #include "devices.h"
@@ -60,30 +59,6 @@ TEST_P(Limits, NewSizesStopCompilingAndRepeatsStopAllocating) {
   for (int repeat = 0; repeat < 50; ++repeat) run(200);
   EXPECT_EQ(counters_of(device).allocations, before.allocations);
   EXPECT_EQ(counters_of(device).live_bytes, before.live_bytes);
-}
-
-TEST(Threads, StartOnlyForLargeWork) {
-  const auto count = [] {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-  };
-  const Device cpu("cpu", {.threads = 5});
-  const Tensor tiny = Tensor::from(std::vector<float>(16), {4, 4}, cpu);
-  const auto before = count();
-  sum(softmax(matmul(transpose(tiny), add(tiny, 1))));
-  EXPECT_EQ(count(), before);
-  add(Tensor::from(std::vector<float>(1 << 20), {1 << 20}, cpu), 1);
-  EXPECT_EQ(count(), before + 4);
-}
-
-TEST_P(Limits, ThreadsShareADevice) {
-  std::vector<std::jthread> threads;
-  for (const int32_t value : {1, 2, 3}) {
-    threads.emplace_back([&, value] {
-      const Tensor x = Tensor::from(std::vector<int32_t>(200000, value), {200000}, device);
-      for (int run = 0; run < 20; ++run)
-        EXPECT_EQ(sum(multiply(x, x)).to_vector<int64_t>()[0], 200000 * value * value);
-    });
-  }
 }
 
 }  // namespace

@@ -13,9 +13,12 @@ WGPUDevice request_device() {
   std::vector<WGPUAdapter> adapters(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
   wgpuInstanceEnumerateAdapters(instance, nullptr, adapters.data());
   WGPUDevice device = nullptr;
+  WGPUDeviceDescriptor descriptor{};
+  descriptor.deviceLostCallbackInfo.callback = [](const WGPUDevice*, WGPUDeviceLostReason,
+                                                  WGPUStringView, void*, void*) {};
   const auto on_answer = [](WGPURequestDeviceStatus, WGPUDevice given, WGPUStringView, void* target,
                             void*) { *static_cast<WGPUDevice*>(target) = given; };
-  wgpuAdapterRequestDevice(adapters.at(0), nullptr,
+  wgpuAdapterRequestDevice(adapters.at(0), &descriptor,
                            {nullptr, WGPUCallbackMode_AllowSpontaneous, on_answer,
                             static_cast<void*>(&device), nullptr});
   return device;
@@ -54,6 +57,11 @@ TEST_F(OwnDevice, SharesBuffersAndReportsErrors) {
   wgpuBufferDestroy(buffer);
   EXPECT_THROW((doomed + 2).to_vector<float>(), Error);
   EXPECT_EQ(sum(result).to_vector<float>()[0], 27);
+
+  const Tensor unread = Tensor::from(values, {6}, borrowed) + 1;
+  wgpuDeviceDestroy(own);
+  EXPECT_THROW(unread.to_vector<float>(), Error);
+  EXPECT_THROW(borrowed.synchronize(), Error);
 }
 
 }  // namespace

@@ -1,26 +1,8 @@
-import os
-
 import pytest
-
-import tilewright as tw
-
-OPTIONS = {
-    "cpu": {},
-    "webgpu": {},
-    "webgpu-baseline": {"disable": ["subgroups", "f16", "timestamps"], "limits": "baseline"},
-    "cuda": {},
-    "hip": {},
-}
+from devices import OPTIONS, open_device
 
 
-def open_device(name):
-    kind = name.split("-")[0]
-    if kind in tw.missing_devices() and kind != os.environ.get("TILEWRIGHT_REQUIRE"):
-        pytest.skip(f"this machine has no {kind}")
-    return tw.Device(kind, **OPTIONS[name])
-
-
-@pytest.fixture(params=OPTIONS)
+@pytest.fixture(params=[name for name in OPTIONS if OPTIONS[name] is not None])
 def device(request):
     return open_device(request.param)
 

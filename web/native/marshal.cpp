@@ -40,7 +40,8 @@ void take(std::string& value) {
 void take(DType& value) {
   const auto name = take<std::string>();
   for (int i = 0; i < kDTypeCount; ++i) {
-    if (name_of(value = static_cast<DType>(i)) == name) return;
+    value = static_cast<DType>(i);
+    if (name_of(value) == name) return;
   }
   fail("the element type \"{}\" is unknown", name);
 }

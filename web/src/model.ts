@@ -43,6 +43,9 @@ type Loaded = [number, ValueFields[], ValueFields[]];
 // An input this small may decide a shape, which the host can then read with no wait.
 const SMALL_BYTES = 4096;
 
+// A run that can be aborted lets the page's other tasks in this often.
+const REST_MILLISECONDS = 50;
+
 const forgotten = new FinalizationRegistry<number>((address) => call("free_model", address));
 
 const toValue = ([name, dtype, shape]: ValueFields): ValueInfo => ({ name, dtype, shape });
@@ -79,9 +82,16 @@ export class Model implements Disposable {
     return new Model(await opening, loaded);
   }
 
-  /** The outputs, still on the device. The inputs are taken at once, and runs that overlap go in order. */
-  async run(inputs: Record<string, Input>): Promise<Record<string, Tensor>> {
-    return this.#follow(inputs, false, (run) => {
+  /**
+   * The outputs, still on the device. The inputs are taken at once, and runs that overlap go in
+   * order. Once `signal` is aborted, the run rejects with its reason.
+   */
+  async run(
+    inputs: Record<string, Input>,
+    options: { signal?: AbortSignal } = {},
+  ): Promise<Record<string, Tensor>> {
+    checkOptions("run", options, ["signal"]);
+    return this.#follow(inputs, { ...options, isTimed: false }, (run) => {
       const outputs = call<Fields[]>("outputs_of", run).map((fields) => new Tensor(fields));
       return Object.fromEntries(this.outputs.map(({ name }, i) => [name, outputs[i]]));
     });
@@ -97,7 +107,7 @@ export class Model implements Disposable {
 
   /** Runs the model several times, and gives each kernel's time on the device. */
   async profile(inputs: Record<string, Input>): Promise<(Dispatch & { seconds: number })[]> {
-    return this.#follow(inputs, true, async (run) => {
+    return this.#follow(inputs, { isTimed: true }, async (run) => {
       const [dispatches, onHost] = call<[DispatchFields[], number[]]>("times_of", run);
       const kernels = dispatches.map(toDispatch).filter(({ primitive }) => primitive !== "wait");
       const groups = await this.device.bridge?.stopwatch.take();
@@ -143,14 +153,20 @@ export class Model implements Disposable {
 
   #follow<Result>(
     inputs: Record<string, Input>,
-    isTimed: boolean,
+    { isTimed, signal }: { isTimed: boolean; signal?: AbortSignal },
     finish: (run: number) => Result | Promise<Result>,
   ): Promise<Result> {
     const queue = this.device.bridge?.queue;
     const run = this.#start(inputs, isTimed);
     const result = this.#last.then(async () => {
       try {
+        let rested = performance.now();
         for (let isGoing: unknown = true; isGoing; ) {
+          if (signal && performance.now() - rested > REST_MILLISECONDS) {
+            await new Promise((resolve) => setTimeout(resolve));
+            rested = performance.now();
+          }
+          signal?.throwIfAborted();
           if (queue?.failure) throw queue.failure;
           isGoing = callWaiting("advance", [run]);
           if (isGoing instanceof Promise) isGoing = await isGoing;

@@ -101,9 +101,8 @@ StepReport Planner::report(const ScheduledStep& step, const Capabilities& device
   return report;
 }
 
-std::array<uint32_t, 2> fold_grid(int64_t workgroups) {
-  constexpr int64_t kMaxSide = 65535;
-  const int64_t height = ceil_div(workgroups, kMaxSide);
+std::array<uint32_t, 2> fold_grid(int64_t workgroups, int64_t side) {
+  const int64_t height = ceil_div(workgroups, side);
   return {static_cast<uint32_t>(ceil_div(workgroups, height)), static_cast<uint32_t>(height)};
 }
 

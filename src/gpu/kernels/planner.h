@@ -62,6 +62,7 @@ class Planner : public Chooser {
   void launch(const Variant& variant, const Variant::Arguments& arguments, std::vector<int> slots,
               int64_t workgroups, std::vector<uint32_t> table = {}) {
     static std::mutex mutex;
+    // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): the browser's build has one thread
     static auto& kernels = *new std::map<std::pair<DType, Variant>, Kernel>;
     const std::scoped_lock lock(mutex);
     auto found = kernels.find({index_type_, variant});
@@ -107,7 +108,8 @@ void plan_suppress(Planner& planner, const Step& step);
 void plan_attention(Planner& planner, const Step& step);
 void plan_quantised(Planner& planner, const Step& step);
 
+constexpr int64_t kMaxGridSide = 65535;
 // The width and height of a grid of at least this many workgroups, each within every API's limit.
-std::array<uint32_t, 2> fold_grid(int64_t workgroups);
+std::array<uint32_t, 2> fold_grid(int64_t workgroups, int64_t side = kMaxGridSide);
 
 }  // namespace tilewright::gpu

@@ -35,6 +35,7 @@ class WebGpu : public Backend {
   const DeviceInfo& info() const override { return driver->info(); }
   bool has_addresses() const override { return false; }
   bool can_wait() const override { return !driver->is_browser(); }
+  bool is_lost() const override { return driver->is_lost(); }
   bool supports(DType dtype) const override { return dtype != DType::f64; }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return pool_.allocate(bytes); }
@@ -193,5 +194,7 @@ std::unique_ptr<Program> WebGpu::compile(std::span<const ScheduledStep> steps) {
 std::unique_ptr<Backend> backend_on(std::unique_ptr<Driver> driver) {
   return std::make_unique<WebGpu>(std::move(driver));
 }
+
+Driver& driver_of(Backend& device) { return *static_cast<WebGpu&>(device).driver; }
 
 }  // namespace tilewright::webgpu

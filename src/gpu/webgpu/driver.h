@@ -26,6 +26,7 @@ class Driver {
   virtual const gpu::Capabilities& capabilities() const = 0;
   // A browser's driver takes standard WGSL, and cannot wait.
   virtual bool is_browser() const = 0;
+  virtual bool is_lost() const { return false; }
 
   // These may be called on several threads at once.
   virtual void* create_tensor_buffer(int64_t bytes) = 0;  // Null if memory has run out.
@@ -50,6 +51,7 @@ class Driver {
 };
 
 std::unique_ptr<Backend> backend_on(std::unique_ptr<Driver> driver);
+Driver& driver_of(Backend& device);
 
 // WebGPU does not tell a device's size, so its type stands in.
 constexpr int kDiscreteUnits = 128;

@@ -128,6 +128,12 @@ Context::Context(int index, const DeviceOptions& options)
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
   capabilities.subgroups = std::ranges::count(info.features, "subgroups") > 0;
   capabilities.compute_units = compute_units(adapters()[index].type);
+  if (options.limits == kCrampedLimits) {
+    info.limits["max_binding_bytes"] = upload_bytes = download_bytes = 4 * kKiB;
+    info.limits["max_bindings"] = std::min<int64_t>(info.limits["max_bindings"], 48);
+    grid_side = 2;
+    capabilities.compute_units = kDiscreteUnits;
+  }
   if (is_borrowed_) {
     device_.reset(static_cast<WGPUDevice>(options.webgpu_device));
     wgpuDeviceAddRef(device());
@@ -149,11 +155,8 @@ void Context::open(int index, const DeviceOptions& options) {
     if (thread_error().empty()) thread_error() = string_of(message);
   };
   const auto on_loss = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message,
-                          void* self, void*) {
-    auto& context = *static_cast<Context*>(self);
-    const std::scoped_lock lock(context.mutex_);
-    context.loss_ = "the device was lost: " + string_of(message);
-  };
+                          void* self,
+                          void*) { static_cast<Context*>(self)->lose(string_of(message)); };
   descriptor.deviceLostCallbackInfo = {nullptr, WGPUCallbackMode_AllowSpontaneous, on_loss, this,
                                        nullptr};
   // wgpu answers before it returns.
@@ -199,6 +202,16 @@ std::string Context::take_error() const {
     push_scopes();
   }
   return std::exchange(thread_error(), {});
+}
+
+bool Context::is_lost() const {
+  const std::scoped_lock lock(mutex_);
+  return !loss_.empty();
+}
+
+void Context::lose(const std::string& reason) const {
+  const std::scoped_lock lock(mutex_);
+  if (loss_.empty()) loss_ = "the device was lost, and must be opened again: " + reason;
 }
 
 void Context::check(std::string_view action) const {

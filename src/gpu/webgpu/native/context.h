@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "core/arithmetic.h"
 #include "gpu/webgpu/driver.h"
 #include "gpu/webgpu/native/handles.h"
 
@@ -32,6 +33,10 @@ class Context {
   // Throws if the thread has an error, or the device has been lost.
   void check(std::string_view action) const;
 
+  bool is_lost() const;
+  // Every later check fails with this reason.
+  void lose(const std::string& reason) const;
+
   // Null if memory has run out.
   Owned<WGPUBuffer> try_create_buffer(int64_t bytes, WGPUBufferUsage usage,
                                       bool is_mapped = false) const;
@@ -41,6 +46,8 @@ class Context {
   DeviceInfo info;
   WGPULimits limits;
   gpu::Capabilities capabilities;
+  int64_t grid_side = gpu::kMaxGridSide;
+  int64_t upload_bytes = 2 * kMiB, download_bytes = 32 * kMiB;  // The most in one piece.
 
  private:
   void open(int index, const DeviceOptions& options);
@@ -50,7 +57,7 @@ class Context {
   const bool is_borrowed_;
   mutable std::recursive_mutex watch_mutex_;
   mutable std::mutex mutex_;
-  std::string loss_;  // Why the device was lost.
+  mutable std::string loss_;  // Why the device was lost.
   Owned<WGPUDevice> device_;
 };
 

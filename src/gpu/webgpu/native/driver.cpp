@@ -17,6 +17,8 @@ class NativeDriver : public Driver {
   const DeviceInfo& info() const override { return context_.info; }
   const gpu::Capabilities& capabilities() const override { return context_.capabilities; }
   bool is_browser() const override { return false; }
+  bool is_lost() const override { return context_.is_lost(); }
+  WGPUDevice handle() const { return context_.device(); }
 
   void* create_tensor_buffer(int64_t bytes) override {
     const Context::Watch watch(context_);
@@ -147,8 +149,10 @@ class NativeDriver : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_device(int index, const DeviceOptions& options) {
-  return backend_on(std::make_unique<NativeDriver>(index, options));
+std::unique_ptr<Driver> open_driver(int index, const DeviceOptions& options) {
+  return std::make_unique<NativeDriver>(index, options);
 }
+
+void* handle_of(Backend& device) { return static_cast<NativeDriver&>(driver_of(device)).handle(); }
 
 }  // namespace tilewright::webgpu

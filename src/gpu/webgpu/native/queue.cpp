@@ -17,10 +17,8 @@ constexpr int64_t kBatchBytes = 1024 * kMiB;
 // Bounds the memory that queued work holds.
 constexpr size_t kMaxInFlight = 16;
 constexpr std::chrono::milliseconds kPollTime{10};
-constexpr int64_t kMaxStagingBytes = 32 * kMiB;
-// Uploads go through a few buffers of each power of two between these.
+// Uploads go through a few buffers of each power of two from this up.
 constexpr int64_t kLeastUploadBytes = 4 * kKiB;
-constexpr int64_t kMaxUploadBytes = 2 * kMiB;
 
 // Copies move whole words.
 int64_t staged_size(const Readback& readback) {
@@ -50,7 +48,7 @@ void Queue::end_pass() {
 void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
                      int64_t bytes) {
   if (!pass_) pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), nullptr));
-  const auto [width, height] = gpu::fold_grid(workgroups);
+  const auto [width, height] = gpu::fold_grid(workgroups, context_.grid_side);
   wgpuComputePassEncoderSetPipeline(pass_.get(), pipeline);
   wgpuComputePassEncoderSetBindGroup(pass_.get(), 0, bindings, 0, nullptr);
   wgpuComputePassEncoderDispatchWorkgroups(pass_.get(), width, height, 1);
@@ -94,7 +92,8 @@ void Queue::submit() {
   const Owned<WGPUCommandBuffer> commands(wgpuCommandEncoderFinish(encoder(), nullptr));
   encoder_.reset();
   dispatches_ = bytes_ = 0;
-  // Submitting invalid commands would end the process.
+  // Submitting invalid commands would end the process. Without them, no tensor can be believed.
+  if (const std::string error = context_.take_error(); !error.empty()) context_.lose(error);
   context_.check("record its work");
   WGPUCommandBuffer list = commands.get();
   in_flight_.push_back(wgpuQueueSubmitForIndex(queue_.get(), 1, &list));
@@ -131,11 +130,11 @@ Queue::Upload& Queue::take_upload(int64_t bytes) {
     for (Upload& upload : uploads_) {
       if (upload.bytes != bytes) continue;
       if (std::exchange(upload.is_mapped, false)) return *sent_.emplace_back(&upload);
-      held += std::max(bytes, kMaxUploadBytes / 8);
+      held += std::max(bytes, context_.upload_bytes / 8);
     }
     if (attempt == 0 && held > 0) {
       wgpuDevicePoll(context_.device(), false, nullptr);
-    } else if (held < 2 * kMaxUploadBytes) {
+    } else if (held < 2 * context_.upload_bytes) {
       uploads_.push_back(
           {context_.create_buffer(bytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, true),
            bytes});
@@ -148,8 +147,8 @@ Queue::Upload& Queue::take_upload(int64_t bytes) {
 }
 
 void Queue::write(WGPUBuffer buffer, std::span<const std::byte> bytes) {
-  for (int64_t done = 0; done < std::ssize(bytes); done += kMaxUploadBytes) {
-    const int64_t size = std::min(std::ssize(bytes) - done, kMaxUploadBytes);
+  for (int64_t done = 0; done < std::ssize(bytes); done += context_.upload_bytes) {
+    const int64_t size = std::min(std::ssize(bytes) - done, context_.upload_bytes);
     WGPUBuffer staging = take_upload(size).buffer.get();
     std::memcpy(wgpuBufferGetMappedRange(staging, 0, round_up(size, 8)), &bytes[done], size);
     wgpuBufferUnmap(staging);
@@ -166,8 +165,8 @@ void Queue::read(std::span<const Readback> readbacks) {
     while (!rest.target.empty()) {
       const Readback part{
           rest.buffer, rest.offset,
-          rest.target.first(std::min<size_t>(rest.target.size(), kMaxStagingBytes - 4))};
-      if (bytes + staged_size(part) > kMaxStagingBytes) {
+          rest.target.first(std::min<size_t>(rest.target.size(), context_.download_bytes - 4))};
+      if (bytes + staged_size(part) > context_.download_bytes) {
         read_batch(batch, std::exchange(bytes, 0));
         batch.clear();
       }
