@@ -91,7 +91,11 @@ class Model:
                 np.frombuffer(source, np.uint8), handle_of(device)
             )
         self._is_automatic = isinstance(device, str) and device == "auto"
-        self._output_names = [output.name for output in self._handle.outputs]
+        try:
+            names = [value.name for value in self.inputs + self.outputs]
+        except UnicodeDecodeError as error:
+            raise _native.Error(f"the name {error.object!r} in the model must be UTF-8") from None
+        self._output_names = names[len(self._handle.inputs) :]
 
     @property
     def device(self) -> Device:

@@ -1,4 +1,5 @@
 #include "api/model_state.h"
+#include "core/exhaustion.h"
 #include "core/interruption.h"
 #include "core/platform.h"
 #include "gpu/emit.h"
@@ -38,12 +39,14 @@ Model::Tensors Model::run(const Tensors& given, const std::function<bool()>& is_
 }
 
 Explanation Model::explain(const Shapes& shapes) const {
-  return state_->explain(state_->plan(shapes));
+  return reporting_exhaustion([&] { return state_->explain(state_->plan(shapes)); });
 }
 
 std::map<std::string, std::string> Model::emit(const std::string& dialect,
                                                const Shapes& shapes) const {
-  return gpu::emit_sources(state_->steps_for(shapes, true), gpu::Dialect::named(dialect));
+  return reporting_exhaustion([&] {
+    return gpu::emit_sources(state_->steps_for(shapes, true), gpu::Dialect::named(dialect));
+  });
 }
 
 }  // namespace tilewright

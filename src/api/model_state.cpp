@@ -70,6 +70,7 @@ Explanation ModelState::explain(const onnx::Probe& probe) const {
   Explanation explanation;
   std::set<const graph::Constant*> weights;
   for (const auto& [schedule, seconds, wait] : probe.legs) {
+    graph::require_room(schedule.slots, device.backend->info());
     int64_t bytes = 0;
     for (size_t i = 0; const Step& step : schedule.steps) {
       std::vector<std::string> nodes;

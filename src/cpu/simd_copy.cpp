@@ -138,10 +138,11 @@ void turn_partial_squares(const Turn& given, Prefetcher ahead) {
       for (int64_t i = 0; i < kSide<T>; ++i) {
         const std::byte* source =
             turn.source + turn.row_offsets[row + std::min(i, rows - 1)] + column * sizeof(T);
-        const auto* values = reinterpret_cast<const T*>(source);
-        square[i] = HWY_LIKELY(turn.source_end - source >= kBlockBytes)
-                        ? hn::LoadU(d, values)
-                        : hn::LoadN(d, values, columns);
+        const hn::Repartition<uint8_t, decltype(d)> d8;
+        const auto* bytes = reinterpret_cast<const uint8_t*>(source);
+        square[i] = hn::BitCast(d, HWY_LIKELY(turn.source_end - source >= kBlockBytes)
+                                       ? hn::LoadU(d8, bytes)
+                                       : hn::LoadN(d8, bytes, columns * sizeof(T)));
       }
       turn_square(d, square);
       for (int64_t i = 0; i < columns; ++i) {

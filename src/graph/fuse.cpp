@@ -122,7 +122,7 @@ void fuse_epilogues(Graph& graph) {
   Readers readers = find_readers(graph);
   for (int reader = 0; reader < std::ssize(graph.nodes); ++reader) {
     const Node& node = graph.nodes[reader];
-    if (readers[reader].empty() && !node.is_result) continue;
+    if ((readers[reader].empty() && !node.is_result) || node.steps.size() > kMaxParts) continue;
     std::map<int, int> parts_reading;
     for (size_t part = 0; node.steps.size() > 1 && part < node.steps.size(); ++part)
       for_each_input(node.steps[part], [&](const Operand& input) { ++parts_reading[input.slot]; });

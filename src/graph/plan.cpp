@@ -15,12 +15,22 @@ constexpr size_t kManySteps = 16;
 
 }  // namespace
 
+void require_room(std::span<const Slot> slots, const DeviceInfo& device) {
+  const auto limit = device.limits.find("max_buffer_bytes");
+  for (const Slot& slot : slots) {
+    if (limit != device.limits.end() && slot.bytes > limit->second)
+      fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", slot.bytes,
+           device.id, limit->second);
+  }
+}
+
 Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
     : backend_(backend),
       slots_(std::move(schedule.slots)),
       outputs_(std::move(schedule.outputs)),
       checks_(std::move(schedule.checks)) {
   backend.require_same_process();
+  require_room(slots_, backend.info());
   std::vector<ScheduledStep> steps;
   steps.reserve(schedule.steps.size());
   for (Step& step : schedule.steps) {

@@ -12,6 +12,9 @@
 
 namespace tilewright::graph {
 
+// Throws if a tensor is too large for the device. Choosing its kernel could take long.
+void require_room(std::span<const Slot> slots, const DeviceInfo& device);
+
 // A plan owns no working memory: each run borrows it from the device's pool. So plans are cheap to
 // keep, and several threads can run one.
 class Plan {

@@ -12,6 +12,10 @@ Readers find_readers(const Graph& graph);
 // The one step that computes `node`, if it may be merged into its only reader.
 const Step* private_producer(const Graph& graph, const Readers& readers, int node);
 
+// A node of more steps, as a long concatenation is, takes nothing in. The passes would otherwise
+// take time in the square of its length.
+constexpr size_t kMaxParts = 64;
+
 // Whether a kernel has room for the step's inputs and formulas.
 bool fits(const Step& step);
 

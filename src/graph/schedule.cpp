@@ -17,6 +17,7 @@ struct Life {
 // The largest values choose first, so no slot ever grows, and each takes the smallest slot that is
 // free for all its life.
 void share_slots(std::vector<Life> lives, std::vector<Slot>& slots, std::vector<int>& slot_of) {
+  constexpr ptrdiff_t kMaxTried = 512;  // Keeps the time in proportion to the graph.
   std::ranges::stable_sort(lives, std::greater<>(), &Life::bytes);
   std::vector<std::map<int, int>> tenants;  // From last to first.
   for (const Life& life : lives) {
@@ -24,8 +25,9 @@ void share_slots(std::vector<Life> lives, std::vector<Slot>& slots, std::vector<
       const auto next = taken.lower_bound(life.first);
       return next == taken.end() || next->second > life.last;
     };
-    auto found = std::find_if(tenants.rbegin(), tenants.rend(), is_free);
-    if (found == tenants.rend()) {
+    const auto last = tenants.rbegin() + std::min(std::ssize(tenants), kMaxTried);
+    auto found = std::find_if(tenants.rbegin(), last, is_free);
+    if (found == last) {
       tenants.emplace_back();
       slots.push_back({Slot::Kind::working, life.bytes});
       found = tenants.rbegin();

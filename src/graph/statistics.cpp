@@ -22,6 +22,8 @@ void widen_statistics(Graph& graph) {
     bool widens = step.is<Reduce>() ||
                   (step.is<Map>() && std::ranges::any_of(step.epilogue.operands, is_statistic));
     for (const int reader : widens ? readers[number] : std::vector<int>()) {
+      widens &= graph.nodes[reader].steps.size() <= kMaxParts;
+      if (!widens) break;
       for (const Step& user : graph.nodes[reader].steps) {
         widens &= std::ranges::count(user.inputs, number, &Operand::slot) == 0;
         for_each_input(user, [&](const Operand& seen) {

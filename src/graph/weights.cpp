@@ -117,6 +117,7 @@ bool can_merge(const Graph& graph, const Readers& readers, int number) {
   wide.shape = output.shape;
   bool can = true;
   for (const int reader : readers[number]) {
+    if (graph.nodes[reader].steps.size() > kMaxParts) return false;
     for (const Step& next : graph.nodes[reader].steps) {
       const bool takes_strides =
           next.primitive == Primitive(Copy{}) || next.is<Matmul>() || next.is<Attention>();

@@ -2,6 +2,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "core/limits.h"
 #include "onnx/registry.h"
 #include "onnx/shared.h"
 #include "ops/attention.h"
@@ -86,6 +87,8 @@ Outputs recur(const Node& node, const Layer& layer, const Value& input_weights,
   };
   const Value x = time_first(widened(node.input(0)));
   const int64_t length = x.shape()[0];
+  if (length > kMaxSteps)
+    fail("the sequence has {} steps; a layer is unrolled over at most {}", length, kMaxSteps);
   const int64_t batch = x.shape()[1];
   const int64_t hidden = node.integer("hidden_size", hidden_weights.shape()[2]);
   const size_t course = node.choice("direction", {"forward", "reverse", "bidirectional"});

@@ -2,6 +2,7 @@
 #include "api/model_state.h"
 #include "api/signature.h"
 #include "core/arithmetic.h"
+#include "core/exhaustion.h"
 #include "core/interruption.h"
 #include "gpu/kernels/planner.h"
 
@@ -27,7 +28,10 @@ void exercise(std::span<const std::byte> bytes) {
   const std::function<bool()> is_long = [&] { return ++polls > 200; };
   const Interruptible scope(&is_long);
   const std::vector<Step> steps = detail::Access::state(model).steps_for({}, true);
-  for (const Step& step : steps) gpu::Planner::report({step}, {.wide_indices = true});
+  for (const Step& step : steps) {
+    if (step.output.layout.count() < int64_t{1} << 34)
+      gpu::Planner::report({step}, {.wide_indices = true});
+  }
   if (!std::ranges::all_of(steps, is_quick) || model.explain().peak_bytes > 4 * kMiB) return;
   Model::Tensors inputs;
   for (size_t i = 0; const Dims& shape : detail::complete_shapes(model.inputs(), {})) {
@@ -48,7 +52,8 @@ void exercise(std::span<const std::byte> bytes) {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
-  tilewright::exercise(std::as_bytes(std::span(data, size)));
+  tilewright::reporting_exhaustion(
+      [&] { tilewright::exercise(std::as_bytes(std::span(data, size))); });
   return 0;
 } catch (const tilewright::Error& error) {
   if (std::string_view(error.what()).find("internal error: ") != std::string_view::npos) throw;

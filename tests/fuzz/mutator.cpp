@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 #include "models.h"
-#include "onnx/wire.h"
+#include "onnx/registry.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
@@ -38,7 +38,8 @@ std::vector<std::string> split(const std::string& message) try {
 std::string mutate(std::string bytes, std::mt19937& random) {
   std::vector<std::string> fields = split(bytes);
   if (fields.empty()) {
-    // A name, or a tensor's data.
+    // A changed name only breaks the graph, unless it is an operator's.
+    if (std::ranges::all_of(bytes, [](char c) { return c >= ' '; })) return bytes;
     const uint64_t number = awkward_number(random);
     const size_t width = bytes.size() % 8 == 0 ? 8 : 1;
     if (!bytes.empty())
@@ -54,10 +55,13 @@ std::string mutate(std::string bytes, std::mt19937& random) {
       fields[std::discrete_distribution<size_t>(weights.begin(), weights.end())(random)];
   onnx::Fields reader(std::as_bytes(std::span(chosen)));
   reader.next();
-  if (const auto action = random() % 24; action < 3) {
+  if (const auto action = random() % 90; action < 3) {
     chosen = action == 0 ? "" : chosen + (action == 1 ? chosen : fields[random() % fields.size()]);
   } else if ((chosen[0] & 7) == 0) {
     chosen = field(reader.number(), awkward_number(random));
+  } else if ((chosen[0] & 7) == 2 && onnx::find_operator({"", reader.string(), "", {}, {}, {}})) {
+    const auto rows = onnx::families()[random() % onnx::families().size()].rows;
+    chosen = field(reader.number(), std::string(rows[random() % rows.size()].name));
   } else if ((chosen[0] & 7) == 2) {
     chosen = field(reader.number(), mutate(reader.string(), random));
   } else {
@@ -74,8 +78,11 @@ std::string mutate(std::string bytes, std::mt19937& random) {
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   std::mt19937 random(seed);
-  const std::string mutant = tilewright::testing::mutate({data, data + size}, random);
-  if (seed % 4 == 0 || mutant.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
+  const std::string original(data, data + size);
+  std::string mutant = original;
+  for (int tries = 0; tries < 30 && mutant == original; ++tries)
+    mutant = tilewright::testing::mutate(original, random);
+  if (seed % 10 == 0 || mutant.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
   std::ranges::copy(mutant, data);
   return mutant.size();
 }

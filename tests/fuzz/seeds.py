@@ -41,7 +41,11 @@ def models():
         yield graphs.build(case.nodes, inputs, constants, **case.options)
     with np.errstate(all="ignore"):
         yield from (sketch(Draws(seed), True).source() for seed in range(200))
-    yield from map(with_constant_integers, conformance.node_tests())
+    yield from (
+        with_constant_integers(case)
+        for case in conformance.node_tests()
+        if conformance.counts(case) and "expanded" not in case.name
+    )
 
 
 def arrays():
