@@ -10,6 +10,7 @@ cmake_dependent_option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_TESTS "Build the tests and the examples" OFF)
 option(TILEWRIGHT_FUZZERS "With the tests, build the targets for Clang's libFuzzer" OFF)
+option(TILEWRIGHT_PRECOMPILE "Precompile common headers, which clang-tidy cannot then read" OFF)
 set(TILEWRIGHT_WGPU_DIR "" CACHE PATH "The folder with wgpu-native's library and headers")
 
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -42,6 +43,10 @@ endif()
 target_compile_options(tilewright_internal INTERFACE
   $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -fno-strict-aliasing>)
 target_link_libraries(tilewright_internal INTERFACE ${TILEWRIGHT_LIBRARIES})
+if(TILEWRIGHT_PRECOMPILE)
+  target_precompile_headers(tilewright_internal INTERFACE
+    <algorithm> <filesystem> <functional> <future> <map> <set> <unordered_map> src/graph/graph.h)
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 if(EMSCRIPTEN)

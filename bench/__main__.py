@@ -16,8 +16,9 @@ import torch
 import tilewright as tw
 
 from . import cases, models, report
-from .cases import MIB, Case
+from .cases import Case
 from .kernels import Kernels, Row
+from .memory import MIB
 from .timing import Method
 
 # Each technique, a case that it serves, and the variant or the feature that does without it.

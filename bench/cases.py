@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 Shape = tuple[int, ...]
-MIB = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 import tilewright as tw
 
 from . import frameworks, onnx_runtime
-from .cases import MIB, Case, matmul, transpose
+from .cases import Case, matmul, transpose
 from .isolation import reason
+from .memory import MIB
 from .on_dawn import OnDawn
 from .ours import Ours
 from .timing import Method, Runner

@@ -1,19 +1,17 @@
 """Measures a fresh process from load to first result, with cold caches: its time and memory."""
 
 import contextlib
-import ctypes
 import functools
 import os
 import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import tilewright as tw
 
 from . import onnx_runtime
-from .cases import MIB
 from .isolation import isolated
+from .memory import MIB, device_bytes, resident_bytes, settled_device_bytes
 from .workloads import Workload, is_right
 
 _NO_CACHES = {
@@ -32,39 +30,6 @@ WEIGHTS = "planned weights, MiB"
 PEAK = "planned peak, MiB"
 
 
-@functools.cache
-def _nvml() -> ctypes.CDLL | None:
-    try:
-        library = ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        return None
-    return None if library.nvmlInit_v2() else library
-
-
-def _device_bytes() -> int:
-    """In use on all NVIDIA GPUs, since a container hides which process uses what."""
-    nvml, handle, index, used = _nvml(), ctypes.c_void_p(), 0, 0
-    total_free_used = (ctypes.c_ulonglong * 3)()
-    while nvml and not nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle)):
-        if not nvml.nvmlDeviceGetMemoryInfo(handle, total_free_used):
-            used += total_free_used[2]
-        index += 1
-    return used
-
-
-def _settled_device_bytes() -> int:
-    """A driver takes a while to free the memory of a process that has ended."""
-    last = -1
-    while (used := _device_bytes()) != last and used:
-        last = used
-        time.sleep(0.3)
-    return used
-
-
-def _resident_bytes(process: int) -> int:
-    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 @dataclass
 class _Timeline:
     """Moments on the clock that all processes share, and the memory with only the device open."""
@@ -81,7 +46,7 @@ def _first_result(device: str | None, workload: Workload, cache: str) -> _Timeli
     os.environ.update(_NO_CACHES, TILEWRIGHT_CACHE=cache)
     inputs, began = workload.inputs, time.monotonic()
     open_device = tw.Device(device) if device else onnx_runtime.queue_waiter()
-    resident, opened = _resident_bytes(os.getpid()), time.monotonic()
+    resident, opened = resident_bytes(os.getpid()), time.monotonic()
     if device:
         model = tw.Model(workload.path, open_device)
         loaded = time.monotonic()
@@ -100,12 +65,12 @@ def _first_result(device: str | None, workload: Workload, cache: str) -> _Timeli
 
 def measure(device: str | None, workload: Workload) -> dict[str, float]:
     """For Tilewright on `device`, or else for ONNX Runtime's WebGPU provider."""
-    idle = _settled_device_bytes()
+    idle = settled_device_bytes()
     samples: list[tuple[float, int, int]] = []
 
     def watch(process: int) -> None:
         with contextlib.suppress(OSError):
-            samples.append((time.monotonic(), _resident_bytes(process), _device_bytes()))
+            samples.append((time.monotonic(), resident_bytes(process), device_bytes()))
 
     with tempfile.TemporaryDirectory() as cache:
         call = functools.partial(_first_result, device, workload, cache)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain, product
 
-from .cases import MIB
 from .kernels import DAWN, OURS, Row
+from .memory import MIB
 
 # Smaller tensors stay in a cache, where a copy from memory is no ceiling.
 _LARGE_BYTES = 64 * MIB

@@ -16,7 +16,7 @@ constexpr int64_t kMaxNodeBytes = 256 * kMiB;     // Of names and attributes, bu
 constexpr int64_t kMaxSparseBytes = 1024 * kMiB;  // Of a file's sparse tensors, once filled out.
 // Of values in one plan or one sequence. Some operators make several for each place along an axis.
 constexpr int64_t kMaxValues = 1'000'000;
-constexpr int64_t kMaxSteps = 50'000;              // Of a recurrent layer.
+constexpr int64_t kMaxSteps = 50'000;              // Of an operator that is unrolled along an axis.
 constexpr int64_t kMaxResized = int64_t{1} << 26;  // Along an axis, which takes a table this long.
 
 }  // namespace tilewright

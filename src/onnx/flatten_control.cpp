@@ -36,10 +36,11 @@ Registers Flattener::add_if(int condition, size_t outputs, const Body& then,
 
 Registers Flattener::add_loop(int limit, int condition, const Registers& state, size_t lists,
                               const Body& body) {
-  Registers start =
+  const Registers start =
       joined({constant(0), condition < 0 ? constant(1, DType::boolean) : condition}, state);
   const size_t carried = start.size();
-  while (start.size() < carried + lists) start.push_back(apply("SequenceEmpty", {}));
+  Registers listed;
+  while (listed.size() < lists) listed.push_back(apply("SequenceEmpty", {}));
   const Registers current = fresh(start.size());
   add(Line::Kind::move, start, current);
 
@@ -48,14 +49,13 @@ Registers Flattener::add_loop(int limit, int condition, const Registers& state, 
   if (limit >= 0)
     exits.push_back(add(Line::Kind::jump_unless, {apply("Less", {current[0], limit})}));
   exits.push_back(add(Line::Kind::jump_unless, {current[1]}));
-  Registers next =
-      joined({apply("Add", {current[0], constant(1)})}, body(part(current, 0, carried)));
+  const Registers next = joined({apply("Add", {current[0], constant(1)})}, body(current));
   for (size_t i = carried; i < next.size(); ++i)
-    next[i] = apply("SequenceInsert", {current[i], next[i]});
-  add(Line::Kind::move, next, current);
+    add(Line::Kind::append, {listed[i - carried], next[i]}, {listed[i - carried]});
+  add(Line::Kind::move, part(next, 0, carried), current);
   routine_.lines[add(Line::Kind::jump)].target = head;
   for (const size_t exit : exits) routine_.lines[exit].target = routine_.lines.size();
-  return part(current, 2, current.size());
+  return joined(part(current, 2, carried), listed);
 }
 
 // A loop that never ran takes the type and the shape of its lists from their declarations.

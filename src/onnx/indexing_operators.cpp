@@ -102,6 +102,7 @@ Outputs unique_operator(const Node& node) {
   const int64_t axis = node.integer("axis", 0);
   const Value x =
       node.has("axis") ? node.input(0) : reshape(node.input(0), {node.input(0).count()});
+  if (x.count() > 0) require_few_steps(x.count() / x.shape()[checked_axis(axis, x.rank())]);
   auto [firsts, inverse, counts] = distinct(move_axis(x, axis, 0));
   if (!node.flag("sorted", true)) {
     const Value order = argsort(firsts, 0, false);

@@ -68,6 +68,7 @@ Outputs det_operator(const Node& node) {
   const Value& x = node.input(0);
   if (x.rank() < 2 || x.shape().back() != x.shape()[x.rank() - 2])
     fail("the input has shape {}; it must hold square matrices", x.shape());
+  require_few_steps(x.shape().back());
   return in_floats(x, [&](Value rest) {
     Value result = filled(rest, 1.0, x.shape().slice(0, x.rank() - 2) + Dims{1, 1});
     for (int64_t size = x.shape().back(); size > 0; --size) {

@@ -77,6 +77,7 @@ Outputs lp_normalization_operator(const Node& node) {
 
 Outputs lrn_operator(const Node& node) {
   const int64_t size = node.attribute<int64_t>("size");
+  if (size < 1) fail("size is {}; it must be positive", size);
   return in_floats(node.input(0), [&](const Value& x) {
     Dims before = Dims::filled(x.rank(), 0);
     Dims after = before;

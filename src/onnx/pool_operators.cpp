@@ -79,6 +79,7 @@ Outputs max_unpool_operator(const Node& node) {
                          shape);
   if (!node.given(2)) return result;
   const Dims wanted = node.integers(2);
+  checked_bytes(wanted, 1);
   require_rank(result, wanted.size());
   for (int axis = 0; axis < wanted.size(); ++axis) result = pad_to(result, axis, wanted[axis]);
   return result;
@@ -92,6 +93,7 @@ Outputs col2im_operator(const Node& node) {
   const Dims image = node.integers(1);
   const Dims block = node.integers(2);
   const int64_t pixels = checked_bytes(image, 1);
+  checked_bytes(block, 1);
   const int rank = image.size();
   const Dims ones = Dims::filled(rank, 1);
   const Dims pads = node.dims("pads", Dims::filled(2 * rank, 0));

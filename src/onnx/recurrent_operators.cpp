@@ -2,7 +2,6 @@
 #include <cctype>
 #include <cmath>
 
-#include "core/limits.h"
 #include "onnx/registry.h"
 #include "onnx/shared.h"
 #include "ops/attention.h"
@@ -87,8 +86,7 @@ Outputs recur(const Node& node, const Layer& layer, const Value& input_weights,
   };
   const Value x = time_first(widened(node.input(0)));
   const int64_t length = x.shape()[0];
-  if (length > kMaxSteps)
-    fail("the sequence has {} steps; a layer is unrolled over at most {}", length, kMaxSteps);
+  require_few_steps(length);
   const int64_t batch = x.shape()[1];
   const int64_t hidden = node.integer("hidden_size", hidden_weights.shape()[2]);
   const size_t course = node.choice("direction", {"forward", "reverse", "bidirectional"});
@@ -171,6 +169,7 @@ Outputs linear_attention_operator(const Node& node) {
   Value state = node.given(3) ? widened(node.input(3)) : filled(keys, 0.0, shape);
   require_shape(state, shape, "past_state");
   Values outputs;
+  require_few_steps(keys.shape()[2]);
   for (int64_t time = 0; time < keys.shape()[2]; ++time) {
     const Value key = slice(keys, 2, time, time + 1);
     Value value = slice(values, 2, time, time + 1);

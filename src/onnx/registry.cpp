@@ -1,6 +1,7 @@
 #include "onnx/registry.h"
 
 #include "core/arithmetic.h"
+#include "core/limits.h"
 #include "ops/quantised.h"
 #include "ops/shape.h"
 
@@ -34,6 +35,11 @@ Value value_of(const StoredTensor& tensor, graph::Graph& graph) {
       ops::unpack(graph.constant(tensor.contents, DType::u8, {tensor.contents->bytes()}),
                   tensor.bits, tensor.dtype == DType::i8);
   return ops::reshape(ops::slice(values, 0, 0, tensor.shape.product()), tensor.shape);
+}
+
+void require_few_steps(int64_t steps) {
+  if (steps > kMaxSteps)
+    fail("it takes {} steps, and is unrolled over at most {}", steps, kMaxSteps);
 }
 
 const Values& Node::list(size_t index) const {

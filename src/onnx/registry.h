@@ -18,6 +18,9 @@ using Values = std::vector<Value>;
 // Narrow integers are unpacked.
 Value value_of(const StoredTensor& tensor, graph::Graph& graph);
 
+// For an operator that lowers each place along an axis by itself.
+void require_few_steps(int64_t steps);
+
 // The attributes of a node.
 struct Settings {
   const FileNode& file;

@@ -9,7 +9,8 @@ namespace tilewright::onnx {
 struct Line {
   enum class Kind : uint8_t {
     apply,
-    move,  // Each output takes its input, all at once.
+    move,    // Each output takes its input, all at once.
+    append,  // Its second input joins the list in its first, which is its output too.
     jump,
     jump_unless,  // Its input is true.
     grow_caches,  // See Routine::caches.

@@ -1,5 +1,7 @@
 #include "onnx/stage.h"
 
+#include "core/limits.h"
+
 #include <unordered_map>
 #include <utility>
 
@@ -73,6 +75,17 @@ class Tracer {
   // Gives the line to go on from.
   size_t follow(const Line& line, size_t number) {
     if (line.kind == Line::Kind::jump) return line.target;
+    if (line.kind == Line::Kind::append) {
+      const Values& added = read(line.inputs[1]);
+      if (added.size() != 1)
+        fail("its body gives {} tensors to list; it must be one", added.size());
+      if (std::ssize(read(line.inputs[0])) == kMaxValues)
+        fail("a sequence holds at most {} tensors", kMaxValues);
+      Entry& list = entries_[line.inputs[0]];
+      list.values.push_back(added[0]);
+      list.is_written = true;
+      return number + 1;
+    }
     if (line.kind == Line::Kind::move) {
       std::vector<Values> moved;
       for (const int input : line.inputs) moved.push_back(read(input));

@@ -100,6 +100,7 @@ Value floor_divide(const Value& a, const Value& b) {
 }
 
 Value invert(const Value& x) {
+  if (is_float(x.dtype)) fail("the input is {}; it must be bool or an integer type", x.dtype);
   return x.dtype == DType::boolean
              ? !x
              : x ^ (is_signed_integer(x.dtype) ? -1 : std::get<int64_t>(highest_value(x.dtype)));

@@ -239,7 +239,8 @@ Value pad_to(const Value& x, int64_t axis, int64_t size) {
 
 Value windows(const Value& x, int axis, int64_t size, int64_t step, int64_t dilation) {
   const int64_t length = x.shape()[axis];
-  if (size < 1 || step < 1 || size > length || (size - 1) * dilation >= length)
+  if (size < 1 || step < 1 || size > length || dilation > (int64_t{1} << 31) ||
+      size - 1 > (length - 1) / dilation)
     fail("a window of {} with step {} and dilation {} must fit in axis {} of shape {}", size, step,
          dilation, axis, x.shape());
   Layout layout = x.layout.sliced(axis, 0, (length - (size - 1) * dilation - 1) / step + 1, step);

@@ -54,6 +54,14 @@ def manual_model():
     return build(nodes, {"image": floats(1, 3, 8, 8)}, outputs=["scores"], open_axes=True)
 
 
+def endless_model():
+    """If `go` is true, its loop never ends."""
+    return onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+    g (float[1] x, bool go) => (float[1] y) {
+        y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
+            w = Abs(v) d = Identity(c) }> }""").SerializeToString()
+
+
 def judge(source):
     """A session of ONNX Runtime's CPU provider."""
     if isinstance(source, bytes):

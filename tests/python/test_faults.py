@@ -11,16 +11,12 @@ import threading
 import numpy as np
 import onnx
 import pytest
-from graphs import Case, build, floats, ints, node
+from graphs import Case, build, endless_model, floats, ints, node
 
 import tilewright as tw
 from tilewright import _native, onnxruntime
 
 X = floats(3, 4)
-ENDLESS = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
-    g (float[1] x, bool go) => (float[1] y) {
-        y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
-            w = Abs(v) d = Identity(c) }> }""")
 
 
 def indexing(index, dtype):
@@ -66,7 +62,7 @@ def test_a_kernel_that_does_not_compile_is_an_error(architecture):
 
 
 def test_a_loop_that_never_ends_is_cancelled(kind):
-    model, stop = tw.Model(ENDLESS.SerializeToString(), kind), threading.Event()
+    model, stop = tw.Model(endless_model(), kind), threading.Event()
     threading.Timer(0.1, stop.set).start()
     with pytest.raises(tw.Error, match="cancelled"):
         model.run({"x": np.float32([-2]), "go": np.array(True)}, is_cancelled=stop.is_set)
@@ -74,7 +70,7 @@ def test_a_loop_that_never_ends_is_cancelled(kind):
 
 
 def test_onnx_runtimes_option_cancels_too():
-    session = onnxruntime.InferenceSession(ENDLESS.SerializeToString())
+    session = onnxruntime.InferenceSession(endless_model())
     options = onnxruntime.RunOptions()
     threading.Timer(0.1, setattr, [options, "terminate", True]).start()
     with pytest.raises(tw.Error, match="cancelled"):
@@ -82,7 +78,7 @@ def test_onnx_runtimes_option_cancels_too():
 
 
 def test_explaining_a_loop_that_never_ends_does_end():
-    model = onnx.load_from_string(ENDLESS.SerializeToString())
+    model = onnx.load_from_string(endless_model())
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(True), "go"))
     with pytest.raises(tw.Error, match="too many to list"):
         tw.Model(model.SerializeToString(), "cpu").explain()

@@ -9,6 +9,8 @@ import pytest
 from graphs import build, floats, ints, node
 from onnx import helper
 
+import tilewright as tw
+
 X = {"x": floats(1)}
 OPSETS = [helper.make_opsetid("", 18), helper.make_opsetid("local", 1)]
 
@@ -72,6 +74,18 @@ CASES = {
 }
 
 
+# What fuzzing has found.
+CASES |= {
+    "size is -9223372036854775808": lambda: after_expanding([1, 2, 2], "LRN", size=-(2**63)),
+    "has a negative size": lambda: after_expanding(
+        [1, 1, 1], "MaxUnpool", ints([[0]]), ints(1, 1, -(2**63)), kernel_shape=[2]
+    ),
+    "must be bool or an integer": lambda: after_expanding([1], "BitwiseNot"),
+    "takes 4194304 steps": lambda: after_expanding([2**22, 2**22], "Det"),
+    "takes 1048576 steps": lambda: after_expanding([2, 2**20], "Unique", axis=0),
+}
+
+
 def run_capped(*command):
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
@@ -87,3 +101,24 @@ def test_a_refusal(tmp_path, words):
     arguments = tmp_path / "m.onnx", "--device", "cpu", "--input", f"x={tmp_path}/x.npy"
     done = run_capped("tilewright", "run", *arguments)
     assert (done.returncode, words in done.stderr) == (1, True), done.stderr
+
+
+def test_a_long_scan_stays_within_the_caps(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        g (float[20000] x) => (float[20000] y) {
+            y = Scan(x) <num_scan_inputs = 1, body = b (float v) => (float w) { w = Neg(v) }> }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", x := floats(20000))
+    arguments = "--device", "cpu", "--input", f"x={tmp_path}/x.npy", "--output", tmp_path
+    assert run_capped("tilewright", "run", tmp_path / "m.onnx", *arguments).returncode == 0
+    assert np.array_equal(np.load(tmp_path / "y.npy"), -x)
+
+
+def test_a_tensor_too_large_for_a_gpu_is_refused_before_its_kernel_is_planned(kind):
+    x = np.broadcast_to(np.float32(0), (2**25, 1023, 33))
+    model = tw.Model(build([node("Transpose", ["x"], ["y"])], {"x": x}), kind)
+    if kind.kind == "cpu":
+        assert model.explain().peak_bytes == 2 * x.nbytes
+    else:
+        with pytest.raises(tw.Error, match="too large"):
+            model.explain()

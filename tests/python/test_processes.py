@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from graphs import build, floats, node
+from graphs import build, endless_model, floats, node
 
 import tilewright as tw
 
@@ -99,11 +99,7 @@ def test_a_forked_worker_runs_on_the_cpu_and_refuses_a_gpu(kind):
 
 
 def test_a_run_releases_the_gil_and_can_be_interrupted(kind):
-    source = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
-        g (float[1] x, bool go) => (float[1] y) {
-            y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
-                w = Abs(v) d = Equal(w, w) }> }""")
-    model = tw.Model(source.SerializeToString(), kind)
+    model = tw.Model(endless_model(), kind)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     # The thread can send the signal only if the run has let go of the GIL.
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()

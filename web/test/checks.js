@@ -91,6 +91,16 @@ export const everywhere = {
     }
   },
 
+  async "a loop that never ends is aborted"(device) {
+    const model = await tw.Model.load(urlOf("endless"), { device });
+    const x = { data: Float32Array.of(-2), shape: [1] };
+    const inputs = (go) => ({ x, go: { data: Uint8Array.of(go), shape: [] } });
+    const signal = AbortSignal.timeout(200);
+    same(await model.run(inputs(1), { signal }).catch((error) => error.name), "TimeoutError");
+    same([...(await (await model.run(inputs(0))).y.data())], [-2]);
+    model.dispose();
+  },
+
   async "overlapping runs go in order, with their own inputs"(device) {
     const model = await tw.Model.load(urlOf("test_nonzero_example"), { device });
     const data = new Uint8Array(4);

@@ -17,7 +17,7 @@ FOLDER = ROOT / "web/build/fixtures"
 sys.path.append(str(ROOT / "tests/python"))
 
 from conformance import as_array, counts, node_tests, refusals_of  # noqa: E402
-from graphs import build, floats, integers, judge, manual_model, node  # noqa: E402
+from graphs import build, endless_model, floats, integers, judge, manual_model, node  # noqa: E402
 
 
 def described(arrays):
@@ -87,6 +87,7 @@ def markup():
 
 def manual():
     (FOLDER / "manual.onnx").write_bytes(manual_model())
+    (FOLDER / "endless.onnx").write_bytes(endless_model())
 
 
 def decoder():

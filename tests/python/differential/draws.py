@@ -4,7 +4,7 @@ import random
 
 
 class Draws:
-    """Gives `script`, and then zeros; or else random numbers. Zero is always the simplest choice."""
+    """Gives `script`, and then zeros; or else random numbers. Zero is the simplest choice."""
 
     def __init__(self, seed=None, script=()):
         self._random = None if seed is None else random.Random(seed)
