@@ -21,7 +21,8 @@ foreach(bits 128 512)
   add_test(NAME subgroups_of_${bits}_bits COMMAND tilewright_tests
            --gtest_filter=*/reductions_on_webgpu:*/normalisations_on_webgpu)
   set_tests_properties(subgroups_of_${bits}_bits PROPERTIES
-    ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits} SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+    ENVIRONMENT "LP_NATIVE_VECTOR_WIDTH=${bits};TILEWRIGHT_STRIDE=3"
+    SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 endforeach()
 
 # The declarations of the CUDA and HIP calls are compiled against each vendor's real headers.

@@ -2,6 +2,7 @@
 
 #include "core/exhaustion.h"
 #include "core/interruption.h"
+#include "core/limits.h"
 #include "graph/passes.h"
 
 namespace tilewright::onnx {
@@ -155,8 +156,12 @@ bool Executor::run_stage(Run& run) {
   if (stage->question) run.question = resolve(*stage->question);
   run.questioned_register = stage->questioned_register;
   std::map<int, std::vector<Held>> written;
-  for (const auto& [number, sources] : stage->writes)
-    std::ranges::transform(sources, std::back_inserter(written[number]), resolve);
+  for (const auto& [number, appends, sources] : stage->writes) {
+    std::vector<Held>& list = written[number];
+    if (appends) list = std::move(progress.registers[number]);
+    std::ranges::transform(sources, std::back_inserter(list), resolve);
+    if (std::ssize(list) > kMaxValues) fail("a sequence holds at most {} tensors", kMaxValues);
+  }
   written.merge(progress.registers);
   progress.registers = std::move(written);
   progress.line = stage->next;

@@ -1,7 +1,5 @@
 #include "onnx/stage.h"
 
-#include "core/limits.h"
-
 #include <unordered_map>
 #include <utility>
 
@@ -46,8 +44,9 @@ class Tracer {
 
  private:
   struct Entry {
-    Values values;
+    Values values = {};
     bool is_written = false;
+    bool is_tail = false;  // These follow what the register held before the stage.
   };
 
   Value value_for(const Held& held) {
@@ -64,11 +63,13 @@ class Tracer {
     if (number < 0) fail("an input that it needs is left out");
     const auto [entry, is_new] = entries_.try_emplace(number);
     Values& values = entry->second.values;
-    if (!is_new) return values;
+    if (!is_new && !std::exchange(entry->second.is_tail, false)) return values;
     if (const auto& constant = routine_.registers[number].constant)
       return values = {value_of(*constant, graph_)};
     stage_.reads.push_back(number);
+    const Values tail = std::exchange(values, {});
     for (const Held& held : progress_.registers.at(number)) values.push_back(value_for(held));
+    values.insert(values.end(), tail.begin(), tail.end());
     return values;
   }
 
@@ -79,9 +80,7 @@ class Tracer {
       const Values& added = read(line.inputs[1]);
       if (added.size() != 1)
         fail("its body gives {} tensors to list; it must be one", added.size());
-      if (std::ssize(read(line.inputs[0])) == kMaxValues)
-        fail("a sequence holds at most {} tensors", kMaxValues);
-      Entry& list = entries_[line.inputs[0]];
+      Entry& list = entries_.try_emplace(line.inputs[0], Entry{.is_tail = true}).first->second;
       list.values.push_back(added[0]);
       list.is_written = true;
       return number + 1;
@@ -136,7 +135,8 @@ class Tracer {
   void add_writes() {
     for (const auto& [number, entry] : entries_) {
       if (!entry.is_written || !routine_.is_live(number, stage_.next)) continue;
-      std::vector<Stage::Source>& sources = stage_.writes.emplace_back(number, 0).second;
+      std::vector<Stage::Source>& sources =
+          stage_.writes.emplace_back(Stage::Write{number, entry.is_tail}).sources;
       for (const Value& value : entry.values) sources.push_back(source_of(value));
     }
   }

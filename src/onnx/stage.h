@@ -28,10 +28,16 @@ struct Stage {
     int input = -1, output = -1;
   };
 
+  struct Write {
+    int number;
+    bool appends;  // To what the register holds, on which the stage need not then depend.
+    std::vector<Source> sources = {};
+  };
+
   // The stage depends on nothing but these registers and the answers. Their arrays are the plan's
   // inputs.
   std::vector<int> reads;
-  std::vector<std::pair<int, std::vector<Source>>> writes;
+  std::vector<Write> writes;
   std::vector<std::shared_ptr<graph::Constant>>
       known;                  // Keeps the constants that it read, whose addresses identify it.
   size_t last = 0, next = 0;  // The last line that it finished, and the one to go on from.

@@ -13,7 +13,12 @@ class Table : public OnTarget, public ::testing::WithParamInterface<std::tuple<F
 };
 
 TEST_P(Table, MatchesTheReference) {
+  // Slow configurations take only every nth case.
+  const char* given = std::getenv("TILEWRIGHT_STRIDE");  // NOLINT(concurrency-mt-unsafe)
+  const int stride = given && !std::getenv("TILEWRIGHT_THOROUGH") ? std::stoi(given) : 1;
+  int number = 0;
   std::get<Family>(GetParam()).cases([&](const Case& test) {
+    if (number++ % stride != 0) return;
     for (const Trial& trial : start_trials(test, device, true)) EXPECT_EQ(trial.fault(), "");
   });
 }

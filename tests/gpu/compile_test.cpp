@@ -14,11 +14,13 @@ namespace {
 struct Architecture {
   const char* name;
   gpu::Vendor vendor;
+  size_t turn;  // Each takes every other kernel, unless the tests are thorough.
 };
 
 // gfx90a has waves of 64, and gfx1100 of 32.
-constexpr auto kArchitectures = std::to_array<Architecture>(
-    {{"sm_80", gpu::Vendor::cuda}, {"gfx90a", gpu::Vendor::hip}, {"gfx1100", gpu::Vendor::hip}});
+constexpr auto kArchitectures = std::to_array<Architecture>({{"sm_80", gpu::Vendor::cuda, 0},
+                                                             {"gfx90a", gpu::Vendor::hip, 0},
+                                                             {"gfx1100", gpu::Vendor::hip, 1}});
 
 std::vector<Step> steps_of(const Case& test) {
   const Device cpu("cpu");
@@ -46,12 +48,17 @@ std::string joined(const std::set<const gpu::Kernel*>& kernels, const gpu::Diale
 class Compile : public ::testing::TestWithParam<Architecture> {};
 
 TEST_P(Compile, TheTablesKernels) {
-  const auto [architecture, vendor] = GetParam();
+  const auto [architecture, vendor, turn] = GetParam();
   const gpu::Dialect dialect = gpu::Dialect::named(hip::kind_of(vendor));
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const size_t stride = std::getenv("TILEWRIGHT_THOROUGH") ? 1 : 2;
+  std::set<const gpu::Kernel*> seen;
   std::set<const gpu::Kernel*> kernels;
   const auto add = [&](const Step& step) {
-    for (const gpu::Launch& launch : gpu::Planner::lower({step}, dialect.device).launches)
-      kernels.insert(launch.kernel);
+    for (const gpu::Launch& launch : gpu::Planner::lower({step}, dialect.device).launches) {
+      if (seen.insert(launch.kernel).second && seen.size() % stride == turn % stride)
+        kernels.insert(launch.kernel);
+    }
   };
   for (const Family& family : kFamilies) {
     family.cases([&](const Case& test) { std::ranges::for_each(steps_of(test), add); });

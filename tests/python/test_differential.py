@@ -27,7 +27,7 @@ def test_cases(name):
 def test_cases_on_other_sizes_of_subgroup(lanes):
     if "llvmpipe" not in open_device("webgpu").name:
         pytest.skip("only lavapipe's subgroups can be resized")
-    command = [sys.executable, "-m", "differential", "webgpu", f"{lanes}00000", str(ON_SOFTWARE)]
+    command = [sys.executable, "-m", "differential", "webgpu", f"{lanes}00000", "25"]
     environment = os.environ | {"LP_NATIVE_VECTOR_WIDTH": str(32 * lanes)}
     subprocess.run(command, cwd=Path(__file__).parent, env=environment, check=True)
 
@@ -39,4 +39,4 @@ def test_a_fault_is_found_and_shrunk(monkeypatch):
     seed = next(seed for seed, fault in enumerate(faults) if fault.count(" = ") > 3)
     story = cases.check(seed, cpu, 2000)
     assert "Sub(" in story
-    assert story.count(" = ") <= 2
+    assert story.count(" = ") <= 2, story

@@ -68,6 +68,10 @@ def sketch(draws, has_f64):
         x = result.value
         if x.size > 50_000:
             break
+        if draws.below(30) == 0 and result.slack is None:
+            # Shrinking tries this, which leaves out all the nodes so far.
+            s, x = Sketch(draws, has_f64), x.copy()
+            result = Result(s.node("Identity", x)[0], x, x.dtype)
         if draws.one_in(8):
             s.outputs.append(result)
         if result.slack is not None or draws.one_in(3):
