@@ -167,8 +167,9 @@ def _images(name: str, *batches: int, shape: tuple[int, ...] = inputs.IMAGE) -> 
 # which `python -m zoo --device ort` measures.
 TRIALS = {
     "minilm": Trial(_minilm("minilm")),
-    # A last bit can move a quantised activation by a whole step: 1e-2, and 4e-2 when random.
-    "minilm_quantized": Trial(_minilm("minilm_quantized"), 5e-2, 1e-1),
+    # A last bit can move a quantised activation by a whole step: 1e-2. With random weights, a
+    # last bit in the norms' gains moves ONNX Runtime's own result by up to 1.7e-1.
+    "minilm_quantized": Trial(_minilm("minilm_quantized"), 5e-2, 3e-1),
     # 5e-2.
     "minilm_uint8": Trial(_minilm("minilm_uint8"), 2e-1, 2e-1),
     # ONNX Runtime's CPU provider computes much of these in float32.

@@ -27,13 +27,14 @@ Value acos(const Value& x) {
   });
 }
 
-// The root of the exponential stays finite for as long as the result does.
+// The exponential overflows before the result does, so a large one is halved from inside.
 Value cosh(const Value& x) {
   return in_floats(x, [](const Value& a) {
-    const Value root = exp(abs(a) * 0.5);
-    return root * 0.5 * root + exp(-abs(a)) * 0.5;
+    const Value size = abs(a);
+    return where(size > 64, exp(size - std::numbers::ln2), (exp(size) + exp(-size)) * 0.5);
   });
 }
+
 Value sinh(const Value& x) {
   return in_floats(x, [](const Value& a) { return tanh(a) * cosh(a); });
 }

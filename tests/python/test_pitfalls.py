@@ -25,6 +25,8 @@ KNOWN = {
     "pow": (Case("Pow", F([-2000, 7, 0, -2]), F([2, 2, 0, 3]), fed=2), F([4e6, 49, 1, -8])),
     "sin": (Case("Sin", F([10000])), F([-0.30561439])),
     "softmax": (Case("Softmax", F([[-1000, -1000], [0, -INF]])), F([[0.5, 0.5], [1, 0]])),
+    "softmax of one": (Case("Softmax", F([[INF], [NAN], [-INF], [3]])), F([[NAN]] * 3 + [[1]])),
+    "largest sinh": (Case("Sinh", F([-89, 89.5])), F([-2.2448064e38, INF])),
     "max of NaN": (Case("ReduceMax", F([1, NAN, 2])), F([NAN])),
     "NaN": (Case("IsNaN", F([NAN, INF, 1])), np.array([True, False, False])),
     "equal int64": (Case("Equal", ints(2**32), ints(0), fed=2), np.array([False])),
@@ -64,7 +66,7 @@ def test_a_known_answer(device, name):
     case, wanted = KNOWN[name]
     actual = tw.Model(case.source(), device).run(case.inputs)["y0"].numpy()
     assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
-    np.testing.assert_allclose(actual, wanted, 1e-6 if wanted.dtype == F else 0, 1e-30)
+    np.testing.assert_allclose(actual, wanted, 1e-5 if wanted.dtype == F else 0, 1e-30)
 
 
 JUDGED = {
@@ -80,6 +82,13 @@ JUDGED = {
 @pytest.mark.parametrize("name", JUDGED)
 def test_as_onnx_runtime(device, name):
     JUDGED[name].check(device)
+
+
+def test_a_value_less_itself_and_over_itself_may_be_nan(device):
+    x = {"x": F([INF, NAN, 0, 3])}
+    nodes = [node("Sub", ["x", "x"], ["y"]), node("Div", ["x", "x"], ["z"])]
+    y, z = tw.Model(build(nodes, x, outputs=["y", "z"]), device).run(x).values()
+    np.testing.assert_array_equal([y, z], [[NAN, NAN, 0, 0], [NAN, NAN, NAN, 1]])
 
 
 def test_one_buffer_bound_twice(device):

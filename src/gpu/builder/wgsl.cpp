@@ -310,7 +310,10 @@ class WgslPrinter : Printer {
   std::string_view operation(const Statement& statement) const {
     if (statement.op == Op::select) return "select({2}, {1}, {0})";
     const DType operand = type(statement, 0);
-    if (is_float(operand)) return float_pattern(statement.op);
+    if (is_float(operand)) {
+      const bool cancels = statement.op == Op::subtract && name(statement, 0) == name(statement, 1);
+      return cancels ? "tw_less_itself({0})" : float_pattern(statement.op);
+    }
     return (size_of(operand) == 8 ? long_pattern : word_pattern)(statement.op,
                                                                  is_signed_integer(operand));
   }
@@ -324,7 +327,10 @@ class WgslPrinter : Printer {
       case Kind::subgroup_size: return "lanes";
       case Kind::part: return text("{}.{}", name(statement, 0), "xyzw"[statement.immediate]);
       case Kind::apply: return fill(operation(statement), statement);
-      case Kind::rounded_quotient: return fill("tw_quotient({0}, {1})", statement);
+      case Kind::rounded_quotient:
+        return fill(name(statement, 0) == name(statement, 1) ? "tw_over_itself({0})"
+                                                             : "tw_quotient({0}, {1})",
+                    statement);
       case Kind::quotient: return fill("{0} / {1}", statement);
       case Kind::remainder: return fill("{0} % {1}", statement);
       case Kind::shift_left: return fill("{0} << {1}", statement);

@@ -20,6 +20,13 @@ constexpr auto kHelpers = std::to_array<Helper>({
     {"tw_signed", R"(fn tw_signed(size: f32, x: f32) -> f32 {
   return tw_keep_nan(x, x, bitcast<f32>(tw_size(size) | (bitcast<u32>(x) & 0x80000000u)));
 })"},
+    // Drivers take x - x for 0 and x / x for 1, whatever x is.
+    {"tw_less_itself", R"(fn tw_less_itself(x: f32) -> f32 {
+  return bitcast<f32>(select(0x7fc00000u, 0u, tw_size(x) < 0x7f800000u));
+})"},
+    {"tw_over_itself", R"(fn tw_over_itself(x: f32) -> f32 {
+  return bitcast<f32>(select(0x7fc00000u, 0x3f800000u, tw_size(x) - 1u < 0x7f7fffffu));
+})"},
     // Hardware logarithms have only an absolute bound near 1, where the series of atanh takes over.
     {"tw_log", R"(fn tw_log(x: f32) -> f32 {
   let s = (x - 1.0) / (x + 1.0);

@@ -54,8 +54,8 @@ FAVOURITES = [
     layers.matmul,
     layers.conv,
 ]
-# A GPU may flush what is smaller.
-LEAST_NORMAL = 2.0**-126
+# A GPU may flush a subnormal, also on the way to a result that is just above them.
+FLUSHED = 2.0**-124
 
 
 def sketch(draws, has_f64):
@@ -105,7 +105,7 @@ def mismatch(actual, wanted: Result):
     is_right = actual == wanted.value
     if is_float(actual):
         got, value = real(actual), real(wanted.value)
-        slack = np.nan_to_num(0 if wanted.slack is None else wanted.slack, posinf=0) + LEAST_NORMAL
+        slack = np.nan_to_num(0 if wanted.slack is None else wanted.slack, posinf=0) + FLUSHED
         low, high = (real((value + d).astype(actual.dtype)) for d in (-slack, slack))
         is_right = ((low <= got) & (got <= high)) | (np.isnan(got) & np.isnan(value))
     if np.all(is_right):

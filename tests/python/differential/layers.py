@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .sketch import SIZES, Result, ints, is_float, real
+from .sketch import SIZES, Result, epsilon, ints, is_float, real
 
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 16, 20]
 
@@ -163,6 +163,6 @@ def quantise(s, _):
     (name,) = s.node("QuantizeLinear", x, scale, zero, axis=axis)
     if s.draws.one_in(2):
         return Result(name, codes.astype(dtype), dtype)
-    return s.exact(
-        "DequantizeLinear", [name, scale, zero], np.float32(codes - base) * by, axis=axis
-    )
+    y = (codes - base) * by
+    (name,) = s.node("DequantizeLinear", name, scale, zero, axis=axis)
+    return Result(name, y, x.dtype, abs(y) * epsilon(x))
