@@ -3,7 +3,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(tilewright_python NB_SUPPRESS_WARNINGS native.cpp native_operations.cpp)
+nanobind_add_module(tilewright_python NB_SUPPRESS_WARNINGS
+  native.cpp native_operations.cpp native_probes.cpp)
 target_link_libraries(tilewright_python PRIVATE tilewright tilewright_internal)
 set(package "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
 set_target_properties(tilewright_python PROPERTIES

@@ -71,8 +71,9 @@ def pair(s, x):
 def curve(s, x):
     op, function = s.draws.pick((CURVES | EXPONENTIALS | GATES).items())
     y, size = function(real(x)), np.abs(real(x))
-    slack = (16 + 2 * np.minimum(size, 800) * (op in EXPONENTIALS)) * np.abs(y)
-    return s.near(op, [x], y, 8 * size if op in GATES else slack)
+    if op in GATES:
+        return s.near(op, [x], y, size, 8)
+    return s.near(op, [x], y, y, 16 + 2 * np.minimum(size, 800) * (op in EXPONENTIALS))
 
 
 def exact_function(s, x):

@@ -126,10 +126,10 @@ class Sketch:
         value = np.asarray(value)
         return Result(self.node(op, *arguments, **attributes)[0], value, value.dtype)
 
-    def near(self, op, arguments, value, size, **attributes):
-        """Of the first argument's type, to within `size` roundings."""
+    def near(self, op, arguments, value, size, roundings=1, **attributes):
+        """Of the first argument's type, to within so many roundings of a number of this size."""
         x, name = arguments[0], self.node(op, *arguments, **attributes)[0]
-        slack = np.broadcast_to(np.abs(size) * epsilon(x), np.shape(value))
+        slack = np.broadcast_to(np.abs(size) * epsilon(x) * roundings, np.shape(value))
         return Result(name, np.asarray(value), x.dtype, slack)
 
     def judged(self, op, arguments, tolerance=2e-5, **attributes):
