@@ -1,4 +1,4 @@
-"""Real models as ONNX files, and their comparison with ONNX Runtime. See docs/models.md."""
+"""Real models as ONNX files, and their comparison with ONNX Runtime. See docs/real-models.md."""
 
 from .files import path
 
