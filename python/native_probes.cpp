@@ -18,8 +18,6 @@ namespace tilewright {
 
 namespace {
 
-Backend& backend_of(const Device& device) { return *detail::Access::state(device).backend; }
-
 // The steps that `call` plans on the device.
 std::vector<Step> steps_of(const Device& device, const nb::callable& call) {
   std::vector<Step> steps;
