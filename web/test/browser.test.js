@@ -16,11 +16,11 @@ const url = await serve({
 const THOROUGH = Boolean(process.env.TILEWRIGHT_THOROUGH);
 const STRIDES = {
   webgpu: {
-    transposes: 7,
-    regions: 5,
+    transposes: 11,
+    regions: 7,
     reductions: 7,
     normalisations: 3,
-    matmuls: 13,
+    matmuls: 19,
     convolutions: 5,
   },
   cpu: { matmuls: 5 },

@@ -93,6 +93,8 @@ def norm(s, x):
     spread = np.sqrt((centred**2).sum(axes, keepdims=True) / count + 2.0**-10)
     size = (abs(a) + centres * abs(a).sum(axes, keepdims=True) / count) / spread
     y = centred / spread
+    if x.dtype != np.float64:  # As ONNX defines these, the squares are summed in float32.
+        size = np.where((centred**2).sum(axes, keepdims=True) > 2.0**127, 2.0**23 * abs(y), size)
     return s.near(
         "LayerNormalization" if centres else "RMSNormalization",
         [x, scale],
