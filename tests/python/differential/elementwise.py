@@ -110,7 +110,7 @@ def power(s, x):
         exponents = np.asarray(beside(s, x, x.dtype) & 15)
         return s.exact("Pow", [x, exponents], x**exponents)
     exponents = beside(s, x, x.dtype)
-    y = np.power(real(x), real(exponents))
+    y = np.float_power(real(x), real(exponents))  # `power` makes NaN of -inf ** 0.5.
     return s.near("Pow", [x, exponents], y, (32 + 16 * np.abs(np.log(np.abs(y)))) * y)
 
 
