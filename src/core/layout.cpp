@@ -11,6 +11,8 @@ Layout Layout::row_major(const Dims& shape) {
   int64_t stride = 1;
   for (int axis = shape.size() - 1; axis >= 0; --axis) {
     layout.strides[axis] = stride;
+    // The check divides, which small calls would feel, so only a large shape gets it.
+    if ((stride | shape[axis]) >> 31) checked_bytes(shape, 1);
     stride *= std::max<int64_t>(shape[axis], 1);
   }
   return layout;

@@ -10,8 +10,8 @@ namespace {
 
 // A task's totals stay in the first cache.
 constexpr int64_t kMaxTaskRows = 4096;
-// Across rows, a split adds this many terms one after another, unless there would be too many
-// splits.
+// A split adds to its total about this many times, unless there would be too many splits. Each
+// addition rounds, and with equal terms they all round the same way.
 constexpr int64_t kSplitLength = 256;
 constexpr int64_t kMaxPartialTotals = 256 * kKiB;
 
@@ -30,7 +30,8 @@ class ReduceKernel : public Kernel {
     const int64_t rows = problem_.kept.count();
     const int64_t length = problem_.folded.count();
     const int64_t least =
-        problem_.across ? std::max(kSplitLength, kTaskElements / rows) : 2 * kTaskElements;
+        problem_.across ? std::clamp(kTaskElements / rows, kSplitLength, 4 * kSplitLength)
+                        : std::min(2 * kTaskElements, kSplitLength * problem_.folded.shape.back());
     split_length_ =
         std::max(least, ceil_div(length, std::max<int64_t>(kMaxPartialTotals / rows, 1)));
     splits_ = ceil_div(length, split_length_);

@@ -80,6 +80,15 @@ CASES |= {
     "has a negative size": lambda: after_expanding(
         [1, 1, 1], "MaxUnpool", ints([[0]]), ints(1, 1, -(2**63)), kernel_shape=[2]
     ),
+    "1073741824, 1073741824] is too large": lambda: build(
+        [
+            node("Expand", ["x", "tall"], ["a"]),
+            node("Expand", ["x", "wide"], ["b"]),
+            node("MatMul", ["a", "b"], ["y"]),
+        ],
+        X,
+        {"tall": ints(2**10, 2**30, 1), "wide": ints(1, 2**30)},
+    ),
     "must be bool or an integer": lambda: after_expanding([1], "BitwiseNot"),
     "takes 4194304 steps": lambda: after_expanding([2**22, 2**22], "Det"),
     "takes 1048576 steps": lambda: after_expanding([2, 2**20], "Unique", axis=0),

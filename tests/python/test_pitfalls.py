@@ -91,6 +91,13 @@ def test_a_value_less_itself_and_over_itself_may_be_nan(device):
     np.testing.assert_array_equal([y, z], [[NAN, NAN, 0, 0], [NAN, NAN, NAN, 1]])
 
 
+@pytest.mark.parametrize(("shape", "axes"), [((16000, 2), 0), ((16384, 8, 2), (0, 2))])
+def test_a_sum_of_equal_terms_in_short_rows_does_not_drift(device, shape, axes):
+    x = np.full(shape, 0.1, F)
+    total = tw.sum(tw.asarray(x, device), axes).numpy()
+    np.testing.assert_allclose(total, x.sum(axes, np.float64), rtol=2e-5)
+
+
 def test_one_buffer_bound_twice(device):
     nodes = [node("Concat", ["x", "x"], ["y"], axis=0), node("Mul", ["x", "x"], ["z"])]
     check(device, nodes, {"x": floats(3, 5)}, outputs=["y", "z"])
