@@ -152,7 +152,10 @@ def test_a_cpu_only_build_for_aarch64_passes_under_qemu():
     shutil.rmtree("build")
 
     off = (f"-DTILEWRIGHT_{part}=OFF" for part in ("WEBGPU", "CUDA", "HIP", "TOOLS"))
-    build(ROOT, *cross, *off, "-DTILEWRIGHT_TESTS=ON", f"-DGTest_ROOT={Path('gtest').resolve()}")
+    # The tool environment's headers, which have another GoogleTest, would otherwise come first.
+    headers = f"-DCMAKE_CXX_FLAGS=-I{Path('usr/src/googletest/googletest/include').resolve()}"
+    gtest = f"-DGTest_ROOT={Path('gtest').resolve()}"
+    build(ROOT, *cross, *off, "-DTILEWRIGHT_TESTS=ON", gtest, headers)
     emulator = next(tools.glob("bin/qemu*aarch64"))
     sysroot = tools / "aarch64-conda-linux-gnu/sysroot"
     report = run(emulator, "-L", sysroot, "build/tests/tilewright_tests")
