@@ -2,7 +2,7 @@
 
 #include <hwy/cache_control.h>
 
-#include <array>
+#include <algorithm>
 #include <chrono>
 #include <memory>
 
@@ -35,24 +35,32 @@ ThreadPool::~ThreadPool() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::Job::drain() {
+void ThreadPool::Job::drain(int first_part) {
   try {
-    for (int64_t number = next++; number < count; number = next++) task(number);
+    for (int i = 0; i < part_count; ++i) {
+      Part& part = parts[(first_part + i) % part_count];
+      for (int64_t number = part.next++; number < part.end; number = part.next++) task(number);
+    }
   } catch (...) {
     if (!has_failed.exchange(true)) failure = std::current_exception();
   }
 }
 
 void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) {
-  Job job{task, count};
+  Job job{task, std::min(threads_, Job::kMaxParts)};
+  for (int i = 0; i < job.part_count; ++i) {
+    job.parts[i].next.store(count * i / job.part_count, std::memory_order_relaxed);
+    job.parts[i].end = count * (i + 1) / job.part_count;
+  }
   const bool has_pool = threads_ > 1 && !is_taken_.exchange(true);
   if (has_pool) {
-    while (std::ssize(workers_) + 1 < threads_) workers_.emplace_back([this] { work(); });
+    for (auto i = static_cast<int>(workers_.size()) + 1; i < threads_; ++i)
+      workers_.emplace_back(&ThreadPool::work, this, i * job.part_count / threads_);
     job_ = &job;
     ++epoch_;
     epoch_.notify_all();
   }
-  job.drain();
+  job.drain(0);
   if (has_pool) {
     job_ = nullptr;
     while (!spin_until([&] { return busy_workers_ == 0; })) std::this_thread::yield();
@@ -61,13 +69,13 @@ void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) 
   if (job.failure) std::rethrow_exception(job.failure);
 }
 
-void ThreadPool::work() {
+void ThreadPool::work(int first_part) {
   for (uint32_t seen = 0; !is_closing_;) {
     if (!spin_until([&] { return epoch_ != seen; })) epoch_.wait(seen);
     seen = epoch_;
     if (!job_) continue;
     ++busy_workers_;
-    if (Job* job = job_) job->drain();
+    if (Job* job = job_) job->drain(first_part);
     --busy_workers_;
   }
 }

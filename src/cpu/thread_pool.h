@@ -1,6 +1,7 @@
 // Shares numbered tasks between the calling thread and a few workers.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -31,18 +32,26 @@ class ThreadPool {
   }
 
  private:
+  // A thread starts on the same part of every job, so that it finds in its own cache what it wrote
+  // in the last. It then helps with the other parts.
   struct Job {
+    static constexpr int kMaxParts = 8;
+    struct alignas(64) Part {
+      std::atomic<int64_t> next;
+      int64_t end;
+    };
+
     const std::function<void(int64_t)>& task;
-    int64_t count;
-    std::atomic<int64_t> next = 0;
+    int part_count;
+    std::array<Part, kMaxParts> parts{};
     std::atomic<bool> has_failed = false;
     std::exception_ptr failure = nullptr;
 
-    void drain();
+    void drain(int first_part);
   };
 
   void share(int64_t count, const std::function<void(int64_t)>& task);
-  void work();
+  void work(int first_part);
 
   int threads_;
   std::vector<std::thread> workers_;
