@@ -1,6 +1,9 @@
 #include "cpu/evaluator.h"
 
+#include <cmath>
 #include <cstring>
+#include <limits>
+#include <optional>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -14,6 +17,32 @@ namespace {
 constexpr int64_t kPlaceBytes = Evaluator::kCapacity * 8 + 5 * kLineBytes;
 // Rows shorter than this would be mostly tail, so they are gathered into one long row.
 constexpr int64_t kShortRow = 16;
+
+// Most layers end in a sum that is clamped by constants, which one pass can do.
+struct ClampedSum {
+  int sum;  // Its position in the code.
+  std::array<float, 2> bounds;
+};
+
+std::optional<ClampedSum> final_clamped_sum(const Formula& formula) {
+  if (formula.type() != DType::f32) return std::nullopt;
+  int at = formula.last();
+  const auto take_bound = [&](Op op, float bound) {
+    const Instruction& instruction = formula.code[at];
+    if (instruction.op != op) return bound;
+    if (const Instruction& limit = formula.code[instruction.arguments[1]];
+        limit.op == Op::constant) {
+      std::memcpy(&bound, &formula.constants[limit.index], sizeof bound);
+      at = instruction.arguments[0];
+    }
+    return bound;
+  };
+  const float most = take_bound(Op::minimum, std::numeric_limits<float>::infinity());
+  const float least = take_bound(Op::maximum, -std::numeric_limits<float>::infinity());
+  if (at == formula.last() || formula.code[at].op != Op::add || std::isunordered(least, most))
+    return std::nullopt;
+  return ClampedSum{at, {least, most}};
+}
 
 }  // namespace
 
@@ -30,7 +59,8 @@ struct Evaluator::State {
 
 Evaluator::Evaluator(const Formula& formula, DType output)
     : type_(formula.type()), output_(output), store_(store_loop(output)), stream_(stream_loop()) {
-  const Code& code = formula.code;
+  const auto clamped = final_clamped_sum(formula);
+  const std::span code(formula.code.data(), clamped ? clamped->sum + 1 : formula.code.size());
   std::vector<size_t> last_use(code.size());
   for (size_t i = 0; i < code.size(); ++i) {
     for (int j = 0; j < arity(code[i].op); ++j) last_use[code[i].arguments[j]] = i;
@@ -60,6 +90,10 @@ Evaluator::Evaluator(const Formula& formula, DType output)
       }
     }
     nodes_.push_back(node);
+  }
+  if (clamped) {
+    nodes_.back().loop = clamped_sum_loop();
+    std::memcpy(nodes_.back().constant.data(), clamped->bounds.data(), sizeof clamped->bounds);
   }
 }
 
@@ -105,6 +139,7 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
       continue;
     }
     std::array<View, 3> arguments;
+    arguments[2] = {node.constant.data(), 0, 0};
     for (int j = 0; j < arity(node.op); ++j) arguments[j] = state.views[node.arguments[j]];
     const bool is_direct = target.data && i + 1 == std::ssize(nodes_);
     std::byte* place = is_direct ? target.data : state.memory + node.place * kPlaceBytes;

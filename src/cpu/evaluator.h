@@ -50,7 +50,7 @@ class Evaluator {
     int place = 0;  // In the evaluator's memory.
     ArithmeticLoop loop = nullptr;
     ConvertLoop load = nullptr;
-    alignas(kLineBytes) std::array<std::byte, kLineBytes> constant{};
+    alignas(kLineBytes) std::array<std::byte, kLineBytes> constant{};  // Or a sum's bounds.
   };
   struct State;
 

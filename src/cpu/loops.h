@@ -30,6 +30,8 @@ using ArithmeticLoop = void (*)(const View* arguments, std::byte* target, int64_
 // Null for the operations that have only the scalar loop.
 ArithmeticLoop vector_loop(Op op, DType type);
 ArithmeticLoop scalar_loop(const Instruction& instruction, DType argument_type);
+// Adds floats and clamps the sums. Its third argument is the least value and then the most.
+ArithmeticLoop clamped_sum_loop();
 
 // Between a storage type and its compute type. Strides count elements.
 using ConvertLoop = void (*)(const std::byte* source, int64_t source_stride, std::byte* target,
@@ -70,6 +72,8 @@ struct Panel {
   std::byte* sums;
   int64_t left_pitch, right_pitch, sums_pitch, depth;
   bool accumulates;
+  // Each step of the depth prefetches one place. Both count bytes, the first from `right`.
+  int64_t ahead = 0, ahead_step = 0;
 };
 struct ProductLoops {
   static constexpr int kRows = 6;

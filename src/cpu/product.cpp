@@ -57,7 +57,12 @@ class ProductKernel : public Kernel {
         split_depth_(ceil_div(problem_.depth, schedule.splits)),
         stretch_(ceil_div(split_depth_, ceil_div(split_depth_ * bytes_, kDepthBytes))),
         pitch_(round_up(schedule.task.columns, loops_.columns) + kLineBytes / bytes_) {
-    if (problem_.window) sliding_.emplace(*problem_.window, step);
+    if (problem_.window) {
+      sliding_.emplace(*problem_.window, step);
+      const int64_t width = problem_.window->size.back();
+      if (width > 1 && sliding_->taps()[1].offset == problem_.group_channels)
+        adjacent_taps_ = width;
+    }
     stretch_ = std::min(round_up(stretch_, kLineBytes / bytes_), split_depth_);
     slab_ = std::max<int64_t>(kSlabBytes / bytes_ / stretch_ / loops_.columns, 1) * loops_.columns;
     reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 &&
@@ -133,6 +138,9 @@ class ProductKernel : public Kernel {
                                                            left_pitch * bytes_);
     const int64_t slab =
         round_up(ceil_div(block.columns.size, ceil_div(block.columns.size, slab_)), loops_.columns);
+    const int64_t row_panels = ceil_div(block.rows.size, kPanelRows);
+    const int64_t ahead_step =
+        row_panels == 1 ? 0 : std::min(ceil_div(loops_.columns * bytes_, row_panels), kLineBytes);
 
     for (int64_t done = 0; done < depth.size; done += stretch_) {
       const Range stretch{depth.begin + done, std::min(stretch_, depth.size - done)};
@@ -150,6 +158,14 @@ class ProductKernel : public Kernel {
           panel_depth = problem_.depth;
         } else if (!reads_right_) {
           panels = pack_right(panels, {stretch.size, columns.size});
+        }
+        // Packed weights come from memory, so each panel of rows prefetches a part of the next
+        // slab.
+        int64_t next_slab = 0;
+        if (problem_.panel > 0 && column + slab < block.columns.size) {
+          next_slab = slab * problem_.depth * bytes_;
+        } else if (problem_.panel > 0 && done + stretch.size < depth.size) {
+          next_slab = (stretch.size * problem_.panel - column * problem_.depth) * bytes_;
         }
         // Rows are finished in batches large enough to repay the epilogue's setting up.
         const int64_t batch =
@@ -171,6 +187,10 @@ class ProductKernel : public Kernel {
                       pitch_,
                       stretch.size,
                       done > 0};
+          if (next_slab != 0) {
+            panel.ahead = next_slab + row / kPanelRows * ahead_step * stretch.size;
+            panel.ahead_step = ahead_step;
+          }
           if (reads_left_) {
             panel.left = left + (rows.begin * left_pitch + stretch.begin) * bytes_;
           } else {
@@ -219,6 +239,19 @@ class ProductKernel : public Kernel {
   void unfold(const std::byte* image, const Sliding& sliding, const Sliding::Place& origin,
               Range stretch, std::byte* target) const {
     const int64_t channels = problem_.group_channels;
+    if (sliding.covers(origin, sliding.taps().front()) &&
+        sliding.covers(origin, sliding.taps().back())) {
+      const int64_t length = adjacent_taps_ * channels;
+      const Sliding::Place* tap = &sliding.taps()[stretch.begin / length * adjacent_taps_];
+      for (int64_t skipped = stretch.begin % length, rest = stretch.size; rest > 0;
+           skipped = 0, tap += adjacent_taps_) {
+        const int64_t count = std::min(length - skipped, rest);
+        copy(image + (origin.offset + tap->offset + skipped) * stored_, 1, target, count);
+        target += count * bytes_;
+        rest -= count;
+      }
+      return;
+    }
     const Sliding::Place* tap = &sliding.taps()[stretch.begin / channels];
     Range pending{0, 0};
     const auto flush = [&] {
@@ -274,6 +307,7 @@ class ProductKernel : public Kernel {
   ConvertLoop load_;
   FoldLoops add_;
   int64_t split_depth_, stretch_, pitch_, slab_ = 0;
+  int64_t adjacent_taps_ = 1;  // How many of a window's taps follow each other in memory.
   bool reads_left_ = false, reads_right_ = false;
 };
 

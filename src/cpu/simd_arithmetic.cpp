@@ -89,6 +89,12 @@ HWY_INLINE Floats sine(Floats x) {
   return hn::Xor(value, hn::And(hn::BitCast(d, hn::ShiftLeft<30>(total)), hn::SignBit(d)));
 }
 
+// A NaN fails both comparisons, and so is kept.
+HWY_INLINE Floats clamp(Floats x, Floats least, Floats most) {
+  const Floats raised = hn::IfThenElse(hn::Le(x, least), least, x);
+  return hn::IfThenElse(hn::Ge(raised, most), most, raised);
+}
+
 template <Op kOp, class V>
 HWY_INLINE V compute(V a, V b, V c) {
   const hn::DFromV<V> d;
@@ -149,6 +155,28 @@ void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent
   }
 }
 
+void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const View first = arguments[0];
+  const View second = arguments[1];
+  const Floats least = hn::Set(d, row_of<float>(arguments[2], 0)[0]);
+  const Floats most = hn::Set(d, row_of<float>(arguments[2], 0)[1]);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const auto* a = row_of<float>(first, row);
+    const auto* b = row_of<float>(second, row);
+    auto* results = reinterpret_cast<float*>(target + row * pitch);
+    int64_t rest = extent.columns;
+    for (; rest >= lanes;
+         rest -= lanes, results += lanes, a += first.step * lanes, b += second.step * lanes) {
+      hn::StoreU(clamp(hn::Add(hn::LoadU(d, a), hn::LoadU(d, b)), least, most), d, results);
+    }
+    if (rest > 0)
+      hn::StoreN(clamp(hn::Add(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest)), least, most), d,
+                 results, rest);
+  }
+}
+
 template <class T, Op... kOps>
 ArithmeticLoop among(Op op) {
   ArithmeticLoop found = nullptr;
@@ -184,6 +212,8 @@ ArithmeticLoop loop_of(Op op) {
 ArithmeticLoop find_loop(Op op, DType type) {
   return with_compute_type(type, [&]<class T>(T) { return loop_of<T>(op); });
 }
+
+ArithmeticLoop find_clamped_sum() { return clamped_sum; }
 
 void widen_halves(const std::byte* source, std::byte* target, int64_t count) {
   const hn::ScalableTag<float> d;
@@ -221,10 +251,12 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_loop);
+HWY_EXPORT(find_clamped_sum);
 HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow_to_halves);
 
 ArithmeticLoop vector_loop(Op op, DType type) { return HWY_DYNAMIC_DISPATCH(find_loop)(op, type); }
+ArithmeticLoop clamped_sum_loop() { return HWY_DYNAMIC_DISPATCH(find_clamped_sum)(); }
 void load_halves(const std::byte* source, std::byte* target, int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_halves)(source, target, count);
 }

@@ -136,31 +136,42 @@ void norm(std::byte* data, int64_t length, double epsilon) {
       1 / std::sqrt(hn::ReduceSum(d, squares) / static_cast<T>(length) + static_cast<T>(epsilon)));
 }
 
-// Folds the windows of `kPixels` neighbours, which share each load of the weights.
-template <Op kFold, bool kWeighted, int kPixels, bool kWhole, class T>
+// Folds the windows of `kPixels` neighbours, which share each load of the weights, over `kVectors`
+// of channels. 0 stands for the part of a vector that ends them.
+template <Op kFold, bool kWeighted, int kPixels, int kVectors, class T>
 HWY_INLINE void fold_windows(const WindowRun& run, int64_t pixel, int64_t channel) {
+  constexpr int kColumns = std::max(kVectors, 1);
   const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const size_t rest = run.channels - channel;
   const T* image = reinterpret_cast<const T*>(run.image) + pixel * run.pixel_stride + channel;
-  std::array<hn::Vec<decltype(d)>, kPixels> totals;
+  std::array<hn::Vec<decltype(d)>, size_t{kPixels} * kColumns> totals;
   totals.fill(hn::Set(d, identity<kFold, T>()));
   for (const auto& [place, weight_place] : run.taps) {
-    auto weight = hn::Zero(d);
-    if constexpr (kWeighted) {
-      const T* weights = reinterpret_cast<const T*>(run.weights) + weight_place + channel;
-      weight = kWhole ? hn::LoadU(d, weights) : hn::LoadN(d, weights, rest);
-    }
-    for (int i = 0; i < kPixels; ++i) {
-      const T* values = image + place + i * run.pixel_stride;
-      const auto value = kWhole ? hn::LoadU(d, values) : hn::LoadN(d, values, rest);
-      totals[i] = kWeighted ? hn::MulAdd(value, weight, totals[i]) : fold<kFold>(totals[i], value);
+    HWY_UNROLL(2)
+    for (int column = 0; column < kColumns; ++column) {
+      auto weight = hn::Zero(d);
+      if constexpr (kWeighted) {
+        const T* weights =
+            reinterpret_cast<const T*>(run.weights) + weight_place + channel + column * lanes;
+        weight = kVectors > 0 ? hn::LoadU(d, weights) : hn::LoadN(d, weights, rest);
+      }
+      HWY_UNROLL(4)
+      for (int i = 0; i < kPixels; ++i) {
+        const T* values = image + place + i * run.pixel_stride + column * lanes;
+        const auto value = kVectors > 0 ? hn::LoadU(d, values) : hn::LoadN(d, values, rest);
+        auto& total = totals[i * kColumns + column];
+        total = kWeighted ? hn::MulAdd(value, weight, total) : fold<kFold>(total, value);
+      }
     }
   }
-  for (int i = 0; i < kPixels; ++i) {
-    T* target = reinterpret_cast<T*>(run.target) + (pixel + i) * run.channels + channel;
+  HWY_UNROLL(8)
+  for (int i = 0; i < kPixels * kColumns; ++i) {
+    T* target = reinterpret_cast<T*>(run.target) + (pixel + i / kColumns) * run.channels + channel +
+                i % kColumns * lanes;
     const auto result =
         kWeighted ? totals[i] : hn::Mul(totals[i], hn::Set(d, static_cast<T>(run.scale)));
-    if (kWhole) {
+    if (kVectors > 0) {
       hn::StoreU(result, d, target);
     } else {
       hn::StoreN(result, d, target, rest);
@@ -172,10 +183,11 @@ template <Op kFold, bool kWeighted, int kPixels, class T>
 HWY_INLINE void fold_channels(const WindowRun& run, int64_t pixel) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>()));
   int64_t channel = 0;
+  for (; kWeighted && channel + 2 * lanes <= run.channels; channel += 2 * lanes)
+    fold_windows<kFold, kWeighted, kPixels, 2, T>(run, pixel, channel);
   for (; channel + lanes <= run.channels; channel += lanes)
-    fold_windows<kFold, kWeighted, kPixels, true, T>(run, pixel, channel);
-  if (channel < run.channels)
-    fold_windows<kFold, kWeighted, kPixels, false, T>(run, pixel, channel);
+    fold_windows<kFold, kWeighted, kPixels, 1, T>(run, pixel, channel);
+  if (channel < run.channels) fold_windows<kFold, kWeighted, kPixels, 0, T>(run, pixel, channel);
 }
 
 template <Op kFold, bool kWeighted, class T>

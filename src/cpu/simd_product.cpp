@@ -29,6 +29,8 @@ void multiply(const Panel& panel) {
   const int64_t right_pitch = panel.right_pitch;
   const int64_t sums_pitch = panel.sums_pitch;
   const bool accumulates = panel.accumulates;
+  const std::byte* ahead = panel.right + panel.ahead;
+  const int64_t ahead_step = panel.ahead_step;
 
   // Starting from zero lets the earlier sums arrive meanwhile, and shortens each chain of
   // roundings.
@@ -41,6 +43,8 @@ void multiply(const Panel& panel) {
   }
   HWY_UNROLL(4)
   for (const T* end = left + panel.depth; left != end; ++left, right += right_pitch) {
+    __builtin_prefetch(ahead, 0, 2);
+    ahead += ahead_step;
     std::array<V, kVectors> columns;
     HWY_UNROLL(4)
     for (int i = 0; i < kVectors; ++i) columns[i] = hn::LoadU(d, right + i * lanes);

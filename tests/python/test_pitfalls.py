@@ -117,6 +117,21 @@ def test_each_activation_after_one_convolution_has_its_own_kernel(device):
         check(device, [node("Conv", ["x", "w"], ["c"]), node(op, ["c"], ["y"])], inputs, weights)
 
 
+@pytest.mark.parametrize("bounds", [(0, 6), (0, INF), (-INF, 1), (2, -1), (NAN, 1), (0, NAN)])
+@pytest.mark.parametrize(("columns", "bias"), [(3, (3,)), (37, (37,)), (37, (6, 1))])
+def test_a_clamped_sum_keeps_nan(device, bounds, columns, bias):
+    x = {"x": floats(6, columns) * 5, "b": floats(*bias)}
+    x["x"][:3, 0] = x["x"][3:, -1] = NAN, INF, -INF
+    least, most = F(bounds)
+    nodes = [
+        node("Add", ["x", "b"], ["sum"]),
+        node("Max", ["sum", "least"], ["raised"]),
+        node("Min", ["raised", "most"], ["y"]),
+    ]
+    y = tw.Model(build(nodes, x, {"least": least, "most": most}), device).run(x)["y"]
+    np.testing.assert_array_equal(y, np.minimum(np.maximum(x["x"] + x["b"], least), most))
+
+
 SPREAD = [
     node("ReduceMean", ["squares", "last"], ["variance"]),
     node("Add", ["variance", "epsilon"], ["padded"]),
