@@ -239,38 +239,23 @@ class ProductKernel : public Kernel {
   void unfold(const std::byte* image, const Sliding& sliding, const Sliding::Place& origin,
               Range stretch, std::byte* target) const {
     const int64_t channels = problem_.group_channels;
-    if (sliding.covers(origin, sliding.taps().front()) &&
-        sliding.covers(origin, sliding.taps().back())) {
-      const int64_t length = adjacent_taps_ * channels;
-      const Sliding::Place* tap = &sliding.taps()[stretch.begin / length * adjacent_taps_];
-      for (int64_t skipped = stretch.begin % length, rest = stretch.size; rest > 0;
-           skipped = 0, tap += adjacent_taps_) {
-        const int64_t count = std::min(length - skipped, rest);
-        copy(image + (origin.offset + tap->offset + skipped) * stored_, 1, target, count);
-        target += count * bytes_;
-        rest -= count;
-      }
-      return;
-    }
     const Sliding::Place* tap = &sliding.taps()[stretch.begin / channels];
-    Range pending{0, 0};
-    const auto flush = [&] {
-      if (pending.size > 0) copy(image + pending.begin * stored_, 1, target, pending.size);
-      target += std::exchange(pending.size, 0) * bytes_;
-    };
-    for (int64_t channel = stretch.begin % channels, rest = stretch.size; rest > 0;
-         channel = 0, ++tap) {
-      const Range piece{origin.offset + tap->offset + channel, std::min(channels - channel, rest)};
-      rest -= piece.size;
+    int64_t adjacent =
+        adjacent_taps_ - stretch.begin / channels % adjacent_taps_;  // From `tap` on.
+    for (int64_t channel = stretch.begin % channels, rest = stretch.size; rest > 0; channel = 0) {
       const bool inside = sliding.covers(origin, *tap);
-      if (!inside || piece.begin != pending.begin + pending.size) flush();
+      const int64_t taps = inside && sliding.covers(origin, tap[adjacent - 1]) ? adjacent : 1;
+      const int64_t count = std::min(taps * channels - channel, rest);
       if (inside) {
-        pending = {piece.begin - pending.size, pending.size + piece.size};
+        copy(image + (origin.offset + tap->offset + channel) * stored_, 1, target, count);
       } else {
-        target = std::fill_n(target, piece.size * bytes_, std::byte{0});
+        std::memset(target, 0, count * bytes_);
       }
+      target += count * bytes_;
+      rest -= count;
+      tap += taps;
+      adjacent = taps == adjacent ? adjacent_taps_ : adjacent - 1;
     }
-    flush();
   }
 
   const std::byte* pack_right(const std::byte* source, Extent extent) const {

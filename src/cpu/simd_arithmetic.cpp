@@ -89,12 +89,6 @@ HWY_INLINE Floats sine(Floats x) {
   return hn::Xor(value, hn::And(hn::BitCast(d, hn::ShiftLeft<30>(total)), hn::SignBit(d)));
 }
 
-// A NaN fails both comparisons, and so is kept.
-HWY_INLINE Floats clamp(Floats x, Floats least, Floats most) {
-  const Floats raised = hn::IfThenElse(hn::Le(x, least), least, x);
-  return hn::IfThenElse(hn::Ge(raised, most), most, raised);
-}
-
 template <Op kOp, class V>
 HWY_INLINE V compute(V a, V b, V c) {
   const hn::DFromV<V> d;
@@ -132,13 +126,34 @@ HWY_INLINE V compute(V a, V b, V c) {
   return a;
 }
 
-template <Op kOp, class T>
-void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+template <Op kOp>
+struct Compute {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V c) const {
+    return compute<kOp>(a, b, c);
+  }
+};
+
+// A NaN fails both comparisons, and so is kept.
+struct AddAndClamp {
+  Floats least, most;
+
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats) const {
+    const Floats sum = hn::Add(a, b);
+    const Floats raised = hn::IfThenElse(hn::Le(sum, least), least, sum);
+    return hn::IfThenElse(hn::Ge(raised, most), most, raised);
+  }
+};
+
+// `function` takes three vectors, of which the last repeats if there are fewer arguments.
+template <class T, int kArity, class Function>
+HWY_INLINE void map_rows(const View* arguments, std::byte* target, int64_t pitch, Extent extent,
+                         const Function& function) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const View first = arguments[0];
-  const View second = arguments[std::min(1, arity(kOp) - 1)];
-  const View third = arguments[arity(kOp) - 1];
+  const View second = arguments[std::min(1, kArity - 1)];
+  const View third = arguments[kArity - 1];
   for (int64_t row = 0; row < extent.rows; ++row) {
     const T* a = row_of<T>(first, row);
     const T* b = row_of<T>(second, row);
@@ -147,34 +162,24 @@ void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent
     int64_t rest = extent.columns;
     for (; rest >= lanes; rest -= lanes, results += lanes, a += first.step * lanes,
                           b += second.step * lanes, c += third.step * lanes) {
-      hn::StoreU(compute<kOp>(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d, results);
+      hn::StoreU(function(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d, results);
     }
     if (rest > 0)
-      hn::StoreN(compute<kOp>(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)),
-                 d, results, rest);
+      hn::StoreN(function(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)), d,
+                 results, rest);
   }
+}
+
+template <Op kOp, class T>
+void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  map_rows<T, arity(kOp)>(arguments, target, pitch, extent, Compute<kOp>());
 }
 
 void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
   const hn::ScalableTag<float> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const View first = arguments[0];
-  const View second = arguments[1];
-  const Floats least = hn::Set(d, row_of<float>(arguments[2], 0)[0]);
-  const Floats most = hn::Set(d, row_of<float>(arguments[2], 0)[1]);
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const auto* a = row_of<float>(first, row);
-    const auto* b = row_of<float>(second, row);
-    auto* results = reinterpret_cast<float*>(target + row * pitch);
-    int64_t rest = extent.columns;
-    for (; rest >= lanes;
-         rest -= lanes, results += lanes, a += first.step * lanes, b += second.step * lanes) {
-      hn::StoreU(clamp(hn::Add(hn::LoadU(d, a), hn::LoadU(d, b)), least, most), d, results);
-    }
-    if (rest > 0)
-      hn::StoreN(clamp(hn::Add(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest)), least, most), d,
-                 results, rest);
-  }
+  const auto* bounds = row_of<float>(arguments[2], 0);
+  map_rows<float, 2>(arguments, target, pitch, extent,
+                     AddAndClamp{hn::Set(d, bounds[0]), hn::Set(d, bounds[1])});
 }
 
 template <class T, Op... kOps>
