@@ -79,6 +79,7 @@ struct ProductLoops {
   static constexpr int kRows = 6;
   int64_t columns;                                     // Of a panel.
   std::array<void (*)(const Panel&), kRows> multiply;  // By the number of rows, less one.
+  void (*multiply_half)(const Panel&);  // All the rows, by the first half of a panel.
   // Rearranges [depth, columns] as panels, and pads the last with zeros.
   void (*pack)(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels);
   // The product of each of the rows of `matrix` with `vector`.

@@ -17,7 +17,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Six rows of sums, one row of the right factor and one broadcast fill the registers: 16, or 32.
 constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
 
-template <class T, int kRows>
+template <class T, int kRows, int kUsed>
 void multiply(const Panel& panel) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
@@ -34,32 +34,31 @@ void multiply(const Panel& panel) {
 
   // Starting from zero lets the earlier sums arrive meanwhile, and shortens each chain of
   // roundings.
-  std::array<std::array<V, kVectors>, kRows> sums;
+  std::array<std::array<V, kUsed>, kRows> sums;
   HWY_UNROLL(6)
   for (int row = 0; row < kRows; ++row) {
     hwy::Prefetch(target + row * sums_pitch);
     HWY_UNROLL(4)
-    for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::Zero(d);
+    for (int i = 0; i < kUsed; ++i) sums[row][i] = hn::Zero(d);
   }
   HWY_UNROLL(4)
   for (const T* end = left + panel.depth; left != end; ++left, right += right_pitch) {
     __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_step;
-    std::array<V, kVectors> columns;
+    std::array<V, kUsed> columns;
     HWY_UNROLL(4)
-    for (int i = 0; i < kVectors; ++i) columns[i] = hn::LoadU(d, right + i * lanes);
+    for (int i = 0; i < kUsed; ++i) columns[i] = hn::LoadU(d, right + i * lanes);
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row) {
       const V factor = hn::Set(d, left[row * left_pitch]);
       HWY_UNROLL(4)
-      for (int i = 0; i < kVectors; ++i)
-        sums[row][i] = hn::MulAdd(factor, columns[i], sums[row][i]);
+      for (int i = 0; i < kUsed; ++i) sums[row][i] = hn::MulAdd(factor, columns[i], sums[row][i]);
     }
   }
   HWY_UNROLL(6)
   for (int row = 0; row < kRows; ++row) {
     HWY_UNROLL(4)
-    for (int i = 0; i < kVectors; ++i) {
+    for (int i = 0; i < kUsed; ++i) {
       T* place = target + row * sums_pitch + i * lanes;
       hn::Store(accumulates ? hn::Add(sums[row][i], hn::Load(d, place)) : sums[row][i], d, place);
     }
@@ -176,8 +175,9 @@ void multiply_quantised(const QuantisedPanel& panel) {
 template <class T>
 ProductLoops loops_of() {
   return {kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
-          {multiply<T, 1>, multiply<T, 2>, multiply<T, 3>, multiply<T, 4>, multiply<T, 5>,
-           multiply<T, 6>},
+          {multiply<T, 1, kVectors>, multiply<T, 2, kVectors>, multiply<T, 3, kVectors>,
+           multiply<T, 4, kVectors>, multiply<T, 5, kVectors>, multiply<T, 6, kVectors>},
+          multiply<T, 6, kVectors / 2>,
           pack<T>,
           dots<T>};
 }
