@@ -10,6 +10,12 @@ if(SKBUILD)
     # The compiler may be newer than the system that the wheel goes to.
     foreach(target tilewright_python tilewright_command)
       target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
+      # conda's GCC adds its own folder to the search path, which must not travel with a wheel.
+      # INSTALL_REMOVE_ENVIRONMENT_RPATH leaves it there.
+      if(LINUX)
+        install(CODE "file(RPATH_SET NEW_RPATH [[$ORIGIN]]
+          FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/tilewright/$<TARGET_FILE_NAME:${target}>\")")
+      endif()
     endforeach()
   endif()
   get_directory_property(nanobind_ROOT DIRECTORY python DEFINITION nanobind_ROOT)
