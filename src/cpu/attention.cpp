@@ -112,7 +112,7 @@ class AttentionKernel : public Kernel {
         panel.left += row * panel.left_pitch * kBytes;
         panel.right += column * packed_depth * kBytes;
         panel.sums += (row * panel.sums_pitch + column) * kBytes;
-        loops_.multiply[std::min<int64_t>(ProductLoops::kRows, extent.rows - row) - 1](panel);
+        loops_.multiply(panel, {extent.rows - row, extent.columns - column});
       }
     }
   }

@@ -2,6 +2,7 @@
 // each function here returns those for the best one that the machine has.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -77,9 +78,17 @@ struct Panel {
 };
 struct ProductLoops {
   static constexpr int kRows = 6;
-  int64_t columns;                                     // Of a panel.
-  std::array<void (*)(const Panel&), kRows> multiply;  // By the number of rows, less one.
-  void (*multiply_half)(const Panel&);  // All the rows, by the first half of a panel.
+  using Loop = void (*)(const Panel&);
+
+  // `rest` is what remains of the product from this panel on.
+  void multiply(const Panel& panel, Extent rest) const {
+    const bool is_half = rest.rows >= kRows && 2 * rest.columns <= columns;
+    (is_half ? half_panel : whole_panel[std::min<int64_t>(rest.rows, kRows) - 1])(panel);
+  }
+
+  int64_t columns;                      // Of a panel.
+  std::array<Loop, kRows> whole_panel;  // By the number of rows, less one.
+  Loop half_panel;                      // All the rows, by the first half of a panel.
   // Rearranges [depth, columns] as panels, and pads the last with zeros.
   void (*pack)(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels);
   // The product of each of the rows of `matrix` with `vector`.

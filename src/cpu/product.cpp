@@ -199,9 +199,7 @@ class ProductKernel : public Kernel {
             panel.left = place;
           }
           for (int64_t i = 0; i < columns.size; i += loops_.columns) {
-            const bool is_half =
-                rows.size == kPanelRows && 2 * (columns.size - i) <= loops_.columns;
-            (is_half ? loops_.multiply_half : loops_.multiply[rows.size - 1])(panel);
+            loops_.multiply(panel, {rows.size, columns.size - i});
             panel.right += loops_.columns * panel_depth * bytes_;
             panel.sums += loops_.columns * bytes_;
           }
