@@ -196,7 +196,7 @@ class Piece {
           hwy::Prefetch(later + run_bytes_);
       }
       stream_(drain.buffer + drain.run * run_pitch_ + drain.done, target + drain.done,
-              stop - drain.done);
+              stop - drain.done, {});
       drain.done = stop;
       if (stop < run_bytes_) return;
     }

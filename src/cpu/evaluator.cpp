@@ -152,11 +152,38 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
 }
 
 View Evaluator::read(const Patches& inputs, Extent extent) const {
+  if (is_plain() && inputs[nodes_[0].patch].column_stride == 1) {
+    const Patch& patch = inputs[nodes_[0].patch];
+    return {patch.data, patch.row_stride * size_of(type_), 1};
+  }
   State state(places_, nodes_.size());
   return evaluate(state, inputs, extent, {});
 }
 
-void Evaluator::store(const View& values, const Patch& output, Extent extent, bool streams) const {
+// Streaming stores mostly wait for memory, so the largest input's next patch is fetched meanwhile.
+Prefetcher Evaluator::prepare_to_stream(const Patches& inputs, const Patch& output,
+                                        Extent extent) const {
+  const auto end_of = [&](const Patch& patch, DType dtype) {
+    return patch.moved(extent.rows - 1, extent.columns, size_of(dtype)).data;
+  };
+  // A line that is shared with the next patch must be read, and would hold up the stores after it.
+  if (const std::byte* end = end_of(output, output_);
+      reinterpret_cast<uintptr_t>(end) % kLineBytes != 0)
+    __builtin_prefetch(end, 1);
+  Prefetcher ahead;
+  int64_t widest = -1;
+  for (const Node& node : nodes_) {
+    if (!node.load) continue;
+    const Patch& patch = inputs[node.patch];
+    if (patch.column_stride != 1 || patch.row_stride <= widest) continue;
+    widest = patch.row_stride;
+    ahead = {end_of(patch, node.dtype), extent.rows * extent.columns * size_of(node.dtype)};
+  }
+  return ahead;
+}
+
+void Evaluator::store(const View& values, const Patch& output, Extent extent,
+                      const Prefetcher* ahead) const {
   const int bytes = size_of(output_);
   if (values.step == 1 && values.pitch == extent.columns * size_of(type_) &&
       output.row_stride == extent.columns * output.column_stride) {
@@ -168,8 +195,8 @@ void Evaluator::store(const View& values, const Patch& output, Extent extent, bo
     std::byte* to = output.moved(row, 0, bytes).data;
     if (!is_copy) {
       store_(from, values.step, to, output.column_stride, extent.columns);
-    } else if (streams) {
-      stream_(from, to, extent.columns * bytes);
+    } else if (ahead) {
+      stream_(from, to, extent.columns * bytes, *ahead);
     } else {
       std::memcpy(to, from, extent.columns * bytes);
     }
@@ -197,8 +224,9 @@ void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent,
           moved[node.patch] = inputs[node.patch].moved(row, column, size_of(node.dtype));
       }
       const Patch target = output.moved(row, column, size_of(output_));
+      const Prefetcher ahead = streams ? prepare_to_stream(moved, target, part) : Prefetcher();
       const View values = evaluate(state, moved, part, is_direct ? target : Patch{});
-      if (values.data != target.data) store(values, target, part, streams);
+      if (values.data != target.data) store(values, target, part, streams ? &ahead : nullptr);
     }
   }
 }

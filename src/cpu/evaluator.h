@@ -57,7 +57,9 @@ class Evaluator {
   View input(int number, State& state, const Patch& patch, Extent extent, bool is_flat) const;
   // The last instruction writes to `target` if that has data.
   View evaluate(State& state, const Patches& inputs, Extent extent, Patch target) const;
-  void store(const View& values, const Patch& output, Extent extent, bool streams) const;
+  Prefetcher prepare_to_stream(const Patches& inputs, const Patch& output, Extent extent) const;
+  // Streams if there is an `ahead`.
+  void store(const View& values, const Patch& output, Extent extent, const Prefetcher* ahead) const;
 
   std::vector<Node> nodes_;
   int places_ = 0;

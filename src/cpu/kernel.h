@@ -1,6 +1,8 @@
 // A step, prepared to run on the CPU, and what all such kernels share.
 #pragma once
 
+#include <utility>
+
 #include "core/arithmetic.h"
 #include "cpu/evaluator.h"
 #include "cpu/thread_pool.h"
@@ -82,15 +84,38 @@ class Epilogue {
 void pack_panels(const ProductLoops& loops, const Patch& matrix, DType dtype, Extent extent,
                  std::byte* panels);
 
-// Visits the stretches of positions from `begin` to `end` that lie along the space's last axis.
+// Row-major positions of a space that lie along its last axis.
+struct Stretch {
+  const Space* space;
+  int64_t begin, length;
+  std::array<int64_t, kMaxRank> coordinates;
+
+  // Of the operand, `step` positions after `begin`.
+  int64_t offset(int operand, int64_t step = 0) const {
+    const Dims& strides = space->strides[operand];
+    int64_t total = step * strides.back();
+    for (int axis = 0; axis < strides.size(); ++axis) total += coordinates[axis] * strides[axis];
+    return total;
+  }
+};
+
+// Visits the stretches from `begin` to `end`. Only the first is found by dividing, which takes as
+// long as the work on a short one.
 template <class Visitor>
 void for_each_stretch(const Space& space, int64_t begin, int64_t end, const Visitor& visit) {
-  while (begin < end) {
-    const int64_t length =
-        space.rank() == 1 ? end - begin
-                          : std::min(end - begin, space.shape.back() - begin % space.shape.back());
-    visit(begin, length);
-    begin += length;
+  const int last = space.rank() - 1;
+  Stretch stretch;
+  stretch.space = &space;
+  stretch.begin = begin;
+  auto& coordinates = stretch.coordinates;
+  for (int axis = last; axis > 0; begin /= space.shape[axis--])
+    coordinates[axis] = begin % space.shape[axis];
+  for (coordinates[0] = begin; stretch.begin < end; stretch.begin += stretch.length) {
+    stretch.length = std::min(end - stretch.begin, space.shape[last] - coordinates[last]);
+    visit(std::as_const(stretch));
+    coordinates[last] = 0;
+    for (int axis = last - 1; axis >= 0 && ++coordinates[axis] == space.shape[axis]; --axis)
+      coordinates[axis] = 0;
   }
 }
 

@@ -128,6 +128,8 @@ struct Turn {
 class Prefetcher {
  public:
   Prefetcher() = default;
+  Prefetcher(const std::byte* start, int64_t bytes)
+      : line_(reinterpret_cast<uintptr_t>(start)), end_(line_ + bytes) {}
   Prefetcher(const std::byte* base, const int64_t* row_offsets, int64_t rows, int64_t row_bytes)
       : base_(base), row_(row_offsets), last_row_(row_offsets + rows), row_bytes_(row_bytes) {}
 
@@ -168,8 +170,9 @@ using GatherLoop = void (*)(const std::byte* source, std::byte* target, int64_t 
 GatherLoop gather_loop();
 
 // A copy whose whole lines bypass the caches, which spares reading them first. Other threads may
-// see it only after `finish_streaming`.
-using StreamLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
+// see it only after `finish_streaming`. It steps `ahead` once a line.
+using StreamLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes,
+                            Prefetcher ahead);
 StreamLoop stream_loop();
 void finish_streaming();
 

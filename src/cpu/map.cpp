@@ -25,11 +25,10 @@ class MapKernel : public Kernel {
       const int64_t column = task % column_tasks_ * task_.columns;
       const int64_t width = std::min(task_.columns, columns_.count() - column);
       for_each_stretch(
-          rows_, first, std::min(first + task_.rows, rows_.count()),
-          [&](int64_t row, int64_t height) {
+          rows_, first, std::min(first + task_.rows, rows_.count()), [&](const Stretch& rows) {
             epilogue_.write(
-                {}, {height, width}, problem_.operands, addresses, rows_, columns_,
-                [&](int i) { return rows_.offset(i, row) + columns_.offset(i, column); }, streams_);
+                {}, {rows.length, width}, problem_.operands, addresses, rows_, columns_,
+                [&](int i) { return rows.offset(i) + columns_.offset(i, column); }, streams_);
           });
       if (streams_) finish_streaming();
     });

@@ -29,9 +29,10 @@ class NormaliseKernel : public Kernel {
     const int64_t task_rows = round_up(ceil_div(kTaskElements / 4, pitch_), batch_);
     pool.run(ceil_div(rows, task_rows), [&](int64_t task) {
       for_each_stretch(problem_.kept, task * task_rows, std::min((task + 1) * task_rows, rows),
-                       [&](int64_t first, int64_t count) {
-                         for (int64_t done = 0; done < count; done += batch_)
-                           run_batch(addresses, first + done, std::min(batch_, count - done));
+                       [&](const Stretch& kept) {
+                         for (int64_t done = 0; done < kept.length; done += batch_)
+                           run_batch(addresses, kept.begin + done,
+                                     std::min(batch_, kept.length - done));
                        });
     });
   }
@@ -43,15 +44,14 @@ class NormaliseKernel : public Kernel {
     const Space& down = problem_.across ? problem_.folded : problem_.kept;
     const Space& along = problem_.across ? problem_.kept : problem_.folded;
     const auto for_each_patch = [&](const auto& visit) {
-      for_each_stretch(
-          problem_.folded, 0, problem_.folded.count(), [&](int64_t start, int64_t length) {
-            const auto offset = [&](int i) {
-              return problem_.kept.offset(i, first) + problem_.folded.offset(i, start);
-            };
-            std::byte* held = values + start * bytes_;
-            visit(problem_.across ? Patch{held, 1, pitch_} : Patch{held, pitch_, 1},
-                  problem_.across ? Extent{length, rows} : Extent{rows, length}, offset);
-          });
+      for_each_stretch(problem_.folded, 0, problem_.folded.count(), [&](const Stretch& folded) {
+        const auto offset = [&](int i) {
+          return problem_.kept.offset(i, first) + folded.offset(i);
+        };
+        std::byte* held = values + folded.begin * bytes_;
+        visit(problem_.across ? Patch{held, 1, pitch_} : Patch{held, pitch_, 1},
+              problem_.across ? Extent{folded.length, rows} : Extent{rows, folded.length}, offset);
+      });
     };
     for_each_patch([&](const Patch& held, Extent extent, const auto& offset) {
       prologue_.write(patches_of(problem_.operands, addresses, 0, operands_, down, along, offset),

@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 #include "cpu/kernel.h"
-#include "cpu/sliding.h"
+#include "cpu/unfolder.h"
 
 namespace tilewright::cpu {
 
@@ -57,12 +57,7 @@ class ProductKernel : public Kernel {
         split_depth_(ceil_div(problem_.depth, schedule.splits)),
         stretch_(ceil_div(split_depth_, ceil_div(split_depth_ * bytes_, kDepthBytes))),
         pitch_(round_up(schedule.task.columns, loops_.columns) + kLineBytes / bytes_) {
-    if (problem_.window) {
-      sliding_.emplace(*problem_.window, step);
-      const int64_t width = problem_.window->size.back();
-      if (width > 1 && sliding_->taps()[1].offset == problem_.group_channels)
-        adjacent_taps_ = width;
-    }
+    if (problem_.window) sliding_.emplace(*problem_.window, step);
     stretch_ = std::min(round_up(stretch_, kLineBytes / bytes_), split_depth_);
     slab_ = std::max<int64_t>(kSlabBytes / bytes_ / stretch_ / loops_.columns, 1) * loops_.columns;
     reads_left_ = stored_ == bytes_ && !sliding_ && problem_.depth_strides[kLeft] == 1 &&
@@ -145,6 +140,11 @@ class ProductKernel : public Kernel {
     for (int64_t done = 0; done < depth.size; done += stretch_) {
       const Range stretch{depth.begin + done, std::min(stretch_, depth.size - done)};
       const bool is_last = finishes && done + stretch.size == depth.size;
+      std::optional<Unfolder> windows;
+      if (sliding_) {
+        windows.emplace(*sliding_, problem_.operands[kLeft].dtype, problem_.group_channels,
+                        stretch.begin, stretch.size, block.rows.begin);
+      }
       for (int64_t column = 0; column < block.columns.size; column += slab) {
         const Range columns{block.columns.begin + column,
                             std::min(slab, block.columns.size - column)};
@@ -195,7 +195,11 @@ class ProductKernel : public Kernel {
             panel.left = left + (rows.begin * left_pitch + stretch.begin) * bytes_;
           } else {
             std::byte* place = packed + (keeps_left ? row * left_pitch * bytes_ : 0);
-            if (column == 0) pack_left(left, rows, stretch, place, left_pitch * bytes_);
+            if (column == 0 && windows) {
+              windows->unfold(left, rows.size, place, left_pitch * bytes_);
+            } else if (column == 0) {
+              pack_left(left, rows, stretch, place, left_pitch * bytes_);
+            }
             panel.left = place;
           }
           for (int64_t i = 0; i < columns.size; i += loops_.columns) {
@@ -213,48 +217,17 @@ class ProductKernel : public Kernel {
     }
   }
 
-  void copy(const std::byte* source, int64_t stride, std::byte* target, int64_t count) const {
-    if (stored_ == bytes_ && stride == 1) {
-      std::memcpy(target, source, count * bytes_);
-    } else {
-      load_(source, stride, target, 1, count);
-    }
-  }
-
   void pack_left(const std::byte* left, Range rows, Range stretch, std::byte* target,
                  int64_t pitch) const {
+    const int64_t stride = problem_.depth_strides[kLeft];
     for (int64_t row = rows.begin; row < rows.begin + rows.size; ++row, target += pitch) {
-      if (sliding_) {
-        unfold(left, *sliding_, sliding_->origin(row), stretch, target);
+      const std::byte* source =
+          left + (problem_.rows.offset(kLeft, row) + stretch.begin * stride) * stored_;
+      if (stored_ == bytes_ && stride == 1) {
+        std::memcpy(target, source, stretch.size * bytes_);
       } else {
-        copy(left + (problem_.rows.offset(kLeft, row) +
-                     stretch.begin * problem_.depth_strides[kLeft]) *
-                        stored_,
-             problem_.depth_strides[kLeft], target, stretch.size);
+        load_(source, stride, target, 1, stretch.size);
       }
-    }
-  }
-
-  // Taps that are neighbours in memory are copied together, which matters with few channels.
-  void unfold(const std::byte* image, const Sliding& sliding, const Sliding::Place& origin,
-              Range stretch, std::byte* target) const {
-    const int64_t channels = problem_.group_channels;
-    const Sliding::Place* tap = &sliding.taps()[stretch.begin / channels];
-    int64_t adjacent =
-        adjacent_taps_ - stretch.begin / channels % adjacent_taps_;  // From `tap` on.
-    for (int64_t channel = stretch.begin % channels, rest = stretch.size; rest > 0; channel = 0) {
-      const bool inside = sliding.covers(origin, *tap);
-      const int64_t taps = inside && sliding.covers(origin, tap[adjacent - 1]) ? adjacent : 1;
-      const int64_t count = std::min(taps * channels - channel, rest);
-      if (inside) {
-        copy(image + (origin.offset + tap->offset + channel) * stored_, 1, target, count);
-      } else {
-        std::memset(target, 0, count * bytes_);
-      }
-      target += count * bytes_;
-      rest -= count;
-      tap += taps;
-      adjacent = taps == adjacent ? adjacent_taps_ : adjacent - 1;
     }
   }
 
@@ -269,17 +242,17 @@ class ProductKernel : public Kernel {
   }
 
   void finish(const Addresses& addresses, const Block& block, std::byte* sums) const {
-    for_each_stretch(
-        problem_.rows, block.rows.begin, block.rows.begin + block.rows.size,
-        [&](int64_t row, int64_t count) {
-          const auto offset = [&](int i) {
-            return problem_.batch.offset(i, block.batch) + problem_.rows.offset(i, row) +
-                   problem_.columns.offset(i, block.columns.begin);
-          };
-          epilogue_.write({sums + (row - block.rows.begin) * pitch_ * bytes_, pitch_, 1},
-                          {count, block.columns.size}, problem_.operands, addresses, problem_.rows,
-                          problem_.columns, offset);
-        });
+    for_each_stretch(problem_.rows, block.rows.begin, block.rows.begin + block.rows.size,
+                     [&](const Stretch& rows) {
+                       const auto offset = [&](int i) {
+                         return problem_.batch.offset(i, block.batch) + rows.offset(i) +
+                                problem_.columns.offset(i, block.columns.begin);
+                       };
+                       epilogue_.write(
+                           {sums + (rows.begin - block.rows.begin) * pitch_ * bytes_, pitch_, 1},
+                           {rows.length, block.columns.size}, problem_.operands, addresses,
+                           problem_.rows, problem_.columns, offset);
+                     });
   }
 
   ProductProblem problem_;
@@ -292,7 +265,6 @@ class ProductKernel : public Kernel {
   ConvertLoop load_;
   FoldLoops add_;
   int64_t split_depth_, stretch_, pitch_, slab_ = 0;
-  int64_t adjacent_taps_ = 1;  // How many of a window's taps follow each other in memory.
   bool reads_left_ = false, reads_right_ = false;
 };
 

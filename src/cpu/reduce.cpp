@@ -53,12 +53,11 @@ class ReduceKernel : public Kernel {
       // Totals of different tasks could share a cache line, so they build up in private.
       std::byte* totals = thread_memory(Use::results, count * bytes_);
       fill_(reinterpret_cast<const std::byte*>(&identity_), 0, totals, 1, count);
-      for_each_stretch(problem_.kept, first, first + count, [&](int64_t row, int64_t height) {
+      for_each_stretch(problem_.kept, first, first + count, [&](const Stretch& kept) {
         for_each_stretch(problem_.folded, split * split_length_,
                          std::min((split + 1) * split_length_, problem_.folded.count()),
-                         [&](int64_t start, int64_t length) {
-                           fold(addresses, row, height, start, length,
-                                totals + (row - first) * bytes_);
+                         [&](const Stretch& folded) {
+                           fold(addresses, kept, folded, totals + (kept.begin - first) * bytes_);
                          });
       });
       if (partials) {
@@ -77,35 +76,31 @@ class ReduceKernel : public Kernel {
   }
 
  private:
-  void fold(const Addresses& addresses, int64_t first_row, int64_t rows, int64_t start,
-            int64_t length, std::byte* totals) const {
+  void fold(const Addresses& addresses, const Stretch& kept, const Stretch& folded,
+            std::byte* totals) const {
     const bool across = problem_.across;
-    const Space& down = across ? problem_.folded : problem_.kept;
-    const Space& along = across ? problem_.kept : problem_.folded;
-    const Extent whole = across ? Extent{length, rows} : Extent{rows, length};
+    const Stretch& down = across ? folded : kept;
+    const Stretch& along = across ? kept : folded;
     const int64_t width =
-        reads_in_place_ ? whole.columns : std::min(whole.columns, Evaluator::kCapacity);
-    const int64_t height = reads_in_place_ ? whole.rows : Evaluator::kCapacity / width;
-    for (int64_t y = 0; y < whole.rows; y += height) {
-      for (int64_t x = 0; x < whole.columns; x += width) {
-        const int64_t row = across ? x : y;
-        const auto offset = [&](int i) {
-          return problem_.kept.offset(i, first_row + row) +
-                 problem_.folded.offset(i, start + (across ? y : x));
-        };
-        const Extent part{std::min(height, whole.rows - y), std::min(width, whole.columns - x)};
-        const View values = prologue_.read(
-            patches_of(problem_.operands, addresses, 0, operands_, down, along, offset), part);
-        (across ? loops_.across : loops_.along)(values, part, totals + row * bytes_);
+        reads_in_place_ ? along.length : std::min(along.length, Evaluator::kCapacity);
+    const int64_t height = reads_in_place_ ? down.length : Evaluator::kCapacity / width;
+    for (int64_t y = 0; y < down.length; y += height) {
+      for (int64_t x = 0; x < along.length; x += width) {
+        const auto offset = [&](int i) { return down.offset(i, y) + along.offset(i, x); };
+        const Extent part{std::min(height, down.length - y), std::min(width, along.length - x)};
+        const View values = prologue_.read(patches_of(problem_.operands, addresses, 0, operands_,
+                                                      *down.space, *along.space, offset),
+                                           part);
+        (across ? loops_.across : loops_.along)(values, part, totals + (across ? x : y) * bytes_);
       }
     }
   }
 
   void finish(const Addresses& addresses, int64_t first, int64_t count, std::byte* totals) const {
-    const Space& kept = problem_.kept;
-    for_each_stretch(kept, first, first + count, [&](int64_t row, int64_t length) {
-      epilogue_.write({totals + (row - first) * bytes_, 0, 1}, {1, length}, problem_.operands,
-                      addresses, kept, kept, [&](int i) { return kept.offset(i, row); });
+    for_each_stretch(problem_.kept, first, first + count, [&](const Stretch& kept) {
+      epilogue_.write({totals + (kept.begin - first) * bytes_, 0, 1}, {1, kept.length},
+                      problem_.operands, addresses, problem_.kept, problem_.kept,
+                      [&](int i) { return kept.offset(i); });
     });
   }
 

@@ -24,8 +24,9 @@ class ScatterKernel : public Kernel {
     pool.run(ceil_div(space.count(), kTaskElements), [&](int64_t task) {
       for_each_stretch(
           space, task * kTaskElements, std::min((task + 1) * kTaskElements, space.count()),
-          [&](int64_t first, int64_t length) {
-            const auto offset = [&](int i) { return space.offset(i, first); };
+          [&](const Stretch& stretch) {
+            const int64_t length = stretch.length;
+            const auto offset = [&](int i) { return stretch.offset(i); };
             std::byte* values = thread_memory(Use::results, length * bytes_);
             values_.write(
                 patches_of(problem_.operands, addresses, 1, output - 1, space, space, offset),

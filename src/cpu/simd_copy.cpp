@@ -226,17 +226,21 @@ void gather(const std::byte* source, std::byte* target, int64_t bytes) {
   move_line(bytes - kLineBytes);
 }
 
-void stream(const std::byte* source, std::byte* target, int64_t bytes) {
+void stream(const std::byte* source, std::byte* target, int64_t bytes, Prefetcher ahead) {
   const hn::ScalableTag<uint32_t> d;
   const int64_t head =
       std::min(bytes, static_cast<int64_t>(-reinterpret_cast<uintptr_t>(target) % kLineBytes));
   const int64_t end = head + (bytes - head) / kLineBytes * kLineBytes;
   move_bytes(source, target, head);
-  HWY_UNROLL(4)
-  for (int64_t i = head; i < end; i += static_cast<int64_t>(hn::Lanes(d) * sizeof(uint32_t))) {
-    const auto piece = hn::LoadU(hn::Repartition<uint8_t, decltype(d)>(),
-                                 reinterpret_cast<const uint8_t*>(source + i));
-    hn::Stream(hn::BitCast(d, piece), d, reinterpret_cast<uint32_t*>(target + i));
+  for (int64_t line = head; line < end; line += kLineBytes) {
+    ahead.step();
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kLineBytes;
+         i += static_cast<int64_t>(hn::Lanes(d) * sizeof(uint32_t))) {
+      const auto piece = hn::LoadU(hn::Repartition<uint8_t, decltype(d)>(),
+                                   reinterpret_cast<const uint8_t*>(source + line + i));
+      hn::Stream(hn::BitCast(d, piece), d, reinterpret_cast<uint32_t*>(target + line + i));
+    }
   }
   move_bytes(source + end, target + end, bytes - end);
 }

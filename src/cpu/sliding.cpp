@@ -31,6 +31,19 @@ Sliding::Place Sliding::origin(int64_t pixel) const {
   return place;
 }
 
+void Sliding::advance(Place& origin) const {
+  for (int i = Window::kMaxRank - 1; i >= 0; --i) {
+    const Axis& axis = axes_[i];
+    const bool wraps =
+        origin.coordinates[i] + axis.pad_before == (axis.positions - 1) * axis.stride;
+    const int64_t step = wraps ? (1 - axis.positions) * axis.stride : axis.stride;
+    origin.coordinates[i] += step;
+    origin.offset += step * axis.input_stride;
+    if (!wraps) return;
+  }
+  origin.offset += image_stride_;
+}
+
 bool Sliding::covers_padded(const Place& origin, const Place& tap) const {
   bool inside = true;
   for (size_t i = 0; i < axes_.size(); ++i)

@@ -20,6 +20,8 @@ class Sliding {
   const std::vector<Place>& taps() const { return taps_; }
   // From the row-major number of an output pixel.
   Place origin(int64_t pixel) const;
+  // Moves it to the next pixel, without the divisions of `origin`.
+  void advance(Place& origin) const;
 
   // Whether that tap of the window at `origin` lies in the image, or in it and its padding.
   bool covers(const Place& origin, const Place& tap) const {

@@ -30,14 +30,15 @@ class WindowKernel : public Kernel {
       std::byte* results = thread_memory(Use::results, batch * channels * size_of(type_));
       for_each_stretch(
           problem_.pixels, task * task_pixels, std::min((task + 1) * task_pixels, pixels),
-          [&](int64_t begin, int64_t length) {
-            for (int64_t first = begin; first < begin + length; first += batch) {
-              const int64_t count = std::min(batch, begin + length - first);
+          [&](const Stretch& stretch) {
+            const int64_t end = stretch.begin + stretch.length;
+            for (int64_t first = stretch.begin; first < end; first += batch) {
+              const int64_t count = std::min(batch, end - first);
               fold({image, weights, {}, count, sliding_.pixel_stride(), channels, 1, results},
                    first);
               epilogue_.write({results, channels, 1}, {count, channels}, problem_.operands,
                               addresses, problem_.pixels, problem_.channels,
-                              [&](int i) { return problem_.pixels.offset(i, first); });
+                              [&](int i) { return stretch.offset(i, first - stretch.begin); });
             }
           });
     });
