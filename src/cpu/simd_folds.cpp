@@ -60,34 +60,42 @@ void fold_along(const View& view, Extent extent, std::byte* totals) {
 }
 
 // Several rows at a time pass the totals through registers once, and keep as many streams of loads
-// going.
+// going. Only whole vectors of columns.
 template <Op kFold, int kRows, class T>
 HWY_INLINE void fold_band(const View& view, int64_t first, int64_t columns, T* totals) {
   const hn::ScalableTag<T> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const View source = view;
-  int64_t i = 0;
-  for (; i + lanes <= columns; i += lanes) {
+  for (int64_t i = 0; i < columns; i += static_cast<int64_t>(hn::Lanes(d))) {
     auto total = hn::LoadU(d, row_of<T>(source, first) + i * source.step);
     for (int row = 1; row < kRows; ++row)
       total = fold<kFold>(total, hn::LoadU(d, row_of<T>(source, first + row) + i * source.step));
     hn::StoreU(fold<kFold>(hn::LoadU(d, totals + i), total), d, totals + i);
   }
-  if (i == columns) return;
-  auto total = hn::LoadN(d, totals + i, columns - i);
-  for (int row = 0; row < kRows; ++row)
-    total = fold<kFold>(
-        total, hn::LoadN(d, row_of<T>(source, first + row) + i * source.step, columns - i));
-  hn::StoreN(total, d, totals + i, columns - i);
 }
 
+// The totals of the last, partial vector stay in a register: a load would wait for their store.
 template <Op kFold, class T>
-void fold_across(const View& view, Extent extent, std::byte* totals) {
+void fold_across(const View& view, Extent extent, std::byte* data) {
+  const hn::ScalableTag<T> d;
+  T* totals = reinterpret_cast<T*>(data);
+  const int64_t rest = extent.columns % static_cast<int64_t>(hn::Lanes(d));
+  const int64_t whole = extent.columns - rest;
+  const auto end_of = [&, source = view](int64_t row) HWY_ATTR {
+    return hn::LoadN(d, row_of<T>(source, row) + whole * source.step, rest);
+  };
+  auto last = hn::LoadN(d, totals + whole, rest);
   int64_t row = 0;
-  for (; row + 4 <= extent.rows; row += 4)
-    fold_band<kFold, 4>(view, row, extent.columns, reinterpret_cast<T*>(totals));
-  for (; row < extent.rows; ++row)
-    fold_band<kFold, 1>(view, row, extent.columns, reinterpret_cast<T*>(totals));
+  for (; row + 4 <= extent.rows; row += 4) {
+    fold_band<kFold, 4>(view, row, whole, totals);
+    if (rest == 0) continue;
+    last = fold<kFold>(last, fold<kFold>(fold<kFold>(end_of(row), end_of(row + 1)),
+                                         fold<kFold>(end_of(row + 2), end_of(row + 3))));
+  }
+  for (; row < extent.rows; ++row) {
+    fold_band<kFold, 1>(view, row, whole, totals);
+    if (rest > 0) last = fold<kFold>(last, end_of(row));
+  }
+  hn::StoreN(last, d, totals + whole, rest);
 }
 
 template <Op kFold, class T>
