@@ -10,6 +10,9 @@ tilewright_sources(tilewright_tests ${sources})
 target_include_directories(tilewright_tests PRIVATE .)
 target_compile_definitions(tilewright_tests PRIVATE TILEWRIGHT_SHADERS="${PROJECT_BINARY_DIR}/shaders")
 target_link_libraries(tilewright_tests PRIVATE tilewright tilewright_internal GTest::gtest_main)
+# Unoptimised and under a sanitizer, the reference loops would take longer than what they check.
+set_source_files_properties(reference/array.cpp reference/loops.cpp PROPERTIES
+  COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 gtest_discover_tests(tilewright_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 if(TILEWRIGHT_FUZZERS)

@@ -32,7 +32,10 @@ Array Array::of(DType dtype, const Shape& shape, const std::vector<Real>& values
 Array Array::random_bits(DType dtype, const Shape& shape) {
   auto generator = generator_for(shape);
   Array array{dtype, shape, std::vector<std::byte>(count_of(shape) * size_of(dtype))};
-  for (std::byte& byte : array.bytes) byte = static_cast<std::byte>(generator());
+  for (size_t i = 0; i < array.bytes.size(); i += sizeof(uint64_t)) {
+    const uint64_t bits = generator();
+    std::memcpy(&array.bytes[i], &bits, std::min(sizeof bits, array.bytes.size() - i));
+  }
   return array;
 }
 
