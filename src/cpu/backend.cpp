@@ -18,6 +18,7 @@ namespace {
 DeviceInfo describe(int threads) {
   DeviceInfo info{"cpu", "cpu", processor_name(),
                   false, {},    {{"threads", threads > 0 ? threads : usable_cores()}}};
+  // NOLINTNEXTLINE(misc-redundant-expression): the two are the same with one instruction set
   for (int64_t targets = HWY_SUPPORTED_TARGETS & HWY_TARGETS; targets != 0; targets &= targets - 1)
     info.features.emplace_back(hwy::TargetName(targets & -targets));
   return info;
