@@ -152,10 +152,6 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
 }
 
 View Evaluator::read(const Patches& inputs, Extent extent) const {
-  if (is_plain() && inputs[nodes_[0].patch].column_stride == 1) {
-    const Patch& patch = inputs[nodes_[0].patch];
-    return {patch.data, patch.row_stride * size_of(type_), 1};
-  }
   State state(places_, nodes_.size());
   return evaluate(state, inputs, extent, {});
 }

@@ -35,8 +35,7 @@ class Evaluator {
     return nodes_.size() == 1 && nodes_[0].dtype == type_ && nodes_[0].op != Op::constant;
   }
 
-  // The values, until this thread next evaluates anything. More than the capacity is allowed only
-  // for a plain formula with contiguous rows.
+  // The values, until this thread next evaluates anything. The extent must fit the capacity.
   View read(const Patches& inputs, Extent extent) const;
   // Of any extent.
   void write(const Patches& inputs, const Patch& output, Extent extent, bool streams = false) const;

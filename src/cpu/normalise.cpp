@@ -31,23 +31,21 @@ class NormaliseKernel : public Kernel {
       for_each_stretch(problem_.kept, task * task_rows, std::min((task + 1) * task_rows, rows),
                        [&](const Stretch& kept) {
                          for (int64_t done = 0; done < kept.length; done += batch_)
-                           run_batch(addresses, kept.begin + done,
-                                     std::min(batch_, kept.length - done));
+                           run_batch(addresses, kept, done);
                        });
     });
   }
 
  private:
-  void run_batch(const Addresses& addresses, int64_t first, int64_t rows) const {
+  void run_batch(const Addresses& addresses, const Stretch& kept, int64_t first) const {
+    const int64_t rows = std::min(batch_, kept.length - first);
     std::byte* values = thread_memory(Use::results, rows * pitch_ * bytes_);
     // Patches run along whichever axis is contiguous in the tensors.
     const Space& down = problem_.across ? problem_.folded : problem_.kept;
     const Space& along = problem_.across ? problem_.kept : problem_.folded;
     const auto for_each_patch = [&](const auto& visit) {
       for_each_stretch(problem_.folded, 0, problem_.folded.count(), [&](const Stretch& folded) {
-        const auto offset = [&](int i) {
-          return problem_.kept.offset(i, first) + folded.offset(i);
-        };
+        const auto offset = [&](int i) { return kept.offset(i, first) + folded.offset(i); };
         std::byte* held = values + folded.begin * bytes_;
         visit(problem_.across ? Patch{held, 1, pitch_} : Patch{held, pitch_, 1},
               problem_.across ? Extent{folded.length, rows} : Extent{rows, folded.length}, offset);

@@ -221,13 +221,8 @@ class ProductKernel : public Kernel {
                  int64_t pitch) const {
     const int64_t stride = problem_.depth_strides[kLeft];
     for (int64_t row = rows.begin; row < rows.begin + rows.size; ++row, target += pitch) {
-      const std::byte* source =
-          left + (problem_.rows.offset(kLeft, row) + stretch.begin * stride) * stored_;
-      if (stored_ == bytes_ && stride == 1) {
-        std::memcpy(target, source, stretch.size * bytes_);
-      } else {
-        load_(source, stride, target, 1, stretch.size);
-      }
+      load_(left + (problem_.rows.offset(kLeft, row) + stretch.begin * stride) * stored_, stride,
+            target, 1, stretch.size);
     }
   }
 

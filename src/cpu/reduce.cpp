@@ -37,7 +37,7 @@ class ReduceKernel : public Kernel {
     splits_ = ceil_div(length, split_length_);
     task_rows_ = std::clamp<int64_t>(2 * kTaskElements / std::min(length, split_length_),
                                      problem_.across ? kMaxTaskRows / 2 : 1, kMaxTaskRows);
-    reads_in_place_ = prologue_.is_plain() &&
+    reads_in_place_ = prologue_.is_plain() && operands_ == 1 &&
                       (problem_.across ? problem_.kept : problem_.folded).strides[0].back() == 1;
   }
 
@@ -81,9 +81,15 @@ class ReduceKernel : public Kernel {
     const bool across = problem_.across;
     const Stretch& down = across ? folded : kept;
     const Stretch& along = across ? kept : folded;
-    const int64_t width =
-        reads_in_place_ ? along.length : std::min(along.length, Evaluator::kCapacity);
-    const int64_t height = reads_in_place_ ? down.length : Evaluator::kCapacity / width;
+    const auto loop = across ? loops_.across : loops_.along;
+    if (reads_in_place_) {
+      loop({addresses[0] + (down.offset(0) + along.offset(0)) * bytes_,
+            down.space->strides[0].back() * bytes_, 1},
+           {down.length, along.length}, totals);
+      return;
+    }
+    const int64_t width = std::min(along.length, Evaluator::kCapacity);
+    const int64_t height = Evaluator::kCapacity / width;
     for (int64_t y = 0; y < down.length; y += height) {
       for (int64_t x = 0; x < along.length; x += width) {
         const auto offset = [&](int i) { return down.offset(i, y) + along.offset(i, x); };
@@ -91,7 +97,7 @@ class ReduceKernel : public Kernel {
         const View values = prologue_.read(patches_of(problem_.operands, addresses, 0, operands_,
                                                       *down.space, *along.space, offset),
                                            part);
-        (across ? loops_.across : loops_.along)(values, part, totals + (across ? x : y) * bytes_);
+        loop(values, part, totals + (across ? x : y) * bytes_);
       }
     }
   }

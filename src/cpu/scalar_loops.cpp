@@ -1,5 +1,6 @@
 // The loops that are the same on every instruction set: conversions, and the rare operations.
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <limits>
 
@@ -52,6 +53,18 @@ void convert(const std::byte* source, int64_t source_stride, std::byte* target,
     for (int64_t i = 0; i < count; ++i) to[i] = Function()(from[i]);
   } else {
     for (int64_t i = 0; i < count; ++i) to[i * target_stride] = Function()(from[i * source_stride]);
+  }
+}
+
+// For the types that are stored as they are computed.
+template <class Word>
+void copy_words(const std::byte* source, int64_t source_stride, std::byte* target,
+                int64_t target_stride, int64_t count) {
+  if (source_stride == 1 && target_stride == 1) {
+    std::memcpy(target, source, count * sizeof(Word));
+  } else {
+    convert<Word, decltype([](Word x) { return x; })>(source, source_stride, target, target_stride,
+                                                      count);
   }
 }
 
@@ -163,7 +176,11 @@ ArithmeticLoop operation_loop(Op op) {
 ConvertLoop load_loop(DType dtype) {
   if (dtype == DType::f16) return convert_halves<uint16_t, load_halves, f16_to_float>;
   return with_storage(dtype, []<class Stored, class Load>(Stored, Load, auto) -> ConvertLoop {
-    return convert<Stored, Load>;
+    if constexpr (std::is_same_v<Stored, std::invoke_result_t<Load, Stored>>) {
+      return copy_words<Stored>;
+    } else {
+      return convert<Stored, Load>;
+    }
   });
 }
 

@@ -30,13 +30,10 @@ void Unfolder::unfold(const std::byte* image, int64_t rows, std::byte* target, i
                            sliding_.covers(origin_, sliding_.taps().back());
     std::byte* place = target + row * pitch;
     for (const Run& run : is_inside ? joined_ : by_tap_) {
-      const int64_t source = (origin_.offset + run.offset) * stored_;
-      if (!is_inside && !sliding_.covers(origin_, *run.tap)) {
-        std::memset(place, 0, run.count * bytes_);
-      } else if (stored_ == bytes_) {
-        std::memcpy(place, image + source, run.count * bytes_);
+      if (is_inside || sliding_.covers(origin_, *run.tap)) {
+        load_(image + (origin_.offset + run.offset) * stored_, 1, place, 1, run.count);
       } else {
-        load_(image + source, 1, place, 1, run.count);
+        std::memset(place, 0, run.count * bytes_);
       }
       place += run.count * bytes_;
     }
