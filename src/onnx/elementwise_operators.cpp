@@ -63,6 +63,11 @@ Outputs mod_operator(const Node& node) {
                            : modulo(node.input(0), node.input(1));
 }
 
+Outputs sum_operator(const Node& node) {
+  const DType dtype = node.input(0).dtype;
+  return cast(wide_sum(node.all_inputs()), dtype);
+}
+
 Outputs mean_operator(const Node& node) {
   Value total = widened(node.input(0));
   for (size_t i = 1; i < node.inputs.size(); ++i) total = total + widened(node.input(i));
@@ -125,7 +130,10 @@ Outputs prelu_operator(const Node& node) {
 }
 
 Outputs swiglu_operator(const Node& node) {
-  return swish(node.input(0), node.real("alpha", 1)) * node.input(1);
+  require_same_type(node.input(0), node.input(1));
+  return in_floats(node.input(0), [&](const Value& gate) {
+    return swish(gate, node.real("alpha", 1)) * widened(node.input(1));
+  });
 }
 
 Outputs dropout_operator(const Node& node) {
@@ -238,7 +246,7 @@ constexpr auto kElementwiseOperators = std::to_array<Operator>({
     {"Softsign", activation_operator<softsign>, 1},
     {"Sqrt", unary_operator<Op::sqrt>, 1},
     {"Sub", binary_operator<Op::subtract>, 2},
-    {"Sum", variadic_operator<Op::add>, Operator::kAny},
+    {"Sum", sum_operator, Operator::kAny},
     {"SwiGLU", swiglu_operator, 2, "alpha"},
     {"Swish", activation_operator<scaled_swish>, 1, "alpha"},
     {"Tan", function_operator<tan>, 1},

@@ -63,7 +63,7 @@ Outputs fused_conv_operator(const Node& node) {
   if (!node.has("activation")) return y;
   auto alphas = node.attribute("activation_params", std::vector<float>());
   std::vector<float> betas(alphas.begin() + !alphas.empty(), alphas.end());
-  return activation_named(node.attribute<std::string>("activation"), alphas, betas)(y);
+  return in_floats(y, activation_named(node.attribute<std::string>("activation"), alphas, betas));
 }
 
 Outputs fused_gemm_operator(const Node& node) {
@@ -72,7 +72,9 @@ Outputs fused_gemm_operator(const Node& node) {
   };
   auto alphas = listed("activation_alpha");
   auto betas = listed("activation_beta");
-  return activation_named(node.attribute<std::string>("activation"), alphas, betas)(gemm(node));
+  const auto activation =
+      activation_named(node.attribute<std::string>("activation"), alphas, betas);
+  return cast(activation(widened(gemm(node))), node.input(0).dtype);
 }
 
 Outputs fused_matmul_operator(const Node& node) {
@@ -80,30 +82,34 @@ Outputs fused_matmul_operator(const Node& node) {
     const Value x = node.flag(batch_flag) ? move_axis(node.input(index), 0, -2) : node.input(index);
     return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
-  return matmul(factor(0, "transBatchA", "transA"), factor(1, "transBatchB", "transB")) *
-         node.real("alpha", 1);
+  const Value product =
+      matmul(factor(0, "transBatchA", "transA"), factor(1, "transBatchB", "transB"));
+  return cast(widened(product) * node.real("alpha", 1), product.dtype);
 }
 
 template <bool kTanhForm>
 Outputs gelu_operator(const Node& node) {
-  return gelu(plus_optional(node.input(0), node, 1), kTanhForm);
+  const Value& x = node.input(0);
+  if (!node.given(1)) return gelu(x, kTanhForm);
+  return cast(gelu(wide_sum(node.all_inputs()), kTanhForm), x.dtype);
 }
 
 Outputs quick_gelu_operator(const Node& node) {
   return swish(node.input(0), node.real("alpha", 1.702F));
 }
 Outputs bias_add_operator(const Node& node) {
-  return node.input(0) + node.input(1) + node.input(2);
+  return cast(wide_sum(std::array{node.input(0), node.input(1), node.input(2)}),
+              node.input(0).dtype);
 }
 
 Outputs bias_split_gelu_operator(const Node& node) {
   require_rank(node.input(0), 3);
   const int64_t half = node.input(0).shape()[2] / 2;
   const auto side = [&](int64_t start) {
-    return slice(node.input(0), 2, start, start + half) +
-           slice(node.input(1), 0, start, start + half);
+    return wide_sum(std::array{slice(node.input(0), 2, start, start + half),
+                               slice(node.input(1), 0, start, start + half)});
   };
-  return side(0) * gelu(side(half));
+  return cast(side(0) * gelu(side(half)), node.input(0).dtype);
 }
 
 Outputs bias_softmax_operator(const Node& node) {

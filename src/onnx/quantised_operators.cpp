@@ -46,8 +46,9 @@ Outputs dequantize_operator(const Node& node) {
 Values quantise_to_range(const Value& x) {
   require_float(x);
   const Value least = minimum(reduce(Op::minimum, x, Dims::iota(x.rank()), false), 0);
-  const Value range = maximum(reduce(Op::maximum, x, Dims::iota(x.rank()), false), 0) - least;
-  const Value scale = where(equal(range, 0), 1, range / 255);
+  const Value most = maximum(reduce(Op::maximum, x, Dims::iota(x.rank()), false), 0);
+  const Value range = widened(most) - widened(least);
+  const Value scale = round_to(where(equal(range, 0), 1, range / 255), x.dtype);
   const Value zero = quantise(-least, scale, x.graph->scalar(0.0, DType::u8), 8);
   return {quantise(x, scale, zero, 8), scale, zero};
 }

@@ -91,7 +91,11 @@ Value binary(Op op, const Term& first, const Term& second) {
     // Nearly every power in a model is one of these.
     const auto exponent = single_constant(b);
     if (exponent == Number(2.0) || exponent == Number(int64_t{2})) return a * a;
-    if (exponent == Number(3.0)) return a * a * a;
+    if (exponent == Number(3.0)) {
+      return map<1>(a.dtype, {a}, [](Formula& formula, const auto& in) {
+        formula.apply(Op::multiply, formula.apply(Op::multiply, in[0], in[0]), in[0]);
+      });
+    }
   }
   const DType dtype = is_comparison(op) ? DType::boolean : a.dtype;
   return map<2>(dtype, {a, b}, [&](Formula& formula, const auto& in) {
@@ -116,6 +120,15 @@ Value cast(const Value& x, DType dtype) {
   return map<1>(dtype, {x}, [&](Formula& formula, const auto& in) {
     formula.convert(in[0], compute_type(dtype));
   });
+}
+
+Value wide_sum(std::span<const Value> terms) {
+  Value total = widened(terms[0]);
+  for (const Value& term : terms.subspan(1)) {
+    require_same_type(terms[0], term);
+    total = total + widened(term);
+  }
+  return total;
 }
 
 Value round_to(const Value& x, DType dtype) {

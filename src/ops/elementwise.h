@@ -54,6 +54,8 @@ inline Value clip(const Value& x, const Term& least, const Term& most) {
 
 // `x` in its compute type, so that the constants and sums of a composite keep f32's precision.
 inline Value widened(const Value& x) { return cast(x, compute_type(x.dtype)); }
+// The sum of one or more terms of one type, in their compute type.
+Value wide_sum(std::span<const Value> terms);
 
 void require_float(const Value& x, std::string_view role = "the input");
 void require_integer(const Value& x, std::string_view role = "the input");

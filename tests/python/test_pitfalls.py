@@ -69,6 +69,39 @@ def test_a_known_answer(device, name):
     np.testing.assert_allclose(actual, wanted, 1e-5 if wanted.dtype == F else 0, 1e-30)
 
 
+BIG, LOW = H([60000]), H([[[-(2**15)]]])
+# In each, f16 does not hold an attribute, or a value on the way to the result.
+COMPOSITES = {
+    "Pow": ([H([1.7646484375]), H(3)], {}, [1.7646484375**3]),
+    "Sum": ([BIG, BIG, -BIG.repeat(2)], {}, [60000, 60000]),
+    "SwiGLU": ([H([-20]), H([10000])], {"opset": 28}, [-200000 / (1 + np.exp(20))]),
+    "DynamicQuantizeLinear": ([H([-20000, 0, 60000])], {"outputs": 3}, [0, 64, 255]),
+    "com.microsoft.BiasAdd": ([H([[[60000]]]), BIG, H([[[-60000]]])], {}, [60000]),
+    "com.microsoft.BiasGelu": ([H([-3]), H([2**-10])], {}, [-0.00406138]),
+    "com.microsoft.BiasSplitGelu": ([H([[[60000, 0]]]), H([60000, 0.5])], {}, [41487.7]),
+    "com.microsoft.FusedMatMul": ([H([[0.5]]), H([[0.25]])], {"alpha": 2.0**17}, [2**14]),
+    "com.microsoft.FusedGemm": (
+        [LOW[0], H([[1]])],
+        {"activation": "LeakyRelu", "activation_alpha": 2.0**-26},
+        [-(2**-11)],
+    ),
+    "com.microsoft.FusedConv": (
+        [LOW, H([[[1]]])],
+        {"activation": "LeakyRelu", "activation_params": [2.0**-26]},
+        [-(2**-11)],
+    ),
+}
+
+
+@pytest.mark.parametrize("op", COMPOSITES)
+@pytest.mark.parametrize("fed", [0, 1, 3])
+def test_an_operator_of_several_steps_rounds_to_f16_once(device, op, fed):
+    arguments, options, wanted = COMPOSITES[op]
+    case = Case(op, *arguments, fed=fed, **options)
+    actual = tw.Model(case.source(), device).run(case.inputs)["y0"].numpy()
+    np.testing.assert_array_equal(actual.ravel(), H(wanted))
+
+
 JUDGED = {
     "32 outputs": Case("Split", floats(3, 64), outputs=32, axis=1, num_outputs=32),
     "2-D batch norm": Case("BatchNormalization", floats(4, 3), *floats(3, 3), F([1, 2, 3])),
