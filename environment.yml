@@ -42,6 +42,6 @@ dependencies:
   - distributed
   - pip:
       - wgpu==0.33.0
-      - onnx==1.23.1
-      - onnxruntime==1.30.0
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
       - onnxruntime-ep-webgpu==0.4.0
