@@ -45,3 +45,4 @@ dependencies:
       - onnx==1.24.0
       - onnxruntime==1.32.0
       - onnxruntime-ep-webgpu==0.4.0
+      - gguf==0.19.0

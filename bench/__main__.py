@@ -15,12 +15,13 @@ import torch
 
 import tilewright as tw
 
-from . import cases, models, report
+from . import browser, cases, models, report
 from .cases import Case
 from .kernels import Kernels, Row
 from .memory import MIB
 from .timing import Method
 
+SECTIONS = ("cases", "techniques", "sweep", "variants", "models", "browser")
 # Each technique, a case that it serves, and the variant or the feature that does without it.
 TECHNIQUES = [
     ("workgroup tile", cases.transpose((8192, 8192)), {"forced": "direct"}),
@@ -41,7 +42,7 @@ def parse() -> argparse.Namespace:
         "sections",
         nargs="*",
         metavar="SECTION",
-        help="of cases, techniques and sweep (the default), variants and models",
+        help="of cases, techniques and sweep (the default), variants, models and browser",
     )
     add(
         "--device",
@@ -58,6 +59,8 @@ def parse() -> argparse.Namespace:
     add("--sweep", type=int, default=28, metavar="N", help="the number of random transposes")
     add("--seconds", type=float, default=0.1, help="the length of a batch")
     add("--rounds", type=int, default=5, help="the batches of each contestant")
+    add("--contestant", default="", metavar="REGEX", help="in the browser, only those that match")
+    add("--software", action="store_true", help="let the browser take its software adapter")
     add("--no-peers", action="store_true")
     add(
         "--output",
@@ -67,7 +70,7 @@ def parse() -> argparse.Namespace:
         help="for results.json, results.md and chart.svg",
     )
     options = parser.parse_args()
-    if unknown := set(options.sections) - {"cases", "techniques", "sweep", "variants", "models"}:
+    if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown section {min(unknown)}")
     return options
 
@@ -150,6 +153,15 @@ def main() -> None:
     if "models" in options.sections:
         section_of_models = models.Models(devices, kernels.method, not options.no_peers)
         for title, figures in section_of_models.measure(options.match, options.measure):
+            results.models.setdefault(title, []).append(figures)
+            save(results, options.output)
+    if "browser" in options.sections:
+        in_browser = browser.Browser(
+            kernels.method, not options.no_peers, options.contestant, options.software
+        )
+        results.hardware += f"; {in_browser.hardware}"
+        results.versions |= browser.versions()
+        for title, figures in in_browser.measure(options.match):
             results.models.setdefault(title, []).append(figures)
             save(results, options.output)
 

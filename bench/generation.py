@@ -1,31 +1,41 @@
-"""Times the decoder's first generation, in which every cache length is new."""
+"""Times a decoder's prompts and tokens, and a series of sentences, at new lengths and seen ones."""
 
 import time
 from collections.abc import Callable, Mapping
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tilewright as tw
-from zoo.decoding import Run, continuation
-from zoo.inputs import SMOLLM2_CACHE, zero_cache
+from zoo.decoding import Run
+from zoo.inputs import Arrays
 
 from .onnx_runtime import Bound, webgpu_session
-from .workloads import NEW_TOKENS, PROMPT_TOKENS, Workload, is_right
+from .workloads import NEW_TOKENS, Decoding, Workload, next_cache
 
-_LONGEST = PROMPT_TOKENS + NEW_TOKENS
-_WARM_UP_TOKENS = 4
+TOKENS = "decoding, tokens a second"
+PROMPT = "a prompt, milliseconds"
+SENTENCE = "a sentence, mean milliseconds"
+PASSES = ("new", "seen")
+WARM_UP_TOKENS = 4
+
+# By the title of a table, and then by what follows the model's name in a row.
+Measured = dict[str, dict[str, float]]
+Loader = Callable[[Workload], Run]
 
 
-def ours(device: str, path: Path) -> Run:
-    return tw.Model(path, device).run
+def ours(device: str, workload: Workload) -> Run:
+    return tw.Model(workload.path, device).run
 
 
-def _growing(path: Path) -> Run:
+def _plain(workload: Workload) -> Run:
+    session = webgpu_session(workload.path, capture=False, cpu_nodes=True)
+    return lambda inputs: {"states": session.run(None, inputs)[0]}
+
+
+def _growing(workload: Workload) -> Run:
     """Each step makes a longer cache, which stays on the device."""
-    session = webgpu_session(path, capture=False, cpu_nodes=True)
+    session = webgpu_session(workload.path, capture=False, cpu_nodes=True)
     names = [output.name for output in session.get_outputs()]
 
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,16 +52,26 @@ def _growing(path: Path) -> Run:
     return run
 
 
+def _longest_cache(workload: Workload) -> Arrays:
+    decoding = workload.decoding
+    if not decoding or not decoding.can_share_cache:
+        raise RuntimeError("a Concat cannot write to its input")
+    return {
+        name: np.zeros((*x.shape[:2], decoding.tokens.size, x.shape[3]), x.dtype)
+        for name, x in decoding.empty_cache.items()
+    }
+
+
 def _share_cache(bound: Bound) -> None:
     for name, value in bound.values.items():
         if name.startswith("past"):
             bound.binding.bind_ortvalue_output(name.replace("past_key_values", "present"), value)
 
 
-def _shared(path: Path) -> Run:
+def _shared(workload: Workload) -> Run:
     """Pasts and presents are the same buffers, of the longest length."""
-    session = webgpu_session(path, capture=False, cpu_nodes=True)
-    bound = Bound(session, zero_cache(*SMOLLM2_CACHE, _LONGEST), None)
+    cache = _longest_cache(workload)
+    bound = Bound(webgpu_session(workload.path, capture=False, cpu_nodes=True), cache, None)
     bound.binding.bind_output("logits")
     _share_cache(bound)
 
@@ -65,16 +85,18 @@ def _shared(path: Path) -> Run:
     return run
 
 
-def _captured(path: Path) -> Run:
+def _captured(workload: Workload) -> Run:
     """Shared buffers, and a captured step of one token. A prompt goes in token by token."""
+    cache = _longest_cache(workload)
+    longest = next(iter(cache.values())).shape[2]
 
     def step(token: int, length: int) -> dict[str, Any]:
-        mask = (np.arange(_LONGEST) < length).astype(np.int64)
+        mask = (np.arange(longest) < length).astype(np.int64)
         return {"input_ids": np.array([[token]]), "attention_mask": mask[None]}
 
-    session = webgpu_session(path, capture=True, fixed=step(0, 1))
-    like = np.empty(session.get_outputs()[0].shape, np.float32)
-    bound = Bound(session, step(0, 1) | zero_cache(*SMOLLM2_CACHE, _LONGEST), like)
+    session = webgpu_session(workload.path, capture=True, fixed=step(0, 1))
+    like = np.empty(session.get_outputs()[0].shape, workload.expected.dtype)
+    bound = Bound(session, step(0, 1) | cache, like)
     _share_cache(bound)
 
     def run(inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,24 +108,52 @@ def _captured(path: Path) -> Run:
     return run
 
 
-PEERS: dict[str, Callable[[Path], Run]] = {
-    "ORT WebGPU, growing": _growing,
-    "ORT WebGPU, shared": _shared,
-    "ORT WebGPU, captured": _captured,
-}
+def peers(workload: Workload) -> dict[str, Loader]:
+    if not workload.decoding:
+        return {"ORT WebGPU": _plain}
+    modes = {"growing": _growing, "shared": _shared, "captured": _captured}
+    return {f"ORT WebGPU, {mode}": load for mode, load in modes.items()}
 
 
-def tokens_a_second(load: Callable[[Path], Run], workload: Workload) -> float:
-    """Of the steps after the prompt's. A wrong token on the way changes the last logits."""
-    run, prompt = load(workload.path), workload.inputs["input_ids"]
-    list(islice(continuation(run, prompt[:, :_WARM_UP_TOKENS]), _WARM_UP_TOKENS))
-    steps = continuation(run, prompt)
-    if not is_right(next(steps), workload.expected[0, -1]):
-        raise RuntimeError("the prompt's logits are wrong")
-    began = time.perf_counter()
-    last = next(islice(steps, NEW_TOKENS - 1, None))
-    seconds = time.perf_counter() - began
-    assert workload.generated is not None
-    if not is_right(last, workload.generated):
-        raise RuntimeError("the last token's logits are wrong")
-    return NEW_TOKENS / seconds
+def _generate(run: Run, decoding: Decoding, prompt: int, count: int) -> list[tuple[float, Any]]:
+    """The seconds that the prompt took, and then all the tokens, each with the logits after it."""
+    cache, start, parts = decoding.empty_cache, 0, []
+    for ends in ([prompt], range(prompt + 1, prompt + count + 1)):
+        began = time.perf_counter()
+        for end in ends:
+            outputs = run(decoding.feed(start, end) | cache)
+            logits, cache, start = np.asarray(outputs["logits"])[0, -1], next_cache(outputs), end
+        parts.append((time.perf_counter() - began, logits))
+    return parts
+
+
+def _time_decoding(run: Run, workload: Workload, decoding: Decoding) -> Measured:
+    _generate(run, decoding, WARM_UP_TOKENS, WARM_UP_TOKENS)
+    measured: Measured = {TOKENS: {}, PROMPT: {}}
+    for prompt in decoding.prompts:
+        for which in PASSES:
+            (first, before), (rest, after) = _generate(run, decoding, prompt, NEW_TOKENS)
+            for length, logits in ((prompt, before), (prompt + NEW_TOKENS, after)):
+                if not workload.is_right(logits, decoding.logits[length]):
+                    raise RuntimeError(f"the logits after {length} tokens are wrong")
+            measured[PROMPT][f"{prompt}, {which}"] = first * 1e3
+            measured[TOKENS][f"after {prompt}, {which}"] = NEW_TOKENS / rest
+    return measured
+
+
+def _time_series(run: Run, workload: Workload) -> Measured:
+    np.asarray(run(workload.inputs)["states"])
+    means = {}
+    for which in PASSES:
+        began = time.perf_counter()
+        results = [np.asarray(run(feed)["states"]) for feed, _ in workload.series]
+        means[f"of {which} lengths"] = (time.perf_counter() - began) / len(results) * 1e3
+        if not all(map(workload.is_right, results, (right for _, right in workload.series))):
+            raise RuntimeError("a sentence's result is wrong")
+    return {SENTENCE: means}
+
+
+def measure(load: Loader, workload: Workload) -> Measured:
+    """After one short input, so that the model has loaded."""
+    run, decoding = load(workload), workload.decoding
+    return _time_decoding(run, workload, decoding) if decoding else _time_series(run, workload)

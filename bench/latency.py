@@ -10,7 +10,7 @@ import tilewright as tw
 from . import on_dawn, onnx_runtime, torch_models
 from .kernels import OURS, Row, contest
 from .timing import Method, Runner
-from .workloads import FIVE, Workload, is_right
+from .workloads import FIVE, Workload
 
 Entrants = dict[str, Callable[[], Runner]]
 
@@ -78,7 +78,7 @@ def measure(
             contest(
                 Row(workload.name, "model"),
                 entrants,
-                lambda runner: is_right(runner.result(), workload.expected),
+                lambda runner: workload.is_right(runner.result()),
                 method,
                 strict=False,
             )

@@ -12,7 +12,7 @@ import tilewright as tw
 from . import onnx_runtime
 from .isolation import isolated
 from .memory import MIB, device_bytes, resident_bytes, settled_device_bytes
-from .workloads import Workload, is_right
+from .workloads import Workload
 
 _NO_CACHES = {
     "__GL_SHADER_DISK_CACHE": "0",
@@ -57,7 +57,7 @@ def _first_result(device: str | None, workload: Workload, cache: str) -> _Timeli
         result = session.run([session.get_outputs()[0].name], inputs)[0]
     answered = time.monotonic()
     time.sleep(_PAUSE)
-    if not is_right(result, workload.expected):
+    if not workload.is_right(result):
         raise RuntimeError("the first result is wrong")
     plan = model.explain({name: x.shape for name, x in inputs.items()}) if device else None
     return _Timeline(began, opened, loaded, answered, resident, plan)

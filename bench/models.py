@@ -1,11 +1,9 @@
 """The section on whole models. Each measurement has a process, and its failure is a cell's."""
 
-import os
 import re
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import tilewright as tw
@@ -13,11 +11,11 @@ import tilewright as tw
 from . import generation, latency, loading, workloads
 from .isolation import isolated
 from .kernels import OURS
-from .report import Figures
+from .report import Figures, Sheet
 from .timing import Method
-from .workloads import DECODER, Workload
+from .workloads import NETWORKS, SENTENCES, Workload
 
-MEASURES = ["device", "host", "node", "decoding", "load"]
+MEASURES = ["device", "host", "node", "decoding", "sentences", "load"]
 _LATENCIES = {
     "device": "latency with data on the device, microseconds",
     "host": "latency with host arrays in and out, microseconds",
@@ -25,13 +23,6 @@ _LATENCIES = {
 }
 
 Tables = Iterator[tuple[str, Figures]]
-
-
-def _prepare(name: str, generate: bool) -> Workload | str:
-    try:
-        return isolated(partial(workloads.prepare, name, generate), seconds=600)
-    except RuntimeError as error:
-        return str(error)
 
 
 class Models:
@@ -58,16 +49,17 @@ class Models:
             figures = [Figures(workload.name, absent=lost) for _ in measures]
         yield from zip(map(_LATENCIES.__getitem__, measures), figures, strict=True)
 
-    def _decoding(self, workload: Workload) -> Tables:
-        loaders = dict(generation.PEERS) if self._peers else {}
-        loaders = {name: partial(generation.ours, x) for name, x in self._devices.items()} | loaders
-        figures = Figures(workload.name)
-        for name, load in loaders.items():
+    def _open_sizes(self, workload: Workload) -> Tables:
+        loaders: dict[str, generation.Loader] = {
+            name: partial(generation.ours, device) for name, device in self._devices.items()
+        }
+        sheet = Sheet(workload.name)
+        for name, load in (loaders | (generation.peers(workload) if self._peers else {})).items():
             try:
-                figures.values[name] = isolated(partial(generation.tokens_a_second, load, workload))
+                sheet.add(name, isolated(partial(generation.measure, load, workload)))
             except RuntimeError as error:
-                figures.absent[name] = str(error)
-        yield "decoding, tokens a second", figures
+                sheet.absent[name] = str(error)
+        yield from sheet.rows()
 
     def _loading(self, workload: Workload) -> Tables:
         tables = {loading.TIME: Figures(workload.name)}
@@ -84,24 +76,25 @@ class Models:
         """Each row as it is measured, with the title of its table."""
         measures = ["device"] if self._on_cpu else measures or MEASURES
         latencies = [measure for measure in _LATENCIES if measure in measures]
-        names = [
-            name
-            for name in (workloads.FIVE if self._on_cpu else workloads.ALL)
-            if re.search(match, name)
-            and ("load" in measures or ("decoding" in measures if name == DECODER else latencies))
-        ]
+
+        def is_wanted(name: str) -> bool:
+            if name == SENTENCES:
+                return "sentences" in measures
+            return "load" in measures or (
+                bool(latencies) if name in NETWORKS else "decoding" in measures
+            )
+
+        names = workloads.FIVE if self._on_cpu else workloads.ALL
+        prepared = workloads.prepare([x for x in names if re.search(match, x) and is_wanted(x)])
         began = time.monotonic()
-        # All are built before any is timed, since building takes every core.
-        with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
-            prepared = list(pool.map(partial(_prepare, generate="decoding" in measures), names))
-        for name, workload in zip(names, prepared, strict=True):
+        for name, workload in prepared.items():
             print(f"[{time.monotonic() - began:.0f} s] {name}", file=sys.stderr, flush=True)
             if isinstance(workload, str):
                 yield "not built", Figures(name, absent={"Building": workload})
                 continue
-            if name != DECODER and latencies:
+            if name in NETWORKS and latencies:
                 yield from self._latency(workload, latencies)
-            if name == DECODER and "decoding" in measures:
-                yield from self._decoding(workload)
-            if "load" in measures:
+            if workload.series or (workload.decoding and "decoding" in measures):
+                yield from self._open_sizes(workload)
+            if "load" in measures and not workload.series:
                 yield from self._loading(workload)

@@ -1,7 +1,7 @@
 """Turns the benchmark's rows into Markdown tables."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, product
 
@@ -20,6 +20,29 @@ class Figures:
     values: dict[str, float] = field(default_factory=dict)
     spreads: dict[str, float] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
+
+
+class Sheet:
+    """Gathers all that the contestants measure of one model into rows."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._rows: dict[tuple[str, str], Figures] = {}
+        self.absent: dict[str, str] = {}
+
+    def add(self, contestant: str, measured: dict[str, dict[str, float]]) -> None:
+        """By the title of a table, and then by what follows the model's name in a row."""
+        for title, values in measured.items():
+            for detail, value in values.items():
+                row = Figures(f"{self._model} {detail}".strip())
+                self._rows.setdefault((title, detail), row).values[contestant] = value
+
+    def rows(self) -> Iterator[tuple[str, Figures]]:
+        """The first has the absent."""
+        rows = [(title, row) for (title, _), row in self._rows.items()]
+        rows = rows or [("not measured", Figures(self._model))]
+        rows[0][1].absent = self.absent
+        yield from rows
 
 
 @dataclass
@@ -149,7 +172,12 @@ def models_table(measure: str, rows: list[Figures]) -> str:
     names = list(dict.fromkeys(name for row in rows for name in [*row.values, *row.absent]))
     ours = [name for name in names if name.startswith(OURS)]
     peers = dict.fromkeys(name.split(",")[0] for name in names if name not in ours)
-    pairs = list(product(ours, peers))
+    # A contestant's mode in brackets meets only the peers in that mode.
+    pairs = [
+        (contestant, peer)
+        for contestant, peer in product(ours, peers)
+        if contestant.partition("(")[2] == peer.partition("(")[2] and "each run" not in measure
+    ]
     sign = -1 if measure.endswith("a second") else 1
 
     def lead(row: Figures, contestant: str, peer: str) -> float:
@@ -173,7 +201,10 @@ def models_table(measure: str, rows: list[Figures]) -> str:
         columns = ([x for x in column if x] for column in zip(*leads, strict=True))
         means = [f"{statistics.geometric_mean(x):.2f} ({len(x)})" if x else "" for x in columns]
         lines.append(["Geometric mean (models)", *[""] * len(names), *means])
-    titles = [f"Lead of {contestant.split()[-1]} over {peer}" for contestant, peer in pairs]
+    titles = [
+        f"Lead of {contestant.partition(' (')[0].split()[-1]} over {peer}"
+        for contestant, peer in pairs
+    ]
     return _table(["Model", *names, *titles], lines)
 
 

@@ -1,7 +1,11 @@
 """The benchmark's models, with random weights, their inputs and their right answers."""
 
-from dataclasses import dataclass
-from itertools import islice
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +14,13 @@ from numpy.typing import NDArray
 
 import zoo
 from zoo import inputs, trials
-from zoo.decoding import continuation
-from zoo.inputs import Arrays
+from zoo.decoding import Run
+from zoo.files import PRECISIONS
+from zoo.inputs import LLAMAS, Arrays
 
-# The zoo's name for each, and for MiniLM the batch.
+from .isolation import isolated
+
+# The zoo's name for each, and the batch.
 FIVE = {
     "ResNet-18": ("resnet18", 1),
     "ResNet-50": ("resnet50", 1),
@@ -21,48 +28,139 @@ FIVE = {
     "MiniLM 1x128": ("minilm", 1),
     "MiniLM 32x128": ("minilm", 32),
 }
-DECODER = "SmolLM2 4-bit"
-ALL = FIVE | {
+NETWORKS = FIVE | {
     "ViT-base": ("vit", 1),
     "Whisper-tiny encoder": ("whisper_encoder", 1),
-    DECODER: ("smollm2", 1),
+    "Whisper-base encoder": ("whisper_base", 1),
+    "BERT 8x512": ("bert_base", 8),
+    "LSTM": ("lstm", 1),
+    "ResNet-50 f16": ("resnet50_fp16", 1),
+    "MobileNetV2 f16": ("mobilenet_v2_fp16", 1),
+    "MiniLM 1x128 f16": ("minilm_fp16", 1),
+    "ViT-base f16": ("vit_fp16", 1),
+    "Whisper-base encoder f16": ("whisper_base_fp16", 1),
+    "BERT 8x512 f16": ("bert_base_fp16", 8),
+    "MiniLM 1x128 int8": ("minilm_int8", 1),
+    "BERT 8x512 int8": ("bert_base_int8", 8),
 }
-PROMPT_TOKENS, NEW_TOKENS = 32, 128
+# The zoo's name for each, and the lengths of its prompts.
+DECODERS = {
+    "SmolLM2 4-bit": ("smollm2", (32,)),
+    "Llama 1B q4f16": ("llama_1b", (128, 512, 4000)),
+    "GPT-2 with Concat": ("gpt2", (32,)),
+}
+SENTENCES = "Sentences"
+ALL = [*NETWORKS, *DECODERS, SENTENCES]
+NEW_TOKENS = 128
+
+
+@dataclass
+class Decoding:
+    """Each prompt is the start of `tokens`, and is followed by the next ones, a step each.
+
+    So every contestant does the same work, even where rounding would change its choice of token.
+    `logits` has the right ones after some numbers of tokens.
+    """
+
+    prompts: tuple[int, ...]
+    tokens: NDArray[Any]
+    empty_cache: Arrays
+    can_share_cache: bool
+    logits: dict[int, NDArray[Any]] = field(default_factory=dict)
+
+    def feed(self, start: int, end: int) -> Arrays:
+        mask = np.ones((1, end), np.int64)
+        return {"input_ids": self.tokens[:, start:end], "attention_mask": mask}
 
 
 @dataclass
 class Workload:
-    """`expected` is the first output. `generated` is the decoder's logits after the new tokens."""
+    """`expected` is the first output. `series` has inputs of other shapes, each with its own."""
 
     name: str
     path: Path
     inputs: Arrays
     expected: NDArray[Any]
-    generated: NDArray[Any] | None = None
+    tolerance: float
+    decoding: Decoding | None = None
+    series: list[tuple[Arrays, NDArray[Any]]] = field(default_factory=list)
+
+    def is_right(self, actual: NDArray[Any], expected: NDArray[Any] | None = None) -> bool:
+        wanted = self.expected if expected is None else expected
+        return trials.relative_error(actual, wanted) <= self.tolerance
 
 
-def is_right(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
-    return trials.relative_error(actual, expected) <= 1e-4
+def next_cache(outputs: Any) -> dict[str, Any]:
+    return {
+        name.replace("present", "past_key_values"): value
+        for name, value in outputs.items()
+        if name.startswith("present")
+    }
+
+
+def _model_of(name: str) -> str:
+    return "bert_small" if name == SENTENCES else (NETWORKS.get(name) or DECODERS[name])[0]
 
 
 def _inputs(model: str, batch: int) -> Arrays:
-    match model:
-        case "minilm":
-            return inputs.sentences(batch, 128)
-        case "whisper_encoder":
-            return {"input_features": inputs.floats(*inputs.SPECTROGRAM)}
-        case "smollm2":
-            ids = inputs.tokens(batch, PROMPT_TOKENS)
-            cache = inputs.zero_cache(*inputs.SMOLLM2_CACHE)
-            return {"input_ids": ids, "attention_mask": np.ones_like(ids)} | cache
+    if model.startswith(("minilm", "bert")):
+        return inputs.sentences(batch, 512 if model.startswith("bert_base") else 128)
+    if model.startswith("whisper"):
+        return {"input_features": inputs.floats(*inputs.SPECTROGRAM)}
+    if model == "lstm":
+        return {"x": inputs.floats(*inputs.LSTM_STEPS)}
     return {"image": inputs.floats(*inputs.IMAGE)}
 
 
-def prepare(name: str, generate: bool) -> Workload:
-    model, batch = ALL[name]
-    path, feed = zoo.path(model, random=True), _inputs(model, batch)
+def _decoding(name: str) -> Decoding:
+    model, prompts = DECODERS[name]
+    sizes = LLAMAS.get(model)
+    cache = inputs.zero_cache(*sizes.cache, 0, sizes.dtype) if sizes else None
+    tokens = inputs.tokens(1, max(prompts) + NEW_TOKENS)
+    return Decoding(prompts, tokens, cache or inputs.zero_cache(*inputs.GPT2_CACHE), bool(sizes))
+
+
+def _add_logits(decoding: Decoding, run: Run) -> None:
+    cache, start = decoding.empty_cache, 0
+    for end in sorted(length + more for length in decoding.prompts for more in (0, NEW_TOKENS)):
+        outputs = run(decoding.feed(start, end) | cache)
+        decoding.logits[end], cache, start = outputs["logits"][0, -1], next_cache(outputs), end
+
+
+def _prepare(name: str) -> Workload:
+    model = _model_of(name)
+    path = zoo.path(model, random=True)
     run = trials.onnx_runtime(path)
-    workload = Workload(name, path, feed, next(iter(run(feed).values())))
-    if generate and name == DECODER:
-        workload.generated = next(islice(continuation(run, feed["input_ids"]), NEW_TOKENS, None))
+    decoding = _decoding(name) if name in DECODERS else None
+    if decoding:
+        _add_logits(decoding, run)
+        feed = decoding.feed(0, decoding.prompts[0]) | decoding.empty_cache
+    else:
+        feed = inputs.sentences(1, 7) if name == SENTENCES else _inputs(model, NETWORKS[name][1])
+    # A peer sums in f16, and a last bit moves a quantised activation by a whole step.
+    tolerance = 5e-2 if name.endswith(("f16", "int8")) else 1e-4
+    workload = Workload(name, path, feed, next(iter(run(feed).values())), tolerance, decoding)
+    if name == SENTENCES:
+        for length in np.random.default_rng(0).permutation(np.arange(8, 256))[:100]:
+            sentence = inputs.sentences(1, length)
+            workload.series.append((sentence, run(sentence)["states"]))
     return workload
+
+
+def _attempt(job: Any, name: str) -> Any:
+    try:
+        return isolated(partial(job, name), seconds=900)
+    except RuntimeError as error:
+        return str(error)
+
+
+def prepare(names: list[str]) -> dict[str, Workload | str]:
+    """Each workload, or why it cannot be built. Building takes every core, so it comes first."""
+    began = time.monotonic()
+    parts = [_model_of(name).rpartition("_") for name in names]
+    sources = {source for source, _, precision in parts if precision in PRECISIONS}
+    with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
+        list(pool.map(partial(_attempt, partial(zoo.path, random=True)), sources))
+        prepared = list(pool.map(partial(_attempt, _prepare), names))
+    print(f"Built the models in {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
+    return dict(zip(names, prepared, strict=True))

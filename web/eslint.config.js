@@ -6,5 +6,7 @@ export default [
   { ignores: [".toolchain", "build", "dist"] },
   js.configs.recommended,
   ...typescript.configs.recommended,
+  // onnxruntime-web keeps its types in namespaces.
+  { rules: { "@typescript-eslint/no-namespace": ["error", { allowDeclarations: true }] } },
   { files: ["**/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

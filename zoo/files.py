@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from .inputs import LLAMAS
+
 PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 DOWNLOADED = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -13,6 +15,9 @@ DOWNLOADED = {
     "piper": PIPER,
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
+# A model's name may end in one of these.
+PRECISIONS = ("fp16", "q4", "q4f16", "bnb4", "uint8", "int8")
+SHAPES_ONLY = ("bert_base", "bert_small", "whisper_base", "gpt2", "lstm")
 
 
 def download(repository: str, file: str) -> str:
@@ -21,7 +26,7 @@ def download(repository: str, file: str) -> str:
     return str(hf_hub_download(repository, file))
 
 
-def _cached(file: str, write: Callable[[Path], object]) -> Path:
+def cached(file: str, write: Callable[[Path], object]) -> Path:
     folder = os.environ.get("TILEWRIGHT_MODELS") or Path(__file__).parents[1] / "build/models"
     target = Path(folder) / file
     if not target.exists():
@@ -37,11 +42,14 @@ def skeleton(name: str) -> Path:
     """A downloaded graph without its weights, small enough to carry to a host with no network."""
     from . import skeletons
 
-    return _cached(f"skeletons/{name}.onnx", lambda target: skeletons.strip(path(name), target))
+    return cached(f"skeletons/{name}.onnx", lambda target: skeletons.strip(path(name), target))
 
 
 def path(name: str, random: bool = False) -> Path:
     """The model's file, with published weights or with seeded random ones."""
+
+    if not random and name in (*SHAPES_ONLY, "llama_1b"):
+        raise ValueError(f"{name} has only random weights")
 
     # The builders are imported only when needed, since PyTorch takes seconds to import.
     def write(target: Path) -> None:
@@ -51,10 +59,10 @@ def path(name: str, random: bool = False) -> Path:
             from . import skeletons
 
             skeletons.refill(skeleton(name), target)
-        elif name.startswith("minilm_"):
+        elif (parts := name.rpartition("_"))[2] in PRECISIONS:
             from . import precisions
 
-            precisions.write(name.removeprefix("minilm_"), path("minilm", random), target)
+            precisions.write(parts[2], path(parts[0], random), target)
         elif name == "kokoro_phaseless":
             from . import kokoro
 
@@ -63,10 +71,14 @@ def path(name: str, random: bool = False) -> Path:
             from . import kokoro
 
             kokoro.steady_phase(path("kokoro", random), target)
-        elif name == "smollm2":
-            from . import smollm2
+        elif name in LLAMAS:
+            from . import llama
 
-            smollm2.write(target, random)
+            llama.write(LLAMAS[name], target, random)
+        elif name in SHAPES_ONLY:
+            from . import shapes
+
+            shapes.write(name, target)
         elif name.startswith("whisper_"):
             from . import whisper
 
@@ -76,4 +88,4 @@ def path(name: str, random: bool = False) -> Path:
 
             vision.write(name, target, random)
 
-    return _cached(f"random/{name}.onnx" if random else f"{name}.onnx", write)
+    return cached(f"random/{name}.onnx" if random else f"{name}.onnx", write)

@@ -8,7 +8,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from .smollm2 import quantise
+from .llama import quantise
 
 
 def _pack_weights(model: onnx.ModelProto) -> None:
@@ -31,8 +31,10 @@ def _pack_weights(model: onnx.ModelProto) -> None:
 
 
 def write(precision: str, source: Path, target: Path) -> None:
-    if precision == "uint8":
-        quantize_dynamic(source, target, weight_type=QuantType.QUInt8)
+    if precision in ("uint8", "int8"):
+        kind = QuantType.QUInt8 if precision == "uint8" else QuantType.QInt8
+        # The quantiser writes a file beside its source, which others may be converting too.
+        quantize_dynamic(onnx.load(source), target, weight_type=kind)
         return
     model = onnx.load(source)
     if precision == "bnb4":

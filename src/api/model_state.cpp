@@ -34,10 +34,14 @@ onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
     const Tensor& tensor = inputs.at(input.name);
     const TensorState& given = Access::state(tensor);
     require_match(input, given.array.dtype, given.array.layout.shape);
-    held.push_back({Access::state(as_input(tensor, device)).array});
-    if (given.device->backend->is_host() && given.array.layout.is_row_major() &&
-        given.array.layout.offset == held.back().array.layout.offset)
-      held.back().on_host = given.array.buffer.get();
+    const graph::Array& array = given.array;
+    if (given.device->backend->is_host() && !device.backend->is_host() &&
+        array.layout.is_row_major() && array.layout.offset == 0) {
+      held.push_back(
+          {{nullptr, array.dtype, Layout::row_major(array.layout.shape)}, {}, array.buffer});
+    } else {
+      held.push_back({Access::state(as_input(tensor, device)).array});
+    }
   }
   return executor.start(std::move(held), probe);
 }

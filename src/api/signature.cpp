@@ -23,6 +23,8 @@ void require_input(const std::vector<ValueInfo>& inputs, const std::string& name
 }
 
 void require_match(const ValueInfo& input, DType dtype, const Dims& shape) {
+  // Programs written for ONNX Runtime often give a scalar as a list of one.
+  if (dtype == input.dtype && input.shape && input.shape->empty() && shape.product() == 1) return;
   bool matches = dtype == input.dtype && (!input.shape || std::ssize(*input.shape) == shape.size());
   for (int axis = 0; matches && input.shape && axis < shape.size(); ++axis) {
     const auto* fixed = std::get_if<int64_t>(&(*input.shape)[axis]);

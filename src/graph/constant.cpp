@@ -85,6 +85,7 @@ bool Constant::is_remote() const {
 
 std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
   if (device_buffer_) return device_buffer_;
+  if (reserved_) return std::move(reserved_);
   auto buffer = device.allocate(bytes_);
   if (remote_ && !host_buffer_) {
     remote_->upload(*buffer);
@@ -106,6 +107,11 @@ std::shared_ptr<Buffer> Constant::on(Backend& device) {
   device_ = &device;
   if (bytes_ > kSmallBytes && (device.can_wait() || evaluator_)) host_buffer_.reset();
   return device_buffer_;
+}
+
+const Buffer& Constant::reserve(Backend& device) {
+  if (device.is_host()) return *(host_buffer_ = std::make_shared<HostBuffer>(bytes_));
+  return *(reserved_ = device.allocate_once(bytes_));
 }
 
 std::shared_ptr<Constant> ConstantStore::literal(std::span<const std::byte> contents) {

@@ -44,6 +44,9 @@ class Constant {
   std::vector<Number> numbers(DType dtype, const Layout& layout);
   // A constant serves one device. A large one leaves host memory once it is there.
   std::shared_ptr<Buffer> on(Backend& device);
+  // Memory that the caller fills with remote contents as they arrive. On a GPU it serves the first
+  // use, which may only be to make another constant.
+  const Buffer& reserve(Backend& device);
 
  private:
   std::shared_ptr<Buffer> evaluate(Backend& device, std::shared_ptr<Buffer> result);
@@ -55,7 +58,7 @@ class Constant {
   Backend* evaluator_ = nullptr;  // Null unless it has a recipe.
   std::unique_ptr<Remote> remote_;
   Backend* device_ = nullptr;
-  std::shared_ptr<Buffer> host_buffer_, device_buffer_;
+  std::shared_ptr<Buffer> host_buffer_, device_buffer_, reserved_;
 };
 
 class ConstantStore {

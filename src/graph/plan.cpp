@@ -27,6 +27,7 @@ void require_room(std::span<const Slot> slots, const DeviceInfo& device) {
 Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
     : backend_(backend),
       slots_(std::move(schedule.slots)),
+      is_used_(slots_.size()),
       outputs_(std::move(schedule.outputs)),
       checks_(std::move(schedule.checks)) {
   backend.require_same_process();
@@ -36,6 +37,8 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
   for (Step& step : schedule.steps) {
     if (!backend.supports(DType::f64) && step.uses(DType::f64))
       fail("{} has no float64; convert to float32, or use another device", backend.info().id);
+    for_each_input(step, [&](const Operand& input) { is_used_[input.slot] = true; });
+    is_used_[step.output.slot] = true;
     std::string variant = choices.variant_for(step, backend);
     steps.push_back({std::move(step), std::move(variant)});
   }

@@ -22,6 +22,8 @@ class Plan {
   Plan(Schedule schedule, Backend& backend, const Choices& choices);
 
   const std::vector<Operand>& outputs() const { return outputs_; }
+  // Otherwise that input needs no buffer.
+  bool uses(size_t input) const { return is_used_[input]; }
 
   // Queues the work. An output that has a buffer already is written there; the others get one.
   // Given `seconds`, it runs several times, and puts there the least time of each dispatch.
@@ -32,6 +34,7 @@ class Plan {
  private:
   Backend& backend_;
   std::vector<Slot> slots_;
+  std::vector<bool> is_used_;                       // By slot.
   std::vector<std::shared_ptr<Buffer>> constants_;  // By slot.
   std::vector<Operand> outputs_;
   std::vector<Schedule::ScheduledCheck> checks_;

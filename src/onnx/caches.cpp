@@ -74,6 +74,7 @@ void Executor::grow_caches(Progress& progress, std::vector<graph::Array>& output
 
   for (const Cache& cache : routine.caches) {
     Held& held = progress.registers.at(cache.past)[0];
+    upload(held);
     const graph::Array& past = held.array;
     if (past.layout.rank() != 4)
       fail("the cache has shape {}; it must be [batch, heads, positions, features]",

@@ -3,6 +3,7 @@
 #include "core/exhaustion.h"
 #include "core/interruption.h"
 #include "core/limits.h"
+#include "graph/host_part.h"
 #include "graph/passes.h"
 
 namespace tilewright::onnx {
@@ -15,6 +16,7 @@ graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
     key.add(number << 32 | std::ssize(values));
     for (const Held& held : values) {
       key.add(reinterpret_cast<intptr_t>(held.constant.get()));
+      key.add(held.on_host != nullptr);
       key.add(held.array);
     }
   };
@@ -26,6 +28,18 @@ graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
   return key;
 }
 
+// The inputs of a stage's plans.
+template <class AnyProgress>
+auto inputs_of(const Stage& stage, AnyProgress& progress) {
+  std::vector<decltype(progress.answers.data())> inputs;
+  for (const int number : stage.reads) {
+    for (auto& held : progress.registers.at(number)) {
+      if (!held.constant) inputs.push_back(&held);
+    }
+  }
+  return inputs;
+}
+
 }  // namespace
 
 std::shared_ptr<Stage> Executor::make_stage(const Progress& progress, Probe* probe) {
@@ -34,6 +48,14 @@ std::shared_ptr<Stage> Executor::make_stage(const Progress& progress, Probe* pro
   auto stage = std::make_shared<Stage>(trace(routine, progress, graph,
                                              device_.supports(DType::f64) ? DType::f64 : DType::f32,
                                              probe ? probe->limit - probe->length : INT64_MAX));
+  if (!probe && !stage->is_final && !device_.is_host()) {
+    std::vector<bool> on_host;
+    for (const Held* held : inputs_of(*stage, progress)) on_host.push_back(bool{held->on_host});
+    if (auto part = graph::split_off_host_part(graph, on_host)) {
+      stage->host_plan.emplace(graph::Schedule(std::move(part->graph)), host_, graph::Choices{});
+      stage->host_outputs = std::move(part->outputs);
+    }
+  }
   for (const graph::Pass& pass : graph::kPasses) {
     if (std::ranges::count(choices.skipped_passes, pass.name) == 0) pass.run(graph);
   }
@@ -64,9 +86,19 @@ Held Executor::literal(std::span<const std::byte> bytes, DType dtype, Layout lay
   return {{nullptr, dtype, layout}, constants_.literal(bytes)};
 }
 
+void Executor::upload(Held& held) {
+  if (held.array.buffer || !held.on_host) return;
+  const int64_t bytes = held.array.layout.end() * size_of(held.array.dtype);
+  auto buffer = device_.allocate(bytes);
+  if (bytes > 0)
+    device_.write(
+        *buffer, {static_cast<const std::byte*>(held.on_host->handle), static_cast<size_t>(bytes)});
+  held.array.buffer = std::move(buffer);
+}
+
 Held Executor::answer(const Held& question) {
   graph::Array array = question.array;
-  if (question.on_host) array.buffer = std::make_shared<Buffer>(*question.on_host);
+  if (question.on_host) array.buffer = question.on_host;
   return literal(graph::download(question.on_host ? host_ : device_, array), array.dtype,
                  array.layout);
 }
@@ -74,8 +106,10 @@ Held Executor::answer(const Held& question) {
 Run Executor::start(std::vector<Held> inputs, Probe* probe) {
   device_.require_same_process();
   Run run{.probe = probe, .outputs = std::vector<graph::Array>(routine.outputs.size())};
-  for (int number = 0; Held& input : inputs)
+  for (int number = 0; Held& input : inputs) {
+    if (probe) upload(input);
     run.progress.registers[number++].push_back(std::move(input));
+  }
   if (routine.entropy >= 0) {
     // A run can draw this many times before it meets the next one's numbers.
     const uint32_t first = probe ? 0 : runs_++ * 0x10001U;
@@ -114,6 +148,37 @@ bool Executor::advance(Run& run) {
   return true;
 }
 
+std::vector<Held> Executor::run_plans(const Stage& stage, std::span<Held* const> given, Run& run) {
+  std::vector<const graph::Array*> arrays;
+  std::vector<graph::Array> from_host;
+  if (stage.host_plan) {
+    std::vector<graph::Array> twins;
+    twins.reserve(given.size());
+    for (const Held* held : given) arrays.push_back(&twins.emplace_back(held->on_host));
+    from_host.resize(stage.host_plan->outputs().size());
+    stage.host_plan->run(arrays, from_host);
+    arrays.clear();
+  }
+  for (Held* held : given) {
+    if (stage.plan->uses(arrays.size())) upload(*held);
+    arrays.push_back(&held->array);
+  }
+  std::vector<graph::Array> from_device(stage.plan->outputs().size());
+  const bool is_timed = run.probe && run.probe->mode == Probe::Mode::time;
+  run.checks = stage.plan->run(arrays, from_device, run.checks,
+                               is_timed ? &run.probe->legs.back().seconds : nullptr);
+
+  std::vector<Held> results(from_host.size() + from_device.size());
+  for (size_t i = 0, hosts = 0; i < results.size(); ++i) {
+    if (stage.host_plan && stage.host_outputs[i]) {
+      results[i].on_host = std::move(from_host[hosts++].buffer);
+    } else {
+      results[i].array = std::move(from_device[i - hosts]);
+    }
+  }
+  return results;
+}
+
 bool Executor::run_stage(Run& run) {
   Probe* const probe = run.probe;
   Progress& progress = run.progress;
@@ -123,24 +188,15 @@ bool Executor::run_stage(Run& run) {
       probe ? make_stage(progress, probe) : find_stage(progress);
   lock.unlock();
 
-  std::vector<const Held*> given;
-  std::vector<const graph::Array*> arrays;
-  for (const int number : stage->reads) {
-    for (const Held& held : progress.registers[number]) {
-      if (!held.constant) arrays.push_back(&given.emplace_back(&held)->array);
-    }
-  }
-  std::vector<graph::Array> results(is_planning ? probe->legs.back().schedule.outputs.size()
-                                                : stage->plan->outputs().size());
-  if (!is_planning)
-    run.checks = stage->plan->run(
-        arrays, results, run.checks,
-        probe && probe->mode == Probe::Mode::time ? &probe->legs.back().seconds : nullptr);
+  const std::vector<Held*> given = inputs_of(*stage, progress);
+  std::vector<Held> results = is_planning
+                                  ? std::vector<Held>(probe->legs.back().schedule.outputs.size())
+                                  : run_plans(*stage, given, run);
   if (probe && stage->length > 0)
     std::tie(probe->length, probe->last) = std::pair(probe->length + stage->length, stage->last);
   if (stage->is_final) {
     for (size_t i = 0, next = 0; i < run.outputs.size(); ++i) {
-      if (routine.output_registers[i] >= 0) run.outputs[i] = std::move(results[next++]);
+      if (routine.output_registers[i] >= 0) run.outputs[i] = std::move(results[next++].array);
       run.outputs[i].checks = run.checks;
     }
     return false;
@@ -148,7 +204,7 @@ bool Executor::run_stage(Run& run) {
 
   const auto resolve = [&](const Stage::Source& source) {
     Held held = source.input >= 0 ? *given[source.input] : source.view;
-    if (source.output >= 0) held.array = results[source.output];
+    if (source.output >= 0) held = results[source.output];
     held.array.dtype = source.view.array.dtype;
     held.array.layout = source.view.array.layout;
     return held;

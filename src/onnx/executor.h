@@ -66,6 +66,8 @@ class Executor {
   std::shared_ptr<Stage> find_stage(const Progress& progress);
   std::shared_ptr<Stage> make_stage(const Progress& progress, Probe* probe);
   Held literal(std::span<const std::byte> bytes, DType dtype, Layout layout);
+  std::vector<Held> run_plans(const Stage& stage, std::span<Held* const> given, Run& run);
+  void upload(Held& held);
   Held answer(const Held& question);
   std::vector<int64_t> integers(const Progress& progress, int number, bool is_planning);
   void grow_caches(Progress& progress, std::vector<graph::Array>& outputs, bool is_planning);

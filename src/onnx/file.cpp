@@ -165,6 +165,7 @@ FileGraph read_graph(Bytes message, Context context) {
     if (!graph.initializers.contains(read_value_info(input, "input", context.inner()).name))
       graph.inputs.push_back(read_value_info(input, "input", context));
   }
+  put_in_order(graph);
   return graph;
 }
 
@@ -194,6 +195,7 @@ void read_function(Bytes message, const Context& context, File& file) {
       default: break;
     }
   }
+  put_in_order(function.body);
   file.functions[key] = std::move(function);
 }
 

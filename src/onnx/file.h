@@ -54,4 +54,7 @@ struct File {
 
 File read_file(Bytes bytes, const Origin& origin);
 
+// Lists each node after those that it reads, unless they form a cycle.
+void put_in_order(FileGraph& graph);
+
 }  // namespace tilewright::onnx

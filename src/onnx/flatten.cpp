@@ -236,13 +236,31 @@ void Flattener::find_caches() {
     routine_.lines[*growth_] = {Line::Kind::move, growth.name};
     return;
   }
-  const auto gives_length = [&](const Line& line) {
-    return std::ranges::find_first_of(line.outputs, std::span(growth.inputs).subspan(1)) !=
-           line.outputs.end();
+  lead_with_lengths({growth.inputs[1], growth.inputs[2]});
+}
+
+// The lengths change at every token. Their lines get a stage of their own, ahead of all the others
+// where that can be, so that no other stage depends on them.
+void Flattener::lead_with_lengths(const Registers& lengths) {
+  std::vector<bool> is_needed(routine_.registers.size());
+  for (const int length : lengths) is_needed[length] = true;
+  const auto is_wanted = [&](const Line& line) {
+    return std::ranges::any_of(line.outputs,
+                               [&](int number) { return number >= 0 && is_needed[number]; });
   };
-  const auto last =
-      std::ranges::find_if(routine_.lines.rbegin(), routine_.lines.rend(), gives_length);
-  if (last != routine_.lines.rend()) last->ends_stage = true;
+  std::vector<Line>& lines = routine_.lines;
+  const auto last = std::ranges::find_if(lines.rbegin(), lines.rend(), is_wanted);
+  if (last == lines.rend()) return;
+  last->ends_stage = true;
+  if (std::ranges::count(last, lines.rend(), Line::Kind::apply, &Line::kind) < lines.rend() - last)
+    return;
+  for (auto line = last; line != lines.rend(); ++line) {
+    if (!is_wanted(*line)) continue;
+    for (const int input : line->inputs) {
+      if (input >= 0) is_needed[input] = true;
+    }
+  }
+  std::stable_partition(lines.begin(), last.base(), is_wanted);
 }
 
 void Flattener::find_lifetimes() {

@@ -33,6 +33,7 @@ class Flattener {
   void check_type(const std::string& holder, DType dtype);
   void spend(int64_t nodes, int64_t bytes);
   void find_caches();
+  void lead_with_lengths(const Registers& lengths);
   void find_lifetimes();
 
   Registers fresh(size_t count);

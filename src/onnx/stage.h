@@ -11,7 +11,9 @@ namespace tilewright::onnx {
 struct Held {
   graph::Array array;
   std::shared_ptr<graph::Constant> constant = {};  // In place of the array's buffer.
-  const Buffer* on_host = nullptr;  // The same bytes, which can be read with no wait.
+  // The same bytes, which can be read with no wait. The array then has no buffer until the device
+  // needs one.
+  std::shared_ptr<Buffer> on_host = {};
 };
 
 // Where a run has got to.
@@ -46,6 +48,8 @@ struct Stage {
   std::optional<Source> question;
   int questioned_register = -1;  // The one that holds just that value, and can become a constant.
   std::optional<graph::Plan> plan;
+  std::optional<graph::Plan> host_plan;  // See graph/host_part.h.
+  std::vector<bool> host_outputs;        // With that, which outputs are its own.
 };
 
 // Lowers at most `limit` lines into the empty `graph`.

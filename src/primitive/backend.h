@@ -94,6 +94,8 @@ class Backend {
   virtual int64_t panel_columns() const { return 0; }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;
+  // For a size that may never be wanted again, so that it need not be kept for reuse.
+  virtual std::shared_ptr<Buffer> allocate_once(int64_t bytes) { return allocate(bytes); }
   // The caller's buffer, if the device has buffers that are objects. Else null.
   virtual std::shared_ptr<Buffer> adopt(void* /*handle*/, int64_t /*bytes*/) { return nullptr; }
   virtual void write(const Buffer& buffer, std::span<const std::byte> bytes) = 0;

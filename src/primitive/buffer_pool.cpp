@@ -14,7 +14,7 @@ int64_t size_class(int64_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
+std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
   if (bytes > allocator_.max_bytes) {
     fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes,
          allocator_.device, allocator_.max_bytes);
@@ -47,24 +47,31 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes) {
   }
 
   struct Lease : Buffer {
-    Lease(const Buffer& buffer, BufferPool* pool) : Buffer(buffer), pool(pool) {}
-    ~Lease() { pool->release(*this); }
+    Lease(const Buffer& buffer, BufferPool* pool, Fate fate)
+        : Buffer(buffer), pool(pool), fate(fate) {}
+    ~Lease() { pool->release(*this, fate); }
     BufferPool* pool;
+    Fate fate;
   };
-  return std::make_shared<Lease>(buffer, this);
+  return std::make_shared<Lease>(buffer, this, fate);
 }
 
-void BufferPool::release(const Buffer& buffer) {
+void BufferPool::release(const Buffer& buffer, Fate fate) {
   const std::scoped_lock lock(mutex_);
-  idle_.emplace(std::pair(buffer.bytes, buffer.id), Idle{buffer.handle, ++clock_});
   counters_.live_bytes -= buffer.bytes;
+  if (fate == Fate::destroyed) return allocator_.destroy(buffer.handle);
+  idle_.emplace(std::pair(buffer.bytes, buffer.id), Idle{buffer.handle, ++clock_});
   counters_.pooled_bytes += buffer.bytes;
 }
 
+// It goes an eighth further than it must, so that the next few calls have nothing to sort.
 void BufferPool::trim(int64_t keep_bytes) {
-  while (counters_.pooled_bytes > keep_bytes) {
-    const auto oldest = std::ranges::min_element(
-        idle_, {}, [](const auto& entry) { return entry.second.released_at; });
+  if (counters_.pooled_bytes <= keep_bytes) return;
+  std::map<uint64_t, decltype(idle_)::iterator> by_age;
+  for (auto entry = idle_.begin(); entry != idle_.end(); ++entry)
+    by_age.emplace(entry->second.released_at, entry);
+  for (const auto& [age, oldest] : by_age) {
+    if (counters_.pooled_bytes <= keep_bytes - keep_bytes / 8) break;
     allocator_.destroy(oldest->second.handle);
     counters_.pooled_bytes -= oldest->first.first;
     idle_.erase(oldest);

@@ -24,7 +24,8 @@ class BufferPool {
   explicit BufferPool(Allocator allocator) : allocator_(std::move(allocator)) {}
   ~BufferPool() { trim(0); }
 
-  std::shared_ptr<Buffer> allocate(int64_t bytes);
+  enum class Fate : uint8_t { kept, destroyed };  // Once it is released.
+  std::shared_ptr<Buffer> allocate(int64_t bytes, Fate fate = Fate::kept);
   Counters counters() const;
 
  private:
@@ -33,7 +34,7 @@ class BufferPool {
     uint64_t released_at;
   };
 
-  void release(const Buffer& buffer);
+  void release(const Buffer& buffer, Fate fate);
   void trim(int64_t keep_bytes);
 
   Allocator allocator_;

@@ -35,23 +35,31 @@ struct Weight : graph::Constant::Remote {
   int number;
 };
 
-// A file that has been read, and its weights in the order that they were declared.
-struct Parsed {
+// A model's files as they arrive.
+struct Loading {
+  std::shared_ptr<graph::Constant> weight(const std::string& location, int64_t offset,
+                                          int64_t size) {
+    auto& known = weights[{location, offset, size}];
+    if (!known)
+      known = std::make_shared<graph::Constant>(
+          size, std::make_unique<Weight>(
+                    host::declare_weight(location.data(), location.size(), offset, size)));
+    return known;
+  }
+
+  std::map<std::tuple<std::string, int64_t, int64_t>, std::shared_ptr<graph::Constant>> weights;
   onnx::File file;
-  std::vector<std::shared_ptr<graph::Constant>> weights;
 };
 
-Parsed* parse(const Tensor& bytes, const std::string& title) {
-  auto parsed = std::make_unique<Parsed>();
-  const auto external = [&](const std::string& location, int64_t offset, int64_t size) {
-    const int number = host::declare_weight(location.data(), location.size(), offset, size);
-    return parsed->weights.emplace_back(
-        std::make_shared<graph::Constant>(size, std::make_unique<Weight>(number)));
-  };
-  parsed->file = detail::parse_model(
-      {static_cast<const std::byte*>(bytes.data()), static_cast<size_t>(bytes.size())}, {external},
-      title);
-  return parsed.release();
+void* reserve_weight(Loading* loading, const std::string& location, int64_t offset, int64_t size,
+                     const Device& device) {
+  return loading->weight(location, offset, size)->reserve(*Access::state(device).backend).handle;
+}
+
+void parse(Loading* loading, const Tensor& bytes, const std::string& title) {
+  loading->file = detail::parse_model(
+      {static_cast<const std::byte*>(bytes.data()), static_cast<size_t>(bytes.size())},
+      {std::bind_front(&Loading::weight, loading)}, title);
 }
 
 using Loaded = std::shared_ptr<detail::ModelState>;
@@ -145,16 +153,21 @@ std::vector<Function> all_functions() {
   bind("strided", [](const Tensor& tensor, const Shape& shape, const Shape& strides,
                      int64_t offset) { return tensor.strided(shape, strides, offset); });
   bind("memory_of", memory_of);
+  bind("strides_of",
+       [](const Tensor& tensor) { return Access::state(tensor).array.layout.strides.to_vector(); });
   bind("check", [](const Tensor& tensor) {
     graph::read_checked(*Access::state(tensor).device->backend, Access::state(tensor).array.checks);
   });
   bind("free_tensor", destroy<Tensor>);
 
+  bind("begin_loading", [] { return new Loading(); });
+  bind("reserve_weight", reserve_weight);
   bind("parse", parse);
-  bind("fetch_weight", [](Parsed* parsed, size_t index) { parsed->weights[index]->on_host(); });
-  bind("free_parsed", destroy<Parsed>);
-  bind("load", [](Parsed* parsed, const Device& device) {
-    const auto model = std::make_shared<detail::ModelState>(parsed->file, Access::state(device));
+  bind("fetch_weight", [](Loading* loading, const std::string& location, int64_t offset,
+                          int64_t size) { loading->weight(location, offset, size)->on_host(); });
+  bind("end_loading", destroy<Loading>);
+  bind("load", [](Loading* loading, const Device& device) {
+    const auto model = std::make_shared<detail::ModelState>(loading->file, Access::state(device));
     return std::tuple(new Loaded(model), model->executor.routine.inputs,
                       model->executor.routine.outputs);
   });

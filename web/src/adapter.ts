@@ -28,9 +28,12 @@ interface MatrixInfo {
   }>;
 }
 
-export async function findAdapter(): Promise<GPUAdapter | undefined> {
+export async function findAdapter(
+  options: GPURequestAdapterOptions = {},
+): Promise<GPUAdapter | undefined> {
   const gpu = configuration.gpu ?? globalThis.navigator?.gpu;
-  return (await gpu?.requestAdapter({ powerPreference: "high-performance" })) ?? undefined;
+  const { powerPreference = "high-performance" } = options;
+  return (await gpu?.requestAdapter({ ...options, powerPreference })) ?? undefined;
 }
 
 export function requestDevice(

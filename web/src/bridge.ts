@@ -104,10 +104,7 @@ imports.gpu = {
     const bridge = bridges[device];
     const buffer = bridge.get<GPUBuffer>(number);
     bridge.release(number);
-    bridge.queue.enqueue(() => {
-      bridge.queue.submit();
-      buffer.destroy();
-    });
+    bridge.queue.destroy(buffer);
   },
 
   release: (device: number, number: number) => bridges[device].release(number),
@@ -164,8 +161,16 @@ imports.gpu = {
   },
 
   read(device: number, ranges: number, targets: number, count: number): boolean {
-    const parts = reply(() => bridges[device].queue.read(bridges[device].rangesAt(ranges, count)));
-    parts?.forEach((part, i) => bytesAt(wordsAt(targets, count)[i], part.length).set(part));
-    return parts !== undefined;
+    const bridge = bridges[device];
+    const wanted = bridge.rangesAt(ranges, count);
+    const read = reply(async () => ({ asked: wanted, parts: await bridge.queue.read(wanted) }));
+    if (!read) return false;
+    // A repeated call may have other buffers, or leave out checks that have passed during the wait.
+    wanted.forEach(({ buffer, offset, size }, i) => {
+      const same = read.asked.findIndex((old) => old.buffer === buffer && old.offset === offset);
+      const place = count < read.asked.length && same >= 0 ? same : i;
+      bytesAt(wordsAt(targets, count)[i], size).set(read.parts[place]);
+    });
+    return true;
   },
 };

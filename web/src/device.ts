@@ -3,17 +3,20 @@
 import * as adapters from "./adapter.js";
 import { Bridge } from "./bridge.js";
 import { checkOptions, fail } from "./error.js";
+import type { GpuDevice } from "./globals.js";
 import { call, heapBytes, load } from "./runtime.js";
 
 export type DeviceName = "auto" | "webgpu" | "cpu";
 
 export interface DeviceOptions {
   /** Your own device, with whatever features and limits you asked for. */
-  gpuDevice?: GPUDevice;
+  gpuDevice?: GpuDevice;
   /** Optional features to leave off. */
   disable?: readonly ("subgroups" | "f16" | "timestamps" | "matrices")[];
   /** "baseline" keeps to WebGPU's default limits. */
   limits?: "adapter" | "baseline";
+  /** Which GPU to take where there are two. The default is "high-performance". */
+  powerPreference?: "high-performance" | "low-power";
 }
 
 export interface DeviceInfo {
@@ -75,6 +78,8 @@ export class Device implements DeviceInfo {
   readonly address: number;
   /** @internal */
   readonly bridge?: Bridge;
+  /** @internal Absent if the GPUDevice is the caller's. */
+  adapter?: GPUAdapter;
 
   private constructor(info: DeviceInfo, address: number, bridge?: Bridge) {
     Object.assign(this, info);
@@ -85,8 +90,13 @@ export class Device implements DeviceInfo {
 
   /** "auto" takes a hardware GPU, else the CPU; `kind` says which. It is then the default for new tensors. */
   static async open(name: DeviceName = "auto", options: DeviceOptions = {}): Promise<Device> {
-    checkOptions("Device", options, ["gpuDevice", "disable", "limits"]);
+    checkOptions("Device", options, ["gpuDevice", "disable", "limits", "powerPreference"]);
     const { gpuDevice, disable = [], limits = "adapter" } = options;
+    const { powerPreference = "high-performance" } = options;
+    if (powerPreference !== "high-performance" && powerPreference !== "low-power")
+      fail(
+        `Device: powerPreference is "${powerPreference}"; it must be high-performance or low-power`,
+      );
     if (!["auto", "webgpu", "cpu"].includes(name))
       fail(`device "${name}" is unknown; the names are auto, webgpu, cpu`);
     for (const feature of disable) {
@@ -103,7 +113,7 @@ export class Device implements DeviceInfo {
       );
 
     const [adapter] = await Promise.all([
-      name === "cpu" || gpuDevice ? undefined : adapters.findAdapter(),
+      name === "cpu" || gpuDevice ? undefined : adapters.findAdapter({ powerPreference }),
       load(),
     ]);
     const isGpu =
@@ -111,7 +121,9 @@ export class Device implements DeviceInfo {
     if (isGpu && !gpuDevice && !adapter) fail(`device "webgpu" is not available: ${NO_ADAPTER}`);
     if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());
     const open = gpuDevice ? byGpuDevice.get(gpuDevice)! : byOptions;
-    const key = isGpu ? `${limits} ${[...new Set(disable)].sort().join()}` : "cpu";
+    const key = isGpu
+      ? `${limits} ${gpuDevice ? "" : powerPreference} ${[...new Set(disable)].sort().join()}`
+      : "cpu";
     const known = open.get(key);
     const isBroken = await known?.then((device) => device.bridge?.queue.failure, Boolean);
     if (!open.has(key) || (isBroken && open.get(key) === known)) {
@@ -126,6 +138,7 @@ export class Device implements DeviceInfo {
       );
     }
     const device = await open.get(key)!;
+    if (isGpu) device.adapter ??= adapter;
     if (name === "auto") automatic = device;
     return device;
   }
@@ -179,7 +192,7 @@ export class Device implements DeviceInfo {
   }
 
   /** For sharing GPUBuffers. The CPU has none. */
-  get gpuDevice(): GPUDevice | undefined {
+  get gpuDevice(): GpuDevice | undefined {
     return this.bridge?.queue.device;
   }
 

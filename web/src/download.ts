@@ -1,5 +1,6 @@
-// Fetches files into Blobs, which a browser may keep on disk.
+// Reads a file from its start as it arrives, and keeps it as a Blob, which a browser may put on disk.
 
+import { bytesOf } from "./dtype.js";
 import { openFile } from "./environment.js";
 import { fail } from "./error.js";
 
@@ -16,46 +17,163 @@ export interface DownloadOptions {
   signal?: AbortSignal;
 }
 
-export async function download(
-  url: URL,
-  { onProgress, signal }: DownloadOptions = {},
-): Promise<Blob> {
-  const failed = (error: Error): never => {
-    signal?.throwIfAborted();
-    fail(`cannot fetch ${url.href}: ${error.message}`);
-  };
-  const blob = await (openFile(url) ?? fetchBlob(url, onProgress, signal)).catch(failed);
-  onProgress?.({ url: url.href, loaded: blob.size, total: blob.size });
-  return blob;
-}
+/** @internal */
+export type Bytes = Uint8Array<ArrayBuffer>;
+type Chunks = AsyncGenerator<Bytes, () => Blob>;
 
-async function fetchBlob(
-  url: URL,
-  report: DownloadOptions["onProgress"],
-  signal?: AbortSignal,
-): Promise<Blob> {
-  const response = await fetch(url, { signal });
-  if (!response.ok) throw new Error(`the server answered ${response.status}`);
-  if (!report || !response.body) return response.blob();
-  // The length of a compressed body is not that of what arrives.
-  const length = response.headers.has("content-encoding")
-    ? 0
-    : Number(response.headers.get("content-length"));
-  let loaded = 0;
-  const counter = new TransformStream<Uint8Array, Uint8Array>({
-    transform(chunk, output) {
-      loaded += chunk.length;
-      report({ url: url.href, loaded, total: length >= loaded ? length : undefined });
-      output.enqueue(chunk);
-    },
-  });
-  return new Response(response.body.pipeThrough(counter)).blob();
-}
+/** @internal Large enough to hide the cost of a call, and small enough to stay in a cache. */
+export const STRETCH_BYTES = 2 ** 22;
 
-export async function readBlob(
-  blob: Blob,
-  start = 0,
-  length = blob.size,
-): Promise<Uint8Array<ArrayBuffer>> {
+/** @internal */
+export async function readBlob(blob: Blob, start = 0, length = blob.size): Promise<Bytes> {
   return new Uint8Array(await blob.slice(start, start + length).arrayBuffer());
+}
+
+/** @internal */
+export function joined(parts: Bytes[], space?: Bytes): Bytes {
+  if (parts.length === 1) return parts[0];
+  const length = parts.reduce((sum, part) => sum + part.length, 0);
+  const whole = space?.subarray(0, length) ?? new Uint8Array(length);
+  parts.reduce((place, part) => (whole.set(part, place), place + part.length), 0);
+  return whole;
+}
+
+async function* fromBytes(bytes: Bytes): Chunks {
+  yield bytes;
+  // A Blob takes no shared memory.
+  return () => new Blob([bytes.buffer instanceof ArrayBuffer ? bytes : bytes.slice()]);
+}
+
+async function* fromBlob(blob: Blob): Chunks {
+  let next = readBlob(blob, 0, STRETCH_BYTES);
+  for (let end = STRETCH_BYTES; end < blob.size; end += STRETCH_BYTES) {
+    const chunk = await next;
+    (next = readBlob(blob, end, STRETCH_BYTES)).catch(() => {});
+    yield chunk;
+  }
+  yield await next;
+  return () => blob;
+}
+
+async function* fromResponse(response: Response, report: (loaded: number) => void): Chunks {
+  const reader = (response.body ?? new Blob().stream()).getReader();
+  const stored: Blob[] = [];
+  let [recent, loaded, storedBytes] = [[] as Bytes[], 0, 0];
+  try {
+    for (let chunk; (chunk = (await reader.read()).value); ) {
+      report((loaded += chunk.length));
+      yield chunk;
+      recent.push(chunk);
+      if (loaded - storedBytes < 4 * STRETCH_BYTES) continue;
+      stored.push(new Blob(recent));
+      [recent, storedBytes] = [[], loaded];
+    }
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+  return () => new Blob([...stored, ...recent]);
+}
+
+async function* fromUrl(url: URL, { onProgress, signal }: DownloadOptions): Chunks {
+  let [loaded, total] = [0, 0];
+  const report = () =>
+    onProgress?.({ url: url.href, loaded, total: total >= loaded ? total : undefined });
+  let whole: () => Blob;
+  try {
+    const file = await openFile(url);
+    if (file) {
+      loaded = file.size;
+      whole = yield* fromBlob(file);
+    } else {
+      const response = await fetch(url, { signal });
+      if (!response.ok) throw new Error(`the server answered ${response.status}`);
+      // The length of a compressed body is not that of what arrives.
+      if (!response.headers.has("content-encoding"))
+        total = Number(response.headers.get("content-length"));
+      whole = yield* fromResponse(response, (bytes) => ((loaded = bytes), report()));
+    }
+  } catch (error) {
+    signal?.throwIfAborted();
+    fail(`cannot fetch ${url.href}: ${(error as Error).message}`);
+  }
+  total = loaded;
+  report();
+  return whole;
+}
+
+/** @internal Bytes that it gives may be the source's own. There are fewer at the end of the file. */
+export class Download {
+  /** How many bytes have been taken. */
+  position = 0;
+  readonly #chunks: Chunks;
+  readonly #signal?: AbortSignal;
+  readonly #held: Bytes[] = [];
+  #heldBytes = 0;
+  #first?: Promise<IteratorResult<Bytes, () => Blob>>;
+  #whole?: () => Blob;
+
+  constructor(source: URL | Blob | ArrayBufferView, options: DownloadOptions = {}) {
+    this.#signal = options.signal;
+    if (source instanceof URL) this.#chunks = fromUrl(source, options);
+    else this.#chunks = source instanceof Blob ? fromBlob(source) : fromBytes(bytesOf(source));
+    // The request goes out now.
+    (this.#first = this.#chunks.next()).catch(() => {});
+  }
+
+  async peek(length: number): Promise<Bytes> {
+    await this.#hold(length);
+    return joined(this.#front(length));
+  }
+
+  /** `space` is used if the bytes must be copied together. */
+  async take(length: number, space?: Bytes): Promise<Bytes> {
+    await this.#hold(length);
+    const bytes = joined(this.#front(length), space);
+    this.#drop(bytes.length);
+    return bytes;
+  }
+
+  async skipTo(position: number): Promise<void> {
+    while (this.position < position && (await this.#hold(1)))
+      this.#drop(Math.min(this.#heldBytes, position - this.position));
+  }
+
+  /** The whole file. */
+  async finish(): Promise<Blob> {
+    await this.skipTo(Infinity);
+    return this.#whole!();
+  }
+
+  cancel(): void {
+    this.#chunks.return(() => new Blob()).catch(() => {});
+  }
+
+  async #hold(length: number): Promise<boolean> {
+    this.#signal?.throwIfAborted();
+    while (this.#heldBytes < length && !this.#whole) {
+      const next = await (this.#first ?? this.#chunks.next());
+      this.#first = undefined;
+      if (next.done) this.#whole = next.value;
+      else this.#heldBytes += this.#held[this.#held.push(next.value) - 1].length;
+    }
+    return this.#heldBytes > 0;
+  }
+
+  #front(length: number): Bytes[] {
+    const parts: Bytes[] = [];
+    for (const chunk of this.#held) {
+      if (length <= 0) break;
+      parts.push(chunk.subarray(0, length));
+      length -= chunk.length;
+    }
+    return parts;
+  }
+
+  #drop(length: number): void {
+    this.position += length;
+    this.#heldBytes -= length;
+    while (this.#held.length > 0 && length >= this.#held[0].length)
+      length -= this.#held.shift()!.length;
+    if (length > 0) this.#held[0] = this.#held[0].subarray(length);
+  }
 }

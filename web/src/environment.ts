@@ -1,15 +1,19 @@
 // What differs between a page, a worker and Node.
 
 import { checkOptions } from "./error.js";
+import type { Gpu } from "./globals.js";
 
 export interface Configuration {
   /** In place of `navigator.gpu`. In Node, this is what the `webgpu` package's `create` returns. */
-  gpu?: GPU;
+  gpu?: Gpu;
   /** Where `tilewright.wasm` is, if it is not beside the package's scripts. */
   wasmUrl?: string | URL;
 }
 
 export const configuration: Configuration = {};
+
+/** @internal The package's folder in `node_modules`. */
+export const installed = { name: "tilewright" };
 
 /** Call it before the first device is opened. */
 export function configure(settings: Configuration): void {

@@ -1,5 +1,4 @@
 // Tensor kernels and ONNX models on WebGPU and WebAssembly SIMD.
-/// <reference types="@webgpu/types" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export type { Operand, Out, Sizes } from "./calling.js";

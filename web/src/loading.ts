@@ -1,16 +1,20 @@
-// Turns a URL, bytes or a Blob, with its external data, into a model in the module.
+// Turns a URL, bytes or a Blob, with its external data, into a model in the module. Each weight goes
+// to the device while the rest of its file is still on the way.
 
 import type { Device } from "./device.js";
-import { download, type DownloadOptions } from "./download.js";
-import { bytesOf } from "./dtype.js";
+import { Download, type DownloadOptions, STRETCH_BYTES } from "./download.js";
 import { absoluteUrl } from "./environment.js";
 import { fail } from "./error.js";
-import { call, callWaiting } from "./runtime.js";
+import { bytesAt, call, callWaiting } from "./runtime.js";
 import { LARGE_BYTES, readSkeleton } from "./skeleton.js";
 import { asarray } from "./tensor.js";
-import { declaredBy, type Weight } from "./weights.js";
+import { declaredBy, keepPace, type Weight } from "./weights.js";
 
-export type Source = string | URL | Blob | ArrayBuffer | ArrayBufferView;
+// The first plan rearranges some weights, and holds both forms of these until it has run. Any more
+// wait in their Blob, and go up one by one.
+const MAX_EARLY_BYTES = 2 ** 30;
+
+export type Source = string | URL | Blob | ArrayBufferLike | ArrayBufferView;
 
 export interface FileOptions extends DownloadOptions {
   /** Files by the names that the model gives them. Others are fetched from beside the model's URL. */
@@ -21,12 +25,12 @@ function urlOf(source: Source): URL | undefined {
   return typeof source === "string" || source instanceof URL ? absoluteUrl(source) : undefined;
 }
 
-async function blobOf(source: Source, options: DownloadOptions): Promise<Blob> {
+function open(source: Source, options: DownloadOptions): Download {
   const url = urlOf(source);
-  if (url) return download(url, options);
-  if (source instanceof Blob) return source;
-  if (ArrayBuffer.isView(source)) return new Blob([bytesOf(source)]);
-  if (source instanceof ArrayBuffer) return new Blob([source]);
+  if (url) return new Download(url, options);
+  if (source instanceof Blob || ArrayBuffer.isView(source)) return new Download(source, options);
+  if (String(source).endsWith("ArrayBuffer]"))
+    return new Download(new Uint8Array(source as ArrayBuffer), options);
   fail(`Model: a source is ${String(source)}; it must be a URL, bytes or a Blob`);
 }
 
@@ -48,48 +52,114 @@ function findExternal(
   return new URL(parts.map(encodeURIComponent).join("/"), model);
 }
 
-async function attach(
-  weights: Weight[],
-  own: Blob,
-  url: URL | undefined,
-  options: FileOptions,
-): Promise<void> {
-  const files = new Map([["", own]]);
-  for (const weight of weights) {
-    const { location, offset, length } = weight;
-    if (!files.has(location))
-      files.set(location, await blobOf(findExternal(location, url, options), options));
-    weight.blob = files.get(location)!;
-    if (offset + length > weight.blob.size)
-      fail(
-        `a weight needs ${length} bytes at offset ${offset} of "${location}", which has only ${weight.blob.size}`,
-      );
+class Loader {
+  readonly address = call<number>("begin_loading");
+  readonly weights: Weight[] = [];
+  readonly #onHost = new Set<string>();
+  #space?: Uint8Array<ArrayBuffer>;
+  #earlyBytes = 0;
+
+  constructor(
+    readonly device: Device,
+    readonly host: Device,
+  ) {}
+
+  /** Calls the module, and notes the weights that it meets. */
+  call<Result>(name: string, ...parameters: unknown[]): Result {
+    const [result, met] = declaredBy(() => call<Result>(name, this.address, ...parameters));
+    for (const weight of met) this.weights.push(weight);
+    return result;
+  }
+
+  /** The next `length` bytes of the file are a weight. */
+  async receive(file: Download, location: string, length: number): Promise<void> {
+    const offset = file.position;
+    const { bridge, limits } = this.#homeOf(length);
+    if (bridge && (this.#earlyBytes + length > MAX_EARLY_BYTES || length > limits.max_buffer_bytes))
+      return file.skipTo(offset + length);
+    if (bridge) this.#earlyBytes += length;
+    else this.#onHost.add(`${offset} ${length} ${location}`);
+    const home = this.#homeOf(length).address;
+    const handle = this.call<number>("reserve_weight", location, offset, length, home);
+    this.#space ??= new Uint8Array(STRETCH_BYTES);
+    for (let done = 0; done < length; done += STRETCH_BYTES) {
+      const bytes = await file.take(Math.min(STRETCH_BYTES, length - done), this.#space);
+      if (bytes.length === 0) return;
+      if (bridge) {
+        bridge.queue.write(bridge.get(handle), bytes, done);
+        await keepPace(bridge.queue, bytes.length);
+      } else {
+        bytesAt(handle + done, bytes.length).set(bytes);
+      }
+    }
+  }
+
+  async receiveExternal(file: Download, location: string): Promise<void> {
+    for (const { offset, length } of this.#in(location).sort((a, b) => a.offset - b.offset)) {
+      await file.skipTo(offset);
+      if (file.position === offset && (await file.peek(1)).length > 0)
+        await this.receive(file, location, length);
+    }
+  }
+
+  /** Gives the file to those of its weights that are not on the host. */
+  async finish(file: Download, location: string): Promise<void> {
+    await file.skipTo(Infinity);
+    let blob: Blob | undefined;
+    for (const weight of this.#in(location)) {
+      const { offset, length } = weight;
+      if (offset + length > file.position)
+        fail(
+          `a weight needs ${length} bytes at offset ${offset} of "${location}", which has only ${file.position}`,
+        );
+      if (this.#onHost.has(`${offset} ${length} ${location}`)) continue;
+      weight.blob = blob ??= await file.finish();
+      weight.bridge = this.#homeOf(length).bridge;
+      // It overlaps another, and so was not taken from the stream.
+      if (!weight.bridge)
+        await callWaiting("fetch_weight", [this.address, location, offset, length]);
+    }
+  }
+
+  #homeOf(length: number): Device {
+    return length > LARGE_BYTES ? this.device : this.host;
+  }
+
+  #in(location: string): Weight[] {
+    return this.weights.filter((weight) => weight.location === location);
   }
 }
 
-/** Gives what the module's `load` does. */
+/** @internal Gives what the module's `load` does. */
 export async function loadModel<Loaded>(
   source: Source,
-  opening: Promise<Device>,
-  host: Promise<Device>,
+  devices: Promise<[device: Device, host: Device]>,
   options: FileOptions,
 ): Promise<Loaded> {
   const url = urlOf(source);
-  const [blob, device, cpu] = await Promise.all([blobOf(source, options), opening, host]);
-  const skeleton = asarray(await readSkeleton(blob), { device: cpu });
-  let parsed = 0;
+  let file: Download | undefined;
+  let loader: Loader | undefined;
+  devices.catch(() => {}); // A bad source is reported first.
   try {
-    let weights: Weight[];
-    [parsed, weights] = declaredBy(() => call<number>("parse", skeleton, url?.href ?? "the bytes"));
-    await attach(weights, blob, url, options);
-    for (const [index, weight] of weights.entries()) {
-      weight.bridge = device.bridge;
-      if (!device.bridge || weight.length <= LARGE_BYTES)
-        await callWaiting("fetch_weight", [parsed, index]);
+    const own = (file = open(source, options));
+    const { device, host } = (loader = new Loader(...(await devices)));
+    const bytes = await readSkeleton(own, (length) => loader!.receive(own, "", length));
+    const skeleton = asarray(bytes, { device: host });
+    try {
+      loader.call("parse", skeleton, url?.href ?? "the bytes");
+    } finally {
+      skeleton.dispose();
     }
-    return await callWaiting<Loaded>("load", [parsed, device.address]);
+    for (const location of new Set(["", ...loader.weights.map((weight) => weight.location)])) {
+      if (location !== "") {
+        file = open(findExternal(location, url, options), options);
+        await loader.receiveExternal(file, location);
+      }
+      await loader.finish(file, location);
+    }
+    return await callWaiting<Loaded>("load", [loader.address, device.address]);
   } finally {
-    skeleton.dispose();
-    call("free_parsed", parsed);
+    file?.cancel();
+    if (loader) call("end_loading", loader.address);
   }
 }

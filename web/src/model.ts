@@ -33,18 +33,23 @@ export interface Explanation {
   peakBytes: number;
 }
 
-/** A tensor, or host data, which has the type that the model declares. */
-export type Input = Tensor | { data: ArrayBufferView; shape: Shape };
+/** A tensor, or host data, which by default has the type that the model declares. */
+export type Input = Tensor | { data: ArrayBufferView; shape: Shape; dtype?: DType };
 
 type ValueFields = [string, DType, (number | string)[] | undefined];
 type DispatchFields = [string, string, number[], string[]];
 type Loaded = [number, ValueFields[], ValueFields[]];
 
-// An input this small may decide a shape, which the host can then read with no wait.
+// An input that may decide a shape stays on the host until the device needs it, and so can be read
+// with no wait. That is any small one, and a mask of up to 131,072 positions.
 const SMALL_BYTES = 4096;
+const MASK_BYTES = 2 ** 20;
+const MASK_TYPES: readonly unknown[] = ["int64", "int32", "bool"];
 
 // A run that can be aborted lets the page's other tasks in this often.
 const REST_MILLISECONDS = 50;
+
+const rest = () => new Promise((resolve) => setTimeout(resolve));
 
 const forgotten = new FinalizationRegistry<number>((address) => call("free_model", address));
 
@@ -76,9 +81,18 @@ export class Model implements Disposable {
   /** Fails with a list of every node that the device cannot run. */
   static async load(source: Source, options: ModelOptions = {}): Promise<Model> {
     checkOptions("Model", options, ["device", "externalData", "onProgress", "signal"]);
-    const { device } = options;
-    const opening = device instanceof Device ? Promise.resolve(device) : Device.open(device);
-    const loaded = await loadModel<Loaded>(source, opening, Device.open("cpu"), options);
+    const { device, ...files } = options;
+    return Model.loadOn(device instanceof Device ? device : Device.open(device), source, files);
+  }
+
+  /** @internal The download begins while the device opens. */
+  static async loadOn(
+    opening: Device | Promise<Device>,
+    source: Source,
+    options: FileOptions,
+  ): Promise<Model> {
+    const devices = Promise.all([opening, Device.open("cpu")]);
+    const loaded = await loadModel<Loaded>(source, devices, options);
     return new Model(await opening, loaded);
   }
 
@@ -140,8 +154,9 @@ export class Model implements Disposable {
         if (!ArrayBuffer.isView(input?.data) || !input.shape)
           fail(`input "${name}" must be a Tensor, or { data, shape } with a typed array`);
         const declared = this.inputs.find((value) => value.name === name)?.dtype;
-        const device = input.data.byteLength <= SMALL_BYTES ? Device.host() : this.device;
-        const dtype = declared && typesOf(input.data).includes(declared) ? declared : undefined;
+        const { dtype = typesOf(input.data).find((type) => type === declared) } = input;
+        const limit = MASK_TYPES.includes(dtype) ? MASK_BYTES : SMALL_BYTES;
+        const device = input.data.byteLength <= limit ? Device.host() : this.device;
         made.push(asarray(input.data, { shape: input.shape, dtype, device }));
         return made.at(-1);
       });
@@ -163,7 +178,7 @@ export class Model implements Disposable {
         let rested = performance.now();
         for (let isGoing: unknown = true; isGoing; ) {
           if (signal && performance.now() - rested > REST_MILLISECONDS) {
-            await new Promise((resolve) => setTimeout(resolve));
+            await rest();
             rested = performance.now();
           }
           signal?.throwIfAborted();
@@ -171,6 +186,9 @@ export class Model implements Disposable {
           isGoing = callWaiting("advance", [run]);
           if (isGoing instanceof Promise) isGoing = await isGoing;
         }
+        // The CPU's work holds up the timer of a signal.
+        if (signal && performance.now() - rested > REST_MILLISECONDS) await rest();
+        signal?.throwIfAborted();
         return await finish(run);
       } finally {
         call("free_run", run);

@@ -1,6 +1,7 @@
 // Orders the work of one GPUDevice. A task that must wait, for a pipeline or for a file, holds back
 // those after it, so nothing that queues work has to wait itself.
 
+import type { Bytes } from "./download.js";
 import { TilewrightError } from "./error.js";
 
 // GPUBufferUsage and its like are not global in Node.
@@ -14,16 +15,31 @@ export const enum Usage {
 }
 const MAP_READ = 1;
 
-// Either takes a large GPU longer than a submission takes the host.
-const BATCH_DISPATCHES = 128;
-const BATCH_BYTES = 2 ** 30;
+// An idle device is given its first work soon. Each later batch is larger, since the device has the
+// last one to get on with, so that a run of any length takes few submissions.
+const FIRST_BATCH_DISPATCHES = 16;
+const FIRST_BATCH_BYTES = 2 ** 27;
+const BATCH_GROWTH = 4;
 const MAX_KEPT_STAGING = 2 ** 25;
+// Every device has buffers of this size.
+const MAX_SHARED_READ = 2 ** 28;
+
+/** Reads that have been asked for with nothing between them. */
+interface SharedRead {
+  ranges: Range[];
+  parts: Promise<Bytes[]>;
+  begin: () => void;
+}
 
 export interface Range {
   buffer: GPUBuffer;
   offset: number;
   size: number;
 }
+
+// Copies move whole words.
+const copiedSize = ({ offset, size }: Range) => roundUp((offset % 4) + size, 4);
+const totalOf = (ranges: Range[]) => ranges.reduce((sum, range) => sum + copiedSize(range), 0);
 
 export function roundUp(size: number, unit: number): number {
   return Math.ceil(size / unit) * unit;
@@ -38,7 +54,8 @@ export class Queue {
   #pass?: GPUComputePassEncoder;
   #dispatches = 0;
   #bytes = 0;
-  #isBusy = false; // Something has been submitted since the last wait.
+  #batchScale = 1;
+  #sharedRead?: SharedRead;
   #willSubmit = false;
   #verified: Promise<unknown> = Promise.resolve();
   readonly #waiting = new Set<(error: Error) => void>();
@@ -79,6 +96,7 @@ export class Queue {
   }
 
   enqueue(task: () => Promise<unknown> | void): void {
+    this.#sharedRead?.begin();
     if (this.failure) return;
     const wait = this.#backlog
       ? this.#backlog.then(() => (this.failure ? undefined : task()))
@@ -113,18 +131,25 @@ export class Queue {
     this.#pass.setBindGroup(0, group);
     this.#pass.dispatchWorkgroups(width, height);
     if (timestampWrites) this.encoder();
-    // An idle device is given its first work sooner.
-    const haste = this.#isBusy ? 1 : 8;
     this.#bytes += bytes;
-    if (++this.#dispatches * haste >= BATCH_DISPATCHES || this.#bytes * haste >= BATCH_BYTES) {
+    const fullness = Math.max(
+      ++this.#dispatches / FIRST_BATCH_DISPATCHES,
+      this.#bytes / FIRST_BATCH_BYTES,
+    );
+    if (fullness >= this.#batchScale) {
       this.submit();
-    } else if (!this.#willSubmit) {
-      this.#willSubmit = true;
-      queueMicrotask(() => {
-        this.#willSubmit = false;
-        this.enqueue(() => this.submit());
-      });
+      this.#batchScale *= BATCH_GROWTH;
     }
+    if (this.#willSubmit) return;
+    this.#willSubmit = true;
+    // A backlog's tasks are microtasks themselves, so this goes after the last of them.
+    queueMicrotask(() =>
+      this.enqueue(() => {
+        this.submit();
+        this.#willSubmit = false;
+        this.#batchScale = 1;
+      }),
+    );
   }
 
   submit(): void {
@@ -132,10 +157,9 @@ export class Queue {
     this.watch("validation", () => this.device.queue.submit([this.encoder().finish()]));
     this.#encoder = undefined;
     this.#dispatches = this.#bytes = 0;
-    this.#isBusy = true;
   }
 
-  writeNow(buffer: GPUBuffer, offset: number, bytes: Uint8Array<ArrayBuffer>): void {
+  writeNow(buffer: GPUBuffer, offset: number, bytes: Bytes): void {
     this.submit(); // A write would overtake what has not been submitted.
     const whole = bytes.length - (bytes.length % 4);
     this.device.queue.writeBuffer(buffer, offset, bytes.buffer, bytes.byteOffset, whole);
@@ -146,9 +170,9 @@ export class Queue {
   }
 
   /** The bytes may change once this returns. */
-  write(buffer: GPUBuffer, bytes: Uint8Array<ArrayBuffer>): void {
+  write(buffer: GPUBuffer, bytes: Bytes, offset = 0): void {
     const kept = this.#backlog ? bytes.slice() : bytes;
-    this.enqueue(() => this.writeNow(buffer, 0, kept));
+    this.enqueue(() => this.writeNow(buffer, offset, kept));
   }
 
   /** Starts `work` in its turn, without holding back what follows. */
@@ -163,7 +187,6 @@ export class Queue {
       })
       .then(async (value) => {
         await this.#verified;
-        this.#isBusy = false;
         return value as Value;
       });
     return this.guard(verified);
@@ -181,10 +204,32 @@ export class Queue {
     });
   }
 
-  read(ranges: Range[]): Promise<Uint8Array<ArrayBuffer>[]> {
-    // Copies move whole words.
-    const sizes = ranges.map(({ offset, size }) => roundUp((offset % 4) + size, 4));
-    const total = sizes.reduce((sum, size) => sum + size);
+  /** Reads that are asked for together share one wait. */
+  async read(ranges: Range[]): Promise<Bytes[]> {
+    if (this.#sharedRead && totalOf([...this.#sharedRead.ranges, ...ranges]) > MAX_SHARED_READ)
+      this.#sharedRead.begin();
+    const shared = (this.#sharedRead ??= this.#openRead());
+    const end = shared.ranges.push(...ranges);
+    return (await shared.parts).slice(end - ranges.length, end);
+  }
+
+  #openRead(): SharedRead {
+    const ranges: Range[] = [];
+    let begin!: () => void;
+    const parts = new Promise<Bytes[]>((resolve) => {
+      begin = () => {
+        if (this.#sharedRead?.ranges !== ranges) return;
+        this.#sharedRead = undefined;
+        resolve(this.#readNow(ranges));
+      };
+    });
+    queueMicrotask(begin);
+    return { ranges, parts, begin };
+  }
+
+  #readNow(ranges: Range[]): Promise<Bytes[]> {
+    const sizes = ranges.map(copiedSize);
+    const total = totalOf(ranges);
     const size = total > MAX_KEPT_STAGING ? total : 2 ** Math.ceil(Math.log2(Math.max(total, 256)));
     return this.#wait(async () => {
       const staging =
@@ -204,6 +249,14 @@ export class Queue {
       if (size > MAX_KEPT_STAGING || kept.length >= 4) staging.destroy();
       else this.#staging.set(size, [...kept, staging]);
       return parts;
+    });
+  }
+
+  /** Once the work so far has been submitted. */
+  destroy(buffer: GPUBuffer): void {
+    this.enqueue(() => {
+      this.submit();
+      buffer.destroy();
     });
   }
 

@@ -1,7 +1,7 @@
 // Loads the WebAssembly module and calls its functions. web/native/marshal.h is the other side.
 
-import { download } from "./download.js";
-import { absoluteUrl, configuration } from "./environment.js";
+import { Download } from "./download.js";
+import { absoluteUrl, configuration, installed } from "./environment.js";
 import { fail } from "./error.js";
 
 interface Exports {
@@ -133,9 +133,9 @@ async function instantiate(): Promise<void> {
   // Vite 7's server moves a package's scripts to a cache, and leaves its other files behind.
   const beside = new URL("./tilewright.wasm", import.meta.url).href;
   const url = absoluteUrl(
-    configuration.wasmUrl ?? beside.replace("/.vite/deps/", "/tilewright/dist/"),
+    configuration.wasmUrl ?? beside.replace("/.vite/deps/", `/${installed.name}/dist/`),
   );
-  const bytes = await (await download(url)).arrayBuffer();
+  const bytes = await new Download(url).take(Infinity);
   const { instance } = await WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
     fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`),
   );

@@ -1,9 +1,9 @@
-// Reads an ONNX file without its large weights. Each becomes external data with no location, which
-// stands for the file itself. Anything that does not parse is passed on, for the module to refuse.
+// Reads an ONNX file as it arrives, and hands on each large weight. In what is left, the skeleton,
+// that weight is external data with no location, which stands for the file itself.
 
-import { readBlob } from "./download.js";
+import { type Bytes, type Download, joined, readBlob } from "./download.js";
 
-/** A tensor with more bytes than this stays in its Blob. */
+/** A tensor with more bytes than this is left out of the skeleton. */
 export const LARGE_BYTES = 65536;
 
 // For each message of onnx.proto that can lead to a tensor, the fields that do.
@@ -21,7 +21,10 @@ const EXTERNAL_DATA = 13;
 const IS_EXTERNAL = Uint8Array.of(14 << 3, 1);
 const MAX_DEPTH = 200;
 
-type Bytes = Uint8Array<ArrayBuffer>;
+/** Takes the next bytes of the file, which are a weight. */
+type Receiver = (length: number) => Promise<void>;
+
+class Malformed extends Error {}
 
 function varint(value: number): number[] {
   return value < 128 ? [value] : [(value % 128) + 128, ...varint(Math.floor(value / 128))];
@@ -32,60 +35,66 @@ function field(number: number, parts: Bytes[]): Bytes[] {
   return [Uint8Array.from([...varint(number * 8 + 2), ...varint(length)]), ...parts];
 }
 
-function entry(key: string, value: number): Bytes[] {
+function entry(key: string, value: number | string): Bytes[] {
   const text = (number: number, words: string) => field(number, [new TextEncoder().encode(words)]);
   return field(EXTERNAL_DATA, [...text(1, key), ...text(2, String(value))]);
 }
 
-class Reader {
-  #start = 0;
-  #window: Bytes = new Uint8Array();
-
-  constructor(readonly blob: Blob) {}
-
-  /** Fewer bytes at the end of the file. */
-  async bytes(start: number, length: number): Promise<Bytes> {
-    if (start < this.#start || start + length > this.#start + this.#window.length) {
-      this.#window = await readBlob(this.blob, start, Math.max(length, LARGE_BYTES));
-      this.#start = start;
+/** The number of the field that `bytes` start with, the length of its header, and that of its body. */
+function headerOf(bytes: Bytes): [name: number, used: number, length: number] {
+  let used = 0;
+  const number = () => {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      value += (bytes[used] % 128) * scale;
+      if (!(bytes[used++] >= 128)) return value;
     }
-    return this.#window.slice(start - this.#start, start - this.#start + length);
-  }
-
-  async strip(message: Message, start: number, end: number, depth: number): Promise<Bytes[]> {
-    const parts: Bytes[] = [];
-    let kept = start;
-    for (let place = start; place < end && depth < MAX_DEPTH; ) {
-      const header = await this.bytes(place, 20);
-      let used = 0;
-      const number = () => {
-        let value = 0;
-        for (let scale = 1; ; scale *= 128) {
-          value += (header[used] % 128) * scale;
-          if (!(header[used++] >= 128)) return value;
-        }
-      };
-      const tag = number();
-      const value = [0, 2].includes(tag % 8) ? number() : NaN;
-      const length = { 0: 0, 1: 8, 2: value, 5: 4 }[tag % 8] ?? NaN;
-      const body = place + used;
-      if (!(body + length <= end)) break;
-      const [name, next] = [Math.floor(tag / 8), body + length];
-      const inner = FIELDS[message][name];
-      if (length > LARGE_BYTES && (inner || (message === "tensor" && DATA_FIELDS.includes(name)))) {
-        parts.push(await this.bytes(kept, place - kept));
-        const replacement = inner
-          ? field(name, await this.strip(inner, body, next, depth + 1))
-          : [...entry("offset", body), ...entry("length", length), IS_EXTERNAL];
-        for (const part of replacement) parts.push(part);
-        kept = next;
-      }
-      place = next;
-    }
-    return [...parts, await this.bytes(kept, end - kept)];
-  }
+  };
+  const tag = number();
+  const value = [0, 2].includes(tag % 8) ? number() : NaN;
+  return [Math.floor(tag / 8), used, { 0: 0, 1: 8, 2: value, 5: 4 }[tag % 8] ?? NaN];
 }
 
-export async function readSkeleton(blob: Blob): Promise<Bytes> {
-  return readBlob(new Blob(await new Reader(blob).strip("model", 0, blob.size, 0)));
+async function strip(
+  file: Download,
+  receive: Receiver,
+  message: Message,
+  end: number,
+  depth: number,
+): Promise<Bytes[]> {
+  const parts: Bytes[] = [];
+  // These go last, since the last of a field counts, and a file may say that the data is inline.
+  let place: Bytes[] = [];
+  while (file.position < end) {
+    const start = await file.peek(20);
+    if (start.length === 0 && depth === 0) break;
+    const [name, used, length] = headerOf(start);
+    const [body, next] = [file.position + used, file.position + used + length];
+    if (!(next <= end) || depth > MAX_DEPTH) throw new Malformed();
+    const inner = FIELDS[message][name];
+    if (length > LARGE_BYTES && inner) {
+      await file.skipTo(body);
+      parts.push(joined(field(name, await strip(file, receive, inner, next, depth + 1))));
+    } else if (length > LARGE_BYTES && message === "tensor" && DATA_FIELDS.includes(name)) {
+      await file.skipTo(body);
+      await receive(length);
+      place = [...entry("location", ""), ...entry("offset", body), ...entry("length", length)];
+      place.push(IS_EXTERNAL);
+    } else {
+      // A copy, which does not keep the chunk that it came in alive.
+      parts.push((await file.take(used + length)).slice());
+    }
+    if (file.position < next) throw new Malformed();
+  }
+  return parts.concat(place);
+}
+
+/** A file that does not parse is given whole, for the module to say what is wrong with it. */
+export async function readSkeleton(file: Download, receive: Receiver): Promise<Bytes> {
+  try {
+    return joined(await strip(file, receive, "model", Infinity, 0));
+  } catch (error) {
+    if (!(error instanceof Malformed)) throw error;
+    return readBlob(await file.finish());
+  }
 }

@@ -3,6 +3,7 @@
 import { Device } from "./device.js";
 import { ARRAYS, bytesOf, type DType, type TypedArray, typesOf } from "./dtype.js";
 import { checkOptions, fail } from "./error.js";
+import type { GpuBuffer } from "./globals.js";
 import { roundUp, Usage } from "./queue.js";
 import { ADDRESS, bytesAt, call, callWaiting } from "./runtime.js";
 
@@ -35,7 +36,7 @@ export class Tensor implements Disposable {
 
   /** Uses a buffer of the device's GPUDevice, with no copy. It needs STORAGE and COPY_SRC usage, and the tensor's size rounded up to 16 bytes. */
   static fromGPUBuffer(
-    buffer: GPUBuffer,
+    buffer: GpuBuffer,
     options: { dtype: DType; shape: Shape; device?: Device },
   ): Tensor {
     checkOptions("fromGPUBuffer", options, ["dtype", "shape", "device"]);
@@ -67,9 +68,7 @@ export class Tensor implements Disposable {
       bridge && size > 0
         ? bridge.queue.read([{ buffer: bridge.get(handle), offset, size }])
         : [size > 0 ? bytesAt(handle + offset, size).slice() : new Uint8Array()];
-    const [[bytes]] = await Promise.all([reading, callWaiting("check", [plain])]).finally(() =>
-      plain.dispose(),
-    );
+    const [[bytes]] = await Promise.all([reading, plain.check()]).finally(() => plain.dispose());
     return new ARRAYS[this.dtype](bytes.buffer);
   }
 
@@ -98,15 +97,31 @@ export class Tensor implements Disposable {
   }
 
   /** The tensor's own buffer, once the work so far has been submitted. It is valid until `dispose`, which must now be called. */
-  async toGPUBuffer(): Promise<GPUBuffer> {
+  async toGPUBuffer(): Promise<GpuBuffer> {
     const bridge =
       this.device.bridge ?? fail("toGPUBuffer: the tensor is on cpu; it must be on webgpu");
-    const [handle, offset, isPlain] = call<Memory>("memory_of", this);
+    const [, offset, isPlain] = call<Memory>("memory_of", this);
     if (offset !== 0 || !isPlain)
       fail("toGPUBuffer: the tensor is a view or a cache; copy it first, with reshape");
+    const buffer = this.expose();
+    await Promise.all([bridge.queue.flush(), this.check()]);
+    return buffer;
+  }
+
+  /** @internal Fails if the work that made it met bad data. */
+  async check(): Promise<void> {
+    await callWaiting("check", [this]);
+  }
+
+  /** @internal Its buffer, which may be in use elsewhere from now on, so only `dispose` frees it. */
+  expose(): GPUBuffer {
     forgotten.unregister(this);
-    await Promise.all([bridge.queue.flush(), callWaiting("check", [this])]);
-    return bridge.get(handle);
+    return this.buffer;
+  }
+
+  /** @internal */
+  get buffer(): GPUBuffer {
+    return this.device.bridge!.get(call<Memory>("memory_of", this)[0]);
   }
 
   /** Frees the memory now, rather than when the tensor is garbage. Work that is queued is unaffected. */

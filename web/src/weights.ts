@@ -1,9 +1,11 @@
-// Weights that stay in Blobs. They stream to a GPU, and enter the WebAssembly heap only if planning
-// needs their values. web/native/exports.cpp is the other side.
+// Weights on their way to a device. A GPU's enter the WebAssembly heap only if planning needs their
+// values, and stay in Blobs for a later plan that wants them in another form. web/native/exports.cpp
+// is the other side.
 
 import type { Bridge } from "./bridge.js";
-import { readBlob } from "./download.js";
+import { type Bytes, readBlob, STRETCH_BYTES } from "./download.js";
 import { fail } from "./error.js";
+import type { Queue } from "./queue.js";
 import { bytesAt, imports, reply, textAt } from "./runtime.js";
 
 export interface Weight {
@@ -16,7 +18,6 @@ export interface Weight {
   bridge?: Bridge;
 }
 
-const STRETCH_BYTES = 2 ** 23;
 // A browser holds written bytes until the device has taken them.
 const MAX_UNFINISHED_BYTES = 2 ** 26;
 
@@ -24,21 +25,26 @@ const weights = new Map<number, Weight>();
 let declared: Weight[] = [];
 let count = 0;
 let unfinished = 0;
+let finishing: Promise<unknown> | undefined;
 
-/** The weights that the module declares during `parse`. */
-export function declaredBy<Value>(parse: () => Value): [Value, Weight[]] {
+/** The weights that the module declares during `action`. */
+export function declaredBy<Value>(action: () => Value): [Value, Weight[]] {
   declared = [];
-  return [parse(), declared];
+  return [action(), declared];
 }
 
-function read(
-  { blob, offset }: Weight,
-  start: number,
-  length: number,
-): Promise<Uint8Array<ArrayBuffer>> {
+function read({ blob, offset }: Weight, start: number, length: number): Promise<Bytes> {
   return readBlob(blob!, offset + start, length).catch((error: Error) =>
     fail(`the model's file can no longer be read: ${error.message}`),
   );
+}
+
+/** Call it after each write. It waits while the device is more than one batch behind. */
+export async function keepPace(queue: Queue, written: number): Promise<void> {
+  if ((unfinished += written) < MAX_UNFINISHED_BYTES) return;
+  const earlier = finishing;
+  [unfinished, finishing] = [0, queue.device.queue.onSubmittedWorkDone().catch(() => {})];
+  await earlier;
 }
 
 async function upload(weight: Weight, buffer: GPUBuffer): Promise<void> {
@@ -46,9 +52,7 @@ async function upload(weight: Weight, buffer: GPUBuffer): Promise<void> {
   for (let done = 0; done < weight.length; done += STRETCH_BYTES) {
     const bytes = await read(weight, done, Math.min(STRETCH_BYTES, weight.length - done));
     queue.writeNow(buffer, done, bytes);
-    if ((unfinished += bytes.length) < MAX_UNFINISHED_BYTES) continue;
-    unfinished = 0;
-    await queue.device.queue.onSubmittedWorkDone();
+    await keepPace(queue, bytes.length);
   }
 }
 

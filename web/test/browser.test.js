@@ -1,4 +1,4 @@
-// Runs checks.js and the case table in Chromium, with WebGPU and without.
+// Runs the checks and the case table in Chromium, with WebGPU and without.
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
@@ -8,6 +8,7 @@ import { FIXTURES, launch, open, serve, WEB } from "./harness.js";
 const url = await serve({
   dist: join(WEB, "dist"),
   test: join(WEB, "test"),
+  bench: join(WEB, "bench"),
   fixtures: FIXTURES,
   table: join(WEB, "build/web/native"),
 });
@@ -35,10 +36,14 @@ for (const [name, kind] of [
     const browser = await launch({ webgpu: kind === "webgpu" });
     const page = await open(browser, url);
     const titles = await page.evaluate(async (name) => {
-      const [tw, checks] = [await import("/dist/index.js"), await import("/test/checks.js")];
+      const tw = await import("/dist/index.js");
+      const sets = [await import("/test/checks.js"), await import("/test/session-checks.js")];
       globalThis.device = await tw.Device.open(name);
       // The first of these needs a heap that has not grown yet.
-      globalThis.checks = { ...(name === "webgpu" && checks.onWebGpu), ...checks.everywhere };
+      globalThis.checks = Object.assign(
+        {},
+        ...sets.flatMap((set) => [name === "webgpu" && set.onWebGpu, set.everywhere]),
+      );
       return {
         kinds: (await tw.devices()).map((device) => device.kind),
         taken: globalThis.device.kind,

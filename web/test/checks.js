@@ -1,12 +1,7 @@
 // The checks that run in a page, on each device.
 
 import * as tw from "/dist/index.js";
-import * as ort from "/dist/onnxruntime/index.js";
 import { matches, refuses, replay, runsOf, same, urlOf } from "./support.js";
-
-const providerOf = (device) => ({
-  executionProviders: [device.kind === "cpu" ? "wasm" : "webgpu"],
-});
 
 export const everywhere = {
   async "the node tests are right"(device) {
@@ -47,6 +42,25 @@ export const everywhere = {
     await replay(await load(data), "external");
     await refuses(() => load(), "give it as externalData");
     await refuses(() => load(data.slice(1)), "which has only");
+  },
+
+  async "a file may say that its weights are inline"(device) {
+    await replay(await tw.Model.load(urlOf("inline"), { device }), "inline");
+  },
+
+  async "the caller's bytes may change once a model has loaded"(device) {
+    const bytes = await (await fetch(urlOf("inline"))).bytes();
+    const model = await tw.Model.load(bytes, { device });
+    bytes.fill(0);
+    await replay(model, "inline");
+  },
+
+  async "an aborted signal stops a load of any source"(device) {
+    const blob = await (await fetch(urlOf("small"))).blob();
+    for (const source of [urlOf("small"), blob, await blob.bytes()]) {
+      const loading = tw.Model.load(source, { device, signal: AbortSignal.abort() });
+      same(await loading.catch((error) => error.name), "AbortError");
+    }
   },
 
   async "a large weight can decide a shape"(device) {
@@ -261,31 +275,6 @@ export const everywhere = {
     await collect(() => held() === before);
     same(held(), before);
   },
-
-  async "onnxruntime-web's calls work"(device) {
-    const session = await ort.InferenceSession.create(urlOf("small"), providerOf(device));
-    const [{ inputs, outputs }] = await runsOf("small");
-    const feeds = { x0: new ort.Tensor("float32", inputs.x0.data, [2, 24]) };
-    const given = new ort.Tensor(new Float32Array(48), [2, 24]);
-    same([session.inputNames, session.outputNames], [["x0"], ["x2"]]);
-    for (const fetches of [undefined, ["x2"], { x2: given }, { tag: "options" }]) {
-      const { x2 } = await session.run(feeds, fetches);
-      await matches(tw.asarray(x2.data, { shape: x2.dims, device }), outputs.x2);
-    }
-    await matches(tw.asarray(given.data, { shape: given.dims, device }), outputs.x2);
-    await refuses(() => session.run(feeds, ["x1"]), 'no output "x1"');
-    await refuses(() => session.run(feeds, { terminate: true }), "cannot be honoured");
-    await session.release();
-    await refuses(() => session.run(feeds), "disposed");
-    const create = (options) => ort.InferenceSession.create(urlOf("small"), options);
-    await refuses(() => create({ graphOptimizationLevel: "disabled" }), "cannot be honoured");
-    await refuses(
-      () => create({ optimizedModelFilePath: "x" }),
-      '"optimizedModelFilePath" is unknown',
-    );
-    await refuses(() => create({ executionProviders: ["webnn"] }), 'no provider "webnn"');
-    await refuses(() => create({ preferredOutputLocation: "ml-tensor" }), "cannot be honoured");
-  },
 };
 
 export const onWebGpu = {
@@ -341,26 +330,5 @@ export const onWebGpu = {
       "a new Device is needed",
     );
     await replay(await tw.Model.load(urlOf("small"), { device: await open() }), "small");
-  },
-
-  async "onnxruntime-web's tensors stay on the GPU"(device) {
-    const session = await ort.InferenceSession.create(urlOf("decoder"), {
-      ...providerOf(device),
-      preferredOutputLocation: { k2: "gpu-buffer", v2: "gpu-buffer" },
-    });
-    let cache = {};
-    for (const { inputs, outputs } of await runsOf("decoder")) {
-      const feeds = Object.fromEntries(
-        Object.entries(inputs).map(([name, x]) => [name, new ort.Tensor(x.dtype, x.data, x.shape)]),
-      );
-      const { y, k2, v2 } = await session.run({ ...feeds, ...cache });
-      same(
-        [y.location, k2.location, ort.env.webgpu.device === device.gpuDevice],
-        ["cpu", "gpu-buffer", true],
-      );
-      await matches(tw.asarray(y.data, { shape: y.dims, device }), outputs.y);
-      cache = { k: k2, v: ort.Tensor.fromGpuBuffer(v2.gpuBuffer, { dims: v2.dims }) };
-    }
-    same((await cache.k.getData(true)).length, 2 * 5 * 16);
   },
 };

@@ -1,5 +1,6 @@
 """Writes models, with their inputs and right answers, to web/build/fixtures."""
 
+import itertools
 import json
 import shutil
 import sys
@@ -10,7 +11,10 @@ import onnx
 
 import tilewright as tw
 import zoo
-from zoo.inputs import sentences
+from zoo import llama
+from zoo.decoding import greedy
+from zoo.inputs import Llama, sentences, tokens, zero_cache
+from zoo.trials import onnx_runtime
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "web/build/fixtures"
@@ -57,6 +61,15 @@ def external():
     onnx.save(
         model, FOLDER / "external.onnx", save_as_external_data=True, location="sub folder/data#1"
     )
+
+
+def inline_again():
+    """A file that has had external data says outright that its weights are inline."""
+    layers("inline", 2, 160)
+    model = onnx.load(FOLDER / "inline.onnx")
+    for tensor in model.graph.initializer:
+        tensor.data_location = onnx.TensorProto.DEFAULT
+    onnx.save(model, FOLDER / "inline.onnx")
 
 
 def planned_weight():
@@ -110,6 +123,33 @@ def decoder():
     write("decoder", source, feeds)
 
 
+def deep_decoders():
+    """After the longer prompt the mask has more bytes than a small input."""
+    for count, length in ((2, 520), (48, 3)):
+        prompt = tokens(1, length, 0, 64)
+        sizes, path = Llama(count, 32, 32, 2, 1, 64, gives_last_only=True), FOLDER / f"deep{count}"
+        llama.write(sizes, path.with_suffix(".onnx"), random=True)
+        steps = greedy(
+            onnx_runtime(path.with_suffix(".onnx")), prompt, zero_cache(*sizes.cache), True
+        )
+        logits = [x.tolist() for x in itertools.islice(steps, 8)]
+        path.with_suffix(".json").write_text(
+            json.dumps({"prompt": prompt[0].tolist(), "logits": logits})
+        )
+
+
+def mask_decides_shape():
+    feed = {"mask": np.int64([1, 1, 0, 1]), "x": floats(6)}
+    nodes = [
+        node("Exp", ["x"], ["e"]),
+        node("ReduceSum", ["mask"], ["end"]),
+        node("Slice", ["e", "start", "end"], ["y"]),
+        node("Neg", ["e"], ["z"]),
+    ]
+    feeds = [feed, feed | {"mask": np.int64([0, 1, 0, 1])}]
+    write("masked", build(nodes, feed, {"start": np.int64([0])}, ["y", "z"]), feeds)
+
+
 def minilm():
     model = tw.Model(zoo.path("minilm"), "cpu")
 
@@ -140,5 +180,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(parents=True)
     layers("small", 2, 24)
     layers("large", 24, 1024)
-    for make in (external, planned_weight, lookup, markup, manual, decoder, minilm, conformance):
+    for make in (external, inline_again, planned_weight, lookup, markup, manual, minilm):
+        make()
+    for make in (decoder, deep_decoders, mask_decides_shape, conformance):
         make()

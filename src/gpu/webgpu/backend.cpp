@@ -39,6 +39,9 @@ class WebGpu : public Backend {
   bool supports(DType dtype) const override { return dtype != DType::f64; }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return pool_.allocate(bytes); }
+  std::shared_ptr<Buffer> allocate_once(int64_t bytes) override {
+    return pool_.allocate(bytes, BufferPool::Fate::destroyed);
+  }
   std::shared_ptr<Buffer> adopt(void* handle, int64_t bytes) override {
     struct Adopted : Buffer {
       Object object;

@@ -1,10 +1,6 @@
-// onnxruntime-web's common calls, so that a program moves by changing its import.
-/// <reference types="@webgpu/types" preserve="true" />
+// onnxruntime-web's public surface, so that a program or a package moves by changing one name.
 
-import { env } from "./options.js";
-import { InferenceSession } from "./session.js";
-import { Tensor } from "./tensor.js";
+import * as everything from "./surface.js";
 
-export type { SessionOptions } from "./options.js";
-export { env, InferenceSession, Tensor };
-export default { env, InferenceSession, Tensor };
+export * from "./surface.js";
+export default { ...everything };

@@ -1,33 +1,79 @@
 // onnxruntime-web's InferenceSession, over a Model.
 
-import { bytesOf, type DType } from "../dtype.js";
+import { ARRAYS, bytesOf, type DType, type TypedArray } from "../dtype.js";
 import { fail } from "../error.js";
+import { reshape } from "../indexing.js";
 import type { Source } from "../loading.js";
 import { type Input, Model, type ValueInfo } from "../model.js";
-import { reshape } from "../indexing.js";
-import { asarray, Tensor as DeviceTensor } from "../tensor.js";
-import { deviceFor, honour, RUN, type SessionOptions } from "./options.js";
-import { Tensor } from "./tensor.js";
+import { Tensor as DeviceTensor } from "../tensor.js";
+import { keptOnGpu } from "./outputs.js";
+import { deviceFor, locationsOf } from "./providers.js";
+import type * as types from "./session-types.js";
+import { AnyTensor, type Tensor } from "./tensor.js";
 
-type Fetches = readonly string[] | Record<string, Tensor | null>;
-type Metadata = { name: string; isTensor: true; type: DType; shape: (number | string)[] };
+type Targets = Record<string, AnyTensor | null | undefined>;
+/** What a run gives holds no strings. */
+type Result = Tensor & { readonly data: TypedArray };
 
-const metadataOf = ({ name, dtype, shape = [] }: ValueInfo): Metadata => ({
-  name,
-  isTensor: true,
-  type: dtype,
-  shape,
-});
+export declare namespace InferenceSession {
+  type OnnxValueMapType = { readonly [name: string]: Tensor };
+  type NullableOnnxValueMapType = { readonly [name: string]: Tensor | null };
+  type FeedsType = OnnxValueMapType;
+  type FetchesType = readonly string[] | NullableOnnxValueMapType;
+  type ReturnType = OnnxValueMapType;
+  type SessionOptions = types.SessionOptions;
+  type RunOptions = types.RunOptions;
+
+  type ExecutionProviderOption = { readonly name: string };
+  type Provider<Name> = types.ExecutionProviderOption & { readonly name: Name };
+  type CpuExecutionProviderOption = Provider<"cpu">;
+  type WebAssemblyExecutionProviderOption = Provider<"wasm">;
+  type WebGpuExecutionProviderOption = Provider<"webgpu">;
+  type WebGLExecutionProviderOption = Provider<"webgl">;
+  type WebNNExecutionProviderOption = Provider<"webnn">;
+  type CudaExecutionProviderOption = Provider<"cuda">;
+  type DmlExecutionProviderOption = Provider<"dml">;
+  type CoreMLExecutionProviderOption = Provider<"coreml">;
+  type NnapiExecutionProviderOption = Provider<"nnapi">;
+  type QnnExecutionProviderOption = Provider<"qnn">;
+  type TensorRtExecutionProviderOption = Provider<"tensorrt">;
+  type XnnpackExecutionProviderOption = Provider<"xnnpack">;
+  type ExecutionProviderName =
+    | ("cpu" | "wasm" | "webgpu" | "webgl" | "webnn" | "cuda")
+    | ("dml" | "coreml" | "nnapi" | "qnn" | "tensorrt" | "xnnpack");
+  type ExecutionProviderOptionMap = { [Name in ExecutionProviderName]: Provider<Name> };
+  type ExecutionProviderConfig = NonNullable<SessionOptions["executionProviders"]>[number];
+
+  type ValueMetadataBase = { readonly name: string };
+  type NonTensorValueMetadata = ValueMetadataBase & { readonly isTensor: false };
+  type TensorValueMetadata = ValueMetadataBase & {
+    readonly isTensor: true;
+    readonly type: Tensor.Type;
+    readonly shape: readonly (number | string)[];
+  };
+  type ValueMetadata = NonTensorValueMetadata | TensorValueMetadata;
+}
+
+function checkRun({ terminate, activeLoraAdapters }: types.RunOptions): void {
+  if (terminate) fail("run: terminate is true, which cannot be honoured; it must be false");
+  if (activeLoraAdapters?.length) fail("run: activeLoraAdapters cannot be honoured; give none");
+}
 
 export class InferenceSession {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
-  readonly inputMetadata: readonly Metadata[];
-  readonly outputMetadata: readonly Metadata[];
+  readonly inputMetadata: readonly InferenceSession.TensorValueMetadata[];
+  readonly outputMetadata: readonly InferenceSession.TensorValueMetadata[];
   readonly #model: Model;
-  readonly #locations: SessionOptions["preferredOutputLocation"];
+  readonly #locations: types.SessionOptions["preferredOutputLocation"];
 
-  private constructor(model: Model, options: SessionOptions) {
+  private constructor(model: Model, options: types.SessionOptions) {
+    const metadataOf = ({ name, dtype, shape = [] }: ValueInfo) => ({
+      name,
+      isTensor: true as const,
+      type: dtype,
+      shape: shape.map((size) => options.freeDimensionOverrides?.[size] ?? size),
+    });
     this.#model = model;
     this.#locations = options.preferredOutputLocation;
     this.inputMetadata = model.inputs.map(metadataOf);
@@ -36,69 +82,63 @@ export class InferenceSession {
     this.outputNames = model.outputs.map(({ name }) => name);
   }
 
-  static create(source: Source, options?: SessionOptions): Promise<InferenceSession>;
+  static create(source: Source, options?: types.SessionOptions): Promise<InferenceSession>;
   static create(
-    buffer: ArrayBuffer,
+    buffer: ArrayBufferLike,
     byteOffset: number,
     byteLength?: number,
-    options?: SessionOptions,
+    options?: types.SessionOptions,
   ): Promise<InferenceSession>;
   static async create(
     source: Source,
-    ...rest: (number | SessionOptions | undefined)[]
+    ...rest: (number | types.SessionOptions | undefined)[]
   ): Promise<InferenceSession> {
     const [offset, length] = rest.filter((part) => typeof part === "number");
     const options = rest.find((part) => typeof part === "object") ?? {};
+    for (const location of locationsOf(options))
+      if (!["cpu", "cpu-pinned", "gpu-buffer"].includes(location))
+        fail(
+          `InferenceSession: preferredOutputLocation is ${location}, which cannot be honoured; it must be cpu or gpu-buffer`,
+        );
     const files = (options.externalData ?? []).map((file): [string, Source] => {
       if (typeof file === "string") return [file, file];
       return file instanceof Blob ? [(file as File).name, file] : [file.path, file.data];
     });
     const bytes =
       offset === undefined ? source : new Uint8Array(source as ArrayBuffer, offset, length);
-    return new InferenceSession(
-      await Model.load(bytes, {
-        device: await deviceFor(options),
-        externalData: Object.fromEntries(files),
-      }),
-      options,
-    );
+    const externalData = Object.fromEntries(files);
+    const model = await Model.loadOn(deviceFor(options), bytes, { externalData });
+    return new InferenceSession(model, options);
   }
 
   /** `fetches` names the outputs wanted, with a tensor to fill for any of them. */
   async run(
-    feeds: Record<string, Tensor>,
-    fetches?: Fetches | object,
-    options: object = {},
-  ): Promise<Record<string, Tensor>> {
-    let targets: Record<string, Tensor | null | undefined> = Array.isArray(fetches)
+    feeds: InferenceSession.FeedsType,
+    fetches?: InferenceSession.FetchesType | types.RunOptions,
+    options: types.RunOptions = {},
+  ): Promise<Record<string, Result>> {
+    let targets: Targets = Array.isArray(fetches)
       ? Object.fromEntries(fetches.map((name) => [name as string, null]))
       : { ...(fetches as object) };
     if (!Array.isArray(fetches) && !this.outputNames.some((name) => name in targets))
       [options, targets] = [{ ...targets, ...options }, {}];
-    honour("run", options, RUN);
-    const names = Object.keys(targets).length > 0 ? Object.keys(targets) : this.outputNames;
-    for (const name of names)
+    checkRun(options);
+    for (const name in targets)
       if (!this.outputNames.includes(name))
         fail(`the model has no output "${name}"; it has ${this.outputNames.join(", ")}`);
+    const names = Object.keys(targets).length > 0 ? Object.keys(targets) : this.outputNames;
 
-    const held: DeviceTensor[] = [];
+    const held = new Set<Disposable>();
     try {
+      const inputs: Record<string, Input> = {};
       // As in onnxruntime-web, feeds that the model does not take are passed over.
-      const given = this.inputNames.filter((name) => name in feeds);
-      const outputs = await this.#model.run(
-        Object.fromEntries(given.map((name) => [name, this.#input(feeds[name], held)])),
-      );
-      held.push(...Object.values(outputs));
-      return Object.fromEntries(
-        await Promise.all(
-          names.map(
-            async (name) =>
-              [name, await this.#output(name, outputs[name], targets[name], held)] as const,
-          ),
-        ),
-      );
+      for (const name of this.inputNames)
+        if (feeds[name]) inputs[name] = this.#input(name, feeds[name] as AnyTensor, held);
+      const outputs = await this.#model.run(inputs);
+      for (const name in outputs) held.add(outputs[name]);
+      return (await this.#deliver(names, outputs, targets, held)) as never;
     } finally {
-      for (const tensor of held) tensor.dispose();
+      for (const tensor of held) tensor[Symbol.dispose]();
     }
   }
 
@@ -106,58 +146,72 @@ export class InferenceSession {
     this.#model.dispose();
   }
 
-  #input(feed: Tensor, held: DeviceTensor[]): Input {
-    const { device } = this.#model;
-    if (feed.onGpu?.tensor) return feed.onGpu.tensor;
-    const layout = { dtype: feed.type, shape: feed.dims, device };
-    if (
-      feed.location !== "gpu-buffer" &&
-      !["bool", "uint8", "uint16", "float16", "bfloat16"].includes(feed.type)
-    )
-      return { data: feed.data, shape: feed.dims };
-    // The arrays of the other types do not tell them apart.
-    held.push(
-      feed.location === "gpu-buffer"
-        ? DeviceTensor.fromGPUBuffer(feed.gpuBuffer, layout)
-        : asarray(feed.data, layout),
-    );
-    return held.at(-1)!;
+  startProfiling(): void {
+    console.warn("tilewright: a session keeps no profile; Model.profile gives one");
   }
 
-  async #output(
-    name: string,
-    result: DeviceTensor,
-    target: Tensor | null | undefined,
-    held: DeviceTensor[],
-  ): Promise<Tensor> {
-    const { dtype, shape } = result;
-    if (target && (target.type !== dtype || target.dims.join() !== shape.join()))
+  endProfiling(): void {}
+
+  /** A feed may be a Tensor of onnxruntime-common's. */
+  #input(name: string, feed: AnyTensor, held: Set<Disposable>): Input {
+    const [dtype, shape] = [feed.type as DType, feed.dims];
+    if (!Object.hasOwn(ARRAYS, dtype))
       fail(
-        `output "${name}" is ${dtype} [${shape.join(", ")}]; the tensor given for it must match`,
+        `"${name}" is of type ${dtype}; it must be a Tensor of ${Object.keys(ARRAYS).join(", ")}`,
       );
-    if (target?.location === "gpu-buffer") {
-      await reshape(result, shape, {
-        out: this.#input(target, held) as DeviceTensor,
-      }).toGPUBuffer();
-      return target;
-    }
-    if (target) {
-      bytesOf(target.data).set(bytesOf(await result.data()));
-      return target;
-    }
-    const location = typeof this.#locations === "object" ? this.#locations[name] : this.#locations;
-    if (location !== "gpu-buffer") return new Tensor(dtype, await result.data(), shape);
-    // A cache is not row-major, so its buffer is that of a copy, while the cache itself is what is fed back.
-    const plain = result.isPlain ? result : reshape(result, shape);
-    const buffer = await plain.toGPUBuffer();
-    held.splice(held.indexOf(result), 1);
-    const tensor = Tensor.fromGpuBuffer(buffer, {
-      dims: shape,
-      dataType: dtype,
-      download: () => plain.data(),
-      dispose: () => [plain, result].forEach((part) => part.dispose()),
-    });
-    tensor.onGpu!.tensor = result;
+    if (feed.location !== "gpu-buffer") return { data: feed.data as TypedArray, shape, dtype };
+    const own = feed.onGpu?.tensor;
+    if (own?.shape.length === shape.length && own.shape.every((size, i) => size === shape[i]))
+      return own;
+    const tensor = own
+      ? reshape(own, shape)
+      : DeviceTensor.fromGPUBuffer(feed.gpuBuffer, { dtype, shape, device: this.#model.device });
+    held.add(tensor);
     return tensor;
+  }
+
+  /** All the copies are queued before any read, so that the reads and the checks share one wait. */
+  async #deliver(
+    names: readonly string[],
+    outputs: Record<string, DeviceTensor>,
+    targets: Targets,
+    held: Set<Disposable>,
+  ): Promise<Record<string, AnyTensor>> {
+    const { bridge } = this.#model.device;
+    const delivered: Record<string, AnyTensor> = {};
+    const toRead: [string, DeviceTensor][] = [];
+    const kept: DeviceTensor[] = [];
+    for (const name of names) {
+      const [result, target] = [outputs[name], targets[name]];
+      const { dtype, shape } = result;
+      const location =
+        typeof this.#locations === "object" ? this.#locations[name] : this.#locations;
+      if (target && (target.type !== dtype || target.dims.join() !== shape.join()))
+        fail(
+          `output "${name}" is ${dtype} [${shape.join(", ")}]; the tensor given for it must match`,
+        );
+      delivered[name] = target!;
+      if (target?.location === "gpu-buffer") {
+        reshape(result, shape, { out: this.#input(name, target, held) as DeviceTensor });
+      } else if (!target && location === "gpu-buffer" && bridge) {
+        delivered[name] = keptOnGpu(result);
+        kept.push(result);
+      } else {
+        const plain = result.isPlain ? result : reshape(result, shape);
+        held.add(plain);
+        toRead.push([name, plain]);
+      }
+    }
+    const reads = toRead.map(async ([name, plain]) => {
+      const data = await plain.data();
+      if (delivered[name]) bytesOf(delivered[name].data as TypedArray).set(bytesOf(data));
+      else delivered[name] = new AnyTensor(plain.dtype, data, [...plain.shape]);
+    });
+    // Each output carries all the checks of its run.
+    await Promise.all(
+      reads.length > 0 ? reads : [outputs[names[0]].check(), bridge?.queue.flush()],
+    );
+    for (const result of kept) held.delete(result);
+    return delivered;
   }
 }

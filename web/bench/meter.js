@@ -1,0 +1,107 @@
+// Counts what a page asks of WebGPU, and times its compute passes on the device.
+
+const COUNTED = {
+  waits: [
+    ["GPUBuffer", "mapAsync"],
+    ["GPUQueue", "onSubmittedWorkDone"],
+  ],
+  submissions: [["GPUQueue", "submit"]],
+  buffers: [["GPUDevice", "createBuffer"]],
+  bindGroups: [["GPUDevice", "createBindGroup"]],
+  copies: [["GPUCommandEncoder", "copyBufferToBuffer"]],
+  dispatches: [
+    ["GPUComputePassEncoder", "dispatchWorkgroups"],
+    ["GPUComputePassEncoder", "dispatchWorkgroupsIndirect"],
+  ],
+  shaders: [["GPUDevice", "createShaderModule"]],
+};
+const MAX_PASSES = 2048;
+
+/** While `action` runs, each method's arguments go through its function, which may change them. */
+async function watching(watches, action) {
+  const originals = watches.map(([owner, method, see]) => {
+    const prototype = globalThis[owner]?.prototype ?? {};
+    const original = prototype[method];
+    prototype[method] = function (...parameters) {
+      see(parameters);
+      return original.apply(this, parameters);
+    };
+    return () => (prototype[method] = original);
+  });
+  try {
+    await action();
+  } finally {
+    for (const restore of originals.reverse()) restore();
+  }
+}
+
+export async function countCalls(action) {
+  const counts = { shaderBytes: 0 };
+  const watches = Object.entries(COUNTED).flatMap(([name, methods]) => {
+    counts[name] = 0;
+    return methods.map((method) => [...method, () => ++counts[name]]);
+  });
+  watches.push([
+    "GPUDevice",
+    "createShaderModule",
+    ([{ code }]) => (counts.shaderBytes += code.length),
+  ]);
+  await watching(watches, action);
+  return counts;
+}
+
+/** Nothing if the device has no timestamps. */
+export async function kernelMilliseconds(device, action) {
+  if (!device.features.has("timestamp-query")) return undefined;
+  const querySet = device.createQuerySet({ type: "timestamp", count: 2 * MAX_PASSES });
+  let used = 0;
+  const stamp = (parameters) => {
+    const ends = { beginningOfPassWriteIndex: used++, endOfPassWriteIndex: used++ };
+    if (used <= 2 * MAX_PASSES) parameters[0] = { timestampWrites: { querySet, ...ends } };
+  };
+  await watching([["GPUCommandEncoder", "beginComputePass", stamp]], action);
+  if (used === 0 || used > 2 * MAX_PASSES) return undefined;
+  const { QUERY_RESOLVE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+  const [resolved, staging] = [QUERY_RESOLVE | COPY_SRC, COPY_DST | MAP_READ].map((usage) =>
+    device.createBuffer({ size: 8 * used, usage }),
+  );
+  const encoder = device.createCommandEncoder();
+  encoder.resolveQuerySet(querySet, 0, used, resolved, 0);
+  encoder.copyBufferToBuffer(resolved, 0, staging, 0, 8 * used);
+  device.queue.submit([encoder.finish()]);
+  await staging.mapAsync(GPUMapMode.READ);
+  const stamps = new BigInt64Array(staging.getMappedRange());
+  return Number(stamps.reduce((sum, time, i) => (i % 2 ? sum + time : sum - time), 0n)) / 1e6;
+}
+
+/** The browser's own cost: a run of empty kernels between a write and a read of these sizes. */
+export function emptyRun(device, dispatches, bytesUp, bytesDown) {
+  const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+  const [up, down] = [bytesUp, bytesDown].map((bytes) => 4 * Math.ceil(bytes / 4));
+  const size = Math.max(up, down);
+  const buffer = device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST });
+  const staging = device.createBuffer({ size: down, usage: COPY_DST | MAP_READ });
+  const code = `@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+    @compute @workgroup_size(1) fn main() { data[0] += 1u; }`;
+  const compute = { module: device.createShaderModule({ code }) };
+  const pipeline = device.createComputePipeline({ layout: "auto", compute });
+  const entries = [{ binding: 0, resource: { buffer } }];
+  const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+  const input = new Uint8Array(up);
+  return async () => {
+    device.queue.writeBuffer(buffer, 0, input);
+    const encoder = device.createCommandEncoder();
+    const pass = encoder.beginComputePass();
+    for (let i = 0; i < dispatches; ++i) {
+      pass.setPipeline(pipeline);
+      pass.setBindGroup(0, group);
+      pass.dispatchWorkgroups(1);
+    }
+    pass.end();
+    encoder.copyBufferToBuffer(buffer, 0, staging, 0, down);
+    device.queue.submit([encoder.finish()]);
+    await staging.mapAsync(GPUMapMode.READ);
+    staging.getMappedRange().slice();
+    staging.unmap();
+  };
+}

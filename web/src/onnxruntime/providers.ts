@@ -1,0 +1,72 @@
+// Finds the device that a session's execution providers ask for.
+
+import { findAdapter, requestDevice } from "../adapter.js";
+import { Device } from "../device.js";
+import { fail } from "../error.js";
+import { env } from "./env.js";
+import type { ExecutionProviderOption, SessionOptions } from "./session-types.js";
+
+// What has been put in `env`, and so is not the caller's.
+let opened: { device?: GPUDevice; adapter?: GPUAdapter } = {};
+// An adapter gives only one device.
+const devicesOfAdapters = new WeakMap<GPUAdapter, Promise<GPUDevice>>();
+let fallbackAdapter: Promise<GPUAdapter | undefined> | undefined;
+
+function callers<Name extends "device" | "adapter">(name: Name): (typeof opened)[Name] {
+  return env.webgpu[name] === opened[name] ? undefined : env.webgpu[name];
+}
+
+async function deviceOfAdapter(): Promise<GPUDevice | undefined> {
+  let adapter = callers("adapter");
+  if (!adapter && env.webgpu.forceFallbackAdapter)
+    adapter =
+      (await (fallbackAdapter ??= findAdapter({ forceFallbackAdapter: true }))) ??
+      fail("forceFallbackAdapter is set, and WebGPU has no such adapter here");
+  if (adapter && !devicesOfAdapters.has(adapter))
+    devicesOfAdapters.set(adapter, requestDevice(adapter, [], false));
+  return adapter && devicesOfAdapters.get(adapter);
+}
+
+async function openWebGpu(name: "auto" | "webgpu", given?: GPUDevice): Promise<Device> {
+  const own = given ?? callers("device");
+  const gpuDevice = own ?? (await deviceOfAdapter());
+  const powerPreference = env.webgpu.powerPreference === "low-power" ? "low-power" : undefined;
+  const device = await Device.open(name, { gpuDevice, powerPreference });
+  if (!own && device.gpuDevice) {
+    opened = { device: device.gpuDevice, adapter: device.adapter };
+    env.webgpu.device = opened.device;
+    if (opened.adapter) env.webgpu.adapter = opened.adapter;
+  }
+  return device;
+}
+
+export function locationsOf({ preferredOutputLocation = "cpu" }: SessionOptions): string[] {
+  return typeof preferredOutputLocation === "string"
+    ? [preferredOutputLocation]
+    : Object.values(preferredOutputLocation);
+}
+
+export async function deviceFor(options: SessionOptions): Promise<Device> {
+  const providers = options.executionProviders ?? [];
+  if (providers.length === 0) {
+    const needsGpu = callers("device") || locationsOf(options).includes("gpu-buffer");
+    return needsGpu ? openWebGpu("auto") : Device.open("cpu");
+  }
+  const reasons: string[] = [];
+  for (const entry of providers) {
+    const provider: ExecutionProviderOption = typeof entry === "string" ? { name: entry } : entry;
+    try {
+      if (!["webgpu", "wasm", "cpu"].includes(provider.name))
+        fail(`Tilewright has no provider "${provider.name}"`);
+      const device = await (provider.name === "webgpu"
+        ? openWebGpu("webgpu", provider.device)
+        : Device.open("cpu"));
+      if (reasons.length > 0)
+        console.warn(`tilewright: using ${provider.name}, since ${reasons.join("; ")}`);
+      return device;
+    } catch (error) {
+      reasons.push((error as Error).message);
+    }
+  }
+  fail(`no execution provider is available: ${reasons.join("; ")}`);
+}

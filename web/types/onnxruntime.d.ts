@@ -1,0 +1,5 @@
+// See index.d.ts.
+/// <reference types="@webgpu/types" />
+
+export * from "../dist/onnxruntime/index.js";
+export { default } from "../dist/onnxruntime/index.js";
