@@ -43,6 +43,7 @@ dependencies:
   - pip:
       - wgpu==0.33.0
       - onnx==1.24.0
+      - onnx-ir==1.2.0
       - onnxruntime==1.32.0
       - onnxruntime-ep-webgpu==0.4.0
       - gguf==0.19.0

@@ -75,14 +75,19 @@ def speak(load: Load, random: bool = False) -> Results:
     return _arrays(load(path("piper", random))(feed))
 
 
+def spoken_clip() -> NDArray[Any]:
+    """`SENTENCE` at 16 kHz."""
+    clip = speak(onnx_runtime)[0].ravel()
+    count = len(clip) * _WHISPER_RATE // PIPER_RATE
+    return np.fft.irfft(np.fft.rfft(clip), count) * count / len(clip)
+
+
 @functools.cache
 def _spoken_features() -> NDArray[Any]:
     from transformers import WhisperFeatureExtractor
 
-    clip = speak(onnx_runtime)[0].ravel()
-    count = len(clip) * _WHISPER_RATE // PIPER_RATE
-    clip = np.fft.irfft(np.fft.rfft(clip), count) * count / len(clip)
-    features = WhisperFeatureExtractor()(clip, sampling_rate=_WHISPER_RATE, return_tensors="np")
+    extract = WhisperFeatureExtractor()
+    features = extract(spoken_clip(), sampling_rate=_WHISPER_RATE, return_tensors="np")
     return np.asarray(features["input_features"], np.float32)
 
 

@@ -1,5 +1,7 @@
 // Counts what a page asks of WebGPU, and times its compute passes on the device.
 
+import { promptly } from "../dist/queue.js";
+
 const COUNTED = {
   waits: [
     ["GPUBuffer", "mapAsync"],
@@ -74,7 +76,7 @@ export async function kernelMilliseconds(device, action) {
   return Number(stamps.reduce((sum, time, i) => (i % 2 ? sum + time : sum - time), 0n)) / 1e6;
 }
 
-/** The browser's own cost: a run of empty kernels between a write and a read of these sizes. */
+/** The least that the browser takes: empty kernels between a write and a read of these sizes. */
 export function emptyRun(device, dispatches, bytesUp, bytesDown) {
   const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   const [up, down] = [bytesUp, bytesDown].map((bytes) => 4 * Math.ceil(bytes / 4));
@@ -100,7 +102,7 @@ export function emptyRun(device, dispatches, bytesUp, bytesDown) {
     pass.end();
     encoder.copyBufferToBuffer(buffer, 0, staging, 0, down);
     device.queue.submit([encoder.finish()]);
-    await staging.mapAsync(GPUMapMode.READ);
+    await promptly(device, staging.mapAsync(GPUMapMode.READ));
     staging.getMappedRange().slice();
     staging.unmap();
   };

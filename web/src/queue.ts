@@ -24,6 +24,9 @@ const MAX_KEPT_STAGING = 2 ** 25;
 // Every device has buffers of this size.
 const MAX_SHARED_READ = 2 ** 28;
 
+// Each takes about a tenth of a millisecond. On longer work, a late look at the device matters little.
+const MAX_NUDGES = 100;
+
 /** Reads that have been asked for with nothing between them. */
 interface SharedRead {
   ranges: Range[];
@@ -43,6 +46,22 @@ const totalOf = (ranges: Range[]) => ranges.reduce((sum, range) => sum + copiedS
 
 export function roundUp(size: number, unit: number): number {
   return Math.ceil(size / unit) * unit;
+}
+
+/**
+ * Left alone, Chromium's GPU process looks for finished work every 2 ms, which is longer than a token
+ * takes. It also looks whenever a message arrives, so this keeps one empty message on its way.
+ */
+export function promptly<Value>(device: GPUDevice, completion: Promise<Value>): Promise<Value> {
+  let left = MAX_NUDGES;
+  const stop = () => (left = 0);
+  const nudge = () => {
+    if (left-- <= 0) return;
+    device.pushErrorScope("validation");
+    device.popErrorScope().then(nudge, stop);
+  };
+  nudge();
+  return completion.finally(stop);
 }
 
 export class Queue {
@@ -200,7 +219,7 @@ export class Queue {
   finish(): Promise<undefined> {
     return this.#wait(() => {
       this.submit();
-      return this.device.queue.onSubmittedWorkDone();
+      return promptly(this.device, this.device.queue.onSubmittedWorkDone());
     });
   }
 
@@ -241,7 +260,7 @@ export class Queue {
         return place - sizes[i] + (offset % 4);
       });
       this.submit();
-      await staging.mapAsync(MAP_READ, 0, total);
+      await promptly(this.device, staging.mapAsync(MAP_READ, 0, total));
       const mapped = new Uint8Array(staging.getMappedRange(0, total));
       const parts = starts.map((start, i) => mapped.slice(start, start + ranges[i].size));
       staging.unmap();

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { FIXTURES, launch, open, serve, WEB } from "./harness.js";
+import { FIXTURES, launch, open, serve, THOROUGH, WEB } from "./harness.js";
 
 const url = await serve({
   dist: join(WEB, "dist"),
@@ -14,7 +14,6 @@ const url = await serve({
 });
 
 // Chromium's software GPU takes a second for some kernels, so CI runs every nth of those cases.
-const THOROUGH = Boolean(process.env.TILEWRIGHT_THOROUGH);
 const STRIDES = {
   webgpu: {
     transposes: 11,

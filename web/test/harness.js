@@ -10,8 +10,9 @@ import { chromium } from "playwright-core";
 
 export const WEB = join(import.meta.dirname, "..");
 export const FIXTURES = join(WEB, "build/fixtures");
+export const THOROUGH = Boolean(process.env.TILEWRIGHT_THOROUGH);
 
-const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
+const TYPES = { ".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
 const QUIET = [
   "--disable-quic",
   "--no-first-run",
@@ -38,10 +39,10 @@ export async function launch({ webgpu = true } = {}) {
   return browser;
 }
 
-/** Serves folders by the first part of the path. Pages may not use `eval`, and are not isolated. */
-export async function serve(folders) {
+/** Serves folders by the first part of the path. Pages are not isolated. */
+export async function serve(folders, policy = "script-src 'self' 'wasm-unsafe-eval'") {
   const server = createServer((request, response) => {
-    response.setHeader("content-security-policy", "script-src 'self' 'wasm-unsafe-eval'");
+    response.setHeader("content-security-policy", policy);
     const [, first, ...rest] = new URL(request.url, "http://localhost").pathname.split("/");
     if (first === "") return response.setHeader("content-type", "text/html").end("<!doctype html>");
     const path = join(folders[first] ?? "missing", ...rest.map(decodeURIComponent));
@@ -65,22 +66,28 @@ export async function open(browser, url, options) {
   return page;
 }
 
-/** A new project outside the checkout, with the tarball installed. */
-export function install(...packages) {
+export function npm(cwd, ...words) {
+  const flags = ["--silent", "--no-audit", "--no-fund", "--prefer-offline"];
+  return execFileSync("npm", [...words, ...flags], { cwd, encoding: "utf8" }).trim();
+}
+
+/** Outside the checkout. */
+export function emptyProject() {
   const folder = mkdtempSync(join(tmpdir(), "tilewright-"));
   after(() => rmSync(folder, { recursive: true }));
-  const npm = (cwd, ...words) =>
-    execFileSync("npm", [...words, "--silent"], { cwd, encoding: "utf8" });
-  const tarball = npm(WEB, "pack", "--ignore-scripts", "--pack-destination", folder).trim();
   writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
-  npm(
-    folder,
-    "install",
-    "--no-audit",
-    "--no-fund",
-    "--prefer-offline",
-    `./${tarball}`,
-    ...packages,
-  );
+  return folder;
+}
+
+/** The path of a tarball of what has been built. */
+export function pack(source, folder) {
+  const flags = source === WEB ? ["--ignore-scripts"] : [];
+  return join(folder, npm(source, "pack", ...flags, "--pack-destination", folder));
+}
+
+/** A new project with the tarball installed. */
+export function install(...packages) {
+  const folder = emptyProject();
+  npm(folder, "install", pack(WEB, folder), ...packages);
   return folder;
 }

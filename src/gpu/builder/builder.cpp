@@ -231,9 +231,20 @@ Memory Builder::declare(const MemoryUse& use) {
 }
 
 Val Builder::add(Statement statement) {
-  const DType type = statement.type;
+  const Val value(this, static_cast<int>(kernel_.statements.size()), statement.type);
+  if (statement.kind < Kind::shuffle_xor) {
+    const auto [known, is_new] = in_scope_.try_emplace(
+        {statement.kind, statement.type, statement.op, statement.immediate, statement.arguments},
+        value.number);
+    if (!is_new) return {this, known->second, value.type};
+  } else if (statement.kind == Kind::branch || statement.kind == Kind::loop) {
+    open_blocks_.push_back(value.number);
+  } else if (statement.kind == Kind::end) {
+    std::erase_if(in_scope_, [&](const auto& known) { return known.second > open_blocks_.back(); });
+    open_blocks_.pop_back();
+  }
   kernel_.statements.push_back(std::move(statement));
-  return {this, static_cast<int>(kernel_.statements.size()) - 1, type};
+  return value;
 }
 
 int Builder::statement_of(Val value, DType type) {

@@ -1,10 +1,11 @@
 // Records a kernel from ordinary C++. C++ loops unroll; `Builder::loop` stays a loop.
 //
-// It is a typed printer and no optimiser: it only folds index arithmetic on known numbers, and
-// drops what no effect needs.
+// It is a typed printer and no optimiser: it only folds index arithmetic on known numbers, writes a
+// repeated value once, and drops what no effect needs.
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 
@@ -138,6 +139,9 @@ class Builder {
 
   Kernel kernel_;
   std::span<const std::byte> arguments_;
+  // Value numbering: a pure value is written once in its scope, which shortens the source.
+  std::map<std::tuple<Kind, DType, Op, uint64_t, std::vector<int>>, int> in_scope_;
+  std::vector<int> open_blocks_;
 };
 
 }  // namespace tilewright::gpu

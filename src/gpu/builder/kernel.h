@@ -19,7 +19,7 @@ enum class Kind : uint8_t {
   workgroup,
   subgroup_size,
   part,  // Word number `immediate` of a load.
-  // Values.
+  // Values that depend on their arguments alone.
   apply,  // `op`, with the meaning that formulas give it. Comparisons give a boolean.
   quotient,
   remainder,  // Of indices, by a divisor that is not zero.
@@ -37,6 +37,7 @@ enum class Kind : uint8_t {
   high,       // Between a 64-bit value and its words.
   from_half,  // The f16 in a word's low bits, as f32.
   to_half,
+  // Other values.
   shuffle_xor,  // From the thread whose number differs in the bits of `immediate`.
   variable,
   current,

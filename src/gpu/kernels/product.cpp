@@ -61,6 +61,10 @@ int64_t output_count(const ProductProblem& problem) {
   return problem.batch.count() * problem.rows.count() * problem.columns.count();
 }
 
+bool multiplies_at_least(const ProductProblem& problem, int power_of_two) {
+  return output_count(problem) >= (int64_t{1} << power_of_two) / std::max<int64_t>(problem.depth, 1);
+}
+
 double estimate(const ProductProblem& problem, const Tile& tile, int64_t splits,
                 const Capabilities& device) {
   const auto steps = static_cast<double>(ceil_div(ceil_div(problem.depth, tile.depth), splits));
@@ -124,6 +128,12 @@ std::vector<Candidate> rank_candidates(const ProductProblem& problem, const Capa
   }
   if (!problem.window) candidates.push_back({std::nullopt, 1, estimate_streamed(problem, device)});
   std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
+  // On a short product, matrix units save microseconds, and cost a first run tens of milliseconds.
+  if (!device.keeps_kernels && !multiplies_at_least(problem, 28)) {
+    std::ranges::stable_partition(candidates, [](const Candidate& candidate) {
+      return !candidate.tile || candidate.tile->matrix_side == 0;
+    });
+  }
   return candidates;
 }
 
@@ -136,6 +146,16 @@ void offer_streamed(Planner& planner, const Step& step, const ProductProblem& pr
   const int right = static_cast<int>(sum.prologue.operands.size()) - 1;
   offer_reduction(planner, sum, RowProblem(sum, by_columns ? std::optional(right) : std::nullopt),
                   "streamed ");
+}
+
+Unrolling unrolling_for(const ProductProblem& problem, const ProductForm& form, const Tile& tile,
+                        const Capabilities& device) {
+  constexpr size_t kLongEpilogue = 8;
+  if (device.keeps_kernels)
+    return {tile.depth, form.signature.epilogue.size() <= kLongEpilogue, true};
+  // The whole depth doubles the time to compile, and gains a few percent on long products alone.
+  // Matrix kernels are slow to compile, and lose nothing by fetching in one place.
+  return {multiplies_at_least(problem, 33) ? tile.depth : 4, false, tile.matrix_side == 0};
 }
 
 void offer_tiled(Planner& planner, const Step& step, const ProductProblem& whole, const Tile& tile,
@@ -171,15 +191,12 @@ void offer_tiled(Planner& planner, const Step& step, const ProductProblem& whole
     planner.launch(kernel, arguments, slots_of(problem.operands),
                    tile_count(problem, tile) * splits);
   };
+  const ProductForm form(first, problem, tile);
+  const Unrolling unrolling = unrolling_for(problem, form, tile, planner.device());
   if (tile.matrix_side > 0) {
-    launch(MatrixKernel{ProductForm(first, problem, tile), tile});
+    launch(MatrixKernel{form, tile, unrolling});
   } else {
-    // Unrolling in full doubles the time to compile. On WebGPU it gains a few percent, and only on
-    // long products.
-    const bool is_long = tile_count(problem, tile) * tile.rows * tile.columns >=
-                         (int64_t{1} << 33) / std::max<int64_t>(problem.depth, 1);
-    launch(TileKernel{ProductForm(first, problem, tile), tile,
-                      planner.device().keeps_kernels || is_long ? tile.depth : 8});
+    launch(TileKernel{form, tile, unrolling});
   }
   if (splitting) splitting->launch_second(planner);
 }

@@ -81,22 +81,33 @@ class ProductPart {
   std::optional<Point> batch_;
 };
 
+// How much of a kernel is written out, and how much is left to loops. Where compiled kernels cannot
+// be kept, every visit waits for the compiler, whose time goes by the length of the source.
+struct Unrolling {
+  int depth;
+  bool epilogue;
+  bool first_fetch;  // It goes before the loop, and not in a round that multiplies nothing.
+  auto operator<=>(const Unrolling&) const = default;
+};
+
 // Walks the part's depth a tile at a time. `multiply` gets the buffer, in vectors, that holds the
 // current stretch of both stages, while the next is fetched.
 template <class Stage>
 void for_each_stretch(Builder& k, const ProductPart& part, const Tile& tile,
                       std::array<Stage, 2>& stages, int64_t buffer_vectors,
-                      const std::function<void(Val buffer)>& multiply) {
+                      const Unrolling& unrolling, const std::function<void(Val buffer)>& multiply) {
   const Variable buffer(k.literal(int64_t{0}, DType::u32));
-  for (Stage& stage : stages) stage.fetch(part.begin);
-  for (const Stage& stage : stages) stage.store(0);
-  k.barrier();
-  k.loop(part.begin, part.end, tile.depth, [&](Val depth) {
+  if (unrolling.first_fetch) {
+    for (Stage& stage : stages) stage.fetch(part.begin);
+    for (const Stage& stage : stages) stage.store(0);
+    k.barrier();
+  }
+  const Val first = unrolling.first_fetch ? part.begin + tile.depth : part.begin;
+  k.loop(first, part.end + tile.depth, tile.depth, [&](Val depth) {
     // The last step fetches its own stretch again, which costs less than a branch.
-    for (Stage& stage : stages)
-      stage.fetch(select(depth + tile.depth < part.end, depth + tile.depth, depth));
+    for (Stage& stage : stages) stage.fetch(select(depth < part.end, depth, depth - tile.depth));
     const Val now = tile.buffers == 2 ? buffer.get() : 0;
-    multiply(now);
+    k.when(unrolling.first_fetch ? 1 : part.begin < depth, [&] { multiply(now); });
     const Val next = tile.buffers == 2 ? now ^ buffer_vectors : 0;
     if (tile.buffers == 2) buffer.set(next);
     if (tile.buffers == 1) k.barrier();
@@ -113,7 +124,7 @@ struct TileKernel {
 
   ProductForm form;
   Tile tile;
-  int unrolled_depth;
+  Unrolling unrolling;
 
   void generate(Builder& k, const Arguments& arguments) const;
   auto operator<=>(const TileKernel&) const = default;
@@ -126,6 +137,7 @@ struct MatrixKernel {
 
   ProductForm form;
   Tile tile;
+  Unrolling unrolling;
 
   void generate(Builder& k, const Arguments& arguments) const;
   auto operator<=>(const MatrixKernel&) const = default;

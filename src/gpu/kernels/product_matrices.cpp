@@ -120,7 +120,7 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
   for (int i = 0; i < tile.thread_rows / side * across; ++i)
     totals.emplace_back(k.zero_matrix(side));
 
-  for_each_stretch(k, part, tile, stages, buffer_elements(tile) / kLanes, [&](Val now) {
+  for_each_stretch(k, part, tile, stages, buffer_elements(tile) / kLanes, unrolling, [&](Val now) {
     for (int i = 0; i < tile.depth; i += side) {
       Vals right;
       for (int column = 0; column < tile.thread_columns; column += side)
@@ -136,17 +136,29 @@ void MatrixKernel::generate(Builder& k, const Arguments& arguments) const {
   });
 
   const Val own = subgroup * (int64_t{side} * side);
-  for (int64_t i = 0; i < std::ssize(totals); ++i) {
-    if (i > 0) k.barrier();
-    exchange.store_matrix(own, side, totals[i].get());
+  const auto finish = [&](Val number, const Variable& total) {
+    if (!number.is(0)) k.barrier();
+    exchange.store_matrix(own, side, total.get());
     k.barrier();
-    for (const int half : {0, tile.subgroup_size()}) {
+    const auto finish_vector = [&](Val half) {
       const Val vector = k.thread() % tile.subgroup_size() + half;
-      part.finish(first_row + i / across * side + vector / (side / 4),
-                  first_column + i % across * side + vector % (side / 4) * 4,
+      part.finish(first_row + number / across * side + vector / (side / 4),
+                  first_column + number % across * side + vector % (side / 4) * 4,
                   read_elements(exchange, DType::f32, own + vector * 4, 4));
-    }
+    };
+    if (!unrolling.epilogue)
+      return k.loop(0, 2 * tile.subgroup_size(), tile.subgroup_size(), finish_vector);
+    for (const int half : {0, tile.subgroup_size()}) finish_vector(half);
+  };
+  if (unrolling.epilogue) {
+    for (int64_t i = 0; i < std::ssize(totals); ++i) finish(i, totals[i]);
+    return;
   }
+  // The loop takes the first matrix, and moves the others up, so that all stay in registers.
+  k.loop(0, std::ssize(totals), 1, [&](Val number) {
+    finish(number, totals[0]);
+    for (size_t i = 1; i < totals.size(); ++i) totals[i - 1].set(totals[i].get());
+  });
 }
 
 }  // namespace tilewright::gpu

@@ -121,7 +121,7 @@ struct Generator {
 
   const ProductForm& form;
   const Tile& tile;
-  int unrolled_depth;
+  Unrolling unrolling;
 
   DType type() const { return compute_type(form.signature.forms[0].dtype); }
   int team() const { return tile.threads() / tile.slices; }
@@ -155,8 +155,8 @@ struct Generator {
     const int64_t buffer_vectors =
         int64_t{pitch_of(tile.rows) + pitch_of(tile.columns)} * tile.depth / 4;
 
-    for_each_stretch(k, part, tile, stages, buffer_vectors, [&](Val now) {
-      const int unrolled = std::min(slice_depth, unrolled_depth);
+    for_each_stretch(k, part, tile, stages, buffer_vectors, unrolling, [&](Val now) {
+      const int unrolled = std::min(slice_depth, unrolling.depth);
       const auto multiply = [&](Val done) {
         const Val first_depth = (tile.slices > 1 ? slice * slice_depth : 0) + done;
         const std::array origins = {stages[0].origin(now, first_depth, y),
@@ -184,11 +184,9 @@ struct Generator {
   // Gives `store` each of a thread's vectors of sums, with its number, once the slices are added.
   void finish(Builder& k, const Memory& shared, const std::vector<Variable>& totals,
               const Store& store) const {
-    // A long epilogue for every sum would take longer to compile than the rest. A loop takes the
-    // first few, and moves the others up.
-    constexpr size_t kLongEpilogue = 8;
+    // A loop takes the first few, and moves the others up, so that all stay in registers.
     const auto count = std::ssize(totals);
-    const int64_t group = form.signature.epilogue.size() > kLongEpilogue ? 16 : count;
+    const int64_t group = unrolling.epilogue ? count : 16;
     const auto finish_group = [&](Val start) {
       Vals sums(group);
       std::transform(totals.begin(), totals.begin() + group, sums.begin(),
@@ -241,7 +239,7 @@ int64_t TileKernel::shared_bytes(const Tile& tile, DType type) {
 }
 
 void TileKernel::generate(Builder& k, const Arguments& arguments) const {
-  Generator{form, tile, unrolled_depth}.generate(k, arguments);
+  Generator{form, tile, unrolling}.generate(k, arguments);
 }
 
 }  // namespace tilewright::gpu
