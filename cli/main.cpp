@@ -99,7 +99,10 @@ int dispatch(int count, char** arguments) {
 
 int main(int count, char** arguments) {
   try {
-    return dispatch(count, arguments);
+    const int status = dispatch(count, arguments);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
     std::cerr << "tilewright: " << error.what() << '\n';
     return 1;

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/dims.h"
 #include "core/dtype.h"
+#include "core/file_kind.h"
 #include "core/platform.h"
 #include "core/text.h"
 #include "tilewright/operations.h"
@@ -59,7 +60,10 @@ Dims parse_shape(std::string_view value) {
 }  // namespace
 
 Tensor parse_npy(std::string_view file) {
-  if (file.size() < 12 || !file.starts_with(kMagic)) fail("it does not start as a .npy file does");
+  if (file.size() < 12 || !file.starts_with(kMagic)) {
+    const auto kind = guess_file_kind(std::as_bytes(std::span(file)));
+    fail("it does not start as a .npy file does{}{}", kind ? ", and is " : "", kind.value_or(""));
+  }
   const int version = static_cast<uint8_t>(file[6]);
   if (version < 1 || version > 3) fail("its format version is {}; it must be 1, 2 or 3", version);
   const size_t start = version == 1 ? 10 : 12;

@@ -170,9 +170,8 @@ void bind_models(nb::module_& module) {
             return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device);
           },
           Released())
-      .def_prop_ro(
-          "has_external_data",
-          [](const Model& model) { return detail::Access::state(model).has_external_data; })
+      .def_prop_ro("external_files",
+                   [](const Model& model) { return detail::Access::state(model).external_files; })
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)

@@ -17,7 +17,7 @@ def write(precision: str, source: Path, target: Path) -> None:
     if precision in ("uint8", "int8"):
         kind = QuantType.QUInt8 if precision == "uint8" else QuantType.QInt8
         # The quantiser writes a file beside its source, which others may be converting too.
-        options = {"EnableSubgraph": True, "DefaultTensorType": onnx.TensorProto.FLOAT}
+        options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
         quantize_dynamic(onnx.load(source), target, weight_type=kind, extra_options=options)
         return
     model = onnx.load(source)

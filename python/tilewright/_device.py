@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 from . import _native
 
 # Of pickled devices, tensors and models. The functions that restore them keep their names.
-PICKLE_VERSION = 1
+# Version 2 records the size and the time of each file of a model's external data.
+PICKLE_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -48,6 +48,9 @@ def _described(values: list[_native.ValueInfo]) -> list[ValueInfo]:
     ]
 
 
+_Fields = tuple[str, int, int]
+
+
 @dataclass(frozen=True)
 class _File:
     """A model's file, as it was when it was loaded."""
@@ -68,9 +71,12 @@ class _File:
             )
         return self.path
 
+    def fields(self) -> _Fields:
+        return str(self.unchanged()), self.size, self.time
+
 
 class Model:
-    """An ONNX model, from a path or from bytes, loaded on a device.
+    """An ONNX model, from a path, bytes or an open file, loaded on a device.
 
     Loading fails with a list of every node that the device cannot run. Several threads may run one
     model at once. A pickle holds the model's bytes, or its path if it has external data, and one
@@ -79,16 +85,21 @@ class Model:
 
     def __init__(
         self,
-        source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        source: str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO,
         device: DeviceLike = "auto",
     ) -> None:
         if isinstance(source, str | os.PathLike):
             self._handle = _native.Model.from_path(source, handle_of(device))
-            self._source: _File | bytes = _File.at(Path(source).absolute())
+            path = Path(source).absolute()
+            self._source: _File | bytes = _File.at(path)
+            self._data = [_File.at(path.parent / name) for name in self._handle.external_files]
         else:
-            self._source = source if isinstance(source, bytes) else bytes(source)
+            self._source = source.read() if hasattr(source, "read") else bytes(source)
+            if not isinstance(self._source, bytes):
+                raise _native.Error('a model\'s file must be opened for bytes, with the mode "rb"')
+            self._data = []
             self._handle = _native.Model.from_bytes(
-                np.frombuffer(source, np.uint8), handle_of(device)
+                np.frombuffer(self._source, np.uint8), handle_of(device)
             )
         self._is_automatic = isinstance(device, str) and device == "auto"
         try:
@@ -133,21 +144,22 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = self._source
-        if isinstance(source, _File) and not self._handle.has_external_data:
+        if isinstance(source, _File) and not self._data:
             source = source.unchanged().read_bytes()
-        plain = (
-            source
-            if isinstance(source, bytes)
-            else (str(source.unchanged()), source.size, source.time)
-        )
-        return _restore, (PICKLE_VERSION, plain, "auto" if self._is_automatic else self.device)
+        plain = source if isinstance(source, bytes) else source.fields()
+        device = "auto" if self._is_automatic else self.device
+        return _restore, (PICKLE_VERSION, plain, device, [file.fields() for file in self._data])
 
     def __copy__(self) -> "Model":
         return self
 
 
-def _restore(version: int, source: bytes | tuple[str, int, int], device: DeviceLike) -> Model:
+def _restore(
+    version: int, source: bytes | _Fields, device: DeviceLike, data: Sequence[_Fields] = ()
+) -> Model:
     check_pickle(version)
+    for path, size, time in data:
+        _File(Path(path), size, time).unchanged()
     if isinstance(source, bytes):
         return Model(source, device)
     return Model(_File(Path(source[0]), *source[1:]).unchanged(), device)

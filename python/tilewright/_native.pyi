@@ -66,7 +66,7 @@ class Model:
     inputs: list[ValueInfo]
     outputs: list[ValueInfo]
     device: Device
-    has_external_data: bool
+    external_files: list[str]
     @staticmethod
     def from_path(path: str | os.PathLike[str], device: Device, /) -> Model: ...
     @staticmethod

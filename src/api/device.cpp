@@ -19,7 +19,7 @@ struct Survey {
 
 // Asking a driver for its devices takes tens of milliseconds, so each kind is asked once.
 const Survey& survey(const BackendKind& kind) {
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static auto& surveys = *new std::map<std::string_view, Survey>;
   const std::scoped_lock lock(mutex);
   const auto [entry, is_new] = surveys.try_emplace(kind.name);
@@ -89,7 +89,7 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
           ? text("{}", options.threads)
           : options.limits + join(std::set(options.disable.begin(), options.disable.end()));
 
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static auto& open = *new std::map<std::string, DeviceState*>;
   const std::scoped_lock lock(mutex);
   DeviceState*& state =

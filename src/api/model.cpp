@@ -20,7 +20,7 @@ Model::Model(std::span<const std::byte> bytes, const Device& device)
                                           Access::state(device))) {}
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->executor.routine.inputs; }
-const std::vector<ValueInfo>& Model::outputs() const { return state_->executor.routine.outputs; }
+const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 Device Model::device() const { return Access::device(state_->device); }
 
 Model::Tensors Model::run(const Tensors& given) const {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "api/signature.h"
-
 #include "core/exhaustion.h"
+#include "core/pending.h"
 
 namespace tilewright::detail {
 
@@ -16,17 +16,39 @@ onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::strin
 
 ModelState::ModelState(const onnx::File& file, DeviceState& target)
     : device(target),
-      has_external_data(file.has_external_data),
+      external_files(file.external_files.begin(), file.external_files.end()),
       executor(reporting_exhaustion([&] { return onnx::flatten(file, *target.backend); }),
-               *target.backend, *host_device().backend, target.current_choices()) {}
+               *target.backend, *host_device().backend, target.current_choices()),
+      outputs(executor.routine.outputs) {
+  if (!file.untyped_outputs.empty()) find_output_types(file.untyped_outputs);
+}
+
+// From a plan with open sizes of 1. Where there is none, they are described as float32, and a run
+// still gives each its own type.
+void ModelState::find_output_types(const std::set<std::string>& names) try {
+  const onnx::Probe probe = plan({});
+  const std::vector<int>& registers = executor.routine.output_registers;
+  if (probe.legs.back().wait) return;
+  for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
+    if (registers[i] < 0) continue;
+    const DType dtype = probe.legs.back().schedule.outputs[next++].dtype;
+    if (names.contains(outputs[i].name)) outputs[i].dtype = dtype;
+  }
+} catch (const Error&) {    // NOLINT(bugprone-empty-catch)
+} catch (const Pending&) {  // NOLINT(bugprone-empty-catch)
+}
 
 onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
   const std::vector<ValueInfo>& wanted = executor.routine.inputs;
   std::vector<onnx::Held> held;
   held.reserve(wanted.size());
   const auto is_given = [&](const ValueInfo& input) { return inputs.contains(input.name); };
-  if (inputs.size() != wanted.size() || !std::ranges::all_of(wanted, is_given)) {
-    for (const auto& entry : inputs) require_input(wanted, entry.first);
+  const std::vector<ValueInfo>& optional = executor.routine.optional_inputs;
+  const auto extra = inputs.size() > wanted.size() ? std::ranges::count_if(optional, is_given) : 0;
+  if (std::ssize(inputs) != std::ssize(wanted) + extra || !std::ranges::all_of(wanted, is_given)) {
+    for (const auto& [name, tensor] : inputs) {
+      if (std::ranges::count(optional, name, &ValueInfo::name) == 0) require_input(wanted, name);
+    }
     const ValueInfo& missing = *std::ranges::find_if_not(wanted, is_given);
     fail("input \"{}\" is missing; the model wants {}", missing.name, describe(missing));
   }
@@ -43,7 +65,14 @@ onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
       held.push_back({Access::state(as_input(tensor, device)).array});
     }
   }
-  return executor.start(std::move(held), probe);
+  onnx::Run run = executor.start(std::move(held), probe);
+  for (size_t i = 0; extra > 0 && i < optional.size(); ++i) {
+    if (!is_given(optional[i])) continue;
+    const graph::Array array = Access::state(as_input(inputs.at(optional[i].name), device)).array;
+    require_match(optional[i], array.dtype, array.layout.shape);
+    run.progress.registers[executor.routine.optional_registers[i]] = {{array}};
+  }
+  return run;
 }
 
 onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {

@@ -29,8 +29,12 @@ struct ModelState {
   Explanation explain(const onnx::Probe& probe) const;
 
   DeviceState& device;
-  const bool has_external_data;
+  const std::vector<std::string> external_files;
   onnx::Executor executor;
+  std::vector<ValueInfo> outputs;
+
+ private:
+  void find_output_types(const std::set<std::string>& names);
 };
 
 }  // namespace tilewright::detail

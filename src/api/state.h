@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "core/platform.h"
 #include "graph/plan.h"
 #include "graph/tuning.h"
 #include "tilewright/model.h"
@@ -28,7 +29,7 @@ struct DeviceState {
 
   const std::unique_ptr<Backend> backend;
   const DeviceOptions options;
-  std::mutex mutex;  // Guards the rest.
+  ForkSafeMutex mutex;  // Guards the rest.
   graph::Choices choices;
   graph::PlanCache<EagerPlan> eager_plans{kEagerPlans};
 };

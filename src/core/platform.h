@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -47,11 +48,24 @@ class Library {
 void* allocate_host(int64_t bytes);
 void free_host(void* data);
 
-// The cores that this process may run on.
+// The cores that this process may run on, within its container's quota.
 int usable_cores();
 
 // How many forks lie between this process and the first.
 int fork_count();
+
+// A fork waits until no thread holds one, so that the child inherits none that is locked.
+class ForkSafeMutex {
+ public:
+  void lock();
+  void unlock();
+
+ private:
+  std::mutex mutex_;
+};
+
+// They differ from one process to the next.
+uint32_t random_bits();
 
 // Whether standard error is a terminal.
 bool has_terminal();

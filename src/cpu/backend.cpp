@@ -15,6 +15,13 @@ namespace tilewright::cpu {
 
 namespace {
 
+// A browser's clock ticks only every 100 microseconds, so a short kernel is repeated to time it.
+#ifdef __wasm__
+constexpr std::chrono::microseconds kLeastTimed{1000};
+#else
+constexpr std::chrono::microseconds kLeastTimed{0};
+#endif
+
 DeviceInfo describe(int threads) {
   DeviceInfo info{"cpu", "cpu", processor_name(),
                   false, {},    {{"threads", threads > 0 ? threads : usable_cores()}}};
@@ -65,9 +72,13 @@ class Kernels : public Program {
     std::vector<double> seconds;
     for (const Entry& entry : entries_) {
       const auto start = std::chrono::steady_clock::now();
-      run(entry, slots);
-      seconds.push_back(
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+      std::chrono::duration<double> taken{};
+      int runs = 0;
+      for (; runs == 0 || taken < kLeastTimed; ++runs) {
+        run(entry, slots);
+        taken = std::chrono::steady_clock::now() - start;
+      }
+      seconds.push_back(taken.count() / runs);
     }
     return seconds;
   }

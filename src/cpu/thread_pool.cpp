@@ -55,6 +55,9 @@ void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) 
   }
   const bool has_pool = threads_ > 1 && !is_taken_.exchange(true);
   if (has_pool) {
+    // Workers do not survive a fork, and one may have been counted as busy.
+    if (forks_ != fork_count()) busy_workers_ = 0;
+    forks_ = fork_count();
     for (auto i = static_cast<int>(workers_.size()) + 1; i < threads_; ++i)
       workers_.emplace_back(&ThreadPool::work, this, i * job.part_count / threads_);
     job_ = &job;

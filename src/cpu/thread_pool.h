@@ -54,6 +54,7 @@ class ThreadPool {
   void work(int first_part);
 
   int threads_;
+  int forks_ = 0;
   std::vector<std::thread> workers_;
   std::atomic<bool> is_taken_ = false, is_closing_ = false;
   alignas(64) std::atomic<uint32_t> epoch_ = 0;

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kSmallBytes = 4 * kKiB;
 // A weight this large is packed on its device, so that the host never holds it twice.
 constexpr int64_t kLargeBytes = 32 * kMiB;
+// No exporter prepares a weight in more steps. A loop over constants does.
+constexpr int kMaxDepth = 64;
 
 // Outside the CPU's pool, so that a weight that moves to a GPU really frees its memory.
 struct HostBuffer : Buffer {
@@ -38,16 +40,59 @@ Constant::Constant(std::span<const std::byte> contents, void (*copied)(std::span
   }
 }
 
+Constant::Constant(int64_t bytes, Recipe recipe, Backend& host)
+    : bytes_(bytes), depth_(1), recipe_(std::move(recipe)), evaluator_(&host) {
+  for (const auto& input : recipe_.inputs) {
+    depth_ = std::max(depth_, input->depth_ + 1);
+    is_from_remote_ |= input->is_from_remote_;
+  }
+}
+
+bool Constant::is_computed_on(const Backend& device) const {
+  if (!evaluator_ || host_buffer_) return false;
+  if (device.is_host()) return !device_buffer_ || !device_->can_wait();
+  const auto can_run = [&](const Step& step) {
+    return !step.uses(DType::f64) || device.supports(DType::f64);
+  };
+  return !device_buffer_ && (bytes_ >= kLargeBytes || is_from_remote_) &&
+         std::ranges::all_of(recipe_.steps, can_run);
+}
+
+// Runs each recipe that is needed once, in order of depth, and drops a result after its last use.
 std::shared_ptr<Buffer> Constant::evaluate(Backend& device, std::shared_ptr<Buffer> result) {
-  std::vector<std::shared_ptr<Buffer>> held;
-  std::vector<const Buffer*> slots;
-  for (const auto& input : recipe_.inputs)
-    slots.push_back(
-        held.emplace_back(device.is_host() ? input->on_host() : input->copy_on(device)).get());
-  slots.push_back(result.get());
-  std::vector<ScheduledStep> steps;
-  for (const Step& step : recipe_.steps) steps.push_back({step});
-  device.compile(steps)->run(slots);
+  struct Part {
+    int uses = 0;
+    std::shared_ptr<Buffer> buffer;
+  };
+  std::map<const Constant*, Part> parts;
+  std::vector<Constant*> work = {this};
+  for (size_t i = 0; i < work.size(); ++i) {
+    for (const auto& input : work[i]->recipe_.inputs) {
+      if (parts[input.get()].uses++ == 0 && input->is_computed_on(device))
+        work.push_back(input.get());
+    }
+  }
+  std::ranges::stable_sort(work, {}, &Constant::depth_);
+  for (Constant* constant : work) {
+    std::vector<const Buffer*> slots;
+    for (const auto& input : constant->recipe_.inputs) {
+      auto& buffer = parts[input.get()].buffer;
+      if (!buffer) buffer = device.is_host() ? input->on_host() : input->copy_on(device);
+      slots.push_back(buffer.get());
+    }
+    auto& made = parts[constant].buffer = constant == this ? result : nullptr;
+    if (!made)
+      made = device.is_host() ? std::make_shared<HostBuffer>(constant->bytes_)
+                              : device.allocate(constant->bytes_);
+    slots.push_back(made.get());
+    std::vector<ScheduledStep> steps;
+    for (const Step& step : constant->recipe_.steps) steps.push_back({step});
+    device.compile(steps)->run(slots);
+    if (device.is_host() && constant->bytes_ <= kSmallBytes) constant->host_buffer_ = made;
+    for (const auto& input : constant->recipe_.inputs) {
+      if (--parts[input.get()].uses == 0) parts.erase(input.get());
+    }
+  }
   return result;
 }
 
@@ -63,9 +108,7 @@ std::shared_ptr<Buffer> Constant::on_host() {
     device_->read({&readback, 1});
     return buffer;
   }
-  evaluate(*evaluator_, buffer);
-  if (bytes_ <= kSmallBytes) host_buffer_ = buffer;
-  return buffer;
+  return evaluate(*evaluator_, buffer);
 }
 
 std::vector<Number> Constant::numbers(DType dtype, const Layout& layout) {
@@ -79,10 +122,6 @@ std::vector<Number> Constant::numbers(DType dtype, const Layout& layout) {
   return numbers;
 }
 
-bool Constant::is_remote() const {
-  return !host_buffer_ && (remote_ || std::ranges::any_of(recipe_.inputs, &Constant::is_remote));
-}
-
 std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
   if (device_buffer_) return device_buffer_;
   if (reserved_) return std::move(reserved_);
@@ -91,12 +130,7 @@ std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
     remote_->upload(*buffer);
     return buffer;
   }
-  const auto can_run = [&](const Step& step) {
-    return !step.uses(DType::f64) || device.supports(DType::f64);
-  };
-  if (!host_buffer_ && (bytes_ >= kLargeBytes || is_remote()) &&
-      std::ranges::all_of(recipe_.steps, can_run))
-    return evaluate(device, buffer);
+  if (is_computed_on(device)) return evaluate(device, buffer);
   device.write(*buffer, contents_of(*on_host()));
   return buffer;
 }
@@ -124,7 +158,9 @@ std::shared_ptr<Constant> ConstantStore::literal(std::span<const std::byte> cont
 
 std::shared_ptr<Constant> ConstantStore::derive(int64_t bytes, Constant::Recipe recipe) {
   const auto is_small = [](const auto& input) { return input->bytes() <= kSmallBytes; };
-  if (bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, is_small))
+  const auto is_deep = [](const auto& input) { return input->depth() >= kMaxDepth; };
+  if ((bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, is_small)) ||
+      std::ranges::any_of(recipe.inputs, is_deep))
     return literal(contents_of(*Constant(bytes, std::move(recipe), host_).on_host()));
   forget_unused();
   RecipeKey key{{}, recipe.steps};

@@ -34,12 +34,12 @@ class Constant {
   // `copied` is told of each stretch of the contents that has been taken.
   explicit Constant(std::span<const std::byte> contents,
                     void (*copied)(std::span<const std::byte>) = nullptr);
-  Constant(int64_t bytes, Recipe recipe, Backend& host)
-      : bytes_(bytes), recipe_(std::move(recipe)), evaluator_(&host) {}
+  Constant(int64_t bytes, Recipe recipe, Backend& host);
   Constant(int64_t bytes, std::unique_ptr<Remote> remote)
-      : bytes_(bytes), remote_(std::move(remote)) {}
+      : bytes_(bytes), is_from_remote_(true), remote_(std::move(remote)) {}
 
   int64_t bytes() const { return bytes_; }
+  int depth() const { return depth_; }  // The longest chain of recipes behind it.
   std::shared_ptr<Buffer> on_host();
   std::vector<Number> numbers(DType dtype, const Layout& layout);
   // A constant serves one device. A large one leaves host memory once it is there.
@@ -51,9 +51,11 @@ class Constant {
  private:
   std::shared_ptr<Buffer> evaluate(Backend& device, std::shared_ptr<Buffer> result);
   std::shared_ptr<Buffer> copy_on(Backend& device);
-  bool is_remote() const;  // Having it on the host would take a fetch.
+  bool is_computed_on(const Backend& device) const;  // Otherwise it is there, or is copied there.
 
   int64_t bytes_;
+  int depth_ = 0;
+  bool is_from_remote_ = false;
   Recipe recipe_;
   Backend* evaluator_ = nullptr;  // Null unless it has a recipe.
   std::unique_ptr<Remote> remote_;
@@ -67,7 +69,7 @@ class ConstantStore {
 
   std::shared_ptr<Constant> literal(std::span<const std::byte> contents);
   // A large one is computed when first needed. A small one becomes a literal, so that equal shapes
-  // are one constant.
+  // are one constant. So does the end of a long chain, which lets go of the chain.
   std::shared_ptr<Constant> derive(int64_t bytes, Constant::Recipe recipe);
 
  private:

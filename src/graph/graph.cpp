@@ -94,7 +94,9 @@ void Graph::require(Check check) {
 }
 
 int Graph::keep(const Value& value) {
-  const auto found = std::ranges::find(outputs, value.node, &Value::node);
+  const auto found = nodes[value.node].is_result
+                         ? std::ranges::find(outputs, value.node, &Value::node)
+                         : outputs.end();
   if (found != outputs.end()) return static_cast<int>(found - outputs.begin());
   nodes[value.node].is_result = true;
   outputs.push_back(value);

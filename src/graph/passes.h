@@ -1,5 +1,5 @@
 // The passes that remove dispatches and traffic from a graph. Each leaves the results as they were,
-// but for rounding.
+// but for rounding. None makes NaN of a finite result, or shows two readers different values.
 #pragma once
 
 #include "graph/graph.h"
@@ -34,7 +34,7 @@ void merge_siblings(Graph& graph);
 void share_repeats(Graph& graph);
 
 // A sum of 16-bit floats, and what is worked out from sums alone, stays f32 on its way to the
-// formulas that read it. A variance would otherwise overflow, and make a norm's result zero.
+// one kernel that reads it. A variance would otherwise overflow, and make a norm's result zero.
 void widen_statistics(Graph& graph);
 // Lays constant weights out in panels of this many columns. See Matmul::panel.
 void pack_weights(Graph& graph, int64_t panel);

@@ -19,17 +19,17 @@ void widen_statistics(Graph& graph) {
     const auto is_statistic = [&](const Operand& operand) {
       return is_wide[operand.slot] && !operand.layout.is_broadcast();
     };
-    bool widens = step.is<Reduce>() ||
-                  (step.is<Map>() && std::ranges::any_of(step.epilogue.operands, is_statistic));
-    for (const int reader : widens ? readers[number] : std::vector<int>()) {
-      widens &= graph.nodes[reader].steps.size() <= kMaxParts;
-      if (!widens) break;
-      for (const Step& user : graph.nodes[reader].steps) {
-        widens &= std::ranges::count(user.inputs, number, &Operand::slot) == 0;
-        for_each_input(user, [&](const Operand& seen) {
-          widens &= seen.slot != number || seen.dtype == dtype;
-        });
-      }
+    // Of two readers, one might round what it makes of the value, and the other compare that with
+    // it.
+    bool widens = readers[number].size() == 1 &&
+                  graph.nodes[readers[number][0]].steps.size() <= kMaxParts &&
+                  (step.is<Reduce>() ||
+                   (step.is<Map>() && std::ranges::any_of(step.epilogue.operands, is_statistic)));
+    if (!widens) continue;
+    for (const Step& user : graph.nodes[readers[number][0]].steps) {
+      widens &= std::ranges::count(user.inputs, number, &Operand::slot) == 0;
+      for_each_input(
+          user, [&](const Operand& seen) { widens &= seen.slot != number || seen.dtype == dtype; });
     }
     if (!widens) continue;
     is_wide[number] = true;

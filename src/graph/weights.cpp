@@ -1,5 +1,7 @@
 // The passes that rearrange the constant weights of products. What they compute from constants is
 // done once, and shared by every plan.
+#include <cmath>
+
 #include "core/arithmetic.h"
 #include "graph/passes.h"
 #include "graph/rewriting.h"
@@ -30,6 +32,12 @@ Value emit_map(Graph& graph, const Formula& formula, const Dims& shape) {
                     Step{.primitive = Map{}, .epilogue = formula});
 }
 
+bool is_power_of_two(const Formula& formula, const Instruction& constant) {
+  const auto* bits = reinterpret_cast<const std::byte*>(&formula.constants[constant.index]);
+  int exponent = 0;
+  return std::frexp(std::abs(real_of(read_number(bits, constant.type))), &exponent) == 0.5;
+}
+
 // The start of an epilogue that only multiplies each column by a constant, and adds another.
 struct Affine {
   Formula gain, shift;  // Over the columns.
@@ -56,6 +64,8 @@ struct Affine {
       if ((!column && other.op != Op::constant) ||
           (!is_first && (next->op == Op::subtract || next->op == Op::divide)))
         return;
+      // Only a power of two has an exact reciprocal.
+      if (next->op == Op::divide && (column || !is_power_of_two(epilogue, other))) return;
       const bool scales = next->op >= Op::multiply;
       for (Formula* formula : {&gain, &shift}) {
         if (formula == &gain ? !scales : scales && !has_shift) continue;
@@ -70,6 +80,22 @@ struct Affine {
       last = static_cast<int>(next - code.begin());
     }
   }
+
+  // The largest gain, unless the constants are so extreme that a new order might overflow or
+  // vanish.
+  std::optional<double> moderate_gain(Graph& graph, int64_t columns) const {
+    constexpr double kLimit = 0x1p24;
+    double largest = 0;
+    for (const Formula* formula : {&gain, &shift}) {
+      for (const Number& number : graph.read(emit_map(graph, *formula, {columns}))) {
+        const double size = std::abs(real_of(number));
+        if (!(size <= kLimit) || (formula == &gain && size > 0 && size < 1 / kLimit))
+          return std::nullopt;
+        if (formula == &gain) largest = std::max(largest, size);
+      }
+    }
+    return largest;
+  }
 };
 
 // `formula`, then `op` with a constant for each column.
@@ -77,6 +103,11 @@ void apply_by_column(Formula& formula, Op op, const Value& vector, const Dims& s
   const int before = formula.last();
   formula.apply(op, before,
                 formula.input(vector.viewed(vector.layout.broadcast_to(shape)).operand()));
+}
+
+void apply_constant(Formula& formula, Op op, double number) {
+  const int before = formula.last();
+  formula.apply(op, before, formula.constant(number, formula.type()));
 }
 
 Value joined(Graph& graph, const std::vector<Operand>& parts, int axis) {
@@ -96,10 +127,10 @@ Value joined(Graph& graph, const std::vector<Operand>& parts, int axis) {
 
 // Whether the product's weights are constant, its epilogue affine, and its readers able to take its
 // columns from wider rows.
-bool can_merge(const Graph& graph, const Readers& readers, int number) {
+bool can_merge(Graph& graph, const Readers& readers, int number) {
   const Node& node = graph.nodes[number];
   if (node.steps.size() != 1 || node.is_result || readers[number].empty()) return false;
-  const Step& step = node.steps[0];
+  const Step step = node.steps[0];  // Reading its gains adds nodes.
   const Layout& output = step.output.layout;
   const auto is_constant = [&](const Operand& input) {
     return graph.nodes[input.slot].constant != nullptr;
@@ -108,8 +139,11 @@ bool can_merge(const Graph& graph, const Readers& readers, int number) {
                                ? std::ranges::all_of(step.inputs, is_constant)
                                : step.is<Matmul>() && weights_of(graph, step);
   // The columns of each stay aligned to vectors and to panels.
-  if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 ||
-      !output.is_row_major() || Affine(graph, step.epilogue).last != step.epilogue.last())
+  if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 || !output.is_row_major())
+    return false;
+  const Affine affine(graph, step.epilogue);
+  if (affine.last != step.epilogue.last() ||
+      (affine.has_gain && !affine.moderate_gain(graph, output.shape.back())))
     return false;
 
   Layout wide =
@@ -208,14 +242,20 @@ void fold_gains(Graph& graph) {
     const Affine affine(graph, step.epilogue);
     if (!affine.has_column_gain || weights.dtype != compute_type(weights.dtype)) return;
     const Dims columns = {weights.layout.shape[1]};
+    const auto largest = affine.moderate_gain(graph, columns[0]);
+    if (!largest) return;
+    // No weight grows, so none overflows. A power of two, in the epilogue, makes up the rest.
+    const double rest = std::exp2(std::ceil(std::log2(std::max(*largest, 1.0))));
+    Formula gain = affine.gain;
+    apply_constant(gain, Op::divide, rest);
     Formula scaled = Formula::of_operand(weights);
-    apply_by_column(scaled, Op::multiply, emit_map(graph, affine.gain, columns),
-                    weights.layout.shape);
+    apply_by_column(scaled, Op::multiply, emit_map(graph, gain, columns), weights.layout.shape);
     const Value folded = emit_map(graph, scaled, weights.layout.shape);
     step.inputs[1] =
         folded.viewed(folded.layout.broadcast_to(step.inputs[1].layout.shape)).operand();
 
     Formula epilogue = Formula::of_result(weights.dtype);
+    if (rest > 1) apply_constant(epilogue, Op::multiply, rest);
     if (affine.has_shift)
       apply_by_column(epilogue, Op::add, emit_map(graph, affine.shift, columns),
                       step.output.layout.shape);

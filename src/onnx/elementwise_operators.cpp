@@ -136,6 +136,13 @@ Outputs swiglu_operator(const Node& node) {
   });
 }
 
+Outputs geglu_operator(const Node& node) {
+  require_same_type(node.input(0), node.input(1));
+  return in_floats(node.input(0), [&](const Value& gate) {
+    return gelu(gate, node.choice("approximate", {"none", "tanh"}) == 1) * widened(node.input(1));
+  });
+}
+
 Outputs dropout_operator(const Node& node) {
   const Value& x = node.input(0);
   if (node.given(2) && node.single_integer(2) != 0 && (!node.given(1) || node.single_real(1) != 0))
@@ -167,7 +174,10 @@ Value leaky_relu(const Node& node, const Value& x) {
   return where(x < 0, x * node.real("alpha", 0.01F), x);
 }
 Value mish(const Node&, const Value& x) { return x * tanh(softplus(x)); }
-Value softsign(const Node&, const Value& x) { return x / (1 + abs(x)); }
+Value softsign(const Node&, const Value& x) {
+  require_float(x);
+  return x / (1 + abs(x));
+}
 Value scaled_swish(const Node& node, const Value& x) { return swish(x, node.real("alpha", 1)); }
 Value thresholded_relu(const Node& node, const Value& x) {
   return where(x > node.real("alpha", 1), x, 0);
@@ -210,7 +220,9 @@ constexpr auto kElementwiseOperators = std::to_array<Operator>({
     {"Equal", binary_operator<Op::equal>, 2},
     {"Erf", unary_operator<Op::erf>, 1},
     {"Exp", unary_operator<Op::exp>, 1},
+    {"Expm1", function_operator<expm1>, 1},
     {"Floor", function_operator<floor>, 1},
+    {"GeGLU", geglu_operator, 2, "approximate"},
     {"Gelu", gelu_operator, 1, "approximate"},
     {"Greater", mirrored_operator<Op::less>, 2},
     {"GreaterOrEqual", mirrored_operator<Op::less_equal>, 2},
@@ -222,6 +234,7 @@ constexpr auto kElementwiseOperators = std::to_array<Operator>({
     {"Less", binary_operator<Op::less>, 2},
     {"LessOrEqual", binary_operator<Op::less_equal>, 2},
     {"Log", unary_operator<Op::log>, 1},
+    {"Log1p", function_operator<log1p>, 1},
     {"Max", variadic_operator<Op::maximum>, Operator::kAny},
     {"Mean", mean_operator, Operator::kAny},
     {"Min", variadic_operator<Op::minimum>, Operator::kAny},

@@ -33,7 +33,9 @@ template <class AnyProgress>
 auto inputs_of(const Stage& stage, AnyProgress& progress) {
   std::vector<decltype(progress.answers.data())> inputs;
   for (const int number : stage.reads) {
-    for (auto& held : progress.registers.at(number)) {
+    const auto found = progress.registers.find(number);
+    if (found == progress.registers.end()) continue;
+    for (auto& held : found->second) {
       if (!held.constant) inputs.push_back(&held);
     }
   }

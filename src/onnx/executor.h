@@ -2,6 +2,7 @@
 // use one.
 #pragma once
 
+#include "core/platform.h"
 #include "onnx/stage.h"
 
 namespace tilewright::onnx {
@@ -76,7 +77,7 @@ class Executor {
   Backend& device_;
   Backend& host_;
   std::atomic<uint32_t> runs_ = 0;
-  std::mutex mutex_;  // Guards the rest, and every constant.
+  ForkSafeMutex mutex_;  // Guards the rest, and every constant.
   graph::ConstantStore constants_;
   graph::PlanCache<Stage> stages_{kStages};
   std::map<size_t, std::vector<std::vector<int>>>

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "core/file_kind.h"
 #include "core/limits.h"
 #include "core/text.h"
 
@@ -12,11 +13,11 @@ namespace {
 
 struct Context {
   const Origin& origin;
-  std::vector<std::string>& refusals;
+  File& file;
   int64_t& nodes;
   int nesting = 0;
 
-  Context inner() const { return {origin, refusals, nodes, nesting + 1}; }
+  Context inner() const { return {origin, file, nodes, nesting + 1}; }
 };
 
 FileGraph read_graph(Bytes message, Context context);
@@ -113,11 +114,15 @@ std::vector<Dimension> read_shape(Bytes message) {
 ValueInfo read_value_info(Bytes message, std::string_view role, const Context& context) {
   ValueInfo info;
   std::optional<int64_t> code;
+  bool is_tensor = true;
   for (Fields field(message); field.next();) {
     if (field.number() == 1) info.name = field.string();
     if (field.number() != 2) continue;
     for (Fields type(field.bytes()); type.next();) {
-      if (type.number() != 1) continue;
+      if (type.number() != 1) {
+        is_tensor &= type.number() == 6;
+        continue;
+      }
       for (Fields tensor(type.bytes()); tensor.next();) {
         if (tensor.number() == 1) code = tensor.integer();
         if (tensor.number() == 2) info.shape = read_shape(tensor.bytes());
@@ -126,12 +131,13 @@ ValueInfo read_value_info(Bytes message, std::string_view role, const Context& c
   }
   if (const auto dtype = dtype_for(code.value_or(0))) {
     info.dtype = *dtype;
+  } else if (context.nesting == 0 && role == "output" && is_tensor && code.value_or(0) == 0) {
+    context.file.untyped_outputs.insert(info.name);
   } else if (context.nesting == 0) {
-    context.refusals.push_back(
-        code ? text("{} \"{}\": the element type {} is not supported", role, info.name,
-                    type_name(*code))
-             : text("{} \"{}\" is not declared as a tensor; it must be, with an element type", role,
-                    info.name));
+    context.file.refusals.push_back(
+        {text("{} \"{}\"", role, info.name),
+         code ? text("the element type {} is not supported", type_name(*code))
+              : "it is not declared as a tensor; it must be, with an element type"});
   }
   return info;
 }
@@ -149,8 +155,8 @@ FileGraph read_graph(Bytes message, Context context) {
             (field.number() == 5 ? read_tensor : read_sparse_tensor)(field.bytes(), context.origin);
         const auto* refused = std::get_if<Unsupported>(&tensor);
         if (refused)
-          context.refusals.push_back(
-              text("initializer \"{}\": {} is not supported", name, refused->what));
+          context.file.refusals.push_back(
+              {text("initializer \"{}\"", name), text("{} is not supported", refused->what)});
         graph.initializers.insert_or_assign(
             name, refused ? StoredTensor{} : std::get<StoredTensor>(tensor));
         break;
@@ -162,8 +168,12 @@ FileGraph read_graph(Bytes message, Context context) {
   }
   // Old exporters list every weight as an input too.
   for (const Bytes input : inputs) {
-    if (!graph.initializers.contains(read_value_info(input, "input", context.inner()).name))
+    const ValueInfo info = read_value_info(input, "input", context.inner());
+    if (graph.initializers.contains(info.name)) {
+      graph.optional_inputs.push_back(info);
+    } else {
       graph.inputs.push_back(read_value_info(input, "input", context));
+    }
   }
   put_in_order(graph);
   return graph;
@@ -199,34 +209,18 @@ void read_function(Bytes message, const Context& context, File& file) {
   file.functions[key] = std::move(function);
 }
 
-// Downloads often go wrong in these ways, and the wire format's complaint would not say so.
-void refuse_lookalikes(Bytes bytes) {
-  std::string_view start(reinterpret_cast<const char*>(bytes.data()),
-                         std::min<size_t>(bytes.size(), 64));
-  if (start.empty()) fail("it is empty");
-  if (start.starts_with("version https://git-lfs"))
-    fail("it is a Git LFS pointer; run `git lfs pull` to fetch the model");
-  start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
-  for (const std::string_view tag : {"<!DOCTYPE", "<!doctype", "<html"}) {
-    if (start.starts_with(tag)) fail("it is an HTML page; download the raw file instead");
-  }
-}
-
-}  // namespace
-
-File read_file(Bytes bytes, const Origin& origin) {
-  refuse_lookalikes(bytes);
+File read_model(Bytes bytes, const Origin& origin) {
   File file;
   std::optional<Bytes> graph;
   Origin watched = origin;
   if (origin.external) {
-    watched.external = [&](const auto&... place) {
-      file.has_external_data = true;
-      return origin.external(place...);
+    watched.external = [&](const std::string& location, int64_t offset, int64_t size) {
+      file.external_files.insert(location);
+      return origin.external(location, offset, size);
     };
   }
   int64_t nodes = 0;
-  const Context context{watched, file.refusals, nodes};
+  const Context context{watched, file, nodes};
   for (Fields field(bytes); field.next();) {
     if (field.number() == 7) graph = field.bytes();
     if (field.number() == 8) read_opset(field.bytes(), file.opsets);
@@ -237,6 +231,15 @@ File read_file(Bytes bytes, const Origin& origin) {
   file.graph = read_graph(*graph, context);
   if (file.graph.outputs.empty()) fail("its graph has no outputs");
   return file;
+}
+
+}  // namespace
+
+File read_file(Bytes bytes, const Origin& origin) try {
+  return read_model(bytes, origin);
+} catch (const Error&) {
+  if (const auto kind = guess_file_kind(bytes)) fail("it is no ONNX file, but {}", *kind);
+  throw;
 }
 
 }  // namespace tilewright::onnx

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -36,6 +37,7 @@ struct FileGraph {
   std::vector<FileNode> nodes;
   std::map<std::string, StoredTensor> initializers;
   std::vector<ValueInfo> inputs, outputs;
+  std::vector<ValueInfo> optional_inputs;  // Those that have an initializer.
 };
 
 struct Function {
@@ -44,12 +46,17 @@ struct Function {
   Attributes defaults;
 };
 
+struct Refusal {
+  std::string subject, reason;
+};
+
 struct File {
   Opsets opsets;
   FileGraph graph;
   std::map<std::array<std::string, 3>, Function> functions;  // By domain, name and overload.
-  bool has_external_data = false;
-  std::vector<std::string> refusals;  // Inputs, outputs and weights of unsupported kinds.
+  std::set<std::string> external_files;
+  std::set<std::string> untyped_outputs;
+  std::vector<Refusal> refusals;  // Inputs, outputs and weights of unsupported kinds.
 };
 
 File read_file(Bytes bytes, const Origin& origin);

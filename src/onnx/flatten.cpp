@@ -1,4 +1,7 @@
+#include <utility>
+
 #include "core/limits.h"
+#include "core/platform.h"
 #include "onnx/flattener.h"
 
 namespace tilewright::onnx {
@@ -7,6 +10,8 @@ namespace {
 
 // Broadcasting had other rules before this.
 constexpr int64_t kOldestOpset = 7;
+// A later one may give an operator another meaning.
+constexpr int64_t kNewestOpset = 29;
 
 // The inputs of GroupQueryAttention.
 enum : uint8_t { kQuery = 0, kPastKey = 3, kPastValue, kLastPositions, kTotalLength };
@@ -41,6 +46,23 @@ int find(const Scope& innermost, std::string_view name) {
       return found->second;
   }
   return -2;
+}
+
+// A line for each operator and reason, under the name of its first node.
+std::string summary_of(const std::vector<Refusal>& refusals) {
+  std::map<std::pair<std::string_view, std::string_view>, int> counts;
+  const auto count_of = [&](const Refusal& refusal) -> int& {
+    const std::string_view subject = refusal.subject;
+    return counts[{subject.substr(0, subject.find('"')), refusal.reason}];
+  };
+  for (const Refusal& refusal : refusals) ++count_of(refusal);
+  std::string lines;
+  for (const Refusal& refusal : refusals) {
+    if (const int count = std::exchange(count_of(refusal), 0); count > 0)
+      lines += text("\n  {}{}: {}", refusal.subject,
+                    count > 1 ? text(" and {} more", count - 1) : "", refusal.reason);
+  }
+  return lines;
 }
 
 }  // namespace
@@ -91,15 +113,16 @@ int Flattener::apply(std::string op_type, Registers inputs, Attributes attribute
 
 void Flattener::check_type(const std::string& holder, DType dtype) {
   if (!device_.supports(dtype))
-    refusals_.push_back(text("{}: {} has no {}", holder, device_.info().id, dtype));
+    refusals_.push_back({holder, text("{} has no {}", device_.info().id, dtype)});
 }
 
 void Flattener::check(const FileNode& node, int64_t opset) {
   if (const auto refusal = refusal_for(node)) {
-    refusals_.push_back(text("{}: {}", name_, *refusal));
+    refuse(*refusal);
   } else if (node.domain.empty() && opset < kOldestOpset) {
-    refusals_.push_back(
-        text("{}: opset {} is not supported; it must be {} or later", name_, opset, kOldestOpset));
+    refuse(text("opset {} is not supported; it must be {} or later", opset, kOldestOpset));
+  } else if (const int64_t newest = node.domain.empty() ? kNewestOpset : 1; opset > newest) {
+    refuse(text("opset {} is not known; it must be at most {}", opset, newest));
   }
   for (const auto& [name, value] : node.attributes) {
     if (const auto* tensor = std::get_if<StoredTensor>(&value)) check_type(name_, tensor->dtype);
@@ -136,6 +159,8 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
       return {constant(*tensor)};
   }
   if (row->kind == Operator::Kind::random) {
+    // As a float, 24 bits are exact.
+    node.attributes.try_emplace("seed", static_cast<float>(random_bits() >> 8));
     if (routine_.entropy < 0) routine_.entropy = fresh(1)[0];
     add(Line::Kind::move, {apply("Add", {routine_.entropy, constant(1, DType::u32)})},
         {routine_.entropy});
@@ -177,6 +202,15 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
   for (const auto& [name, tensor] : graph.initializers) {
     check_type(text("initializer \"{}\"", name), tensor.dtype);
     define(name, constant(tensor));
+  }
+  for (const ValueInfo& input : nesting_ == 1 ? graph.optional_inputs : std::vector<ValueInfo>()) {
+    const int number = find(scope, input.name);
+    if (routine_.registers[number].constant->bits > 0) continue;
+    routine_.registers[number].is_default = true;
+    routine_.registers[number].first = 0;
+    if (std::ranges::count(routine_.optional_registers, number) > 0) continue;
+    routine_.optional_inputs.push_back(input);
+    routine_.optional_registers.push_back(number);
   }
   for (const FileNode& node : graph.nodes) {
     name_ = describe(node);
@@ -295,7 +329,7 @@ Routine Flattener::finish() && {
   routine_.output_registers =
       add_graph(file_.graph, {nullptr, file_.opsets, {}}, fresh(routine_.inputs.size()));
   if (!refusals_.empty())
-    fail("the model cannot run on {}:\n  {}", device_.info().id, join(refusals_, "\n  "));
+    fail("the model cannot run on {}:{}", device_.info().id, summary_of(refusals_));
   find_caches();
   find_lifetimes();
   return std::move(routine_);

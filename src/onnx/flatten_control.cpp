@@ -52,10 +52,38 @@ Registers Flattener::add_loop(int limit, int condition, const Registers& state, 
   const Registers next = joined({apply("Add", {current[0], constant(1)})}, body(current));
   for (size_t i = carried; i < next.size(); ++i)
     add(Line::Kind::append, {listed[i - carried], next[i]}, {listed[i - carried]});
-  add(Line::Kind::move, part(next, 0, carried), current);
+  Registers sources;
+  Registers targets;
+  for (size_t i = 0; i < carried; ++i) {
+    if (append_in_place(head, current[i], next, i)) continue;
+    sources.push_back(next[i]);
+    targets.push_back(current[i]);
+  }
+  add(Line::Kind::move, sources, targets);
   routine_.lines[add(Line::Kind::jump)].target = head;
   for (const size_t exit : exits) routine_.lines[exit].target = routine_.lines.size();
   return joined(part(current, 2, carried), listed);
+}
+
+// A sequence that the body only adds to need not be copied, or even known, in each round.
+bool Flattener::append_in_place(size_t head, int list, const Registers& next, size_t place) {
+  const auto body = std::span(routine_.lines).subspan(head);
+  const auto writer = std::ranges::find(body, Registers{next[place]}, &Line::outputs);
+  if (writer == body.end() || writer->node.op_type != "SequenceInsert" ||
+      writer->inputs.size() != 2 || writer->inputs[0] != list)
+    return false;
+  const auto is_either = [&](int number) { return number == list || number == next[place]; };
+  int64_t reads = std::ranges::count_if(next, is_either);
+  for (const Line& line : body) reads += std::ranges::count_if(line.inputs, is_either);
+  if (reads > 2) return false;
+  *writer = {Line::Kind::append, writer->name, writer->inputs, {list}};
+  return true;
+}
+
+int Flattener::with_declared_rank(int single, const ValueInfo& declared) {
+  const std::vector<int64_t> ones(declared.shape ? declared.shape->size() : 0, 1);
+  const auto shape = std::make_shared<graph::Constant>(std::as_bytes(std::span(ones)));
+  return apply("Reshape", {single, constant({DType::i64, {std::ssize(ones)}, shape})});
 }
 
 // A loop that never ran takes the type and the shape of its lists from their declarations.
@@ -157,8 +185,12 @@ Registers Flattener::add_control(const FileNode& file, const Scope& scope,
     if (graph.outputs.size() <= state.size())
       fail("the model is malformed: the body of {} must give a condition and each of its {} states",
            name_, state.size());
-    Registers results = add_loop(input(0), input(1), state, graph.outputs.size() - state.size() - 1,
-                                 body_of("body"));
+    Registers results = add_loop(
+        input(0), input(1), state, graph.outputs.size() - state.size() - 1, [&](Registers current) {
+          for (size_t i = 0; i < std::min<size_t>(graph.inputs.size(), 2); ++i)
+            current[i] = with_declared_rank(current[i], graph.inputs[i]);
+          return body_of("body")(current);
+        });
     for (size_t i = state.size(); i < results.size(); ++i)
       results[i] = add_stack(results[i], graph.outputs[i + 1], 0);
     return results;
@@ -179,8 +211,7 @@ Registers Flattener::add_control(const FileNode& file, const Scope& scope,
 
   if (scope.opsets.at("") > 8) return add_scan(node, inputs, graph, body_of("body"));
   // The first Scan had a batch axis on everything.
-  if (input(0) >= 0 || inputs.size() < 2)
-    refusals_.push_back(text("{}: sequence_lens is not supported", name_));
+  if (input(0) >= 0 || inputs.size() < 2) refuse("sequence_lens is not supported");
   Registers results =
       add_loop(apply("Gather", {apply("Shape", {input(1)}), constant(0)}), -1, {},
                graph.outputs.size(), [&](const Registers& current) {

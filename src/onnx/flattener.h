@@ -31,6 +31,7 @@ class Flattener {
   Registers add_node(FileNode node, const Scope& scope, Registers inputs);
   void check(const FileNode& node, int64_t opset);
   void check_type(const std::string& holder, DType dtype);
+  void refuse(std::string reason) { refusals_.push_back({name_, std::move(reason)}); }
   void spend(int64_t nodes, int64_t bytes);
   void find_caches();
   void lead_with_lengths(const Registers& lengths);
@@ -51,11 +52,13 @@ class Flattener {
                      const Body& body);
   Registers add_scan(const Settings& node, const Registers& inputs, const FileGraph& graph,
                      const Body& body);
+  bool append_in_place(size_t head, int list, const Registers& next, size_t place);
+  int with_declared_rank(int single, const ValueInfo& declared);
   int add_stack(int list, const ValueInfo& element, int64_t axis);
 
   const File& file_;
   const Backend& device_;
-  std::vector<std::string> refusals_;
+  std::vector<Refusal> refusals_;
   Routine routine_;
   std::string name_;  // Of the node in hand.
   int nesting_ = 0;

@@ -31,9 +31,9 @@ Value unpadded(const Value& mask, int64_t batch, int64_t keys) {
   return mask.count() == batch ? places < edge(0) : (places < edge(0)) & (places >= edge(1));
 }
 
-// `keys` and `values` hold the past too.
+// `keys` and `values` hold the `past` positions too.
 Value attend(const Node& node, const Value& queries, const Value& keys, const Value& values,
-             const std::optional<Value>& mask, const std::optional<Value>& bias) {
+             int64_t past, const std::optional<Value>& mask, const std::optional<Value>& bias) {
   require_rank(keys, 4, "the key");
   const int64_t total = keys.shape()[2];
   AttentionOptions options{.scale = scale_of(node), .bias = bias};
@@ -43,8 +43,12 @@ Value attend(const Node& node, const Value& queries, const Value& keys, const Va
               node.graph.scalar(node.real("mask_filter_value", -10000), DType::f32));
     options.bias = bias ? penalty + cast(*bias, DType::f32) : penalty;
   }
-  if (node.flag("unidirectional"))
-    options.ends = coordinates(node.graph, queries.shape(), 2) + (total - queries.shape()[2] + 1);
+  // The first query stands at the first new key, and the last sees every key.
+  if (node.flag("unidirectional")) {
+    const Value places = coordinates(node.graph, queries.shape(), 2);
+    options.ends =
+        where(places < queries.shape()[2] - 1, minimum(places + (past + 1), total), total);
+  }
   return join_heads(attention(queries, keys, values, options));
 }
 
@@ -65,9 +69,10 @@ Outputs multi_head_attention_operator(const Node& node) {
     parts.push_back(i > 0 && node.given(5 + i) ? concatenate(std::array{node.input(5 + i), x}, 2)
                                                : x);
   }
-  return std::vector{
-      attend(node, parts[0], parts[1], parts[2], node.optional_input(4), node.optional_input(5)),
-      parts[1], parts[2]};
+  const int64_t past = node.given(6) ? node.input(6).shape()[2] : 0;
+  return std::vector{attend(node, parts[0], parts[1], parts[2], past, node.optional_input(4),
+                            node.optional_input(5)),
+                     parts[1], parts[2]};
 }
 
 Outputs packed_attention_operator(const Node& node) {
@@ -85,8 +90,9 @@ Outputs packed_attention_operator(const Node& node) {
     parts.push_back(
         i > 0 && node.given(4) ? concatenate(std::array{pick(node.input(4), 0, i - 1), x}, 2) : x);
   }
-  const Value y =
-      attend(node, parts[0], parts[1], parts[2], node.optional_input(3), node.optional_input(5));
+  const int64_t past = parts[1].shape()[2] - parts[0].shape()[2];
+  const Value y = attend(node, parts[0], parts[1], parts[2], past, node.optional_input(3),
+                         node.optional_input(5));
   return node.wants(1) ? Outputs(std::vector{y, stack(std::span(parts).subspan(1), 0)}) : y;
 }
 

@@ -82,9 +82,8 @@ Outputs fused_matmul_operator(const Node& node) {
     const Value x = node.flag(batch_flag) ? move_axis(node.input(index), 0, -2) : node.input(index);
     return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
-  const Value product =
-      matmul(factor(0, "transBatchA", "transA"), factor(1, "transBatchB", "transB"));
-  return cast(widened(product) * node.real("alpha", 1), product.dtype);
+  return scaled_sum(
+      node, matmul(factor(0, "transBatchA", "transA"), factor(1, "transBatchB", "transB")), {});
 }
 
 template <bool kTanhForm>

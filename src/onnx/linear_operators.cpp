@@ -1,4 +1,6 @@
 // Matrix products and convolutions.
+#include <cmath>
+
 #include "core/arithmetic.h"
 #include "onnx/registry.h"
 #include "onnx/shared.h"
@@ -52,13 +54,16 @@ Outputs causal_conv_operator(const Node& node) {
   const Value& x = node.input(0);
   require_rank(x, 3);
   require_rank(node.input(1), 3, "the weight");
-  const int64_t carried = node.input(1).shape()[2] - 1;
+  const Window window{{node.input(1).shape()[2]}, {1}, {node.integer("dilation", 1)}, {0}, {0}};
+  check_window(x, window);
+  const int64_t carried = (window.size[0] - 1) * window.dilation[0];
   const Dims shape = {x.shape()[0], x.shape()[1], carried};
   const Value state = node.given(3) ? node.input(3) : filled(x, 0.0, shape);
   require_shape(state, shape, "past_state");
   const Value joined = concatenate(std::array{state, x}, 2);
-  const Value y =
-      conv(joined, node.input(1), node.optional_input(2), {{}, {1}, {1}, {0}, {0}}, x.shape()[1]);
+  const Value y = x.count() == 0
+                      ? x
+                      : conv(joined, node.input(1), node.optional_input(2), window, x.shape()[1]);
   return std::vector{node.choice("activation", {"none", "silu", "swish"}) == 0 ? y : swish(y),
                      slice(joined, 2, x.shape()[2], INT64_MAX)};
 }
@@ -88,7 +93,7 @@ Outputs det_operator(const Node& node) {
 }
 
 constexpr auto kLinearOperators = std::to_array<Operator>({
-    {"CausalConvWithState", causal_conv_operator, 4, "activation", 2},
+    {"CausalConvWithState", causal_conv_operator, 4, "activation dilation", 2},
     {"Conv", conv_operator, 3, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", conv_transpose_operator, 3,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
@@ -101,21 +106,42 @@ constexpr auto kLinearOperators = std::to_array<Operator>({
 }  // namespace
 
 Value gemm(const Node& node) {
-  const auto matrix = [&](size_t index, std::string_view flag) {
+  const auto factor = [&](size_t index, std::string_view flag) {
     const Value& x = node.input(index);
-    if (x.rank() != 2) fail("input {} has shape {}; it must be a matrix", index, x.shape());
-    return node.integer(flag, 0) != 0 ? transpose(x, {1, 0}) : x;
+    if (x.rank() != 2 && (index == 1 || node.opset < 29))
+      fail("input {} has shape {}; it must be a matrix", index, x.shape());
+    return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
-  const auto scaled = [&](const Value& x, std::string_view name) {
-    const float factor = node.attribute(name, 1.0F);
-    if (factor == 1) return x;
-    return cast(cast(x, is_float(x.dtype) ? compute_type(x.dtype) : node.widest_float) * factor,
-                x.dtype);
+  return scaled_sum(node, matmul(factor(0, "transA"), factor(1, "transB")), node.optional_input(2));
+}
+
+Value scaled_sum(const Node& node, const Value& product, const std::optional<Value>& addend) {
+  const double alpha = node.real("alpha", 1);
+  const double beta = addend ? node.real("beta", 1) : 0;
+  if (alpha == 1 && beta == 0) return product;
+  if (alpha == 1 && beta == 1) return product + broadcast_to(*addend, product.shape());
+  if (addend) require_same_type(product, *addend);
+  if (!is_float(product.dtype)) require_integer(product);
+  const auto sum = [&](DType dtype, const Number& first, const Number& second) {
+    const Value term = cast(product, dtype) * node.graph.scalar(first, dtype);
+    if (beta == 0) return term;
+    return term +
+           cast(broadcast_to(*addend, product.shape()), dtype) * node.graph.scalar(second, dtype);
   };
-  const Value product = scaled(matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
-  const auto addend = node.optional_input(2);
-  if (!addend || node.attribute("beta", 1.0F) == 0) return product;
-  return product + broadcast_to(scaled(*addend, "beta"), product.shape());
+  if (is_float(product.dtype))
+    return cast(sum(compute_type(product.dtype), alpha, beta), product.dtype);
+  // The factors are fractions over a power of two, so integers stay exact, and are truncated once.
+  const int64_t most = size_of(product.dtype) < 8 ? int64_t{1} << 30 : 1;
+  for (int64_t divisor = 1; divisor <= most; divisor *= 2) {
+    const double first = alpha * static_cast<double>(divisor);
+    const double second = beta * static_cast<double>(divisor);
+    if (first != std::floor(first) || second != std::floor(second)) continue;
+    if (std::abs(first) + std::abs(second) > INT32_MAX) break;
+    const Value total = sum(divisor == 1 ? product.dtype : DType::i64, static_cast<int64_t>(first),
+                            static_cast<int64_t>(second));
+    return cast(total / divisor, product.dtype);
+  }
+  return cast(sum(DType::f64, alpha, beta), product.dtype);
 }
 
 Window window_of(const Node& node, const Value& x, const Dims& size) {

@@ -26,6 +26,7 @@ Outputs layer_normalization_operator(const Node& node) {
 
 Outputs rms_normalization_operator(const Node& node) {
   const Value& scale = node.input(1);
+  require_float(scale, "the scale");
   const LayerNorm norm{scale, {}, node.integer("axis", -1), epsilon_of(node), false};
   const Value y = cast(
       layer_norm(scale.dtype == node.input(0).dtype ? node.input(0) : widened(node.input(0)), norm),
@@ -60,10 +61,12 @@ Outputs batch_normalization_operator(const Node& node) {
 }
 
 Outputs mean_variance_normalization_operator(const Node& node) {
-  const Dims axes = node.dims("axes", {0, 2, 3});
+  Dims axes = node.dims("axes", {0, 2, 3});
+  if (axes.empty()) axes = Dims::iota(node.input(0).rank());
   return in_floats(node.input(0), [&](const Value& x) {
     const Value deviation = x - mean(x, axes, true);
-    return deviation / (sqrt(mean(deviation * deviation, axes, true)) + 1e-9);
+    return deviation /
+           (sqrt(mean(deviation * deviation, axes, true)) + node.real("epsilon", 1e-9F));
   });
 }
 
@@ -97,7 +100,7 @@ constexpr auto kNormOperators = std::to_array<Operator>({
     {"LRN", lrn_operator, 1, "alpha beta bias size"},
     {"LayerNormalization", layer_normalization_operator, 3, "axis epsilon stash_type", 3},
     {"LpNormalization", lp_normalization_operator, 1, "axis p=1 p=2"},
-    {"MeanVarianceNormalization", mean_variance_normalization_operator, 1, "axes"},
+    {"MeanVarianceNormalization", mean_variance_normalization_operator, 1, "axes epsilon"},
     {"RMSNormalization", rms_normalization_operator, 2, "axis epsilon stash_type"},
     {"SimplifiedLayerNormalization", rms_normalization_operator, 2, "axis epsilon stash_type", 2},
 });

@@ -68,21 +68,15 @@ Outputs global_max_pool_operator(const Node& node) {
 
 Outputs max_unpool_operator(const Node& node) {
   const Value& x = node.input(0);
-  const Window window = pool_window(node);
-  Dims shape = x.shape();
+  Dims shape = node.given(2) ? Dims(node.integers(2)) : x.shape();
+  const Window window = node.given(2) ? Window{} : pool_window(node);
   for (int i = 0; i < window.rank(); ++i)
     shape[i + 2] = (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.pad_before[i] -
                    window.pad_after[i];
-  const Value zeros = reshape(filled(x, 0.0, shape), {shape.product()});
-  Value result = reshape(put_along_axis(zeros, reshape(node.input(1), {x.count()}),
-                                        reshape(x, {x.count()}), 0, std::nullopt),
-                         shape);
-  if (!node.given(2)) return result;
-  const Dims wanted = node.integers(2);
-  checked_bytes(wanted, 1);
-  require_rank(result, wanted.size());
-  for (int axis = 0; axis < wanted.size(); ++axis) result = pad_to(result, axis, wanted[axis]);
-  return result;
+  const Value zeros = filled(x, 0.0, {checked_bytes(shape, 1)});
+  return reshape(put_along_axis(zeros, reshape(node.input(1), {x.count()}), reshape(x, {x.count()}),
+                                0, std::nullopt),
+                 shape);
 }
 
 // Each value is added to the pixel that it would be unfolded from. Those of the padding go to a

@@ -157,6 +157,7 @@ Outputs dynamic_quantize_lstm_operator(const Node& node) {
 // Each 4-bit code picks a share of its block's largest size. The first of a pair is the high half
 // of a byte.
 Outputs matmul_bnb4_operator(const Node& node) {
+  require_float(node.input(0));
   const std::vector<float> shares =
       node.attribute<int64_t>("quant_type") == 0
           ? std::vector<float>{0,         1 / 192.0F, 2 / 3.0F,  1,           1 / 3.0F,  0.5F,

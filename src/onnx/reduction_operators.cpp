@@ -1,4 +1,6 @@
 // Reductions, scans, softmax and the losses.
+#include <cmath>
+
 #include "onnx/registry.h"
 #include "ops/functions.h"
 #include "ops/indexing.h"
@@ -15,7 +17,7 @@ using namespace ops;
 template <Value (*kFunction)(const Value&, const Dims&)>
 Outputs reduce_operator(const Node& node) {
   const Value& x = node.input(0);
-  Dims axes = node.integers("axes", 1).value_or(std::vector<int64_t>());
+  Dims axes = node.axis_set(x.rank());
   if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = Dims::iota(x.rank());
   const Value result = cast(kFunction(x, axes), x.dtype);
   return node.flag("keepdims", true) ? result : squeeze(result, axes);
@@ -56,6 +58,22 @@ Outputs cumulative_operator(const Node& node) {
   return turned(scan(kFold, x, axis));
 }
 
+// Each round joins every prefix to the one of the same length before it.
+Outputs log_cumulative_operator(const Node& node) {
+  const int axis = checked_axis(node.integer("axis", 0), node.input(0).rank());
+  return in_floats(node.input(0), [&](Value x) {
+    for (int64_t by = 1; by < x.shape()[axis]; by *= 2) {
+      Dims before = Dims::filled(x.rank(), 0);
+      Dims after = before;
+      after[axis] = -(before[axis] = by);
+      const Value earlier = pad(x, before, after, Edge::constant, scalar(x, -INFINITY));
+      const Value peak = maximum(x, earlier);
+      x = where(is_finite(peak), peak + log1p(exp(-abs(x - earlier))), peak);
+    }
+    return x;
+  });
+}
+
 // Before opset 13, the axis and all after it formed one row.
 Dims row_axes(const Node& node) {
   const int rank = node.input(0).rank();
@@ -79,6 +97,7 @@ Outputs hardmax_operator(const Node& node) {
 }
 
 Value loss(const Node& node, const Value& log_probabilities) {
+  require_float(log_probabilities);
   const Value labels = cast(node.input(1), DType::i64);
   Dims shape = log_probabilities.shape();
   shape.erase(checked_axis(1, shape.size()));
@@ -113,6 +132,7 @@ constexpr auto kReductionOperators = std::to_array<Operator>({
     {"CumProd", cumulative_operator<Op::multiply>, 2, "exclusive reverse"},
     {"CumSum", cumulative_operator<Op::add>, 2, "exclusive reverse"},
     {"Hardmax", hardmax_operator, 1, "axis"},
+    {"LogCumSumExp", log_cumulative_operator, 1, "axis"},
     {"LogSoftmax", log_softmax_operator, 1, "axis"},
     {"NegativeLogLikelihoodLoss", likelihood_loss_operator, 3, "ignore_index reduction"},
     {"ReduceL1", reduce_operator<sum_of_sizes>, 2, kReduceAttributes},

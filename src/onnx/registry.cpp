@@ -91,6 +91,14 @@ std::vector<int64_t> Node::required_integers(std::string_view name, size_t index
   return std::move(*values);
 }
 
+Dims Node::axis_set(int rank) const {
+  Dims axes;
+  for (const int64_t given : integers("axes", 1).value_or(std::vector<int64_t>())) {
+    if (const int axis = checked_axis(given, rank); !axes.contains(axis)) axes.push_back(axis);
+  }
+  return axes;
+}
+
 size_t Settings::choice(std::string_view name,
                         std::initializer_list<std::string_view> values) const {
   if (!has(name)) return 0;

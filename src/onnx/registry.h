@@ -83,6 +83,8 @@ struct Node : Settings {
   // Axes, and the like, moved from attributes to inputs over the opsets. This takes either.
   std::optional<std::vector<int64_t>> integers(std::string_view name, size_t index) const;
   std::vector<int64_t> required_integers(std::string_view name, size_t index) const;
+  // `axes`, or input 1, without repeats.
+  Dims axis_set(int rank) const;
 };
 
 // One value, or several.

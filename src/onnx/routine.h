@@ -28,6 +28,7 @@ struct Line {
 
 struct Register {
   std::optional<StoredTensor> constant = {};
+  bool is_default = false;  // The constant stands unless a run is given another value.
   // Its value matters on reaching a line from `first` to `last`.
   size_t first = SIZE_MAX, last = 0;
 };
@@ -40,6 +41,8 @@ struct Cache {
 
 struct Routine {
   std::vector<ValueInfo> inputs, outputs;
+  std::vector<ValueInfo> optional_inputs;
+  std::vector<int> optional_registers;
   std::vector<Line> lines;
   std::vector<Register> registers;    // The inputs come first.
   std::vector<int> output_registers;  // -1 for a cache.

@@ -57,7 +57,7 @@ Outputs flatten_operator(const Node& node) {
 
 Outputs squeeze_operator(const Node& node) {
   const Value& x = node.input(0);
-  Dims axes = node.integers("axes", 1).value_or(std::vector<int64_t>());
+  Dims axes = node.axis_set(x.rank());
   if (!axes.empty()) return squeeze(x, axes);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis] == 1) axes.push_back(axis);
@@ -99,7 +99,20 @@ Outputs slice_operator(const Node& node) {
 }
 
 Outputs concat_operator(const Node& node) {
-  return concatenate(node.all_inputs(), node.attribute<int64_t>("axis"));
+  const int64_t axis = node.attribute<int64_t>("axis");
+  Values parts = node.all_inputs();
+  // An empty tensor of other sizes stands for no tensor, as an empty cache often does.
+  const Value full = std::ranges::max(parts, {}, &Value::count);
+  const auto others = [&](const Value& x) {
+    Dims shape = x.shape();
+    if (x.rank() == full.rank()) shape[checked_axis(axis, x.rank())] = 0;
+    return shape;
+  };
+  std::erase_if(parts, [&](const Value& part) {
+    require_same_type(part, full);
+    return part.count() == 0 && full.count() > 0 && others(part) != others(full);
+  });
+  return concatenate(parts, axis);
 }
 
 Outputs split_operator(const Node& node) {

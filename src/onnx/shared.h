@@ -13,6 +13,8 @@ Dims kernel_shape_of(const Node& node, const Value& weights);
 
 Value convolve(const Node& node);
 Value gemm(const Node& node);
+// alpha * product + beta * addend, by the node's attributes.
+Value scaled_sum(const Node& node, const Value& product, const std::optional<Value>& addend);
 
 // The mean, and one over the standard deviation, that a norm uses.
 std::array<Value, 2> norm_statistics(const Value& x, const ops::LayerNorm& norm, DType dtype);

@@ -1,4 +1,5 @@
 // Fourier transforms, their windows, and random numbers.
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -26,11 +27,44 @@ std::array<Value, 2> roots(const Value& like, int64_t rows, int64_t columns, int
                            double sign) {
   const Value powers = unsqueeze(counting(*like.graph, rows), {1}) * counting(*like.graph, columns);
   const Value quarters = remainder(powers, scalar(powers, order)) * 4 / order;
-  // Whole quarter turns give exact zeros, so that a real bin has no stray phase.
-  const auto part = [&](const Value& value) {
-    return cast(where(equal(quarters, floor(quarters)), round(value), value), like.dtype);
+  const auto exact = [&](const Value& value) {
+    return where(equal(quarters, floor(quarters)), round(value), value);
   };
-  return {part(cos(quarters * (kTurn / 4))), part(sin(quarters * (kTurn / 4)) * sign)};
+  const Value real = exact(cos(quarters * (kTurn / 4)));
+  // Exporters spell atan2 with `imaginary > 0`, so a negative real bin would have a phase of -pi,
+  // where PyTorch gives pi. A turn far below the rounding error puts it on that side.
+  constexpr double kLean = 0x1p-60;
+  return {cast(real, like.dtype),
+          cast((exact(sin(quarters * (kTurn / 4))) + real * kLean) * sign, like.dtype)};
+}
+
+Value transform(const Value& x, int64_t bins, double sign);
+
+// Of values whose last axis holds a real part and an imaginary one.
+Value complex_product(const Value& x, const Value& real, const Value& imaginary) {
+  const Value a = pick(x, -1, 0);
+  const Value b = pick(x, -1, 1);
+  return stack(std::array{a * real - b * imaginary, a * imaginary + b * real}, -1);
+}
+
+// Bluestein's: between two chirps, a transform of any length is a convolution, which transforms of
+// a power of two compute.
+Value chirp_transform(const Value& x, int64_t bins, double sign) {
+  const int64_t length = x.shape()[x.rank() - 2];
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length)));
+  const Value places = counting(*x.graph, padded);
+  const Value distances = minimum(places, padded - places);
+  const Value angles = remainder(distances * distances, scalar(places, 2 * length)) *
+                       (sign * kTurn / 2 / static_cast<double>(length));
+  const auto chirped = [&](const Value& values) {
+    const Value first = slice(angles, 0, 0, values.shape()[values.rank() - 2]);
+    return complex_product(values, cast(cos(first), x.dtype), cast(sin(first), x.dtype));
+  };
+  const Value filter = cast(
+      transform(stack(std::array{cos(angles), -sin(angles)}, -1), padded, -1) / padded, x.dtype);
+  const Value spectrum = transform(pad_to(chirped(pad_to(x, -1, 2)), -2, padded), padded, -1);
+  return chirped(
+      transform(complex_product(spectrum, pick(filter, -1, 0), pick(filter, -1, 1)), bins, 1));
 }
 
 // The first `bins` of the transform of [..., length, 1 or 2]. A long one is split in two factors,
@@ -42,7 +76,8 @@ Value transform(const Value& x, int64_t bins, double sign) {
   const int64_t parts = x.shape().back();
   auto factor = static_cast<int64_t>(std::sqrt(length));
   while (length % factor != 0) --factor;
-  if (length <= kDirectLength || factor == 1) {
+  if (length > kDirectLength && factor == 1) return chirp_transform(x, bins, sign);
+  if (length <= kDirectLength) {
     const auto [real, imaginary] = roots(x, length, bins, length, sign);
     const Value matrix = stack(
         std::array{stack(std::array{real, imaginary}, 2), stack(std::array{-imaginary, real}, 2)},
@@ -55,11 +90,8 @@ Value transform(const Value& x, int64_t bins, double sign) {
   const Value inner = transform(
       move_axis(reshape(x, {leading.product(), other, factor, parts}), 1, 2), other, sign);
   const auto [real, imaginary] = roots(x, factor, other, length, sign);
-  const Value a = pick(inner, -1, 0);
-  const Value b = pick(inner, -1, 1);
-  const Value outer = transform(
-      move_axis(stack(std::array{a * real - b * imaginary, a * imaginary + b * real}, -1), 1, 2),
-      factor, sign);
+  const Value outer =
+      transform(move_axis(complex_product(inner, real, imaginary), 1, 2), factor, sign);
   return slice(reshape(move_axis(outer, 1, 2), leading + Dims{length, 2}), -2, 0, bins);
 }
 
@@ -120,7 +152,8 @@ Value cosine_window(const Node& node, std::array<double, 3> terms) {
 
 Outputs hann_window_operator(const Node& node) { return cosine_window(node, {0.5, 0.5, 0}); }
 Outputs hamming_window_operator(const Node& node) {
-  return cosine_window(node, {25.0 / 46, 21.0 / 46, 0});
+  if (node.opset < 29) return cosine_window(node, {25.0 / 46, 21.0 / 46, 0});
+  return cosine_window(node, {node.real("alpha", 0.54F), node.real("beta", 0.46F), 0});
 }
 Outputs blackman_window_operator(const Node& node) {
   return cosine_window(node, {0.42, 0.5, 0.08});
@@ -202,7 +235,7 @@ constexpr auto kSignalOperators = std::to_array<Operator>({
     {"Bernoulli", bernoulli_operator, 1, "dtype seed", 1, kRandom},
     {"BlackmanWindow", blackman_window_operator, 1, "output_datatype periodic"},
     {"DFT", dft_operator, 3, "axis inverse onesided"},
-    {"HammingWindow", hamming_window_operator, 1, "output_datatype periodic"},
+    {"HammingWindow", hamming_window_operator, 1, "alpha beta output_datatype periodic"},
     {"HannWindow", hann_window_operator, 1, "output_datatype periodic"},
     {"MelWeightMatrix", mel_weight_matrix_operator, 5, "output_datatype"},
     {"Multinomial", multinomial_operator, 1, "dtype sample_size seed", 1, kRandom},

@@ -7,7 +7,8 @@ namespace tilewright::onnx {
 
 namespace {
 
-// A loop is unrolled until its stage has about this many lines or nodes.
+// A loop is unrolled until its stage has about this many lines or nodes. One that reads a long
+// sequence goes further, since every stage takes in the whole of that.
 constexpr int64_t kMaxUnrolled = 4096;
 
 class Tracer {
@@ -31,7 +32,8 @@ class Tracer {
         break;
       }
       graph_.answers.clear();
-      if (std::max<int64_t>(++stage_.length, std::ssize(graph_.nodes)) > kMaxUnrolled &&
+      if (std::max<int64_t>(++stage_.length, std::ssize(graph_.nodes)) >
+              kMaxUnrolled + 4 * taken_ &&
           next <= stage_.last)
         break;
       if (line.ends_stage) break;
@@ -51,6 +53,7 @@ class Tracer {
 
   Value value_for(const Held& held) {
     const graph::Array& array = held.array;
+    ++taken_;
     if (held.constant)
       return graph_.constant(stage_.known.emplace_back(held.constant), array.dtype, {})
           .viewed(array.layout);
@@ -64,9 +67,10 @@ class Tracer {
     const auto [entry, is_new] = entries_.try_emplace(number);
     Values& values = entry->second.values;
     if (!is_new && !std::exchange(entry->second.is_tail, false)) return values;
-    if (const auto& constant = routine_.registers[number].constant)
-      return values = {value_of(*constant, graph_)};
-    stage_.reads.push_back(number);
+    const Register& source = routine_.registers[number];
+    if (!source.constant || source.is_default) stage_.reads.push_back(number);
+    if (source.constant && !progress_.registers.contains(number))
+      return values = {value_of(*source.constant, graph_)};
     const Values tail = std::exchange(values, {});
     for (const Held& held : progress_.registers.at(number)) values.push_back(value_for(held));
     values.insert(values.end(), tail.begin(), tail.end());
@@ -157,6 +161,7 @@ class Tracer {
   graph::Graph& graph_;
   DType widest_float_;
   Stage stage_;
+  int64_t taken_ = 0;  // Values from earlier stages.
   std::unordered_map<int, Entry> entries_;
   std::unordered_map<int, int> input_numbers_;  // By node.
 };

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/file_kind.h"
 #include "core/limits.h"
 #include "core/platform.h"
 #include "core/text.h"
@@ -37,7 +38,9 @@ std::shared_ptr<graph::Constant> read_external(Entries& entries, int64_t bytes,
       fail("its {} \"{}\" is not a size", key, digits);
     return otherwise;
   };
-  return origin.external(entries["location"], number("offset", 0), number("length", bytes));
+  // A length of 0 is one that is not stated.
+  const int64_t length = number("length", 0);
+  return origin.external(entries["location"], number("offset", 0), length > 0 ? length : bytes);
 }
 
 }  // namespace
@@ -49,6 +52,8 @@ Origin Origin::in_folder(const std::filesystem::path& folder) {
     if (location.empty() || location.has_root_path() || *location.begin() == "..")
       fail("its data location \"{}\" must be a file inside the model's folder", location.string());
     const SharedBytes file = map_file(folder / location);
+    if (guess_file_kind(file.bytes) == kLfsPointer)
+      fail("its data file \"{}\" is {}", location.string(), kLfsPointer);
     if (bytes > std::ssize(file.bytes) - offset)
       fail("it needs {} bytes at offset {} of \"{}\", which has only {}", bytes, offset,
            location.string(), file.bytes.size());

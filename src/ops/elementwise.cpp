@@ -1,5 +1,7 @@
 #include "ops/elementwise.h"
 
+#include <cmath>
+
 namespace tilewright::ops {
 
 namespace {
@@ -66,6 +68,15 @@ void require_same_type(const Value& a, const Value& b) {
 
 Value scalar(const Value& like, const Number& number) {
   return like.graph->scalar(number, like.dtype);
+}
+
+Value Term::beside(const Term& other) const {
+  if (value) return *value;
+  // Arithmetic with a fraction would be wrong in integers.
+  if (const auto* real = std::get_if<double>(&number);
+      real && std::abs(*real - std::floor(*real)) > 0)
+    require_float(*other.value);
+  return scalar(*other.value, number);
 }
 
 Value unary(Op op, const Value& x) {

@@ -17,7 +17,7 @@ struct Term {
   Term(const Value& given) : value(&given) {}
   Term(std::integral auto given) : number(static_cast<int64_t>(given)) {}
   Term(std::floating_point auto given) : number(static_cast<double>(given)) {}
-  Value beside(const Term& other) const { return value ? *value : scalar(*other.value, number); }
+  Value beside(const Term& other) const;
 
   const Value* value = nullptr;
   Number number;

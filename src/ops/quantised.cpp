@@ -40,6 +40,7 @@ Value quantise(const Value& x, const Value& scale, const Value& zero, int bits) 
 
 Value dequantise(const Value& x, const Value& scale, const Value& zero, DType dtype) {
   require_integer(x);
+  require_float(scale, "the scale");
   require_same_type(x, zero);
   return cast(
       cast(cast(x, DType::i32) - cast(zero, DType::i32), DType::f32) * cast(scale, DType::f32),

@@ -22,22 +22,43 @@ Value weight_at(const Value& distance, Interpolation mode, double a) {
 int64_t reach_of(Interpolation mode) { return mode == Interpolation::cubic ? 2 : 1; }
 
 // The product comes before the quotient, so that a place that is whole comes out so.
-double source_of(double place, double from, const Stretch& stretch, Mapping mapping) {
-  const auto size = static_cast<double>(stretch.size);
-  const double to = stretch.scale ? *stretch.scale * from : size;
-  const auto unscaled = [&](double value) {
-    return stretch.scale ? value / *stretch.scale : value * from / to;
+template <class Real>
+Real source_of(Real place, Real from, const Stretch& stretch, Mapping mapping) {
+  constexpr Real kHalf = 0.5;
+  const auto size = static_cast<Real>(stretch.size);
+  const auto scale = static_cast<Real>(stretch.scale.value_or(1));
+  const Real to = stretch.scale ? scale * from : size;
+  const auto unscaled = [&](Real value) {
+    return stretch.scale ? value / scale : value * from / to;
   };
-  const auto [start, end] = stretch.crop;
+  const auto start = static_cast<Real>(stretch.crop[0]);
+  const auto end = static_cast<Real>(stretch.crop[1]);
   switch (mapping) {
-    case Mapping::symmetric: return from / 2 * (1 - size / to) + unscaled(place + 0.5) - 0.5;
-    case Mapping::align_corners: return size > 1 ? place * (from - 1) / (to - 1) : 0;
+    case Mapping::symmetric: return from / 2 * (1 - size / to) + unscaled(place + kHalf) - kHalf;
+    case Mapping::align_corners: return size > 1 ? place * (from - 1) / (size - 1) : 0;
     case Mapping::asymmetric: return unscaled(place);
-    case Mapping::from_centres: return unscaled(place + 0.5);
+    case Mapping::from_centres: return unscaled(place + kHalf);
     case Mapping::crop:
-      return (from - 1) * (start + (end - start) * (size > 1 ? place / (to - 1) : 0.5));
-    default: return mapping == Mapping::half_pixel || size > 1 ? unscaled(place + 0.5) - 0.5 : 0;
+      return (from - 1) * (start + (end - start) * (size > 1 ? place / (size - 1) : kHalf));
+    default:
+      return mapping == Mapping::half_pixel || size > 1 ? unscaled(place + kHalf) - kHalf : 0;
   }
+}
+
+// Which pixel is nearest can turn on a last bit, and a model's author saw what f32 gives. A scale
+// of 0.6 is a little more than 3/5, yet place 3 comes from 5.
+double source_of(int64_t place, int64_t from, const Stretch& stretch, const Resizing& how) {
+  const double exact =
+      source_of(static_cast<double>(place), static_cast<double>(from), stretch, how.mapping);
+  if (how.mode != Interpolation::nearest) return exact;
+  const auto at = static_cast<float>(place);
+  const auto length = static_cast<float>(from);
+  if (stretch.scale) return source_of(at, length, stretch, how.mapping);
+  if (how.mapping != Mapping::asymmetric || how.rounding != Rounding::down) return exact;
+  // From sizes, ONNX Runtime divides by one ratio, and PyTorch multiplies by the other.
+  const auto size = static_cast<float>(stretch.size);
+  const float divided = std::floor(at / (size / length));
+  return divided == std::floor(at * (length / size)) ? divided : exact;
 }
 
 // One axis at these places, of f64. They are constants, so the tables are computed on the host.
@@ -89,8 +110,8 @@ Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing&
     std::vector<double> places;
     bool is_same = stretch.size == x.shape()[stretch.axis];
     for (int64_t i = 0; i < stretch.size; ++i)
-      is_same &= places.emplace_back(source_of(static_cast<double>(i), from, stretch,
-                                               how.mapping)) == static_cast<double>(i);
+      is_same &= places.emplace_back(source_of(i, x.shape()[stretch.axis], stretch, how)) ==
+                 static_cast<double>(i);
     if (is_same) continue;
     const Value centres = x.graph->literal(places);
     const double width = how.antialias && stretch.size > 0
@@ -102,9 +123,8 @@ Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing&
   }
   if (how.mapping == Mapping::crop) result = where(inside, result, how.outside);
   if (is_float(x.dtype) || result.dtype == x.dtype) return cast(result, x.dtype);
-  return cast(clip(round(result), real_of(lowest_value(x.dtype)),
-                   x.dtype == DType::u64 ? 0x1p64 : real_of(highest_value(x.dtype))),
-              x.dtype);
+  const double least = real_of(lowest_value(x.dtype));
+  return cast(clip(round(result), least, least + std::ldexp(1, 8 * size_of(x.dtype)) - 1), x.dtype);
 }
 
 Value sample(const Value& x, const Value& image, std::span<const Value> places,

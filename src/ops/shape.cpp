@@ -177,7 +177,8 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
   Dims shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t size = shape[axis];
-    if (before[axis] < -size || after[axis] < -size ||
+    // A constant's padding can be cut too.
+    if (std::min(before[axis], after[axis]) < (edge == Edge::constant ? -INT32_MAX : -size) ||
         std::max(before[axis], after[axis]) > INT32_MAX || size + before[axis] + after[axis] < 0)
       fail(
           "shape {} cannot be padded by {} and {}; each amount must be below 2^31, and cut no more "
@@ -185,7 +186,7 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
           x.shape(), before, after);
     shape[axis] += before[axis] + after[axis];
     kept = slice(kept, axis, std::max<int64_t>(-before[axis], 0),
-                 size + std::min<int64_t>(after[axis], 0));
+                 std::clamp<int64_t>(size + after[axis], 0, size));
   }
   checked_bytes(shape, size_of(x.dtype));
   if (shape == kept.shape()) return kept;

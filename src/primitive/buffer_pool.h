@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "core/platform.h"
 #include "primitive/backend.h"
 
 namespace tilewright {
@@ -38,7 +39,7 @@ class BufferPool {
   void trim(int64_t keep_bytes);
 
   Allocator allocator_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::map<std::pair<int64_t, uint64_t>, Idle> idle_;  // By size, then id.
   Counters counters_;
   uint64_t clock_ = 0;

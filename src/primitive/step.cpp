@@ -9,7 +9,7 @@ namespace tilewright {
 int64_t Window::positions(int axis, int64_t input_size, bool ceil_mode) const {
   const int64_t reach = (size[axis] - 1) * dilation[axis] + 1;
   const int64_t room = input_size + pad_before[axis] + pad_after[axis] - reach;
-  if (room < 0) return 0;
+  if (room < 0) return ceil_mode && room > -stride[axis] && input_size > 0 ? 1 : 0;
   if (!ceil_mode) return room / stride[axis] + 1;
   // The extra window of ceil mode must start before the trailing padding.
   const int64_t last = ceil_div(room, stride[axis]);

@@ -51,6 +51,8 @@ constexpr Function* plain(Function* function) {
       << #cuda;                                                                               \
   EXPECT_EQ(signature(api.member), signature(static_cast<decltype(plain(&(hip)))>(nullptr)))  \
       << #hip;
+#define TILEWRIGHT_COMPARE_OWN_CALL(member, name, parameters) \
+  TILEWRIGHT_COMPARE_CALL(member, name, name, parameters)
 #define TILEWRIGHT_COMPARE_NUMBER(member, cuda_name, cuda_value, hip_name, hip_value) \
   EXPECT_EQ(Driver{Vendor::cuda}.member, static_cast<int>(cuda_name));                \
   EXPECT_EQ(Driver{Vendor::hip}.member, static_cast<int>(hip_name));
@@ -58,16 +60,16 @@ constexpr Function* plain(Function* function) {
 TEST(Declarations, MatchTheDrivers) {
   const Driver api{Vendor::hip};
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_COMPARE_CALL)
-  EXPECT_EQ(signature(api.cuda_error_text),
-            signature(static_cast<decltype(&cuGetErrorString)>(nullptr)));
-  EXPECT_EQ(signature(api.hip_error_text),
-            signature(static_cast<decltype(&hipGetErrorString)>(nullptr)));
+  TILEWRIGHT_CUDA_CALLS(TILEWRIGHT_COMPARE_OWN_CALL)
+  TILEWRIGHT_HIP_CALLS(TILEWRIGHT_COMPARE_OWN_CALL)
+  TILEWRIGHT_COMPARE_OWN_CALL(hip_error_text, hipGetErrorString, ())
   TILEWRIGHT_NUMBERS(TILEWRIGHT_COMPARE_NUMBER)
 }
 
 TEST(Declarations, MatchTheCompilers) {
   const Compiler api{Vendor::hip};
   TILEWRIGHT_COMPILER_CALLS(TILEWRIGHT_COMPARE_CALL)
+  TILEWRIGHT_NVRTC_CALLS(TILEWRIGHT_COMPARE_OWN_CALL)
 }
 
 }  // namespace

@@ -11,6 +11,8 @@ from onnx.backend.test.case.node import collect_testcases
 
 TYPES = {*range(1, 8), *range(9, 14), TensorProto.BFLOAT16}
 RANDOM = {"Bernoulli", "RandomUniformLike"}
+# See test_agreement.py, on the overhang of ceil mode.
+MISTAKEN = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # The device kind, a pattern of names, and words of the error.
 REFUSALS = [
     line.split(maxsplit=2)
@@ -23,7 +25,11 @@ REFUSALS = [
 def node_tests():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
-    return [case for case in cases if not {n.op_type for n in case.model.graph.node} & RANDOM]
+    return [
+        case
+        for case in cases
+        if case.name != MISTAKEN and not {n.op_type for n in case.model.graph.node} & RANDOM
+    ]
 
 
 def counts(case):

@@ -42,6 +42,7 @@ def build(nodes, inputs, constants=None, outputs=("y",), opset=18, open_axes=Fal
         [numpy_helper.from_array(np.asarray(x), name) for name, x in (constants or {}).items()],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets += [helper.make_opsetid(d, 1) for d in {n.domain for n in nodes} - {"", "com.microsoft"}]
     return helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString()
 
 
@@ -70,7 +71,7 @@ def judge(source):
             output.ClearField("type")
         source = model.SerializeToString()
     options = ort.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     options.intra_op_num_threads = 1
     # Its own fusions take some near misses for the real thing.
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

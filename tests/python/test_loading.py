@@ -1,13 +1,19 @@
 """Bad models and bad inputs give an Error, and results stay as they were."""
 
+import gzip
+import io
 import os
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
+import safetensors.numpy
+import torch
 from graphs import build, floats, node
 
 import tilewright as tw
@@ -128,3 +134,66 @@ def test_with_no_adapter_auto_takes_another_device_and_webgpu_says_why():
     assert (
         'tilewright.Error: device "webgpu" is not available: WebGPU found no adapter' in done.stderr
     )
+
+
+def zipped(name):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(name, SCALE)
+    return file.getvalue()
+
+
+def saved(save, value):
+    save(value, file := io.BytesIO())
+    return file.getvalue()
+
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
+FOREIGN = {
+    "gzip": gzip.compress(SCALE),
+    "zip": zipped("model.onnx"),
+    "PyTorch": saved(torch.save, {"w": torch.ones(2)}),
+    "npz": saved(lambda x, file: np.savez(file, x), X),
+    "safetensors": safetensors.numpy.save({"w": X}),
+    "JSON": b'{"model_type": "bert"}',
+    "text": b"Entry not found",
+    "HTML": b"\n<!DOCTYPE html>",
+    "Git LFS": POINTER,
+}
+
+
+@pytest.mark.parametrize("kind_of_file", FOREIGN)
+def test_a_foreign_file_is_called_what_it_is(kind_of_file):
+    with pytest.raises(tw.Error, match=f"it is no ONNX file, but .*{kind_of_file}"):
+        tw.Model(FOREIGN[kind_of_file])
+
+
+def test_onnx_runtimes_own_format_is_called_what_it_is(tmp_path):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "m.ort")
+    ort.InferenceSession(SCALE, options)
+    with pytest.raises(tw.Error, match=r"\.ort format"):
+        tw.Model(tmp_path / "m.ort")
+
+
+def test_external_data_may_state_no_length_and_must_be_no_pointer(tmp_path):
+    proto = onnx.load_from_string(SCALE)
+    (tmp_path / "data").write_bytes(proto.graph.initializer[0].raw_data)
+    onnx.external_data_helper.set_external_data(proto.graph.initializer[0], "data", 0, 0)
+    proto.graph.initializer[0].ClearField("raw_data")
+    (tmp_path / "m.onnx").write_bytes(proto.SerializeToString())
+    assert np.array_equal(tw.Model(tmp_path / "m.onnx").run({"x": X})["y"], X * [0, 1, 2])
+    (tmp_path / "data").write_bytes(POINTER)
+    with pytest.raises(tw.Error, match='"data" is a Git LFS pointer'):
+        tw.Model(tmp_path / "m.onnx")
+
+
+def test_nodes_that_are_refused_for_one_reason_take_one_line():
+    nodes = [node("Frobnicate", [f"x{i}"], [f"x{i + 1}"]) for i in range(200)]
+    with pytest.raises(tw.Error, match=r':\n  Frobnicate "x1" and 199 more: [^\n]*$'):
+        tw.Model(build(nodes, {"x0": X}, outputs=["x200"]))
+
+
+def test_an_open_file_loads():
+    assert np.array_equal(tw.Model(io.BytesIO(SCALE)).run({"x": X})["y"], X * [0, 1, 2])
+    with pytest.raises(tw.Error, match='mode "rb"'):
+        tw.Model(io.StringIO("text"))

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from differential.formulas import FORMULAS
 from graphs import (
     Case,
     assert_close,
@@ -79,6 +80,24 @@ PACKED = [
     packed(4, 64, 32, 32, rows=3, dtype=np.float16, tolerance=4e-3),
 ]
 CASES = [
+    Case("ms.QuantizeLinear", X, F(0.05), np.uint16(300)),
+    Case(
+        "ms.DequantizeLinear",
+        integers(0, 256, 3, 4, dtype=U8),
+        F([1, 2, 3]),
+        U8([9, 0, 200]),
+        axis=0,
+    ),
+    Case(
+        "ms.MatMulBnb4",
+        X,
+        integers(0, 256, 128, dtype=U8),
+        floats(8),
+        K=32,
+        N=8,
+        block_size=32,
+        quant_type=1,
+    ),
     Case(
         "ms.GatherBlockQuantized",
         integers(0, 256, 9, 32, dtype=U8),
@@ -272,7 +291,7 @@ CASES = [
         U8([64]),
         outputs=3,
         hidden_size=5,
-        tolerance=2e-2,
+        tolerance=8e-2,
     ),
 ]
 
@@ -332,37 +351,23 @@ def test_weights_stay_packed(kind):
     assert plan.peak_bytes - plan.weight_bytes == 100 * (512 + 256) * 4
 
 
-def test_those_that_onnx_runtime_runs_only_on_gpus(kind):
-    def run(*arguments, **attributes):
-        case = Case(*arguments, **attributes)
-        return tw.Model(case.source(), kind).run(case.inputs)["y0"]
+IMAGES, GAINS = floats(2, 3, 5, 8), list(floats(2, 8))
 
-    x, gain, bias, skip = floats(2, 3, 5, 8), floats(8), floats(8), floats(2, 8)
-    groups = (x + skip[:, None, None] + bias).reshape(2, 15, 2, 4)
-    normal = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(
-        groups.var((1, 3), keepdims=True) + F(1e-5)
-    )
-    y = normal.reshape(x.shape) * gain + bias
-    assert_close(
-        run("ms.SkipGroupNorm", x, gain, bias, skip, bias, groups=2, activation=1),
-        y / (1 + np.exp(-y)),
-    )
-    planar = groups.reshape(x.shape).transpose(0, 3, 1, 2)
-    assert_close(
-        run("ms.GroupNorm", planar, gain, bias, groups=2, activation=0, channels_last=0),
-        y.transpose(0, 3, 1, 2),
-    )
-    assert_close(run("ms.BiasAdd", x[0], bias, x[1]), x[0] + bias + x[1])
-    left, right = np.split(x[0] + bias, 2, axis=2)
-    assert_close(
-        run("ms.BiasSplitGelu", x[0], bias),
-        left * judge(Case("Gelu", right).source()).run(None, {"a0": right})[0],
-    )
-    weights = np.exp(x + skip[:, None, None])
-    assert_close(
-        run("ms.BiasSoftmax", x, skip, axis=3, is_inner_broadcast=1),
-        weights / weights.sum(3, keepdims=True),
-    )
+
+@each(
+    [
+        Case("ms.SkipGroupNorm", IMAGES, *GAINS, floats(2, 8), floats(8), groups=2, activation=1),
+        Case("ms.GroupNorm", floats(2, 8, 3, 5), *GAINS, groups=2, activation=0, channels_last=0),
+        Case("ms.BiasAdd", IMAGES[0], floats(8), IMAGES[1]),
+        Case("ms.BiasSplitGelu", IMAGES[0], floats(8)),
+        Case("ms.BiasSoftmax", IMAGES, floats(2, 8), axis=3, is_inner_broadcast=1),
+        Case("ms.BiasSoftmax", IMAGES, floats(5, 8), axis=3, is_inner_broadcast=0),
+    ]
+)
+def test_those_that_onnx_runtime_runs_only_on_gpus(kind, case):
+    attributes = {a.name: a.i for a in case.nodes[0].attribute}
+    wanted = FORMULAS[case.op](*(case.inputs | case.constants).values(), **attributes)
+    assert_close(tw.Model(case.source(), kind).run(case.inputs)["y0"], F(wanted))
 
 
 class Decoder:

@@ -1,10 +1,13 @@
 """Pickles, forks, signals and the GIL."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
 import pydoc
 import signal
+import subprocess
+import sys
 import threading
 
 import ml_dtypes
@@ -107,3 +110,46 @@ def test_a_run_releases_the_gil_and_can_be_interrupted(kind):
         model.run({"x": np.float32([-2]), "go": np.array(True)})
     signal.signal(signal.SIGINT, handler)
     assert model.run({"x": np.float32([-2]), "go": np.array(False)})["y"].numpy() == [-2]
+
+
+def test_a_pickle_refuses_other_external_data(tmp_path):
+    path = tmp_path / "m.onnx"
+    onnx.save(onnx.load_from_string(PRODUCT), path, save_as_external_data=True, location="data")
+    pickled = pickle.dumps(tw.Model(path))
+    (tmp_path / "data").write_bytes(bytes(WEIGHTS.nbytes))
+    os.utime(tmp_path / "data", (0, 0))
+    with pytest.raises(tw.Error, match='data", which has changed'):
+        pickle.loads(pickled)
+    # Version 1 knew only of the model's own file.
+    fields = str(path), path.stat().st_size, path.stat().st_mtime_ns
+    assert not tw._model._restore(1, fields, "cpu").run({"x": X})["y"].numpy().any()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_inherits_no_lock_from_a_busy_thread():
+    nodes = [node("Tanh", [f"x{i}"], [f"x{i + 1}"]) for i in range(200)]
+    model = tw.Model(build(nodes, {"x0": X[0]}, outputs=["x200"], open_axes=True), "cpu")
+    is_over = threading.Event()
+
+    def work(lengths):
+        for length in itertools.takewhile(lambda _: not is_over.is_set(), lengths):
+            tw.sum(model.run({"x0": np.ones(length, np.float32)})["x200"])
+
+    busy = threading.Thread(target=work, args=[itertools.count(2)])
+    busy.start()
+    context = multiprocessing.get_context("fork")
+    children = [context.Process(target=work, args=[[1]], daemon=True) for _ in range(12)]
+    for child in children:
+        child.start()
+    is_over.set()
+    for child in [busy, *children]:
+        child.join(20)
+    assert [child.exitcode for child in children] == [0] * 12
+
+
+@pytest.mark.parametrize(("seed", "kinds"), [({}, 2), ({"seed": 1.0}, 1)])
+def test_only_a_seed_repeats_random_numbers_in_another_process(seed, kinds):
+    source = build([node("RandomNormalLike", ["x"], ["y"], **seed)], {"x": X})
+    script = f"""import tilewright as tw, numpy as np
+print(tw.Model({source!r}, "cpu").run({{"x": np.zeros({X.shape}, "f")}})["y"].numpy())"""
+    assert len({subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)}) == kinds

@@ -168,8 +168,8 @@ std::vector<Function> all_functions() {
   bind("end_loading", destroy<Loading>);
   bind("load", [](Loading* loading, const Device& device) {
     const auto model = std::make_shared<detail::ModelState>(loading->file, Access::state(device));
-    return std::tuple(new Loaded(model), model->executor.routine.inputs,
-                      model->executor.routine.outputs);
+    return std::tuple(new Loaded(model), model->executor.routine.inputs, model->outputs,
+                      model->executor.routine.optional_inputs);
   });
   bind("explain", explain);
   bind("free_model", destroy<Loaded>);

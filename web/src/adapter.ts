@@ -28,12 +28,13 @@ interface MatrixInfo {
   }>;
 }
 
+const gpu = () => configuration.gpu ?? globalThis.navigator?.gpu;
+
 export async function findAdapter(
   options: GPURequestAdapterOptions = {},
 ): Promise<GPUAdapter | undefined> {
-  const gpu = configuration.gpu ?? globalThis.navigator?.gpu;
   const { powerPreference = "high-performance" } = options;
-  return (await gpu?.requestAdapter({ ...options, powerPreference })) ?? undefined;
+  return (await gpu()?.requestAdapter({ ...options, powerPreference })) ?? undefined;
 }
 
 export function requestDevice(
@@ -53,8 +54,10 @@ export function featuresOf(
   owner: GPUAdapter | GPUDevice,
   disable: readonly string[] = [],
 ): string[] {
+  // Chrome 134 to 143 has subgroups, but no `subgroup_id`, by which the kernels number their threads.
+  const unusable = gpu()?.wgslLanguageFeatures?.has("subgroup_id") ? [] : ["subgroups"];
   return Object.keys(FEATURES).filter(
-    (name) => owner.features.has(FEATURES[name]) && !disable.includes(name),
+    (name) => owner.features.has(FEATURES[name]) && ![...disable, ...unusable].includes(name),
   );
 }
 

@@ -38,7 +38,7 @@ export type Input = Tensor | { data: ArrayBufferView; shape: Shape; dtype?: DTyp
 
 type ValueFields = [string, DType, (number | string)[] | undefined];
 type DispatchFields = [string, string, number[], string[]];
-type Loaded = [number, ValueFields[], ValueFields[]];
+type Loaded = [number, ValueFields[], ValueFields[], ValueFields[]];
 
 // An input that may decide a shape stays on the host until the device needs it, and so can be read
 // with no wait. That is any small one, and a mask of up to 131,072 positions.
@@ -65,16 +65,19 @@ const toDispatch = ([primitive, variant, shape, nodes]: DispatchFields): Dispatc
 export class Model implements Disposable {
   readonly inputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
+  /** @internal The type of each input, and of each that has an initializer and so may be left out. */
+  readonly accepted: Map<string, DType>;
   #address: number;
   #last: Promise<unknown> = Promise.resolve();
 
   private constructor(
     readonly device: Device,
-    [address, inputs, outputs]: Loaded,
+    [address, inputs, outputs, optionalInputs]: Loaded,
   ) {
     this.#address = address;
     this.inputs = inputs.map(toValue);
     this.outputs = outputs.map(toValue);
+    this.accepted = new Map([...inputs, ...optionalInputs].map(([name, dtype]) => [name, dtype]));
     forgotten.register(this, address, this);
   }
 
@@ -153,7 +156,7 @@ export class Model implements Disposable {
         if (input instanceof Tensor) return input;
         if (!ArrayBuffer.isView(input?.data) || !input.shape)
           fail(`input "${name}" must be a Tensor, or { data, shape } with a typed array`);
-        const declared = this.inputs.find((value) => value.name === name)?.dtype;
+        const declared = this.accepted.get(name);
         const { dtype = typesOf(input.data).find((type) => type === declared) } = input;
         const limit = MASK_TYPES.includes(dtype) ? MASK_BYTES : SMALL_BYTES;
         const device = input.data.byteLength <= limit ? Device.host() : this.device;

@@ -124,7 +124,7 @@ const system = {
 
 /** The imports that other files supply, by module. */
 export const imports: Record<string, WebAssembly.ModuleImports> = {
-  host: marshalling,
+  host: { ...marshalling, random_bits: () => Math.random() * 2 ** 32 },
   wasi_snapshot_preview1: system,
   env: { emscripten_notify_memory_growth() {} },
 };

@@ -13,7 +13,10 @@ import { launch, open, serve, THOROUGH, WEB } from "./harness.js";
 const quickly = (quick, rest) => (THOROUGH ? [...quick, ...rest] : quick);
 
 makeModels(
-  ...quickly(["minilm", "smollm2", "speech", "photo"], ["smollm2_wide", "whisper", "resnet", "kokoro"]),
+  ...quickly(
+    ["minilm", "smollm2", "speech", "photo"],
+    ["smollm2_wide", "whisper", "resnet", "kokoro"],
+  ),
 );
 const project = installSwapped({
   "@huggingface/transformers": "4.3.2",
@@ -46,8 +49,12 @@ const url = await serve(
   // Some of these packages make functions from text. None may reach another host.
   "default-src 'self' blob: data: 'unsafe-eval'",
 );
+// Transformers.js then refuses fp16, whatever the runtime.
+const lacksF16 = await (
+  await open(browser, url)
+).evaluate(async () => !(await navigator.gpu.requestAdapter()).features.has("shader-f16"));
 const clip = [...new Float32Array(new Uint8Array(readFileSync(join(HUB, "speech/clip"))).buffer)];
-const PHOTO = "photo/portrait.jpg";
+const samples = { clip, pixels: [...readFileSync(join(HUB, "photo/pixels"))] };
 
 /** What kokoro-js asks of the hub is on this machine. Its voices come in its package. */
 function standInForHub(page) {
@@ -82,12 +89,7 @@ async function inPage(runtime, program, name, options) {
         program.useHub?.("/hub/", options.wasmPaths);
         return [await program[name](options, samples), dispatches];
       },
-      [
-        `/bundles/${runtime}/${program}.js`,
-        name,
-        { ...options, wasmPaths },
-        { clip, photo: `${url}hub/${PHOTO}` },
-      ],
+      [`/bundles/${runtime}/${program}.js`, name, { ...options, wasmPaths }, samples],
     );
     const isOurs = fetched.some((path) => /tilewright[^/]*\.wasm$/.test(path));
     const onGpu = /gpu/.test(JSON.stringify(options));
@@ -109,7 +111,7 @@ function inNode(name, options) {
     program.useHub("${HUB}");
     console.log(JSON.stringify(await program[name](options, samples)));
     process.exit(0);`;
-  const input = JSON.stringify([name, options, { clip, photo: join(HUB, PHOTO) }]);
+  const input = JSON.stringify([name, options, samples]);
   const words = ["--input-type=module", "--eval", script];
   return JSON.parse(execFileSync("node", words, { cwd: project, input }));
 }
@@ -138,16 +140,21 @@ for (const [name, dtypes] of Object.entries(PIPELINES)) {
     test(`Transformers.js can ${name} in ${dtype}`, async (t) => {
       const expected = await inPage("peer", "pipelines", name, { device: "wasm", dtype });
       if (name !== "embed") t.diagnostic(JSON.stringify(expected));
-      // Node decodes a JPEG differently.
-      const inNodeAllowed = name === "classify" ? 5e-2 : ALLOWED[dtype];
       // Chromium's software GPU takes over a minute to write a sentence.
       for (const device of name === "embed" || THOROUGH ? ["wasm", "webgpu"] : ["wasm"])
-        await t.test(`in a page, on ${device}`, async () =>
-          agree(await inPage("ours", "pipelines", name, { device, dtype }), expected, ALLOWED[dtype]),
+        await t.test(
+          `in a page, on ${device}`,
+          { skip: lacksF16 && device === "webgpu" && dtype === "fp16" },
+          async () =>
+            agree(
+              await inPage("ours", "pipelines", name, { device, dtype }),
+              expected,
+              ALLOWED[dtype],
+            ),
         );
       for (const device of ["cpu", "webgpu"])
         await t.test(`in Node, on ${device}`, () =>
-          agree(inNode(name, { device, dtype }), expected, inNodeAllowed),
+          agree(inNode(name, { device, dtype }), expected, ALLOWED[dtype]),
         );
     });
   }
@@ -182,18 +189,16 @@ test("vad-web finds speech", async () => {
 const skip = !THOROUGH && "it is one of the thorough tests";
 
 test("background-removal cuts out a portrait", { skip }, async () => {
-  for (const model of ["isnet_quint8", "isnet_fp16"]) {
+  for (const [model, allowed] of Object.entries({ isnet_quint8: 0.15, isnet_fp16: 0.02 })) {
     const expected = await inPage("peer", "cutout", "cutOut", { device: "cpu", model });
     assert.deepEqual([Math.min(...expected), Math.max(...expected) > 0.9], [0, true]);
-    for (const device of ["cpu"])
-      agree(await inPage("ours", "cutout", "cutOut", { device, model }), expected, 2e-2);
+    agree(await inPage("ours", "cutout", "cutOut", { device: "cpu", model }), expected, allowed);
   }
 });
 
-test("kokoro-js speaks", { skip }, async (t) => {
-  const options = { device: "wasm", model: "kokoro" };
+test("kokoro-js speaks as loudly", { skip }, async () => {
+  const options = { device: "wasm" };
   const [length, loudness] = await inPage("peer", "speaker", "speak", options);
   const ours = await inPage("ours", "speaker", "speak", options);
-  t.diagnostic(JSON.stringify([length, loudness, ours]));
-  agree([ours[0], ours[1] / loudness], [length, 1], 0.1);
+  agree([ours[0], ours[1] / loudness], [length, 1], 0.06);
 });

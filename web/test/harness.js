@@ -12,7 +12,12 @@ export const WEB = join(import.meta.dirname, "..");
 export const FIXTURES = join(WEB, "build/fixtures");
 export const THOROUGH = Boolean(process.env.TILEWRIGHT_THOROUGH);
 
-const TYPES = { ".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
+const TYPES = {
+  ".js": "text/javascript",
+  ".mjs": "text/javascript",
+  ".wasm": "application/wasm",
+  ".html": "text/html",
+};
 const QUIET = [
   "--disable-quic",
   "--no-first-run",

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { build, createServer } from "vite";
-import { FIXTURES, install, launch, open, serve, WEB } from "./harness.js";
+import { FIXTURES, install, launch, npm, open, serve, WEB } from "./harness.js";
 
 const project = install();
 const installed = join(project, "node_modules/tilewright");
@@ -103,4 +103,21 @@ test("the manual's examples run in Node, and their types check", () => {
     ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2022", ...names],
     { cwd: project, stdio: "inherit" },
   );
+});
+
+test("a program typed for onnxruntime-web checks on us, under old and current TypeScript", () => {
+  npm(project, "install", "typescript@7.1.2");
+  const source = readFileSync(join(import.meta.dirname, "typed-program.ts"), "utf8");
+  write("typed.ts", source.replaceAll('"onnxruntime-web', '"tilewright/onnxruntime'));
+  write("own.ts", 'import * as tw from "tilewright"; export const device = tw.Device.open();');
+  for (const folder of [WEB, project]) {
+    for (const resolution of [["nodenext"], ["esnext", "--moduleResolution", "bundler"]]) {
+      const options = ["--noEmit", "--strict", "--target", "es2022", "--module", ...resolution];
+      const tsc = join(folder, "node_modules/.bin/tsc");
+      execFileSync(tsc, [...options, "typed.ts", "own.ts"], { cwd: project, stdio: "inherit" });
+    }
+  }
+  // The program is right for the real one too.
+  const options = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext"];
+  execFileSync("npx", ["tsc", ...options, "test/typed-program.ts"], { cwd: WEB, stdio: "inherit" });
 });

@@ -10,9 +10,11 @@
 #include <sys/sysctl.h>
 #endif
 
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <random>
 #include <system_error>
 #include <thread>
 
@@ -25,6 +27,43 @@ namespace tilewright {
 namespace {
 
 std::string last_system_error() { return std::generic_category().message(errno); }
+
+// Of ForkSafeMutexes, or -1 during a fork.
+std::atomic<int> locks_held = 0;
+
+// Waits until the count is one that `next` changes.
+void change_locks_held(int (*next)(int)) {
+  for (int seen = locks_held;; seen = locks_held) {
+    if (next(seen) != seen && locks_held.compare_exchange_strong(seen, next(seen))) return;
+    if (next(seen) == seen) std::this_thread::yield();
+  }
+}
+
+#ifdef __linux__
+// The least quota of the process's control group and of those above it, in either version.
+int64_t quota_cores() {
+  std::filesystem::path group;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::/")) group = line.substr(4);
+  }
+  int64_t cores = INT32_MAX;
+  const auto limit = [&](std::istream& quota_file, std::istream& period_file) {
+    int64_t quota = 0;
+    int64_t period = 0;
+    if (quota_file >> quota && period_file >> period && quota > 0 && period > 0)
+      cores = std::min(cores, ceil_div(quota, period));
+  };
+  std::ifstream quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  std::ifstream period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  limit(quota, period);
+  for (;; group = group.parent_path()) {
+    std::ifstream both("/sys/fs/cgroup" / group / "cpu.max");
+    limit(both, both);
+    if (!group.has_relative_path()) return cores;
+  }
+}
+#endif
 
 }  // namespace
 
@@ -84,12 +123,28 @@ int fork_count() {
   return forks;
 }
 
+void ForkSafeMutex::lock() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { change_locks_held([](int held) { return held == 0 ? -1 : held; }); },
+                     [] { locks_held = 0; }, [] { locks_held = 0; });
+  change_locks_held([](int held) { return held < 0 ? held : held + 1; });
+  mutex_.lock();
+}
+
+void ForkSafeMutex::unlock() {
+  mutex_.unlock();
+  --locks_held;
+}
+
+uint32_t random_bits() { return std::random_device()(); }
+
 bool has_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 int usable_cores() {
 #ifdef __linux__
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+    return static_cast<int>(std::min<int64_t>(CPU_COUNT(&cores), quota_cores()));
 #endif
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
 }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <random>
 #include <system_error>
 #include <thread>
 
@@ -67,6 +68,11 @@ void* allocate_host(int64_t bytes) { return _aligned_malloc(bytes, 64); }
 void free_host(void* data) { _aligned_free(data); }
 
 int fork_count() { return 0; }
+
+void ForkSafeMutex::lock() { mutex_.lock(); }
+void ForkSafeMutex::unlock() { mutex_.unlock(); }
+
+uint32_t random_bits() { return std::random_device()(); }
 
 bool has_terminal() { return _isatty(_fileno(stderr)) != 0; }
 

@@ -12,6 +12,8 @@ namespace {
 #define TILEWRIGHT_FIND_CALL(member, cuda_name, hip_name, parameters) \
   api.member = reinterpret_cast<decltype(api.member)>(                \
       library.find(vendor == Vendor::cuda ? #cuda_name : #hip_name));
+#define TILEWRIGHT_FIND_OWN_CALL(member, name, parameters) \
+  api.member = reinterpret_cast<decltype(api.member)>(library.find(#name));
 
 Driver load_driver(Vendor vendor) {
   const Library library =
@@ -22,11 +24,10 @@ Driver load_driver(Vendor vendor) {
   Driver api{vendor};
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_FIND_CALL)
   if (vendor == Vendor::cuda) {
-    api.cuda_error_text =
-        reinterpret_cast<decltype(api.cuda_error_text)>(library.find("cuGetErrorString"));
+    TILEWRIGHT_CUDA_CALLS(TILEWRIGHT_FIND_OWN_CALL)
   } else {
-    api.hip_error_text =
-        reinterpret_cast<decltype(api.hip_error_text)>(library.find("hipGetErrorString"));
+    TILEWRIGHT_HIP_CALLS(TILEWRIGHT_FIND_OWN_CALL)
+    TILEWRIGHT_FIND_OWN_CALL(hip_error_text, hipGetErrorString, ())
   }
   api.check(api.init(0), "start");
   return api;
@@ -37,10 +38,14 @@ Compiler load_compiler(Vendor vendor) {
       vendor == Vendor::cuda
           ? Library("NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so",
                               "nvrtc64_130_0.dll", "nvrtc64_120_0.dll"})
-          : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so", "hiprtc0700.dll",
-                               "hiprtc0604.dll"});
+          : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so", "hiprtc0702.dll",
+                               "hiprtc0701.dll", "hiprtc0700.dll", "hiprtc0604.dll",
+                               "hiprtc0603.dll", "hiprtc0602.dll", "hiprtc0601.dll", "hiprtc.dll"});
   Compiler api{vendor};
   TILEWRIGHT_COMPILER_CALLS(TILEWRIGHT_FIND_CALL)
+  if (vendor == Vendor::cuda) {
+    TILEWRIGHT_NVRTC_CALLS(TILEWRIGHT_FIND_OWN_CALL)
+  }
   return api;
 }
 
@@ -63,7 +68,7 @@ const Compiler& Compiler::of(Vendor vendor) {
 }
 
 void Driver::check(int status, std::string_view action) const {
-  if (status == 0) return;
+  if (handled(status) == 0) return;
   const char* reason = hip_error_text ? hip_error_text(status) : nullptr;
   if (cuda_error_text) cuda_error_text(status, &reason);
   fail("{} failed to {}: {} (error {})", kind_of(vendor), action,

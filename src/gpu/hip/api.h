@@ -21,9 +21,6 @@ using Handle = void*;  // A context, a stream, an event, a module, a function, a
   X(device_name, cuDeviceGetName, hipDeviceGetName, (char*, int, int)) \
   X(device_bytes, cuDeviceTotalMem_v2, hipDeviceTotalMem, (size_t*, int)) \
   X(attribute, cuDeviceGetAttribute, hipDeviceGetAttribute, (int*, int, int)) \
-  X(retain_context, cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, (Handle*, int)) \
-  X(push_context, cuCtxPushCurrent_v2, hipCtxPushCurrent, (Handle)) \
-  X(pop_context, cuCtxPopCurrent_v2, hipCtxPopCurrent, (Handle*)) \
   X(finish_device, cuCtxSynchronize, hipDeviceSynchronize, ()) \
   X(allocate, cuMemAlloc_v2, hipMalloc, (void**, size_t)) \
   X(free, cuMemFree_v2, hipFree, (void*)) \
@@ -50,6 +47,21 @@ using Handle = void*;  // A context, a stream, an event, a module, a function, a
   X(destroy_graph, cuGraphDestroy, hipGraphDestroy, (Handle)) \
   X(replay, cuGraphLaunch, hipGraphLaunch, (Handle, Handle)) \
   X(destroy_replay, cuGraphExecDestroy, hipGraphExecDestroy, (Handle))
+
+// What one vendor alone has, or is asked for: the member, the name, and the parameters.
+#define TILEWRIGHT_CUDA_CALLS(X) \
+  X(cuda_error_text, cuGetErrorString, (int, const char**)) \
+  X(retain_context, cuDevicePrimaryCtxRetain, (Handle*, int)) \
+  X(push_context, cuCtxPushCurrent_v2, (Handle)) \
+  X(pop_context, cuCtxPopCurrent_v2, (Handle*))
+#define TILEWRIGHT_HIP_CALLS(X) \
+  X(get_device, hipGetDevice, (int*)) \
+  X(set_device, hipSetDevice, (int)) \
+  X(take_last_error, hipGetLastError, ()) \
+  X(runtime_version, hipRuntimeGetVersion, (int*))
+#define TILEWRIGHT_NVRTC_CALLS(X) \
+  X(architecture_count, nvrtcGetNumSupportedArchs, (int*)) \
+  X(architectures, nvrtcGetSupportedArchs, (int*))
 
 #define TILEWRIGHT_COMPILER_CALLS(X) \
   X(compiler_version, nvrtcVersion, hiprtcVersion, (int*, int*)) \
@@ -85,6 +97,8 @@ using Handle = void*;  // A context, a stream, an event, a module, a function, a
 
 #define TILEWRIGHT_DECLARE_CALL(member, cuda, hip, parameters) \
   int (*member) parameters = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define TILEWRIGHT_DECLARE_OWN_CALL(member, name, parameters) \
+  TILEWRIGHT_DECLARE_CALL(member, name, name, parameters)
 #define TILEWRIGHT_DECLARE_NUMBER(member, cuda_name, cuda_value, hip_name, hip_value) \
   int member = vendor == Vendor::cuda ? (cuda_value) : (hip_value);  // NOLINT(bugprone-branch-clone)
 // clang-format on
@@ -94,11 +108,16 @@ struct Driver {
   static const Driver& of(Vendor vendor);
   // Throws unless `status` is success.
   void check(int status, std::string_view action) const;
+  // HIP keeps a failure as the thread's last error, which the caller would take for its own.
+  int handled(int status) const {
+    if (status != 0 && take_last_error) take_last_error();
+    return status;
+  }
 
   Vendor vendor;
-  // The one call whose form differs.
-  int (*cuda_error_text)(int, const char**) = nullptr;
   const char* (*hip_error_text)(int) = nullptr;
+  TILEWRIGHT_CUDA_CALLS(TILEWRIGHT_DECLARE_OWN_CALL)
+  TILEWRIGHT_HIP_CALLS(TILEWRIGHT_DECLARE_OWN_CALL)
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_DECLARE_CALL)
   TILEWRIGHT_NUMBERS(TILEWRIGHT_DECLARE_NUMBER)
 };
@@ -111,6 +130,7 @@ struct Compiler {
 
   Vendor vendor;
   TILEWRIGHT_COMPILER_CALLS(TILEWRIGHT_DECLARE_CALL)
+  TILEWRIGHT_NVRTC_CALLS(TILEWRIGHT_DECLARE_OWN_CALL)
 };
 
 constexpr const char* kind_of(Vendor vendor) { return vendor == Vendor::cuda ? "cuda" : "hip"; }

@@ -96,7 +96,7 @@ class Gpu : public Backend, public Streams {
   void* create(int64_t bytes) const {
     const Context::Current current(context);
     void* data = nullptr;
-    const int status = driver_.allocate(&data, bytes);
+    const int status = driver_.handled(driver_.allocate(&data, bytes));
     if (status == driver_.out_of_memory) return nullptr;
     driver_.check(status, "allocate");
     return data;
@@ -117,7 +117,7 @@ class Gpu : public Backend, public Streams {
     std::vector<std::shared_ptr<void>> finished;
     const std::scoped_lock lock(mutex_);
     for (; !leaving_.empty() &&
-           driver_.query_event(leaving_.front().first.get()) != driver_.not_ready;
+           driver_.handled(driver_.query_event(leaving_.front().first.get())) != driver_.not_ready;
          leaving_.pop_front()) {
       finished.push_back(std::move(leaving_.front().second));
     }

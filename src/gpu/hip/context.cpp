@@ -24,6 +24,19 @@ int attribute_of(const Driver& driver, int index, int attribute) {
   return value;
 }
 
+// Such as 75, for compute capability 7.5.
+int capability_of(const Driver& driver, int index) {
+  return 10 * attribute_of(driver, index, driver.major) + attribute_of(driver, index, driver.minor);
+}
+
+bool can_compile_for(const Compiler& compiler, int capability) {
+  int count = 0;
+  compiler.architecture_count(&count);
+  std::vector<int> known(count);
+  compiler.architectures(known.data());
+  return std::ranges::count(known, capability) > 0;
+}
+
 DeviceInfo describe(const Driver& driver, int index, const DeviceOptions& options) {
   std::array<char, 256> name{};
   size_t bytes = 0;
@@ -56,23 +69,36 @@ std::vector<DeviceInfo> list_devices(Vendor vendor) {
   int count = 0;
   driver.check(driver.device_count(&count), "count its devices");
   if (count == 0) fail("its driver reports no device");
-  Compiler::of(vendor);
-  std::vector<DeviceInfo> devices(count);
-  for (int index = 0; index < count; ++index) devices[index] = describe(driver, index, {});
+  const Compiler& compiler = Compiler::of(vendor);
+  std::vector<DeviceInfo> devices;
+  // CUDA lists its fastest devices first.
+  for (int index = 0; index < count; ++index) {
+    if (vendor == Vendor::cuda && !can_compile_for(compiler, capability_of(driver, index))) break;
+    devices.push_back(describe(driver, index, {}));
+  }
+  if (devices.empty())
+    fail("this NVRTC cannot compile for sm_{}; NVRTC 13 needs sm_75 or later, and 12 needs sm_50",
+         capability_of(driver, 0));
   return devices;
 }
 
 Context::Current::Current(const Context& context) : driver_(context.driver) {
-  driver_.check(driver_.push_context(context.context_), "select its device");
+  if (driver_.vendor == Vendor::cuda) {
+    driver_.check(driver_.push_context(context.context_), "select its device");
+  } else {
+    driver_.check(driver_.get_device(&callers_device_), "find the current device");
+    driver_.check(driver_.set_device(context.index_), "select its device");
+  }
 }
 
 Context::Current::~Current() {
   Handle ours = nullptr;
-  driver_.pop_context(&ours);
+  driver_.handled(driver_.vendor == Vendor::cuda ? driver_.pop_context(&ours)
+                                                 : driver_.set_device(callers_device_));
 }
 
 Context::Context(Vendor vendor, int index, const DeviceOptions& options)
-    : driver(Driver::of(vendor)), info(describe(driver, index, options)) {
+    : driver(Driver::of(vendor)), info(describe(driver, index, options)), index_(index) {
   const auto has = [&](const char* feature) {
     return std::ranges::count(info.features, feature) > 0;
   };
@@ -83,11 +109,11 @@ Context::Context(Vendor vendor, int index, const DeviceOptions& options)
                   true,
                   has("matrices") ? 16 : 0};
   capabilities.keeps_kernels = true;
-  if (vendor == Vendor::cuda)
-    architecture_ = text("sm_{}{}", attribute_of(driver, index, driver.major),
-                         attribute_of(driver, index, driver.minor));
-  // The primary context is the one that PyTorch, CuPy and the runtime API use.
-  driver.check(driver.retain_context(&context_, device_at(driver, index)), "open a device");
+  if (vendor == Vendor::cuda) {
+    architecture_ = text("sm_{}", capability_of(driver, index));
+    // The primary context is the one that PyTorch, CuPy and the runtime API use.
+    driver.check(driver.retain_context(&context_, device_at(driver, index)), "open a device");
+  }
   const Current current(*this);
   // A stream with no flags keeps its order with the default stream, where most callers work.
   if (options.stream) {
@@ -101,8 +127,10 @@ Handle Context::load(const gpu::Kernel& kernel) const {
   const Current current(*this);
   const Compiler& compiler = Compiler::of(driver.vendor);
   const std::string source = gpu::print_cpp(kernel, driver.vendor);
-  std::array<int, 2> version{};
+  std::vector<int> version(2);
   compiler.compiler_version(version.data(), &version[1]);
+  // hipRTC's own version stays the same from one release of ROCm to the next.
+  if (driver.vendor == Vendor::hip) driver.runtime_version(&version.emplace_back());
   const SealedFile cached(
       "kernel", 1,
       text("{} {} compiled by {}\n{}", info.name, architecture_, join(version, "."), source));
@@ -111,7 +139,7 @@ Handle Context::load(const gpu::Kernel& kernel) const {
   // over.
   Handle module = nullptr;
   const std::optional<std::string> code = cached.read().contents;
-  if (!code || driver.load_module(&module, code->data()) != 0) {
+  if (!code || driver.handled(driver.load_module(&module, code->data())) != 0) {
     const std::string fresh = compiler.build(source, architecture_);
     driver.check(driver.load_module(&module, fresh.data()), "load a kernel");
     try {

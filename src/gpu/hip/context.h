@@ -23,6 +23,7 @@ class Context {
 
    private:
     const Driver& driver_;
+    int callers_device_ = 0;  // On HIP, where popping a context does not bring it back.
   };
 
   // Those that are new are compiled side by side, or read from the cache on disk.
@@ -37,6 +38,7 @@ class Context {
  private:
   Handle load(const gpu::Kernel& kernel) const;
 
+  int index_;
   Handle context_ = nullptr;
   std::string architecture_;
   mutable std::mutex mutex_;

@@ -62,7 +62,8 @@ int64_t output_count(const ProductProblem& problem) {
 }
 
 bool multiplies_at_least(const ProductProblem& problem, int power_of_two) {
-  return output_count(problem) >= (int64_t{1} << power_of_two) / std::max<int64_t>(problem.depth, 1);
+  return output_count(problem) >=
+         (int64_t{1} << power_of_two) / std::max<int64_t>(problem.depth, 1);
 }
 
 double estimate(const ProductProblem& problem, const Tile& tile, int64_t splits,

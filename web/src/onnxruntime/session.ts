@@ -131,9 +131,10 @@ export class InferenceSession {
     const held = new Set<Disposable>();
     try {
       const inputs: Record<string, Input> = {};
-      // As in onnxruntime-web, feeds that the model does not take are passed over.
-      for (const name of this.inputNames)
-        if (feeds[name]) inputs[name] = this.#input(name, feeds[name] as AnyTensor, held);
+      // Feeds that the model does not take are passed over.
+      for (const name in feeds)
+        if (feeds[name] && this.#model.accepted.has(name))
+          inputs[name] = this.#input(name, feeds[name] as AnyTensor, held);
       const outputs = await this.#model.run(inputs);
       for (const name in outputs) held.add(outputs[name]);
       return (await this.#deliver(names, outputs, targets, held)) as never;

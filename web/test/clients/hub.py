@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 import zoo
 from zoo import llama, precisions
@@ -32,18 +34,20 @@ def convert(source, names=SUFFIXES):
         precisions.write(name, source, source.with_stem(f"{source.stem}_{SUFFIXES[name]}"))
 
 
-def export(folder, repository, task, *graphs):
-    """With Optimum, which needs an older Transformers than ours, and so its own environment."""
+def optimum(program, *words):
+    """It needs an older Transformers than ours, and so its own environment."""
     tools = BUILD / "optimum"
     if not (tools / "bin/optimum-cli").exists():
         subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", tools], check=True)
         subprocess.run([tools / "bin/pip", "install", "-q", "optimum-onnx==0.1.0"], check=True)
-    command = [tools / "bin/optimum-cli", "export", "onnx", "-m", repository, "--task", task]
-    subprocess.run([*command, folder], check=True)
-    for graph in graphs:
-        convert((folder / f"{graph}.onnx").replace(folder / f"onnx/{graph}.onnx"))
-    for unused in folder.glob("*.onnx"):
-        unused.unlink()
+    subprocess.run([tools / "bin" / program, *words], check=True)
+
+
+def export(folder, repository, task):
+    options = ["--model", repository, "--task", task, "--no-post-process"]
+    optimum("optimum-cli", "export", "onnx", *options, folder)
+    for graph in list(folder.glob("*.onnx")):
+        convert(graph.replace(folder / "onnx" / graph.name))
 
 
 def minilm(folder):
@@ -70,18 +74,24 @@ def smollm2_wide(folder):
 
 
 def whisper(folder):
-    task = "automatic-speech-recognition-with-past"
-    export(folder, "openai/whisper-tiny", task, "encoder_model", "decoder_model_merged")
+    """ONNX Runtime's f16 converter spoils a decoder that has been merged already."""
+    export(folder, "openai/whisper-tiny", "automatic-speech-recognition-with-past")
+    script = "import sys, optimum.onnx as o; o.merge_decoders(*sys.argv[1:], strict=False)"
+    for suffix in ["", *(f"_{suffix}" for suffix in SUFFIXES.values())]:
+        names = ("decoder_model", "decoder_with_past_model", "decoder_model_merged")
+        first, later, merged = (folder / f"onnx/{name}{suffix}.onnx" for name in names)
+        for part in (first, later):
+            OnnxModel(onnx.load(part)).save_model_to_file(str(part))  # This sorts the nodes.
+        optimum("python", "-c", script, first, later, "merged", "", merged)
 
 
 def resnet(folder):
-    export(folder, "microsoft/resnet-50", "image-classification", "model")
+    export(folder, "microsoft/resnet-50", "image-classification")
 
 
 def kokoro(folder):
     fetch(folder, DOWNLOADED["kokoro"][0], *TOKENIZER)
     (folder / "onnx/model.onnx").symlink_to(zoo.path("kokoro"))
-    (folder / "onnx/model_steady.onnx").symlink_to(zoo.path("kokoro_steady"))
 
 
 def speech(folder):
@@ -90,8 +100,13 @@ def speech(folder):
 
 def photo(folder):
     from matplotlib import cbook
+    from PIL import Image
 
     shutil.copyfile(cbook.get_sample_data("grace_hopper.jpg", False), folder / "portrait.jpg")
+    # At the size that the classifier scales to, since Node and a page would scale differently.
+    (folder / "pixels").write_bytes(
+        Image.open(folder / "portrait.jpg").resize((256, 256)).tobytes()
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 // Programs on Transformers.js, as its users write them. They run in pages and in Node.
 
-import { env, pipeline } from "@huggingface/transformers";
+import { env, pipeline, RawImage } from "@huggingface/transformers";
 
 export function useHub(path, wasmPaths) {
   Object.assign(env, { localModelPath: path, allowLocalModels: true, allowRemoteModels: false });
@@ -40,6 +40,7 @@ export async function transcribe(options, { clip }) {
   return (await once(task, "whisper", options, Float32Array.from(clip), how)).text;
 }
 
-export function classify(options, { photo }) {
+export function classify(options, { pixels }) {
+  const photo = new RawImage(Uint8ClampedArray.from(pixels), 256, 256, 3);
   return once("image-classification", "resnet", options, photo, { top_k: 2 });
 }
