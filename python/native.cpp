@@ -52,6 +52,17 @@ Tensor wrap(const nb::ndarray<nb::ro>& array, std::optional<DType> as, const Dev
                       device);
 }
 
+// Only a capsule of DLPack 1 can say so, in the lowest bit of its flags.
+bool is_read_only(const nb::capsule& capsule) {
+  struct Header {
+    uint32_t major, minor;
+    void *context, *deleter;
+    uint64_t flags;
+  };
+  return std::string_view(capsule.name()) == "dltensor_versioned" &&
+         (static_cast<const Header*>(capsule.data())->flags & 1) != 0;
+}
+
 // `stream` is the one that the consumer will use, unless that keeps its order with ours anyway.
 nb::ndarray<nb::array_api> expose(const Tensor& tensor, std::optional<DType> as, int device_type,
                                   int device_index, std::optional<uintptr_t> stream) {
@@ -126,7 +137,7 @@ void bind_tensors(nb::module_& module) {
           [](const Tensor& tensor) { return detail::Access::state(tensor).array.room != nullptr; })
       .def("strided", &Tensor::strided)
       .def("to", &Tensor::to, Released());
-  module.def("wrap", wrap).def("expose", expose);
+  module.def("wrap", wrap).def("expose", expose).def("is_read_only", is_read_only);
 }
 
 // Python's signal handlers run between the steps of a long run, and an exception from one ends it.

@@ -67,10 +67,6 @@ def path(name: str, random: bool = False) -> Path:
             from . import kokoro
 
             kokoro.zero_phase(path("kokoro", random), target, random)
-        elif name == "kokoro_steady":
-            from . import kokoro
-
-            kokoro.steady_phase(path("kokoro", random), target)
         elif name in LLAMAS:
             from . import llama
 

@@ -1,4 +1,4 @@
-"""Makes Kokoros whose speech can be compared.
+"""Makes a Kokoro whose speech can be compared.
 
 Its vocoder reads the phase of a spectrogram, which in nearly empty bins is rounding noise.
 """
@@ -10,18 +10,6 @@ import onnx
 from onnx import helper, numpy_helper
 
 _PHASE = "/decoder/decoder/generator/Where_1_output_0"
-_IS_ABOVE = "/decoder/decoder/generator/Greater_output_0"
-
-
-def steady_phase(source: Path, target: Path) -> None:
-    """The phase of a negative real bin is +pi or -pi by the sign of its imaginary part.
-
-    That part is zero, or a runtime's rounding error. This takes either as positive.
-    """
-    model = onnx.load(source)
-    next(node for node in model.graph.node if _IS_ABOVE in node.output).input[1] = "noise"
-    model.graph.initializer.append(numpy_helper.from_array(np.array(-1e-6, np.float32), "noise"))
-    onnx.save(model, target)
 
 
 def _give_pitch(model: onnx.ModelProto) -> None:

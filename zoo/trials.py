@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import inputs
+from .cuts import Cuts, run_in_pieces
 from .decoding import Run, continuation, greedy
 from .files import PIPER, download, path
 from .inputs import Arrays, floats, tokens
@@ -115,23 +116,32 @@ def _smollm2(load: Load, random: bool) -> Results:
     return [logits.argmax(-1), logits]
 
 
-def _kokoro_speech(name: str, load: Load, random: bool) -> Results:
-    feed = {
+def _kokoro_feed(random: bool) -> Arrays:
+    return {
         "input_ids": np.array([_HELLO_WORLD]),
         "style": 0.1 * floats(1, 256),
         # Random weights make every phoneme long.
         "speed": np.array([8 if random else 1], np.float32),
     }
-    (speech,) = _arrays(load(path(name, random))(feed))
+
+
+def _kokoro_speech(load: Load, random: bool) -> Results:
+    (speech,) = _arrays(load(path("kokoro_phaseless", random))(_kokoro_feed(random)))
     # They also put a spike at the edge, where the window is almost zero, that would hide the rest.
     return [speech[:, 20:-20] if random else speech]
 
 
-def _kokoro_spectrum(load: Load, random: bool) -> Results:
-    """The spectrogram's magnitudes, averaged over time, and the number of samples."""
-    speech = _kokoro_speech("kokoro_steady", load, random)[0].ravel()
-    frames = np.lib.stride_tricks.sliding_window_view(speech, 256)[::64]
-    return [np.abs(np.fft.rfft(frames * np.hanning(256))).mean(0), np.array(speech.shape)]
+def _kokoro_pieces(load: Load, random: bool) -> Results:
+    # The phase comes after the STFT, and the sines take angles that are sums over all the time.
+    cuts = Cuts(before={"Conv", "ConvTranspose", "LSTM", "Sin", "CumSum"}, after={"STFT"})
+    file = path("kokoro", random)
+    return _arrays(run_in_pieces(file, cuts, _kokoro_feed(random), onnx_runtime, load))
+
+
+def _quantised_pieces(name: str, load: Load, random: bool) -> Results:
+    cuts = Cuts(before={"DynamicQuantizeLinear"}, after={"DynamicQuantizeLinear"})
+    feed = inputs.sentences(3, 17)
+    return _arrays(run_in_pieces(path(name, random), cuts, feed, onnx_runtime, load))
 
 
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -143,6 +153,10 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
         )
     if expected.dtype.kind == "i" and not np.array_equal(actual, expected):
         raise ValueError(f"the integers are {actual.tolist()}; they should be {expected.tolist()}")
+    if expected.dtype == np.uint8:
+        # A quotient that is within rounding of a tie may take either code.
+        steps = np.abs(actual.astype(int) - expected)
+        return 0 if steps.max() <= 1 and steps.mean() < 1e-3 else np.inf
     error = float(np.abs(actual - expected).max() / np.abs(expected).max())
     return np.inf if np.isnan(error) else error
 
@@ -175,8 +189,8 @@ TRIALS = {
     # A last bit can move a quantised activation by a whole step: 1e-2. With random weights, a
     # last bit in the norms' gains moves ONNX Runtime's own result by up to 1.7e-1.
     "minilm_quantized": Trial(_minilm("minilm_quantized"), 5e-2, 3e-1),
-    # 5e-2.
-    "minilm_uint8": Trial(_minilm("minilm_uint8"), 2e-1, 2e-1),
+    "minilm_pieces": Trial(functools.partial(_quantised_pieces, "minilm_quantized")),
+    "minilm_uint8": Trial(functools.partial(_quantised_pieces, "minilm_uint8")),
     # ONNX Runtime's CPU provider computes much of these in float32.
     "minilm_fp16": Trial(_minilm("minilm_fp16"), 5e-3, 5e-3),
     "minilm_q4f16": Trial(_minilm("minilm_q4f16"), 5e-3, 5e-3),
@@ -191,10 +205,9 @@ TRIALS = {
     "smollm2": Trial(_smollm2),
     # A waveform magnifies small shifts in time: 8e-5.
     "piper": Trial(speak, 5e-4),
-    # The waveforms are unrelated, and their spectra differ by 3e-2 to 2e-1, by sentence.
-    "kokoro": Trial(_kokoro_spectrum, 2e-1, 2e-1),
+    "kokoro": Trial(_kokoro_pieces),
     # The pitch is summed over time into the angle of a sine: 4e-3.
-    "kokoro_phaseless": Trial(functools.partial(_kokoro_speech, "kokoro_phaseless"), 2e-2, 2e-2),
+    "kokoro_phaseless": Trial(_kokoro_speech, 2e-2, 2e-2),
 }
 _NEVER_PUBLISHED = {"mobilenet_v2"}
 

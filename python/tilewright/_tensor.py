@@ -155,6 +155,15 @@ def _share(array: NDArray[Any]) -> _native.Tensor:
     return _native.wrap(array.view(np.uint16) if dtype == DType.bfloat16 else array, dtype, _CPU)
 
 
+def _borrow(source: Any, device: _native.Device, **options: Any) -> Tensor:
+    try:
+        capsule = source.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # DLPack's way to tell a producer from before its version 1.
+        capsule = source.__dlpack__(**options)
+    is_writable = not _native.is_read_only(capsule)
+    return Tensor(_native.wrap(capsule, None, device), is_writable)
+
+
 def from_dlpack(source: Any) -> Tensor:
     """A tensor that shares the memory of any object with `__dlpack__`, such as a PyTorch tensor."""
     if isinstance(source, Tensor):
@@ -163,11 +172,11 @@ def from_dlpack(source: Any) -> Tensor:
         return Tensor(_share(source), source.flags.writeable)
     code, index = source.__dlpack_device__()
     if code in _DLPACK_HOSTS:
-        return Tensor(_native.wrap(source.__dlpack__(), None, _CPU))
+        return _borrow(source, _CPU)
     for kind, known in _DLPACK_GPUS.items():
         if code == known:
             device = handle_of(f"{kind}:{index}")
-            return Tensor(_native.wrap(source.__dlpack__(stream=device.stream), None, device))
+            return _borrow(source, device, stream=device.stream)
     raise Error(f"from_dlpack: the DLPack device type is {code}; it must be the CPU, CUDA or ROCm")
 
 

@@ -46,6 +46,13 @@ void reductions(const Visit& visit);
 void normalisations(const Visit& visit);
 void matmuls(const Visit& visit);
 void convolutions(const Visit& visit);
+void pools(const Visit& visit);
+void attentions(const Visit& visit);
+void quantised_products(const Visit& visit);
+void gathers(const Visit& visit);
+void scatters(const Visit& visit);
+void scans(const Visit& visit);
+void sorts(const Visit& visit);
 
 struct Family {
   const char* name;
@@ -63,6 +70,13 @@ constexpr auto kFamilies = std::to_array<Family>({
     {"normalisations", normalisations},
     {"matmuls", matmuls},
     {"convolutions", convolutions},
+    {"pools", pools},
+    {"attentions", attentions},
+    {"quantised_products", quantised_products},
+    {"gathers", gathers},
+    {"scatters", scatters},
+    {"scans", scans},
+    {"sorts", sorts},
 });
 
 }  // namespace tilewright::testing

@@ -42,10 +42,11 @@ def counts(case):
 
 
 def refusals_of(case, device_kind):
+    kinds = [device_kind] if "_expanded" in case.name else [device_kind, "all"]
     return [
         words
         for kind, pattern, words in REFUSALS
-        if kind in ("all", device_kind) and fnmatch.fnmatch(case.name, pattern)
+        if kind in kinds and fnmatch.fnmatch(case.name, pattern)
     ]
 
 

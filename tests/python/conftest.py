@@ -1,5 +1,11 @@
+import graphs
 import pytest
 from devices import OPTIONS, open_device
+
+
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    graphs.reseed()
 
 
 @pytest.fixture(params=[name for name in OPTIONS if OPTIONS[name] is not None])

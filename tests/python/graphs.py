@@ -13,6 +13,10 @@ node = helper.make_node
 _RANDOM = np.random.default_rng(0)
 
 
+def reseed():
+    _RANDOM.bit_generator.state = np.random.PCG64(0).state
+
+
 def floats(*shape):
     return _RANDOM.standard_normal(shape).astype(np.float32)
 

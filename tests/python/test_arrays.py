@@ -29,7 +29,7 @@ def test_views_act_as_their_copies(device, view):
     x = tw.asarray(a, device)
     assert np.array_equal(tw.transpose(x, (2, 0, 1)), a.transpose(2, 0, 1))
     assert np.array_equal(tw.add(x, 1), a + 1)
-    np.testing.assert_allclose(tw.sum(x, (0, 1)), a.sum((0, 1)), atol=1e-5)
+    np.testing.assert_allclose(tw.sum(x, (0, 1)), a.sum((0, 1), float), atol=1e-5)
     np.testing.assert_allclose(
         tw.matmul(x, tw.transpose(x, (0, 2, 1))), a @ a.transpose(0, 2, 1), atol=1e-5
     )
@@ -125,6 +125,28 @@ def test_dlpack_both_ways(device):
     assert torch.equal(torch.from_dlpack(tw.add(tw.asarray(source, device), 1)).cpu(), source + 1)
     assert torch.from_dlpack(tw.from_dlpack(source)).data_ptr() == source.data_ptr()
     assert np.array_equal(np.from_dlpack(tw.asarray(A, device), device="cpu"), A)
+
+
+def test_dlpack_of_either_version():
+    class Old:
+        def __init__(self, array):
+            self.array, self.__dlpack_device__ = array, array.__dlpack_device__
+
+        def __dlpack__(self):
+            return self.array.__dlpack__()
+
+    class New(Old):
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+    frozen = np.frombuffer(bytes(8), np.float32)
+    tw.add(frozen, 1, out=tw.from_dlpack(Old(np.ones(2, np.float32))))
+    assert np.shares_memory(tw.from_dlpack(New(frozen)).numpy(), frozen)
+    with pytest.raises(tw.Error, match="read-only"):
+        tw.add(frozen, 1, out=New(frozen))
+    x = tw.asarray(A, "cpu")
+    assert '"dltensor"' in repr(x.__dlpack__(max_version=(0, 8)))
+    assert '"dltensor_versioned"' in repr(x.__dlpack__(max_version=(1, 0)))
 
 
 needs_cuda = pytest.mark.skipif(

@@ -225,3 +225,15 @@ def test_check_names_the_first_node_that_differs(kind, folder):
     if kind.kind != "cpu":
         done = run(line + " --tolerance 0 --json", 1)
         assert json.loads(done.stdout)["node"] == 'Exp "v4"' and 'at Exp "v4"' in done.stderr
+
+
+def test_a_report_that_cannot_be_written_is_a_failure():
+    with open("/dev/full", "w") as full:
+        command = ["tilewright", "devices", "--json"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "output" in done.stderr) == (1, True)
+
+
+def test_an_archive_is_no_input():
+    np.savez("x.npz", x=X)
+    assert "npz" in run("run model.onnx --input x=x.npz", 1).stderr.replace("x.npz", "")

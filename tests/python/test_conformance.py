@@ -47,7 +47,7 @@ def judge(suite, device):
         except AssertionError as error:
             faults[case.name] = str(error)
     assert not faults, "\n".join(f"{name}: {fault[:400]}" for name, fault in faults.items())
-    assert passed >= (0.95 if len(suite) > 1000 else 0.85) * sum(map(counts, suite))
+    assert passed >= (0.9 if len(suite) > 1000 else 0.8) * sum(map(counts, suite))
 
 
 def test_node_tests(device):

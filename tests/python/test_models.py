@@ -37,6 +37,7 @@ def test_small_model(kind, name):
 @pytest.mark.parametrize(
     "name",
     [
+        "minilm_pieces",
         "minilm_uint8",
         "minilm_fp16",
         "minilm_q4",
@@ -51,12 +52,15 @@ def test_further_model_on_the_cpu(name):
     check(name, "cpu")
 
 
-def test_a_wrong_result_is_caught():
+@pytest.mark.parametrize("name", ["minilm", "minilm_uint8"])
+def test_a_wrong_result_is_caught(name):
     def load(file):
         run = trials.onnx_runtime(file)
-        return lambda feed: {name: 1.001 * value for name, value in run(feed).items()}
+        return lambda feed: {
+            name: 1.001 * y if y.dtype.kind == "f" else y for name, y in run(feed).items()
+        }
 
-    assert trials.error("minilm", load) > trials.TRIALS["minilm"].tolerance
+    assert trials.error(name, load) > trials.TRIALS[name].tolerance
 
 
 def test_the_demo_ranks_the_relevant_sentence_first():

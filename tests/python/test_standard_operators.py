@@ -229,7 +229,8 @@ def test_noise_has_its_distribution_and_differs_between_runs_and_nodes(kind):
     measured = [y.mean(), y.std(), u.mean(), u.var(), b.mean(), *np.bincount(m[0]) / m.size]
     assert np.allclose(measured, [3, 2, 0, 1 / 3, 0.25, 0.1, 0.3, 0.6], 0, 0.04)
     assert np.allclose(np.corrcoef([y, u, v, again, np.roll(u, 1)]), np.eye(5), 0, 0.03)
-    assert_close(tw.Model(source, "cpu").run(inputs)["u"], u)
+    seeded = build([node("RandomUniform", [], ["y"], shape=[99], seed=5.0)], {})
+    assert_close(*(tw.Model(seeded, device).run({})["y"] for device in (kind, "cpu")))
 
 
 def test_the_docs_list_the_registry():

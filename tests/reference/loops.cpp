@@ -226,4 +226,126 @@ Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options) 
   return result;
 }
 
+Expected pool(Fold fold, const Array& x, int64_t size, int64_t stride, int64_t padding) {
+  Expected result{x.dtype, x.shape};
+  for (const int i : {2, 3}) result.shape[i] = (x.shape[i] + 2 * padding - size) / stride + 1;
+  for_each_index(result.shape, [&](const Shape& index) {
+    Dot total;
+    Real peak = std::numeric_limits<Real>::lowest();
+    for (int64_t tap = 0; tap < size * size; ++tap) {
+      const int64_t row = index[2] * stride - padding + tap / size;
+      const int64_t column = index[3] * stride - padding + tap % size;
+      if (row < 0 || row >= x.shape[2] || column < 0 || column >= x.shape[3]) continue;
+      const Real pixel = x[position_of({index[0], index[1], row, column}, x.shape)];
+      total.add(pixel);
+      peak = std::max(peak, pixel);
+    }
+    result.values.push_back(fold == Fold::max ? peak : total.sum / total.count);
+    result.tolerances.push_back(
+        fold == Fold::max ? 0 : sum_tolerance(x.dtype, total.squares, total.count) / total.count);
+  });
+  return result;
+}
+
+Expected attention(const std::vector<Array>& inputs) {
+  const std::array data = {inputs[0].values(), inputs[1].values(), inputs[2].values()};
+  const Shape& queries = inputs[0].shape;
+  const Shape& values = inputs[2].shape;
+  const int64_t head = queries[3];
+  const int64_t width = values[3];
+  Expected result{inputs[0].dtype, {queries[0], queries[1], queries[2], width}};
+  for (int64_t query = 0; query < count_of(queries) / head; ++query) {
+    const int64_t first_key = query / queries[2] / (queries[1] / values[1]) * values[2];
+    const int64_t seen =
+        inputs.size() > 3 ? static_cast<int64_t>(inputs[3][query % queries[2]]) : values[2];
+    Real total = 0;
+    std::vector<Real> sums(width);
+    for (int64_t key = first_key; key < first_key + seen; ++key) {
+      Real score = 0;
+      for (int64_t k = 0; k < head; ++k)
+        score += data[0][query * head + k] * data[1][key * head + k];
+      const Real weight = std::exp(score / std::sqrt(static_cast<Real>(head)));
+      total += weight;
+      for (int64_t k = 0; k < width; ++k) sums[k] += weight * data[2][key * width + k];
+    }
+    for (const Real sum : sums) result.values.push_back(sum / total);
+  }
+  // A mean of values below 1, whose weights may be rounded to the element type.
+  result.tolerances.assign(result.values.size(),
+                           16 * precision_of(result.dtype) + epsilon_of(result.dtype) / 2);
+  return result;
+}
+
+Expected quantised_matmul(const std::vector<Array>& inputs, int bits) {
+  const std::vector<Real> left = inputs[0].values();
+  const int64_t depth = inputs[0].shape[1];
+  const int64_t block = inputs[1].shape[2] * 8 / bits;
+  std::vector<Real> weights(inputs[1].shape[0] * depth);
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    const int code = std::to_integer<int>(inputs[1].bytes[i * bits / 8] >> (i * bits % 8));
+    const Real zero = inputs.size() > 3 ? inputs[3][i / block] : 1 << (bits - 1);
+    weights[i] = (code % (1 << bits) - zero) * inputs[2][i / block];
+  }
+  Expected result{inputs[0].dtype, {inputs[0].shape[0], inputs[1].shape[0]}};
+  for_each_index(result.shape, [&](const Shape& index) {
+    Dot dot;
+    for (int64_t k = 0; k < depth; ++k)
+      dot.add(left[index[0] * depth + k] * weights[index[1] * depth + k]);
+    dot.append_to(result, Activation::none);
+    // A kernel may take the zero point from a block's sum, and not from each weight.
+    result.tolerances.back() *= 4;
+  });
+  return result;
+}
+
+Expected take(const Array& x, const Array& indices, int64_t axis) {
+  Expected result{x.dtype, x.shape};
+  result.shape[axis] = indices.size();
+  for_each_index(result.shape, [&](Shape index) {
+    index[axis] = (static_cast<int64_t>(indices[index[axis]]) + x.shape[axis]) % x.shape[axis];
+    const auto element = x.bytes.begin() + position_of(index, x.shape) * size_of(x.dtype);
+    result.bits.insert(result.bits.end(), element, element + size_of(x.dtype));
+  });
+  return result;
+}
+
+Expected put_along_axis(const std::vector<Array>& inputs, int64_t axis, bool adds) {
+  const Array& x = inputs[0];
+  Expected result{x.dtype, x.shape, x.values(), std::vector<Real>(x.size())};
+  int64_t number = 0;
+  for_each_index(inputs[1].shape, [&](Shape index) {
+    index[axis] = (static_cast<int64_t>(inputs[1][number]) + x.shape[axis]) % x.shape[axis];
+    const int64_t place = position_of(index, x.shape);
+    result.values[place] = (adds ? result.values[place] : 0) + inputs[2][number++];
+    if (adds)
+      result.tolerances[place] += epsilon_of(x.dtype) * (2 + std::abs(result.values[place]));
+  });
+  return result;
+}
+
+Expected cumulative_sum(const Array& x, int64_t axis) {
+  Expected result{x.dtype, x.shape, x.values(), x.values()};
+  for (const auto& row : rows_of(x, {axis})) {
+    Dot total;
+    for (const int64_t i : row) {
+      total.add(x[i]);
+      result.values[i] = total.sum;
+      result.tolerances[i] = sum_tolerance(x.dtype, total.squares, total.count);
+    }
+  }
+  return result;
+}
+
+Expected arg_top(const Array& x, int64_t count) {
+  const std::vector<Real> values = x.values();
+  Expected result{DType::i32, x.shape};
+  result.shape.back() = count;
+  for (auto row : rows_of(x, {std::ssize(x.shape) - 1})) {
+    std::ranges::stable_sort(row, std::greater(), [&](int64_t i) { return values[i]; });
+    for (int64_t i = 0; i < count; ++i) result.values.push_back(row[i] % x.shape.back());
+  }
+  result.tolerances.resize(result.values.size());
+  return result;
+}
+
 }  // namespace tilewright::reference

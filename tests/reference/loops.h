@@ -28,4 +28,24 @@ Expected matmul(const std::vector<Array>& inputs, Activation activation);
 // The inputs are the image, the weights, and perhaps a bias.
 Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options);
 
+// A square window with the same padding on every side, which a mean does not count.
+Expected pool(Fold fold, const Array& x, int64_t size, int64_t stride, int64_t padding);
+
+// The inputs are [batch, heads, positions, features] of queries, keys and values, and perhaps the
+// number of keys that each query sees.
+Expected attention(const std::vector<Array>& inputs);
+
+// The inputs are [M, K], bytes of [N, blocks, bytes in a block], scales of [N, blocks], and perhaps
+// zero points.
+Expected quantised_matmul(const std::vector<Array>& inputs, int bits);
+
+// The indices have one axis.
+Expected take(const Array& x, const Array& indices, int64_t axis);
+// The inputs are x, indices and updates, which differ in shape at most along `axis`.
+Expected put_along_axis(const std::vector<Array>& inputs, int64_t axis, bool adds);
+
+Expected cumulative_sum(const Array& x, int64_t axis);
+// The first `count` positions of a stable sort along the last axis, with the largest first.
+Expected arg_top(const Array& x, int64_t count);
+
 }  // namespace tilewright::reference

@@ -22,6 +22,13 @@ const STRIDES = {
     normalisations: 3,
     matmuls: 19,
     convolutions: 5,
+    pools: 3,
+    attentions: 4,
+    quantised_products: 4,
+    gathers: 3,
+    scatters: 5,
+    scans: 3,
+    sorts: 5,
   },
   cpu: { matmuls: 5 },
 };

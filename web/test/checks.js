@@ -143,7 +143,8 @@ export const everywhere = {
       [dispatches.map(({ variant }) => variant), true],
     );
     same(
-      kernels.every(({ seconds }) => seconds >= 0),
+      // A browser rounds the GPU's times, but a short CPU kernel is repeated until the clock moves.
+      kernels.every(({ seconds }) => (device.kind === "cpu" ? seconds > 0 : seconds >= 0)),
       true,
     );
   },
@@ -313,6 +314,19 @@ export const onWebGpu = {
     const doomed = wrap(buffer);
     buffer.destroy();
     await refuses(() => tw.add(doomed, 1).data(), "destroyed");
+  },
+
+  async "subgroups stay unused where WGSL has no subgroup_id"() {
+    const requestAdapter = (options) => navigator.gpu.requestAdapter(options);
+    const gpuDevice = await (
+      await requestAdapter()
+    ).requestDevice({ requiredFeatures: ["subgroups"] });
+    tw.configure({ gpu: { requestAdapter, wgslLanguageFeatures: new Set() } });
+    try {
+      same((await tw.Device.open("webgpu", { gpuDevice })).features, []);
+    } finally {
+      tw.configure({ gpu: navigator.gpu });
+    }
   },
 
   async "a lost device rejects what is pending, and a new one works"() {

@@ -6,7 +6,7 @@ import numpy as np
 
 import tilewright as tw
 
-from . import elementwise, folds, layers, moves
+from . import elementwise, folds, judging, layers, moves, variations
 from .draws import Draws, shrink
 from .sketch import FLOATS, INTEGERS, NUMBERS, TYPES, Result, Sketch, is_float, real
 
@@ -146,10 +146,13 @@ def fault_of(draws, device):
     return None
 
 
-def check(seed, device, tries=400):
+KINDS = {"operators": fault_of, "variations": variations.fault_of, "networks": judging.fault_of}
+
+
+def check(kind, seed, device, tries=400):
     """None, or the story of the seed's failure once it is shrunk."""
-    draws = Draws(seed)
+    draws, fault_of = Draws(seed), KINDS[kind]
     if not fault_of(draws, device):
         return None
     script = shrink(draws.made, lambda simpler: fault_of(simpler, device), tries)
-    return f"seed {seed} on {device.id}: {fault_of(Draws(script=script), device)}"
+    return f"seed {seed} of {kind} on {device.id}: {fault_of(Draws(script=script), device)}"

@@ -168,13 +168,18 @@ def run_judge(case, evaluate):
         return None
 
 
+@np.errstate(all="ignore")
+def converted(x, dtype):
+    return x.astype(dtype)
+
+
 def verdicts(case):
     """The results of each judge that can run the case."""
 
     def typed(choose):
         pairs = zip(case.arguments, case.first_types, strict=True)
         return replace(
-            case, arguments=[x if x is None else x.astype(choose(x, t)) for x, t in pairs]
+            case, arguments=[x if x is None else converted(x, choose(x, t)) for x, t in pairs]
         )
 
     forms = [
@@ -198,7 +203,8 @@ def agrees(actual, wanted, tolerance, is_rounded):
     if actual.shape != wanted.shape:
         return False
     if is_rounded and not is_float(actual):
-        return np.allclose(real(actual), real(wanted), tolerance, 1)
+        # A 16-bit scale moves both the quotient and the zero point.
+        return np.allclose(real(actual), real(wanted), tolerance, 1 + (tolerance > 1e-3))
     if not is_float(actual):
         # No integer is the right one for an infinity.
         wanted = np.where(np.isfinite(real(wanted)), wanted, actual) if is_float(wanted) else wanted
@@ -255,6 +261,21 @@ def draw(draws):
     return case
 
 
+def has_a_meaning(case):
+    """Mixed attributes make some cases that ONNX leaves open, or that no judge gets right."""
+    given, first = case.attributes, case.arguments[0] if case.arguments else None
+    if case.op.endswith("Pool"):
+        is_dilated = max(given.get("dilations", [1])) > 1
+        if is_dilated and given.get("auto_pad", b"").startswith(b"SAME"):
+            return False
+        return max(given.get("pads", [0])) < min(given.get("kernel_shape", [1]))
+    if case.op in ("Resize", "Upsample"):
+        return first.dtype != BOOL or given.get("mode", b"nearest") == b"nearest"
+    # A judge scales integers in f32 or f64.
+    return case.op != "Gemm" or is_float(first) or np.abs(real(first)).max(initial=0) < 2**20
+
+
 def fault_of(draws, device):
     case = draw(draws)
-    return f"{case} is wrong" if outcome(case, device) == "wrong" else None
+    is_wrong = has_a_meaning(case) and outcome(case, device) == "wrong"
+    return f"{case} is wrong" if is_wrong else None

@@ -1,0 +1,163 @@
+#include <cmath>
+#include <numeric>
+
+#include "api/call.h"
+#include "cases/table.h"
+#include "ops/attention.h"
+#include "ops/linear.h"
+#include "ops/quantised.h"
+
+namespace tilewright::testing {
+
+namespace {
+
+using graph::Value;
+
+std::optional<Tensor> fourth_of(Inputs inputs) {
+  return inputs.size() > 3 ? std::optional(inputs[3]) : std::nullopt;
+}
+
+struct PoolSizes {
+  int64_t size, stride, padding;
+};
+
+Case pooling(reference::Fold fold, DType dtype, const Shape& image, PoolSizes p, int skew) {
+  const auto build = [](const Value& x, Pool::Kind kind, int64_t size, int64_t step, int64_t pad) {
+    return ops::pool(kind, x, {{size, size}, {step, step}, {1, 1}, {pad, pad}, {pad, pad}}, false);
+  };
+  const auto kind = fold == reference::Fold::max ? Pool::Kind::maximum : Pool::Kind::mean;
+  return {text("pool {} {} by {}", dtype, Dims(image), p.size),
+          {Array::random(dtype, image)},
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table pool", out, build, in[0], kind, p.size, p.stride,
+                                 p.padding);
+          },
+          [=](const auto& in) { return reference::pool(fold, in[0], p.size, p.stride, p.padding); },
+          true,
+          skew};
+}
+
+struct AttentionSizes {
+  int64_t queries, keys, head, width = head;
+  int64_t heads = 2, kv_heads = heads;
+  DType dtype = DType::f32;
+  bool is_causal = false, every_variant = false;
+  int skew = 0;
+};
+
+Case attending(const AttentionSizes& s) {
+  std::vector inputs = {Array::random(s.dtype, {2, s.heads, s.queries, s.head}),
+                        Array::random(s.dtype, {2, s.kv_heads, s.keys, s.head}),
+                        Array::random(s.dtype, {2, s.kv_heads, s.keys, s.width})};
+  if (s.is_causal) {
+    std::vector<Real> ends(s.queries);
+    std::iota(ends.begin(), ends.end(), s.keys - s.queries + 1);
+    inputs.push_back(Array::of(DType::i32, {s.queries, 1}, ends));
+  }
+  const auto build = [](const Value& q, const Value& k, const Value& v,
+                        const std::optional<Value>& ends) {
+    return ops::attention(q, k, v, {.ends = ends});
+  };
+  return {text("attention {} of {} on {} by {}", s.dtype, s.queries, s.keys, s.head),
+          inputs,
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table attention", out, build, in[0], in[1], in[2], fourth_of(in));
+          },
+          reference::attention,
+          s.every_variant,
+          s.skew};
+}
+
+struct PackedSizes {
+  int64_t m, n, k;
+  int bits = 4;
+  int64_t block = 32;
+  DType dtype = DType::f32;
+  bool has_zeros = false, every_variant = false;
+  int skew = 0;
+};
+
+Case multiplying_packed(const PackedSizes& s) {
+  const Shape blocks = {s.n, s.k / s.block};
+  std::vector inputs = {Array::random(s.dtype, {s.m, s.k}),
+                        Array::random_bits(DType::u8, {s.n, blocks[1], s.block * s.bits / 8}),
+                        Array::random(s.dtype, blocks)};
+  if (s.has_zeros) {
+    std::vector<Real> zeros = Array::random(DType::u8, blocks).values();
+    for (Real& zero : zeros) zero = std::fmod(zero, 1 << s.bits);
+    inputs.push_back(Array::of(DType::u8, blocks, zeros));
+  }
+  const auto build = [](const Value& x, const Value& weights, const Value& scales,
+                        const std::optional<Value>& zeros, int bits) {
+    return ops::quantised_matmul(x, weights, scales, zeros, bits);
+  };
+  return {text("{}-bit product {} {} by {} by {}", s.bits, s.dtype, s.m, s.n, s.k),
+          inputs,
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table packed", out, build, in[0], in[1], in[2], fourth_of(in),
+                                 s.bits);
+          },
+          [=](const auto& in) { return reference::quantised_matmul(in, s.bits); },
+          s.every_variant,
+          s.skew};
+}
+
+// Its sums are past those that f32 holds exactly.
+Case multiplying_bytes(int64_t m, int64_t n, int64_t k) {
+  const auto build = [](const Value& a, const Value& b) { return ops::matmul_of_bytes(a, b); };
+  return {text("byte product {} by {} by {}", m, n, k),
+          {Array::random_bits(DType::u8, {m, k}), Array::random_bits(DType::u8, {k, n})},
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table bytes", out, build, in[0], in[1]);
+          },
+          [](const auto& in) {
+            Expected expected = reference::matmul(in, Activation::none);
+            expected.dtype = DType::i32;
+            std::ranges::fill(expected.tolerances, 0);
+            return expected;
+          },
+          false};
+}
+
+}  // namespace
+
+void pools(const Visit& visit) {
+  for (const auto fold : {reference::Fold::max, reference::Fold::mean}) {
+    visit(pooling(fold, DType::f32, {2, 16, 13, 11}, {3, 2, 1}, 0));
+    visit(pooling(fold, DType::f32, {1, 7, 9, 10}, {2, 2, 0}, 1));
+    visit(pooling(fold, DType::f16, {1, 3, 7, 5}, {5, 1, 2}, 1));
+    visit(pooling(fold, DType::f64, {3, 5, 7, 7}, {7, 1, 0}, 0));
+  }
+  visit(pooling(reference::Fold::max, DType::i8, {1, 3, 9, 7}, {3, 2, 1}, 1));
+}
+
+void attentions(const Visit& visit) {
+  visit(attending({.queries = 37, .keys = 67, .head = 32, .every_variant = true}));
+  visit(attending({.queries = 1, .keys = 1031, .head = 64, .heads = 4, .kv_heads = 1}));
+  visit(attending({.queries = 65, .keys = 65, .head = 64, .is_causal = true}));
+  visit(attending({.queries = 3, .keys = 17, .head = 5, .width = 7, .skew = 1}));
+  visit(attending({.queries = 9, .keys = 33, .head = 128, .width = 256, .heads = 1}));
+  visit(attending({.queries = 2, .keys = 1, .head = 16}));
+  visit(attending({.queries = 19,
+                   .keys = 131,
+                   .head = 48,
+                   .heads = 6,
+                   .kv_heads = 2,
+                   .dtype = DType::f16,
+                   .is_causal = true}));
+  visit(attending({.queries = 1, .keys = 35, .head = 9, .dtype = DType::f16, .skew = 1}));
+}
+
+void quantised_products(const Visit& visit) {
+  visit(multiplying_packed({.m = 1, .n = 67, .k = 1056, .every_variant = true}));
+  visit(multiplying_packed({.m = 35, .n = 40, .k = 96, .has_zeros = true, .every_variant = true}));
+  visit(
+      multiplying_packed({.m = 3, .n = 17, .k = 48, .block = 16, .dtype = DType::f16, .skew = 1}));
+  visit(multiplying_packed({.m = 130, .n = 129, .k = 256, .block = 128, .dtype = DType::f16}));
+  visit(multiplying_packed({.m = 2, .n = 33, .k = 192, .bits = 8, .block = 64, .has_zeros = true}));
+  visit(multiplying_packed({.m = 9, .n = 1, .k = 64, .bits = 2, .skew = 1}));
+  visit(multiplying_bytes(1, 37, 2050));
+  visit(multiplying_bytes(33, 35, 1300));
+}
+
+}  // namespace tilewright::testing
