@@ -17,7 +17,7 @@ file(GLOB kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
 set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)
 
 # For the tests: the same module with the case table in it.
-file(GLOB table "${PROJECT_SOURCE_DIR}/tests/cases/*.cpp" "${PROJECT_SOURCE_DIR}/tests/reference/*.cpp")
+file(GLOB table CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/cases/*.cpp" "${PROJECT_SOURCE_DIR}/tests/reference/*.cpp")
 list(FILTER table EXCLUDE REGEX "/run\\.cpp$")
 add_executable(table EXCLUDE_FROM_ALL ../test/table.cpp)
 tilewright_sources(table ${table})
