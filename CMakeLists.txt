@@ -10,6 +10,7 @@ cmake_dependent_option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_TESTS "Build the tests and the examples" OFF)
 option(TILEWRIGHT_FUZZERS "With the tests, build the targets for Clang's libFuzzer" OFF)
+option(TILEWRIGHT_UNITY "Compile the sources of each layer together, which is faster" OFF)
 option(TILEWRIGHT_PRECOMPILE "Precompile common headers, which clang-tidy cannot then read" OFF)
 set(TILEWRIGHT_WGPU_DIR "" CACHE PATH "The folder with wgpu-native's library and headers")
 
@@ -23,6 +24,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 include(GNUInstallDirs)
+include(cmake/bindings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/sources.cmake)
 
@@ -70,7 +72,7 @@ target_compile_features(tilewright PUBLIC cxx_std_20)
 target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(tilewright PRIVATE $<BUILD_INTERFACE:tilewright_internal>)
-set_source_files_properties(src/cpu/scalar_loops.cpp PROPERTIES
+set_source_files_properties(src/cpu/kernels/elementwise/scalar_loops.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-O3>)
 
 if(TILEWRIGHT_TOOLS)

@@ -16,18 +16,23 @@ using detail::Access;
 
 // The values alive after some lines, by register, or the outputs.
 struct Snapshot {
-  onnx::Probe probe;
+  int64_t lines;
+  size_t last_line;
   std::map<int, std::vector<Tensor>> values = {};
 
-  Snapshot(const Model& model, const Model::Tensors& inputs, int64_t limit)
-      : probe{onnx::Probe::Mode::run, limit} {
+  Snapshot(const Model& model, const Model::Tensors& inputs, int64_t limit) {
     detail::ModelState& state = Access::state(model);
     const auto add = [&](int number, const graph::Array& array) {
       values[number].push_back(
           Access::tensor(std::make_shared<detail::TensorState>(&state.device, array)));
     };
-    for (const graph::Array& output : state.run(inputs, &probe)) add(-1, output);
-    for (const auto& [number, list] : probe.progress.registers) {
+    onnx::TracedRun run(state.executor, state.registers_for(inputs), limit);
+    run.finish();
+    lines = run.lines;
+    last_line = run.last_line;
+    for (const graph::Array& output : run.outputs) add(-1, output);
+    if (!run.outputs.empty()) return;
+    for (const auto& [number, list] : run.registers()) {
       for (const onnx::Held& held : list) {
         if (!held.constant) add(number, held.array);
       }
@@ -55,7 +60,7 @@ double difference(const Tensor& actual, const Tensor& expected) {
 }
 
 double difference(const Snapshot& actual, const Snapshot& expected) {
-  double worst = actual.probe.last == expected.probe.last ? 0 : INFINITY;
+  double worst = actual.last_line == expected.last_line ? 0 : INFINITY;
   for (const auto& [number, list] : expected.values) {
     const auto found = actual.values.find(number);
     if (found == actual.values.end() || found->second.size() != list.size()) return INFINITY;
@@ -84,16 +89,16 @@ void check(const Options& options) {
     return;
   }
 
-  size_t line = whole.probe.last;
+  size_t line = whole.last_line;
   double there = at_outputs;
   Progress progress("searching");
-  for (int64_t agreeing = 0, differing = whole.probe.length; differing - agreeing > 1;) {
-    progress.show(1 - std::log2(differing - agreeing) / std::log2(whole.probe.length));
+  for (int64_t agreeing = 0, differing = whole.lines; differing - agreeing > 1;) {
+    progress.show(1 - std::log2(differing - agreeing) / std::log2(whole.lines));
     const int64_t middle = (agreeing + differing) / 2;
     const Snapshot expected(reference, inputs, middle);
     const double found = difference(Snapshot(model, inputs, middle), expected);
     (found <= options.tolerance ? agreeing : differing) = middle;
-    if (found > options.tolerance) std::tie(line, there) = std::pair(expected.probe.last, found);
+    if (found > options.tolerance) std::tie(line, there) = std::pair(expected.last_line, found);
   }
   progress.clear();
   const std::vector<onnx::Line>& lines = Access::state(model).executor.routine.lines;

@@ -6,7 +6,7 @@
 #include "api/signature.h"
 #include "core/dtype.h"
 #include "npy.h"
-#include "onnx/tensor.h"
+#include "onnx/reader/tensor.h"
 #include "tilewright/operations.h"
 
 namespace tilewright::cli {

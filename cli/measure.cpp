@@ -51,11 +51,11 @@ double bytes_of(const Step& step) {
   return bytes;
 }
 
-// For products alone. Attention counts every key, masked or not.
+// For GEMMs and attention alone. Attention counts every key, masked or not.
 double flops_of(const Step& step) {
   const auto outputs = static_cast<double>(step.output.layout.count());
   if (step.is<QuantisedMatmul>())
-    return 2 * outputs * static_cast<double>(QuantisedProblem(step).depth);
+    return 2 * outputs * static_cast<double>(QuantisedProblem(step).k);
   if (step.is<Matmul>())
     return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
   if (step.is<Conv>()) return 2 * outputs * static_cast<double>(step.inputs[1].layout.shape[0]);
@@ -85,17 +85,18 @@ void bench(const Options& options) {
     device.synchronize();
   });
 
-  onnx::Probe probe{onnx::Probe::Mode::run};
-  Access::state(*model).run(inputs, &probe);
-  const Explanation plan = Access::state(*model).explain(probe);
+  detail::ModelState& state = Access::state(*model);
+  onnx::TracedRun run(state.executor, state.registers_for(inputs));
+  run.finish();
+  const Explanation plan = state.explain(run.trace);
   int64_t working = 0;
   int64_t alive = 0;
-  for (const onnx::Probe::Leg& leg : probe.legs) {
+  for (const onnx::TracedSegment& segment : run.trace) {
     int64_t bytes = 0;
-    for (const graph::Slot& slot : leg.schedule.slots)
+    for (const graph::Slot& slot : segment.schedule.slots)
       bytes += slot.kind == graph::Slot::Kind::working ? slot.bytes : 0;
     working = std::max(working, bytes);
-    alive = std::max(alive, leg.schedule.most_alive);
+    alive = std::max(alive, segment.schedule.most_alive);
   }
   if (options.json) {
     const auto spread = [](const std::array<double, 3>& times) {
@@ -130,17 +131,18 @@ void bench(const Options& options) {
 void profile(const Options& options) {
   const Model model(options.model, options.device);
   detail::ModelState& state = Access::state(model);
-  onnx::Probe probe{onnx::Probe::Mode::time};
-  state.run(complete_inputs(model, options), &probe);
-  std::vector<Dispatch> dispatches = state.explain(probe).dispatches;
+  const Model::Tensors inputs = complete_inputs(model, options);
+  onnx::TimedRun run(state.executor, state.registers_for(inputs));
+  run.finish();
+  std::vector<Dispatch> dispatches = state.explain(run.trace).dispatches;
   std::erase_if(dispatches, [](const Dispatch& dispatch) { return dispatch.primitive == "wait"; });
 
   Json kernels = Json::array();
   Json events = Json::array();
   double total = 0;
-  for (const onnx::Probe::Leg& leg : probe.legs) {
-    auto time = leg.seconds.begin();
-    for (const Step& step : leg.schedule.steps) {
+  for (const onnx::TracedSegment& segment : run.trace) {
+    auto time = segment.seconds.begin();
+    for (const Step& step : segment.schedule.steps) {
       // The work of a step counts for its first dispatch.
       const size_t count = state.report(step).dispatches.size();
       for (size_t i = 0; i < count; ++i) {

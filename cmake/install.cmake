@@ -6,6 +6,7 @@ if(SKBUILD)
   set(licenses tilewright/licenses)
   set_target_properties(tilewright_python tilewright_command PROPERTIES INSTALL_RPATH "${origin}")
   install(TARGETS tilewright_python tilewright_command DESTINATION tilewright)
+  install(FILES python/tilewright/_generated.py DESTINATION tilewright) # Git ignores it, and so a wheel would.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # The compiler may be newer than the system that the wheel goes to.
     foreach(target tilewright_python tilewright_command)

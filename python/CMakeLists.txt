@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(tilewright_python NB_SUPPRESS_WARNINGS
   native.cpp native_operations.cpp native_probes.cpp)
 target_link_libraries(tilewright_python PRIVATE tilewright tilewright_internal)
+tilewright_bindings(tilewright_python python "${CMAKE_CURRENT_SOURCE_DIR}/tilewright/_generated.py")
 set(package "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
 set_target_properties(tilewright_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}")

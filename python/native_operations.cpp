@@ -7,7 +7,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/bindings.h"
+#include "bindings.h"
 
 namespace tilewright {
 

@@ -10,7 +10,7 @@
 #include "gpu/emit.h"
 #include "gpu/hip/api.h"
 #include "gpu/webgpu/native/driver.h"
-#include "onnx/registry.h"
+#include "onnx/operators/registry.h"
 
 namespace nb = nanobind;
 
@@ -87,7 +87,7 @@ void bind_probes(nb::module_& module) {
       if (!variant.starts_with("matrices") || !variant.ends_with("unsplit")) continue;
       const gpu::Launch launch = gpu::Planner::lower({step, variant}, capabilities).launches[0];
       launches[variant.c_str()] = nb::make_tuple(gpu::print_wgsl(*launch.kernel), launch.arguments,
-                                                 gpu::fold_grid(launch.workgroups));
+                                                 gpu::wrap_grid(launch.workgroups));
     }
     return launches;
   });

@@ -37,7 +37,7 @@ if(TILEWRIGHT_CUDA_HEADERS AND TILEWRIGHT_HIP_HEADERS)
     COMPILE_OPTIONS "-isystem${TILEWRIGHT_CUDA_HEADERS};-isystem${TILEWRIGHT_HIP_HEADERS}")
 endif()
 
-foreach(program examples/crop_batch bench/tiny_call)
+foreach(program examples/crop_batch tools/bench/tiny_call)
   cmake_path(GET program FILENAME name)
   add_executable(${name} ../${program}.cpp)
   target_link_libraries(${name} PRIVATE tilewright::tilewright)

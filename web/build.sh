@@ -21,7 +21,7 @@ mkdir -p build/headers dist
 ln -sf "$toolchain"/include/{hwy,fmt} build/headers/
 [[ -f build/build.ninja ]] || emcmake cmake -S .. -B build -G Ninja --log-level=WARNING \
   -DCMAKE_BUILD_TYPE=Web -DCMAKE_CXX_FLAGS="-Oz -DNDEBUG -DFMT_USE_LOCALE=0 -msimd128 -fwasm-exceptions" \
-  -DCMAKE_COMPILE_WARNING_AS_ERROR=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+  -DCMAKE_COMPILE_WARNING_AS_ERROR=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DTILEWRIGHT_UNITY=ON \
   -DTILEWRIGHT_LIBRARY_HEADERS="$PWD/build/headers" >&2
 cmake --build build --target tilewright_web "$@" --parallel "$(getconf _NPROCESSORS_ONLN)" >&2
 linked=build/web/native/tilewright.wasm

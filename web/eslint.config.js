@@ -3,7 +3,7 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default [
-  { ignores: [".toolchain", "build", "dist"] },
+  { ignores: [".toolchain", "build", "dist", "src/generated.ts"] },
   js.configs.recommended,
   ...typescript.configs.recommended,
   // onnxruntime-web keeps its types in namespaces.

@@ -1,4 +1,4 @@
-"""Turns Python's arguments into those of the native operations."""
+"""Converts Python's arguments to those of the native operations."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _native
 from ._native import Error
-from ._tensor import Tensor, as_handle, target_handle
+from ._tensor import Tensor, Truth, as_handle, target_handle
 
 Axes: TypeAlias = int | Sequence[int] | None
 _INTEGERS = (int, np.integer)
@@ -18,13 +18,6 @@ def call(function: Callable[..., _native.Tensor], out: Any, *arguments: Any) -> 
         return Tensor(function(*arguments, None))
     function(*arguments, target_handle(out))
     return out  # type: ignore[no-any-return]
-
-
-def operand(value: Any) -> _native.Tensor | int | float:
-    # As in NumPy, a Python number counts for its kind, and a NumPy scalar for its type.
-    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
-        return value
-    return as_handle(value)
 
 
 def optional(value: Any) -> _native.Tensor | None:
@@ -40,16 +33,6 @@ def choice(role: str, name: str, names: Sequence[str]) -> int:
     if name not in names:
         raise Error(f"the {role} {name!r} is unknown; the names are {', '.join(names)}")
     return names.index(name)
-
-
-class Truth(Tensor):
-    """The result of a test. As in NumPy, `if` reads one of a single element, and refuses more."""
-
-    __slots__ = ("_verdict",)
-    _verdict: bool
-
-    def __bool__(self) -> bool:
-        return self._verdict if hasattr(self, "_verdict") else bool(self.numpy())
 
 
 def test(function: Callable[..., _native.Tensor], out: Any, *arguments: Any) -> Tensor:

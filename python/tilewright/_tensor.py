@@ -1,7 +1,7 @@
-"""Tensors, and their exchange with NumPy and DLPack."""
+"""Tensors, their operators, and their exchange with NumPy and DLPack."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native
 from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
 from ._native import DType, Error
-from ._operators import Operators
+from ._subscript import is_integer, subscript
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 NUMPY_TYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
@@ -24,7 +24,44 @@ _DLPACK_GPUS = {"cuda": 2, "hip": 10}
 _ORDERED_STREAMS = (None, -1, 0, 1)
 
 
-class Tensor(Operators):
+def _binary(
+    function: Callable[..., _native.Tensor], is_test: bool = False, reflected: bool = False
+) -> Callable[[Any, Any], "Tensor"]:
+    def operator(self: Any, other: Any) -> Any:
+        # Beside another library's array, that library does the work and gives its own kind.
+        if not isinstance(other, Tensor) and type(other) not in (bool, int, float):
+            return NotImplemented
+        a, b = (operand(other), self._handle) if reflected else (self._handle, operand(other))
+        result = function(a, b, None)
+        return Truth(result) if is_test and result.dtype == DType.bool else Tensor(result)
+
+    return operator
+
+
+def _equality(
+    function: Callable[..., _native.Tensor], of_itself: bool
+) -> Callable[[Any, Any], Any]:
+    compare: Callable[[Any, Any], Any] = _binary(function, is_test=True)
+
+    def operator(self: Any, other: Any) -> Any:
+        try:
+            result = compare(self, other)
+        except Error:
+            return NotImplemented
+        # So that `in` and `list.remove` find a tensor among others.
+        if isinstance(other, Tensor) and result.size != 1:
+            result._verdict = (self is other) == of_itself
+        return result
+
+    return operator
+
+
+def _matmul(a: Any, b: Any, out: None) -> _native.Tensor:
+    a, b = (x if isinstance(x, _native.Tensor) else as_handle(x) for x in (a, b))
+    return _native.matmul(a, b, None, 0, out)
+
+
+class Tensor:
     """An n-dimensional array on a device. Make one with `asarray`.
 
     Work on a GPU is queued, and reading the elements waits for it.
@@ -131,6 +168,82 @@ class Tensor(Operators):
     def __repr__(self) -> str:
         return f"<Tensor {self.dtype} {list(self.shape)} on {self.device.id}>"
 
+    __add__ = _binary(_native.add)
+    __radd__ = _binary(_native.add, reflected=True)
+    __sub__ = _binary(_native.subtract)
+    __rsub__ = _binary(_native.subtract, reflected=True)
+    __mul__ = _binary(_native.multiply)
+    __rmul__ = _binary(_native.multiply, reflected=True)
+    __truediv__ = _binary(_native.divide)
+    __rtruediv__ = _binary(_native.divide, reflected=True)
+    __floordiv__ = _binary(_native.floor_divide)
+    __rfloordiv__ = _binary(_native.floor_divide, reflected=True)
+    __mod__ = _binary(_native.remainder)
+    __rmod__ = _binary(_native.remainder, reflected=True)
+    __pow__ = _binary(_native.power)
+    __rpow__ = _binary(_native.power, reflected=True)
+    __matmul__ = _binary(_matmul)
+    __rmatmul__ = _binary(_matmul, reflected=True)
+    __lshift__ = _binary(_native.left_shift)
+    __rlshift__ = _binary(_native.left_shift, reflected=True)
+    __rshift__ = _binary(_native.right_shift)
+    __rrshift__ = _binary(_native.right_shift, reflected=True)
+    __and__ = _binary(_native.bitwise_and, is_test=True)
+    __rand__ = _binary(_native.bitwise_and, is_test=True, reflected=True)
+    __or__ = _binary(_native.bitwise_or, is_test=True)
+    __ror__ = _binary(_native.bitwise_or, is_test=True, reflected=True)
+    __xor__ = _binary(_native.bitwise_xor, is_test=True)
+    __rxor__ = _binary(_native.bitwise_xor, is_test=True, reflected=True)
+    __lt__ = _binary(_native.less, is_test=True)
+    __le__ = _binary(_native.less_equal, is_test=True)
+    __gt__ = _binary(_native.greater, is_test=True)
+    __ge__ = _binary(_native.greater_equal, is_test=True)
+    __eq__ = _equality(_native.equal, True)
+    __ne__ = _equality(_native.not_equal, False)
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> "Tensor":
+        return Tensor(_native.negative(self._handle, None))
+
+    def __abs__(self) -> "Tensor":
+        return Tensor(_native.abs(self._handle, None))
+
+    def __invert__(self) -> "Tensor":
+        result = _native.invert(self._handle, None)
+        return Truth(result) if result.dtype == DType.bool else Tensor(result)
+
+    @property
+    def T(self) -> "Tensor":
+        return Tensor(_native.transpose(self._handle, None, None))
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        parts = [
+            p if p is None or p is ... or isinstance(p, slice) or is_integer(p) else as_handle(p)
+            for p in (key if isinstance(key, tuple) else (key,))
+        ]
+        return Tensor(subscript(self._handle, parts))
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        if not self.shape:
+            raise TypeError("a tensor with no axes has no rows")
+        return (self[i] for i in range(self.shape[0]))
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+
+class Truth(Tensor):
+    """The result of a test. As in NumPy, `if` reads one of a single element, and refuses more."""
+
+    __slots__ = ("_verdict",)
+    _verdict: bool
+
+    def __bool__(self) -> bool:
+        return self._verdict if hasattr(self, "_verdict") else bool(self.numpy())
+
 
 def _restore(version: int, array: NDArray[Any], device: Device) -> Tensor:
     check_pickle(version)
@@ -191,6 +304,13 @@ def _as_tensor(source: Any) -> Tensor:
 
 def as_handle(source: Any) -> _native.Tensor:
     return source._handle if isinstance(source, Tensor) else _as_tensor(source)._handle
+
+
+def operand(value: Any) -> _native.Tensor | int | float:
+    # As in NumPy, a Python number counts for its kind, and a NumPy scalar for its type.
+    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
+        return value
+    return as_handle(value)
 
 
 def target_handle(out: Any) -> _native.Tensor:

@@ -86,7 +86,7 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
   DeviceState& device = choose_device(out);
   graph::Array* target = out ? &Access::state(*out).array : nullptr;
   if (target && target->room)
-    fail("out is a key-value cache, which shares its elements with others; it is read-only");
+    fail("out is a KV cache, which shares its elements with others; it is read-only");
   std::forward_list<Tensor> moved;
   std::vector<const graph::Array*> arrays(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {

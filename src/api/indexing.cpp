@@ -26,20 +26,20 @@ std::array<Value, 2> matched(const Value& x, const Value& indices, int64_t axis)
   return {spread(x, indices.shape()), spread(indices, x.shape())};
 }
 
-Tensor arg_extreme(const char* name, Op fold, const Tensor& x, Axis axis, bool keepdims,
+Tensor arg_extreme(const char* name, Op combine, const Tensor& x, Axis axis, bool keepdims,
                    const Out& out) {
-  const auto build = [](const Value& x, Op fold, Axis axis, bool keepdims) {
-    const Value places = ops::arg_reduce(fold, in_line(x, axis), axis.value_or(0), keepdims);
+  const auto build = [](const Value& x, Op combine, Axis axis, bool keepdims) {
+    const Value places = ops::arg_reduce(combine, in_line(x, axis), axis.value_or(0), keepdims);
     return keepdims && !axis ? ops::reshape(places, Dims::filled(x.rank(), 1)) : places;
   };
-  return eager(name, out, build, x, fold, axis, keepdims);
+  return eager(name, out, build, x, combine, axis, keepdims);
 }
 
-Tensor cumulative(const char* name, Op fold, const Tensor& x, Axis axis, const Out& out) {
-  const auto build = [](const Value& x, Op fold, Axis axis) {
-    return ops::scan(fold, as_totals(in_line(x, axis)), axis.value_or(0));
+Tensor cumulative(const char* name, Op combine, const Tensor& x, Axis axis, const Out& out) {
+  const auto build = [](const Value& x, Op combine, Axis axis) {
+    return ops::scan(combine, as_totals(in_line(x, axis)), axis.value_or(0));
   };
-  return eager(name, out, build, x, fold, axis);
+  return eager(name, out, build, x, combine, axis);
 }
 
 }  // namespace

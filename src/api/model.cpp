@@ -24,11 +24,12 @@ const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 Device Model::device() const { return Access::device(state_->device); }
 
 Model::Tensors Model::run(const Tensors& given) const {
-  std::vector<graph::Array> results = state_->run(given);
+  onnx::Run run(state_->executor, state_->registers_for(given));
+  run.finish();
   Tensors named;
-  for (size_t i = 0; i < results.size(); ++i) {
+  for (size_t i = 0; i < run.outputs.size(); ++i) {
     named.emplace(outputs()[i].name, Access::tensor(std::make_shared<detail::TensorState>(
-                                         &state_->device, std::move(results[i]))));
+                                         &state_->device, std::move(run.outputs[i]))));
   }
   return named;
 }

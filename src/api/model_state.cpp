@@ -26,22 +26,20 @@ ModelState::ModelState(const onnx::File& file, DeviceState& target)
 // From a plan with open sizes of 1. Where there is none, they are described as float32, and a run
 // still gives each its own type.
 void ModelState::find_output_types(const std::set<std::string>& names) try {
-  const onnx::Probe probe = plan({});
+  const onnx::Trace trace = plan({});
   const std::vector<int>& registers = executor.routine.output_registers;
-  if (probe.legs.back().wait) return;
+  if (trace.back().wait) return;
   for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
     if (registers[i] < 0) continue;
-    const DType dtype = probe.legs.back().schedule.outputs[next++].dtype;
+    const DType dtype = trace.back().schedule.outputs[next++].dtype;
     if (names.contains(outputs[i].name)) outputs[i].dtype = dtype;
   }
 } catch (const Error&) {    // NOLINT(bugprone-empty-catch)
 } catch (const Pending&) {  // NOLINT(bugprone-empty-catch)
 }
 
-onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
+onnx::RegisterFile ModelState::registers_for(const Model::Tensors& inputs) {
   const std::vector<ValueInfo>& wanted = executor.routine.inputs;
-  std::vector<onnx::Held> held;
-  held.reserve(wanted.size());
   const auto is_given = [&](const ValueInfo& input) { return inputs.contains(input.name); };
   const std::vector<ValueInfo>& optional = executor.routine.optional_inputs;
   const auto extra = inputs.size() > wanted.size() ? std::ranges::count_if(optional, is_given) : 0;
@@ -52,7 +50,9 @@ onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
     const ValueInfo& missing = *std::ranges::find_if_not(wanted, is_given);
     fail("input \"{}\" is missing; the model wants {}", missing.name, describe(missing));
   }
-  for (const ValueInfo& input : wanted) {
+  onnx::RegisterFile registers;
+  for (int number = 0; const ValueInfo& input : wanted) {
+    std::vector<onnx::Held>& held = registers[number++];
     const Tensor& tensor = inputs.at(input.name);
     const TensorState& given = Access::state(tensor);
     require_match(input, given.array.dtype, given.array.layout.shape);
@@ -65,44 +65,43 @@ onnx::Run ModelState::start(const Model::Tensors& inputs, onnx::Probe* probe) {
       held.push_back({Access::state(as_input(tensor, device)).array});
     }
   }
-  onnx::Run run = executor.start(std::move(held), probe);
   for (size_t i = 0; extra > 0 && i < optional.size(); ++i) {
     if (!is_given(optional[i])) continue;
     const graph::Array array = Access::state(as_input(inputs.at(optional[i].name), device)).array;
     require_match(optional[i], array.dtype, array.layout.shape);
-    run.progress.registers[executor.routine.optional_registers[i]] = {{array}};
+    registers[executor.routine.optional_registers[i]] = {{array}};
   }
-  return run;
+  return registers;
 }
 
-onnx::Probe ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
-  std::vector<onnx::Held> inputs;
-  for (const Dims& shape : complete_shapes(executor.routine.inputs, shapes))
-    inputs.push_back(
-        {{nullptr, executor.routine.inputs[inputs.size()].dtype, Layout::row_major(shape)}});
+onnx::Trace ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
+  onnx::RegisterFile inputs;
+  for (int number = 0; const Dims& shape : complete_shapes(executor.routine.inputs, shapes)) {
+    inputs[number] = {{{nullptr, executor.routine.inputs[number].dtype, Layout::row_major(shape)}}};
+    ++number;
+  }
   // A loop may never end.
   constexpr int64_t kMaxRepeated = 100'000;
-  onnx::Probe probe{.mode = onnx::Probe::Mode::plan,
-                    .limit = std::ssize(executor.routine.lines) + kMaxRepeated,
-                    .is_portable = is_portable};
-  executor.finish(executor.start(std::move(inputs), &probe));
-  if (probe.length >= probe.limit)
+  const int64_t most_lines = std::ssize(executor.routine.lines) + kMaxRepeated;
+  onnx::DryRun run(executor, std::move(inputs), most_lines, is_portable);
+  run.finish();
+  if (run.lines >= most_lines)
     fail("the model's loops repeat more than {} nodes, which is too many to list", kMaxRepeated);
-  return probe;
+  return std::move(run.trace);
 }
 
 std::vector<Step> ModelState::steps_for(const Model::Shapes& shapes, bool is_portable) {
   std::vector<Step> steps;
-  for (onnx::Probe::Leg& leg : plan(shapes, is_portable).legs)
-    std::ranges::move(leg.schedule.steps, std::back_inserter(steps));
+  for (onnx::TracedSegment& segment : plan(shapes, is_portable))
+    std::ranges::move(segment.schedule.steps, std::back_inserter(steps));
   return steps;
 }
 
-Explanation ModelState::explain(const onnx::Probe& probe) const {
+Explanation ModelState::explain(const onnx::Trace& trace) const {
   const std::vector<onnx::Line>& lines = executor.routine.lines;
   Explanation explanation;
   std::set<const graph::Constant*> weights;
-  for (const auto& [schedule, seconds, wait] : probe.legs) {
+  for (const auto& [schedule, seconds, wait] : trace) {
     graph::require_room(schedule.slots, device.backend->info());
     int64_t bytes = 0;
     for (size_t i = 0; const Step& step : schedule.steps) {

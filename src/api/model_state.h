@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/state.h"
-#include "onnx/executor.h"
+#include "onnx/executor/traced_run.h"
 
 namespace tilewright::detail {
 
@@ -12,21 +12,17 @@ onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::strin
 struct ModelState {
   ModelState(const onnx::File& file, DeviceState& target);
 
-  // The inputs must outlive it.
-  onnx::Run start(const Model::Tensors& inputs, onnx::Probe* probe = nullptr);
-  // The outputs in order, unless the probe ends the run early.
-  std::vector<graph::Array> run(const Model::Tensors& inputs, onnx::Probe* probe = nullptr) {
-    return executor.finish(start(inputs, probe));
-  }
+  // Checks them, and gives them as any kind of run takes them. They must outlive the run.
+  onnx::RegisterFile registers_for(const Model::Tensors& inputs);
   // For row-major inputs of the shapes that Model::explain would take.
-  onnx::Probe plan(const Model::Shapes& shapes, bool is_portable = false);
+  onnx::Trace plan(const Model::Shapes& shapes, bool is_portable = false);
   // The steps of that, up to its first wait for data.
   std::vector<Step> steps_for(const Model::Shapes& shapes, bool is_portable = false);
   StepReport report(const Step& step) const {
     return device.backend->report({step, executor.choices.variant_for(step, *device.backend)});
   }
   // A wait takes a place among the dispatches.
-  Explanation explain(const onnx::Probe& probe) const;
+  Explanation explain(const onnx::Trace& trace) const;
 
   DeviceState& device;
   const std::vector<std::string> external_files;

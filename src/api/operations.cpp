@@ -23,21 +23,21 @@ Tensor reduction(const char* name, const Tensor& x, const ReduceOptions& options
   return eager(name, out, build, x, options.axes, options.keepdims);
 }
 
-template <Op kFold>
+template <Op kCombine>
 Value total(const Value& x, const Dims& axes) {
-  return ops::reduce(kFold, as_totals(x), axes, true);
+  return ops::reduce(kCombine, as_totals(x), axes, true);
 }
 
-template <Op kFold>
+template <Op kCombine>
 Value extreme(const Value& x, const Dims& axes) {
   if (x.shape().select(axes).contains(0))
     fail("axes {} of shape {} hold no element to take", axes, x.shape());
-  return ops::reduce(kFold, x, axes, true);
+  return ops::reduce(kCombine, x, axes, true);
 }
 
-template <Op kFold>
+template <Op kCombine>
 Value truth(const Value& x, const Dims& axes) {
-  return ops::reduce(kFold, ops::cast(x, DType::boolean), axes, true);
+  return ops::reduce(kCombine, ops::cast(x, DType::boolean), axes, true);
 }
 
 Value as_reals(const Value& x) { return is_float(x.dtype) ? x : ops::cast(x, DType::f64); }
@@ -216,11 +216,11 @@ Tensor resize(const Tensor& x, const Shape& sizes, const ResizeOptions& options,
                         bool antialias) {
     if (sizes.size() > x.rank())
       fail("the sizes {} must be no more than the axes of {}", sizes, x.shape());
-    std::vector<ops::Stretch> stretches;
+    std::vector<ops::ResizedAxis> resized_axes;
     for (int axis = x.rank() - sizes.size(); const int64_t size : sizes)
-      stretches.push_back({axis++, size});
+      resized_axes.push_back({axis++, size});
     // Smoothing keeps to the image and uses the gentler cubic, as Pillow's does.
-    return ops::resize(x, stretches,
+    return ops::resize(x, resized_axes,
                        {mode, aligns ? ops::Mapping::align_corners : ops::Mapping::half_pixel,
                         ops::Rounding::halves_up, antialias ? -0.5 : -0.75, antialias, antialias});
   };

@@ -8,7 +8,8 @@
 #include "core/interruption.h"
 #include "core/platform.h"
 #include "core/text.h"
-#include "cpu/kernel.h"
+#include "cpu/kernels/gemm/loops.h"
+#include "cpu/kernels/planner.h"
 #include "primitive/buffer_pool.h"
 
 namespace tilewright::cpu {
@@ -29,23 +30,6 @@ DeviceInfo describe(int threads) {
   for (int64_t targets = HWY_SUPPORTED_TARGETS & HWY_TARGETS; targets != 0; targets &= targets - 1)
     info.features.emplace_back(hwy::TargetName(targets & -targets));
   return info;
-}
-
-std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
-  if (const auto* copy = std::get_if<Copy>(&step.primitive))
-    return (copy->regions.empty() ? plan_copy : plan_regions)(chooser, step, threads);
-  if (step.is<Map>()) return plan_map(chooser, step);
-  if (step.is<Reduce>()) return plan_reduce(chooser, step, RowProblem(step));
-  if (step.is<Normalise>()) return plan_normalise(chooser, step);
-  if (step.is<Gather>()) return plan_gather(chooser, step);
-  if (step.is<Scatter>()) return plan_scatter(chooser, step);
-  if (step.is<Scan>()) return plan_scan(chooser, step);
-  if (step.is<Sort>()) return plan_sort(chooser, step);
-  if (step.is<Suppress>()) return plan_suppress(chooser, step);
-  if (step.is<QuantisedMatmul>()) return plan_quantised(chooser, step);
-  if (step.is<Attention>()) return plan_attention(chooser, step, threads);
-  if (step.is<Pool>() || (step.is<Conv>() && is_depthwise(step))) return plan_window(chooser, step);
-  return plan_product(chooser, step, threads);
 }
 
 class Kernels : public Program {
@@ -110,7 +94,7 @@ class Cpu : public Backend {
   const DeviceInfo& info() const override { return info_; }
   bool is_host() const override { return true; }
   bool has_addresses() const override { return true; }
-  int64_t panel_columns() const override { return product_loops(DType::f32).columns; }
+  int64_t panel_columns() const override { return gemm_loops(DType::f32).nr; }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return buffers_.allocate(bytes); }
   void write(const Buffer& buffer, std::span<const std::byte> bytes) override {

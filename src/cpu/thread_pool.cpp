@@ -20,8 +20,8 @@ constexpr std::chrono::microseconds kSpinTime{200};
 template <class Condition>
 bool spin_until(const Condition& is_met) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  for (int turn = 1; !is_met(); ++turn) {
-    if (turn % 64 == 0 && std::chrono::steady_clock::now() > deadline) return false;
+  for (int spin = 1; !is_met(); ++spin) {
+    if (spin % 64 == 0 && std::chrono::steady_clock::now() > deadline) return false;
     hwy::Pause();
   }
   return true;

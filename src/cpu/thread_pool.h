@@ -64,7 +64,7 @@ class ThreadPool {
 
 // Memory of the calling thread's own, aligned to a cache line. It lasts until the thread's next
 // request for the same use.
-enum class Use : uint8_t { registers, left, right, results, shared, count };
+enum class Use : uint8_t { registers, a, b, results, shared, count };
 std::byte* thread_memory(Use use, int64_t bytes);
 
 }  // namespace tilewright::cpu

@@ -18,7 +18,7 @@ struct PendingCheck {
 };
 using PendingChecks = std::vector<std::shared_ptr<PendingCheck>>;
 
-// The buffer of a key-value cache. The arrays of its successive lengths share their elements, so
+// The buffer of a KV cache. The arrays of its successive lengths share their elements, so
 // they are read-only.
 struct Room {
   Layout layout;

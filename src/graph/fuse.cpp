@@ -44,8 +44,8 @@ bool has_few_rows(const Step& quantised) {
   return quantised.output.layout.shape[0] <= QuantisedMatmul::kFewRows;
 }
 
-// Whether the map joins two packed products of one value, as a gate does. Those had better become
-// one product.
+// Whether the map joins two quantised matmuls of one value, as a gate does. Those had better become
+// one matmul.
 bool joins_siblings(const Graph& graph, const Step& map) {
   std::set<Formula> lefts;
   return std::ranges::any_of(map.epilogue.operands, [&](const Operand& operand) {
@@ -155,7 +155,7 @@ void fuse_norms(Graph& graph) {
     if (!norm || norm->kind != Normalise::Kind::rms) continue;
     const Step& step = source.steps[0];
     const Layout& written = step.output.layout;
-    // The division can wait until after the product if all that follows it is a gain.
+    // The division can wait until after the matmul if all that follows it is a gain.
     const Code& code = step.epilogue.code;
     const bool is_gain = code.size() == 3 + size_t{code.back().op == Op::narrow} &&
                          code[1].op == Op::input && code[2].op == Op::multiply &&

@@ -9,26 +9,26 @@ namespace tilewright::graph {
 // These two find what an exporter has spelled out, while each map is still one operation.
 // x / sqrt(mean(x^2) + epsilon), of x or of x - mean(x), in f32 or f64.
 void recognise_norms(Graph& graph);
-// concatenate(-second half, first half), the turn in a rotary embedding, becomes a map.
+// concatenate(-second half, first half), the rotation in a rotary embedding, becomes a map.
 void recognise_rotations(Graph& graph);
 
 // Joins each map to the map or the scatter that is its only reader.
 void fuse_maps(Graph& graph);
-// Folds a map, a copy or a part of a concatenation into the epilogue of the kernel whose only
+// Fuses a map, a copy or a part of a concatenation into the epilogue of the kernel whose only
 // reader it is.
 void fuse_epilogues(Graph& graph);
-// Folds a map into the prologue of the kernel that is its only reader.
+// Fuses a map into the prologue of the kernel that is its only reader.
 void fuse_prologues(Graph& graph);
-// Folds an RMS norm into the packed products that read it.
+// Fuses an RMS norm into the quantised matmuls that read it.
 void fuse_norms(Graph& graph);
 
-// A product, a softmax and a product become one attention.
+// A matmul, a softmax and a matmul become one attention.
 void recognise_attention(Graph& graph);
-// A constant gain for each column, as that of a batch norm, moves from a product's epilogue into
+// A constant gain for each column, as that of a batch norm, moves from a GEMM's epilogue into
 // its weights.
 void fold_gains(Graph& graph);
-// Products of one value with several weights, such as queries, keys and values, become one wide
-// product.
+// Matmuls of one value with several weights, such as queries, keys and values, become one wide
+// GEMM.
 void merge_siblings(Graph& graph);
 // Of several nodes that compute the same, only the first stays.
 void share_repeats(Graph& graph);

@@ -53,7 +53,7 @@ class Matcher {
     const auto [total, count] = arguments(source(mean), Op::divide);
     const Step* sum = source(total.operand);
     const Reduce* reduce = sum ? std::get_if<Reduce>(&sum->primitive) : nullptr;
-    if (!reduce || reduce->fold != Op::add || sum->prologue.code.size() != 1 ||
+    if (!reduce || reduce->combine != Op::add || sum->prologue.code.size() != 1 ||
         sum->epilogue.code.size() != 1)
       return nullptr;
     return count.constant ==
@@ -216,15 +216,15 @@ void recognise_rotations(Graph& graph) {
     const auto target = paired(parts[0].output.layout, parts[1].output.layout);
     if (!source || !target) continue;
 
-    Step turn{.primitive = Map{}, .output = {parts[0].output.slot, other.dtype, *target}};
+    Step rotation{.primitive = Map{}, .output = {parts[0].output.slot, other.dtype, *target}};
     const Value signs = other.dtype == DType::f64 ? graph.literal(std::vector{-1.0, 1.0})
                                                   : graph.literal(std::vector{-1.0F, 1.0F});
-    const int value = turn.epilogue.input({other.slot, other.dtype, *source});
-    turn.epilogue.apply(
+    const int value = rotation.epilogue.input({other.slot, other.dtype, *source});
+    rotation.epilogue.apply(
         Op::multiply, value,
-        turn.epilogue.input(
+        rotation.epilogue.input(
             signs.viewed(Layout::row_major({2, 1}).broadcast_to(source->shape)).operand()));
-    graph.nodes[number].steps = {turn};
+    graph.nodes[number].steps = {rotation};
     add_labels(graph.nodes[number], match.labels);
   }
 }

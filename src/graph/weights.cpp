@@ -1,4 +1,4 @@
-// The passes that rearrange the constant weights of products. What they compute from constants is
+// The passes that rearrange the constant weights of GEMMs. What they compute from constants is
 // done once, and shared by every plan.
 #include <cmath>
 
@@ -22,7 +22,7 @@ std::optional<Operand> trailing(const Graph& graph, Operand operand, int axes) {
   return operand;
 }
 
-// The [depth, columns] weights of a matmul or a convolution.
+// The [K, N] weights of a matmul or a convolution.
 std::optional<Operand> weights_of(const Graph& graph, const Step& step) {
   return step.is<Matmul>() || step.is<Conv>() ? trailing(graph, step.inputs[1], 2) : std::nullopt;
 }
@@ -125,7 +125,7 @@ Value joined(Graph& graph, const std::vector<Operand>& parts, int axis) {
   return graph.emit(parts[0].dtype, layout, std::move(steps));
 }
 
-// Whether the product's weights are constant, its epilogue affine, and its readers able to take its
+// Whether the GEMM's weights are constant, its epilogue affine, and its readers able to take its
 // columns from wider rows.
 bool can_merge(Graph& graph, const Readers& readers, int number) {
   const Node& node = graph.nodes[number];
@@ -215,10 +215,10 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
   graph.nodes[siblings[0]].steps = {wide};
 }
 
-// Gives `rewrite` a copy of each product with constant weights, since it may add nodes, and stores
+// Gives `rewrite` a copy of each GEMM with constant weights, since it may add nodes, and stores
 // the copy back.
 template <class Rewrite>
-void rewrite_products(Graph& graph, const Rewrite& rewrite) {
+void rewrite_gemms(Graph& graph, const Rewrite& rewrite) {
   const Readers readers = find_readers(graph);
   for (size_t number = 0; number < readers.size(); ++number) {
     for (size_t part = 0; part < graph.nodes[number].steps.size() &&
@@ -236,7 +236,7 @@ void rewrite_products(Graph& graph, const Rewrite& rewrite) {
 }  // namespace
 
 void fold_gains(Graph& graph) {
-  rewrite_products(graph, [&](Step& step, const Operand& weights) {
+  rewrite_gemms(graph, [&](Step& step, const Operand& weights) {
     // A narrow weight would be rounded again. A single gain costs the epilogue nothing, and may
     // change with the shapes.
     const Affine affine(graph, step.epilogue);
@@ -284,13 +284,13 @@ void merge_siblings(Graph& graph) {
 }
 
 void pack_weights(Graph& graph, int64_t panel) {
-  rewrite_products(graph, [&](Step& step, const Operand& weights) {
+  rewrite_gemms(graph, [&](Step& step, const Operand& weights) {
     auto* conv = std::get_if<Conv>(&step.primitive);
-    const int64_t depth = weights.layout.shape[0];
+    const int64_t k = weights.layout.shape[0];
     const int64_t columns = weights.layout.shape[1];
     if (weights.dtype != DType::f32 || (conv && conv->groups > 1) || columns < panel) return;
     const int64_t whole = columns / panel;
-    const Layout layout = Layout::row_major({ceil_div(columns, panel), depth, panel});
+    const Layout layout = Layout::row_major({ceil_div(columns, panel), k, panel});
     const Value zero = graph.scalar(0.0, DType::f32);
     std::vector<Step> steps;
     const auto copy = [&](const Operand& source, const Layout& target) {
@@ -313,7 +313,7 @@ void pack_weights(Graph& graph, int64_t panel) {
          last.sliced(2, columns % panel, panel - columns % panel));
 
     const Dims& shape = step.inputs[1].layout.shape;
-    const Dims padded = {depth, layout.shape[0] * panel};
+    const Dims padded = {k, layout.shape[0] * panel};
     step.inputs[1] = graph.emit(DType::f32, layout, std::move(steps))
                          .viewed(Layout::row_major(padded).broadcast_to(
                              shape.slice(0, shape.size() - 2) + padded))

@@ -132,7 +132,7 @@ Value attention(const Value& queries, const Value& keys, const Value& values,
     const int allowed = scores.input(for_queries(*options.allowed, shape[3]));
     scores.apply(Op::select, allowed, score, number(-INFINITY));
   }
-  // The heads of a position lie together, as the next product reads them.
+  // The heads of a position lie together, as the next matmul reads them.
   return ungrouped(queries.graph->emit(
       queries.dtype,
       Layout::dense({shape[0], shared, shape[1] / shared, shape[2], width}, {0, 3, 1, 2, 4}),
@@ -148,16 +148,16 @@ Value rotate(const Value& x, const Value& cosines, const Value& sines, bool inte
   if (2 * pairs > x.shape()[3])
     fail("{} pairs cannot be rotated in heads of {} features", pairs, x.shape()[3]);
   const int side = interleaved ? 4 : 3;
-  const Value turned =
+  const Value paired =
       reshape(slice(x, 3, 0, 2 * pairs),
               x.shape().slice(0, 3) + (interleaved ? Dims{pairs, 2} : Dims{2, pairs}));
   const DType wide = compute_type(x.dtype);
   const auto spread = [&](const Value& table) {
-    return cast(broadcast_to(unsqueeze(table, {1, side}), turned.shape()), wide);
+    return cast(broadcast_to(unsqueeze(table, {1, side}), paired.shape()), wide);
   };
-  const Value signs = cast(coordinates(*x.graph, turned.shape(), side) * 2 - 1, wide);
+  const Value signs = cast(coordinates(*x.graph, paired.shape(), side) * 2 - 1, wide);
   const Value result =
-      cast(widened(turned) * spread(cosines) + widened(flip(turned, side)) * signs * spread(sines),
+      cast(widened(paired) * spread(cosines) + widened(flip(paired, side)) * signs * spread(sines),
            x.dtype);
   return concatenate(std::array{reshape(result, x.shape().slice(0, 3) + Dims{2 * pairs}),
                                 slice(x, 3, 2 * pairs, INT64_MAX)},

@@ -34,7 +34,7 @@ std::array<Value, 4> attention_scores(const Value& queries, const Value& keys,
                                       const AttentionOptions& options);
 Value weigh_values(const Value& weights, const Value& values);
 
-// Turns pairs of the first features, as many as the last axis of `cosines` has: neighbours, or
+// Rotates pairs of the first features, as many as the last axis of `cosines` has: neighbours, or
 // those half of that span apart. `cosines` and `sines` are [batch or 1, positions, pairs].
 Value rotate(const Value& x, const Value& cosines, const Value& sines, bool interleaved);
 

@@ -67,22 +67,22 @@ Labelled contract(Labelled a, Labelled b, const std::string& needed) {
   b = sum_all_but(b, needed + a.labels);
   std::string batch;
   std::string rows;
-  std::string depth;
+  std::string summed;
   std::string columns;
   for (const char label : a.labels)
-    (b.has(label) ? (needed.find(label) == std::string::npos ? depth : batch) : rows) += label;
+    (b.has(label) ? (needed.find(label) == std::string::npos ? summed : batch) : rows) += label;
   std::ranges::copy_if(b.labels, std::back_inserter(columns),
                        [&](char label) { return !a.has(label); });
-  const Dims depths = broadcast_shapes(a.sizes_of(depth), b.sizes_of(depth));
+  const Dims summed_sizes = broadcast_shapes(a.sizes_of(summed), b.sizes_of(summed));
   const auto matrices = [&](const Labelled& x, const std::string& lines) {
-    const Value ordered = broadcast_to(transpose(x.value, x.axes_of(batch + lines + depth)),
-                                       x.sizes_of(batch + lines) + depths);
+    const Value ordered = broadcast_to(transpose(x.value, x.axes_of(batch + lines + summed)),
+                                       x.sizes_of(batch + lines) + summed_sizes);
     return reshape(ordered,
-                   x.sizes_of(batch) + Dims{x.sizes_of(lines).product(), depths.product()});
+                   x.sizes_of(batch) + Dims{x.sizes_of(lines).product(), summed_sizes.product()});
   };
   const Value left = matrices(a, rows);
   const Value right = move_axis(matrices(b, columns), -1, -2);
-  const Value product = depths.product() == 1 ? left * right : matmul(left, right);
+  const Value product = summed_sizes.product() == 1 ? left * right : matmul(left, right);
   return {reshape(product, product.shape().slice(0, product.rank() - 2) + a.sizes_of(rows) +
                                b.sizes_of(columns)),
           batch + rows + columns};

@@ -22,7 +22,7 @@ Step scatter_step(const Value& x, const Value& positions, const Value& updates, 
 
 // The positions may repeat. Sorting brings the updates for one place together, and only the last of
 // those is written.
-Value put(const Value& x, Value positions, Value updates, int axis, std::optional<Op> fold) {
+Value put(const Value& x, Value positions, Value updates, int axis, std::optional<Op> combine) {
   require_same_type(x, updates);
   const int64_t count = updates.shape()[axis];
   if (updates.count() == 0) return x;
@@ -37,16 +37,17 @@ Value put(const Value& x, Value positions, Value updates, int axis, std::optiona
     positions = gather_along(positions, order, axis);
     updates = gather_along(updates, order, axis);
   }
-  if (fold) {
+  if (combine) {
     updates = is_float(x.dtype) ? widened(updates) : updates;
     for (int64_t by = 1; by < count; by *= 2)
       updates = where(equal(moved(positions, by, -1), positions),
-                      binary(*fold, moved(updates, by, 0), updates), updates);
+                      binary(*combine, moved(updates, by, 0), updates), updates);
     Value old = x;
     for (int other = 0; other < x.rank(); ++other)
       old = other == axis ? old : slice(old, other, 0, updates.shape()[other]);
-    updates = cast(binary(*fold, cast(gather_along(old, positions, axis), updates.dtype), updates),
-                   x.dtype);
+    updates =
+        cast(binary(*combine, cast(gather_along(old, positions, axis), updates.dtype), updates),
+             x.dtype);
   }
   return overwrite(x, where(equal(moved(positions, -1, -1), positions), -1, positions), updates,
                    axis);
@@ -192,22 +193,22 @@ Value overwrite_in_place(const Value& x, const Value& positions, const Value& up
 }
 
 Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis,
-                     std::optional<Op> fold) {
+                     std::optional<Op> combine) {
   const int along = checked_axis(axis, x.rank());
   require_within(x, indices, along);
   require_shape(updates, indices.shape(), "the update");
-  return put(x, checked_positions(indices, along, x.shape()[along]), updates, along, fold);
+  return put(x, checked_positions(indices, along, x.shape()[along]), updates, along, combine);
 }
 
 Value scatter_nd(const Value& x, const Value& indices, const Value& updates,
-                 std::optional<Op> fold) {
+                 std::optional<Op> combine) {
   const Value flat = flat_positions(x, indices, 0);
   const auto named = static_cast<int>(indices.shape().back());
   const Dims rest = x.shape().slice(named, x.rank());
   require_shape(updates, flat.shape() + rest, "the update");
   return reshape(put(reshape(x, {x.shape().slice(0, named).product(), rest.product()}),
                      reshape(flat, {flat.count(), 1}),
-                     reshape(updates, {flat.count(), rest.product()}), 0, fold),
+                     reshape(updates, {flat.count(), rest.product()}), 0, combine),
                  x.shape());
 }
 

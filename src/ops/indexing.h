@@ -21,12 +21,12 @@ Value take_along_axis(const Value& x, const Value& indices, int64_t axis);
 // The last axis of `indices` holds coordinates in the axes of `x` after the `shared` leading ones.
 Value gather_nd(const Value& x, const Value& indices, int64_t shared);
 
-// `x` with the updates in place of some elements, or folded into them. Without a fold, the last
-// update to a place wins.
+// `x` with the updates in place of some elements, or combined with them. Without `combine`, the
+// last update to a place wins.
 Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis,
-                     std::optional<Op> fold);
+                     std::optional<Op> combine);
 Value scatter_nd(const Value& x, const Value& indices, const Value& updates,
-                 std::optional<Op> fold);
+                 std::optional<Op> combine);
 
 // These three check nothing. The second takes positions that broadcast against the other axes of
 // `x`. So does the third, where they are all different, or negative to drop an update.

@@ -55,24 +55,24 @@ Value product(const Value& a, const Value& b, DType dtype) {
   Value left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
   Value right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
   const int64_t rows = left.shape()[left.rank() - 2];
-  const int64_t depth = left.shape().back();
+  const int64_t k = left.shape().back();
   const int64_t columns = right.shape().back();
-  if (right.shape()[right.rank() - 2] != depth) {
+  if (right.shape()[right.rank() - 2] != k) {
     fail("shapes {} and {} cannot be multiplied; the inner sizes, {} and {}, must be equal",
-         a.shape(), b.shape(), depth, right.shape()[right.rank() - 2]);
+         a.shape(), b.shape(), k, right.shape()[right.rank() - 2]);
   }
   const Dims batch = broadcast_shapes(left.shape().slice(0, left.rank() - 2),
                                       right.shape().slice(0, right.rank() - 2));
   const Layout layout = Layout::row_major(batch + Dims{rows, columns});
 
   Value result;
-  if (depth == 0) {
+  if (k == 0) {
     result = broadcast_to(scalar(a, 0.0), layout.shape);
   } else {
     // Weights are laid out once in the order that every kernel reads fastest.
     if (a.graph->is_constant(right) && !right.layout.is_broadcast()) right = row_major(right);
-    left = broadcast_to(left, batch + Dims{rows, depth});
-    right = broadcast_to(right, batch + Dims{depth, columns});
+    left = broadcast_to(left, batch + Dims{rows, k});
+    right = broadcast_to(right, batch + Dims{k, columns});
     Step step{.primitive = Matmul{},
               .inputs = {left.operand(), right.operand()},
               .epilogue = Formula::of_result(a.dtype),
@@ -101,12 +101,12 @@ Value matmul_of_bytes(const Value& a, const Value& b) {
       a.count() == 0 || b.count() == 0)
     return matmul(cast(a, DType::i32), cast(b, DType::i32));
   const int64_t parts = ceil_div(a.shape().back(), kExactTerms);
-  const int64_t depth = round_up(ceil_div(a.shape().back(), parts), 8);
+  const int64_t k = round_up(ceil_div(a.shape().back(), parts), 8);
   const auto cut = [&](const Value& x, int axis) {
     Dims shape = x.shape();
-    shape[axis] = depth;
+    shape[axis] = k;
     shape.insert(axis, parts);
-    return move_axis(reshape(pad_to(cast(x, DType::f16), axis, parts * depth), shape), axis, -3);
+    return move_axis(reshape(pad_to(cast(x, DType::f16), axis, parts * k), shape), axis, -3);
   };
   const Value sums =
       cast(product(cut(a, a.rank() - 1), cut(b, b.rank() - 2), DType::f32), DType::i32);
@@ -246,7 +246,7 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
   return bias ? result + per_channel(*bias, result, "the bias") : result;
 }
 
-Value unfold(const Value& x, const Window& window, const Number& fill, bool ceil_mode) {
+Value im2col(const Value& x, const Window& window, const Number& fill, bool ceil_mode) {
   const Dims positions = window_result_shape(x, window, 1, ceil_mode);
   Dims after = {0, 0};
   for (int i = 0; i < window.rank(); ++i)

@@ -26,7 +26,7 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
                      Window window, int64_t groups);
 
 // [batch, channels, positions..., taps...], with `fill` for the padding.
-Value unfold(const Value& x, const Window& window, const Number& fill, bool ceil_mode = false);
+Value im2col(const Value& x, const Window& window, const Number& fill, bool ceil_mode = false);
 
 Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode);
 

@@ -74,27 +74,26 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
   constexpr int64_t kPanel = QuantisedMatmul::kPanel;
   const int64_t columns = weights.shape()[0];
   const int64_t block = weights.shape()[2] * 8 / bits;
-  const int64_t depth = weights.shape()[1] * block;
+  const int64_t k = weights.shape()[1] * block;
   if (compute_type(x.dtype) != DType::f32 || weights.dtype != DType::u8)
     fail("the factors are {} and {}; they must be a float of at most 32 bits, and uint8", x.dtype,
          weights.dtype);
   const auto in_panels = [&](const Value& by_column) {
     const Value padded = pad_to(by_column, 0, round_up(columns, kPanel));
-    const Value turned = transpose(
+    const Value transposed = transpose(
         reshape(padded, {ceil_div(columns, kPanel), kPanel, by_column.shape()[1]}), {0, 2, 1});
     return x.graph
-        ->emit(turned.dtype, Layout::row_major(turned.shape()),
-               Step{.primitive = Copy{}, .inputs = {turned.operand()}})
+        ->emit(transposed.dtype, Layout::row_major(transposed.shape()),
+               Step{.primitive = Copy{}, .inputs = {transposed.operand()}})
         .operand();
   };
   const Dims leading = x.shape().slice(0, x.rank() - 1);
-  const Value left = reshape(pad_to(x, -1, depth), {leading.product(), depth});
-  Step step{
-      .primitive = QuantisedMatmul{bits, block},
-      .inputs = {in_panels(bitcast(reshape(weights, {columns, depth * bits / 8}), DType::u32)),
-                 in_panels(cast(scales, DType::f32))},
-      .prologue = Formula::of_operand(left.operand()),
-      .epilogue = Formula::of_result(x.dtype)};
+  const Value left = reshape(pad_to(x, -1, k), {leading.product(), k});
+  Step step{.primitive = QuantisedMatmul{bits, block},
+            .inputs = {in_panels(bitcast(reshape(weights, {columns, k * bits / 8}), DType::u32)),
+                       in_panels(cast(scales, DType::f32))},
+            .prologue = Formula::of_operand(left.operand()),
+            .epilogue = Formula::of_result(x.dtype)};
   if (zeros) step.inputs.push_back(in_panels(cast(*zeros, DType::f32)));
   return reshape(
       x.graph->emit(x.dtype, Layout::row_major({leading.product(), columns}), std::move(step)),

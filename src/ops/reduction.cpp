@@ -45,23 +45,24 @@ Dims axes_from(int64_t first, int rank) {
   return Dims::iota(rank).slice(checked_axis(first, rank), rank);
 }
 
-Value reduce(Op fold, const Value& x, const Dims& axes, bool keepdims) {
-  const Dims folded = checked_axes(axes, x.rank());
+Value reduce(Op combine, const Value& x, const Dims& axes, bool keepdims) {
+  const Dims reduced = checked_axes(axes, x.rank());
   Dims shape = x.shape();
-  for (const int64_t axis : folded) shape[axis] = 1;
+  for (const int64_t axis : reduced) shape[axis] = 1;
   Value result;
   if (x.count() == 0) {
-    result = broadcast_to(scalar(x, identity_of(fold, x.dtype)), shape);
+    result = broadcast_to(scalar(x, identity_of(combine, x.dtype)), shape);
     if (x.dtype == DType::boolean)
-      result = broadcast_to(scalar(x, int64_t{fold == Op::minimum || fold == Op::multiply}), shape);
+      result = broadcast_to(scalar(x, int64_t{combine == Op::minimum || combine == Op::multiply}),
+                            shape);
   } else {
-    Step step{.primitive = Reduce{fold, x.shape(), folded},
+    Step step{.primitive = Reduce{combine, x.shape(), reduced},
               .prologue = Formula::of_operand(x.operand()),
               .epilogue = Formula::of_result(x.dtype)};
     if (!is_float(x.dtype)) step.epilogue.convert(0, x.dtype);
     result = x.graph->emit(x.dtype, layout_like(x, shape), std::move(step));
   }
-  return keepdims ? result : squeeze(result, folded);
+  return keepdims ? result : squeeze(result, reduced);
 }
 
 Value mean(const Value& x, const Dims& axes, bool keepdims) {
@@ -70,16 +71,16 @@ Value mean(const Value& x, const Dims& axes, bool keepdims) {
               x.dtype);
 }
 
-Value arg_reduce(Op fold, const Value& x, int64_t axis, bool keepdims, bool last) {
+Value arg_reduce(Op combine, const Value& x, int64_t axis, bool keepdims, bool last) {
   const Value places = coordinates(*x.graph, x.shape(), axis);
   if (places.count() == 0) fail("axis {} of shape {} holds no element to take", axis, x.shape());
-  const Value hits = equal(x, reduce(fold, x, {axis}, true)) | is_nan(x);
+  const Value hits = equal(x, reduce(combine, x, {axis}, true)) | is_nan(x);
   return cast(reduce(last ? Op::maximum : Op::minimum,
                      where(hits, places, last ? 0 : places.count()), {axis}, keepdims),
               DType::i64);
 }
 
-Value scan(Op fold, const Value& x, int64_t axis) {
+Value scan(Op combine, const Value& x, int64_t axis) {
   // A longer row is scanned in pieces, which run side by side.
   constexpr int64_t kPiece = 4096;
   if (x.count() == 0) return x;
@@ -89,17 +90,18 @@ Value scan(Op fold, const Value& x, int64_t axis) {
   const Value rows = reshape(widened(x), {outer, length, -1});
   if (length <= 4 * kPiece) {
     return cast(reshape(x.graph->emit(rows.dtype, Layout::row_major(rows.shape()),
-                                      Step{.primitive = Scan{fold}, .inputs = {rows.operand()}}),
+                                      Step{.primitive = Scan{combine}, .inputs = {rows.operand()}}),
                         x.shape()),
                 x.dtype);
   }
   const int64_t pieces = ceil_div(length, kPiece);
   const Value within =
-      scan(fold, reshape(pad_to(rows, 1, pieces * kPiece), {outer, pieces, kPiece, -1}), 2);
-  const Value before = pad(scan(fold, slice(within, 2, -1, kPiece), 1), {0, 1, 0, 0}, {0, -1, 0, 0},
-                           Edge::constant, scalar(rows, identity_of(fold, rows.dtype)));
-  return cast(reshape(slice(reshape(binary(fold, before, within), {outer, pieces * kPiece, -1}), 1,
-                            0, length),
+      scan(combine, reshape(pad_to(rows, 1, pieces * kPiece), {outer, pieces, kPiece, -1}), 2);
+  const Value before =
+      pad(scan(combine, slice(within, 2, -1, kPiece), 1), {0, 1, 0, 0}, {0, -1, 0, 0},
+          Edge::constant, scalar(rows, identity_of(combine, rows.dtype)));
+  return cast(reshape(slice(reshape(binary(combine, before, within), {outer, pieces * kPiece, -1}),
+                            1, 0, length),
                       x.shape()),
               x.dtype);
 }

@@ -7,15 +7,15 @@ namespace tilewright::ops {
 
 using graph::Value;
 
-// `fold` is add, multiply, minimum or maximum. The result has the type of `x`; over no elements, it
-// is the fold's identity.
-Value reduce(Op fold, const Value& x, const Dims& axes, bool keepdims);
+// `combine` is add, multiply, minimum or maximum. The result has the type of `x`; over no elements,
+// it is its identity.
+Value reduce(Op combine, const Value& x, const Dims& axes, bool keepdims);
 Value mean(const Value& x, const Dims& axes, bool keepdims);
 
 // The position of the first, or the last, of the extreme elements, as i64. NaN wins.
-Value arg_reduce(Op fold, const Value& x, int64_t axis, bool keepdims, bool last = false);
+Value arg_reduce(Op combine, const Value& x, int64_t axis, bool keepdims, bool last = false);
 // Running sums or products.
-Value scan(Op fold, const Value& x, int64_t axis);
+Value scan(Op combine, const Value& x, int64_t axis);
 
 Value softmax(const Value& x, const Dims& axes);
 // Gives the compute type of `x`, and keeps the axes.

@@ -23,16 +23,16 @@ int64_t reach_of(Interpolation mode) { return mode == Interpolation::cubic ? 2 :
 
 // The product comes before the quotient, so that a place that is whole comes out so.
 template <class Real>
-Real source_of(Real place, Real from, const Stretch& stretch, Mapping mapping) {
+Real source_of(Real place, Real from, const ResizedAxis& resized, Mapping mapping) {
   constexpr Real kHalf = 0.5;
-  const auto size = static_cast<Real>(stretch.size);
-  const auto scale = static_cast<Real>(stretch.scale.value_or(1));
-  const Real to = stretch.scale ? scale * from : size;
+  const auto size = static_cast<Real>(resized.size);
+  const auto scale = static_cast<Real>(resized.scale.value_or(1));
+  const Real to = resized.scale ? scale * from : size;
   const auto unscaled = [&](Real value) {
-    return stretch.scale ? value / scale : value * from / to;
+    return resized.scale ? value / scale : value * from / to;
   };
-  const auto start = static_cast<Real>(stretch.crop[0]);
-  const auto end = static_cast<Real>(stretch.crop[1]);
+  const auto start = static_cast<Real>(resized.crop[0]);
+  const auto end = static_cast<Real>(resized.crop[1]);
   switch (mapping) {
     case Mapping::symmetric: return from / 2 * (1 - size / to) + unscaled(place + kHalf) - kHalf;
     case Mapping::align_corners: return size > 1 ? place * (from - 1) / (size - 1) : 0;
@@ -47,16 +47,16 @@ Real source_of(Real place, Real from, const Stretch& stretch, Mapping mapping) {
 
 // Which pixel is nearest can turn on a last bit, and a model's author saw what f32 gives. A scale
 // of 0.6 is a little more than 3/5, yet place 3 comes from 5.
-double source_of(int64_t place, int64_t from, const Stretch& stretch, const Resizing& how) {
+double source_of(int64_t place, int64_t from, const ResizedAxis& resized, const Resizing& how) {
   const double exact =
-      source_of(static_cast<double>(place), static_cast<double>(from), stretch, how.mapping);
+      source_of(static_cast<double>(place), static_cast<double>(from), resized, how.mapping);
   if (how.mode != Interpolation::nearest) return exact;
   const auto at = static_cast<float>(place);
   const auto length = static_cast<float>(from);
-  if (stretch.scale) return source_of(at, length, stretch, how.mapping);
+  if (resized.scale) return source_of(at, length, resized, how.mapping);
   if (how.mapping != Mapping::asymmetric || how.rounding != Rounding::down) return exact;
   // From sizes, ONNX Runtime divides by one ratio, and PyTorch multiplies by the other.
-  const auto size = static_cast<float>(stretch.size);
+  const auto size = static_cast<float>(resized.size);
   const float divided = std::floor(at / (size / length));
   return divided == std::floor(at * (length / size)) ? divided : exact;
 }
@@ -100,26 +100,26 @@ Value resample(const Value& x, int axis, const Value& centres, double width, con
 
 }  // namespace
 
-Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing& how) {
+Value resize(const Value& x, std::span<const ResizedAxis> resized_axes, const Resizing& how) {
   Value result = x;
   Value inside = x.graph->scalar(1.0, DType::boolean);
-  for (const Stretch& stretch : stretches) {
-    if (stretch.size < 0 || stretch.size > kMaxResized)
-      fail("the size {} must be between 0 and {}", stretch.size, kMaxResized);
-    const auto from = static_cast<double>(x.shape()[stretch.axis]);
+  for (const ResizedAxis& resized : resized_axes) {
+    if (resized.size < 0 || resized.size > kMaxResized)
+      fail("the size {} must be between 0 and {}", resized.size, kMaxResized);
+    const auto from = static_cast<double>(x.shape()[resized.axis]);
     std::vector<double> places;
-    bool is_same = stretch.size == x.shape()[stretch.axis];
-    for (int64_t i = 0; i < stretch.size; ++i)
-      is_same &= places.emplace_back(source_of(i, x.shape()[stretch.axis], stretch, how)) ==
+    bool is_same = resized.size == x.shape()[resized.axis];
+    for (int64_t i = 0; i < resized.size; ++i)
+      is_same &= places.emplace_back(source_of(i, x.shape()[resized.axis], resized, how)) ==
                  static_cast<double>(i);
     if (is_same) continue;
     const Value centres = x.graph->literal(places);
-    const double width = how.antialias && stretch.size > 0
-                             ? 1 / stretch.scale.value_or(static_cast<double>(stretch.size) / from)
+    const double width = how.antialias && resized.size > 0
+                             ? 1 / resized.scale.value_or(static_cast<double>(resized.size) / from)
                              : 1;
-    result = resample(result, stretch.axis, centres, std::max(width, 1.0), how);
+    result = resample(result, resized.axis, centres, std::max(width, 1.0), how);
     inside = inside & reshape((centres >= 0) & (centres <= from - 1),
-                              Dims{stretch.size} + Dims::filled(x.rank() - stretch.axis - 1, 1));
+                              Dims{resized.size} + Dims::filled(x.rank() - resized.axis - 1, 1));
   }
   if (how.mapping == Mapping::crop) result = where(inside, result, how.outside);
   if (is_float(x.dtype) || result.dtype == x.dtype) return cast(result, x.dtype);
@@ -164,7 +164,7 @@ Value sample(const Value& x, const Value& image, std::span<const Value> places,
   const DType wide = x.dtype == DType::f64 ? x.dtype : dtype;
   const Value terms =
       is_nearest ? values : cast(values, wide) * cast(unsqueeze(weight, {-1}), wide);
-  return reduce(how.fold, where(unsqueeze(inside, {-1}), terms, 0),
+  return reduce(how.combine, where(unsqueeze(inside, {-1}), terms, 0),
                 Dims::iota(row.rank()).slice(row.rank() - rank, row.rank()), false);
 }
 

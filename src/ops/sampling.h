@@ -28,21 +28,21 @@ struct Resizing {
   double outside = 0;             // The value of a crop beyond the input.
 };
 
-struct Stretch {
+struct ResizedAxis {
   int axis;
   int64_t size;
   std::optional<double> scale = {};  // If it is not the ratio of the sizes.
   std::array<double, 2> crop = {0, 1};
 };
 
-Value resize(const Value& x, std::span<const Stretch> stretches, const Resizing& how);
+Value resize(const Value& x, std::span<const ResizedAxis> resized_axes, const Resizing& how);
 
 struct Sampling {
   Interpolation mode = Interpolation::linear;
   Edge edge = Edge::constant;  // The constant is zero.
   bool mirrors_at_centres =
-      true;           // Otherwise a reflection is about the outer side of the last pixel.
-  Op fold = Op::add;  // Of the weighted neighbours.
+      true;              // Otherwise a reflection is about the outer side of the last pixel.
+  Op combine = Op::add;  // Of the weighted neighbours.
 };
 
 // `x` is [images, channels, spatial...]. `places` has one value for each spatial axis, in pixels,

@@ -199,10 +199,10 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
         fail("axis {} of shape {} is empty, so only a constant can pad it", axis, x.shape());
       const Value places = arange(*x.graph, shape[axis]) - std::max<int64_t>(before[axis], 0);
       const int64_t period = edge == Edge::wrap ? size : std::max<int64_t>(2 * size - 2, 1);
-      const Value turned = modulo(places, scalar(places, period));
+      const Value wrapped = modulo(places, scalar(places, period));
       kept = gather(kept,
                     edge == Edge::edge ? clip(places, 0, size - 1)
-                                       : where(turned < size, turned, period - turned),
+                                       : where(wrapped < size, wrapped, period - wrapped),
                     axis);
     }
     return kept;

@@ -90,7 +90,7 @@ class Backend {
   virtual bool is_lost() const { return false; }  // All its work fails, and another may be opened.
   virtual Streams* streams() { return nullptr; }
   virtual bool supports(DType) const { return true; }
-  // If this is not 0, products want their constant weights in panels this wide.
+  // If this is not 0, GEMMs want their constant weights in panels this wide.
   virtual int64_t panel_columns() const { return 0; }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t bytes) = 0;

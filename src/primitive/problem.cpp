@@ -129,51 +129,51 @@ RowProblem::RowProblem(const Step& step, std::optional<int> chosen_leader)
   Dims order_key = all.strides[leader];
   std::replace(order_key.begin(), order_key.end(), int64_t{0}, std::numeric_limits<int64_t>::max());
   Dims kept_axes;
-  Dims folded_axes;
+  Dims reduced_axes;
   for (const int64_t axis : falling_order(order_key)) {
     if (all.shape[axis] == 1) continue;
     across = !axes.contains(axis);
-    (across ? kept_axes : folded_axes).push_back(axis);
+    (across ? kept_axes : reduced_axes).push_back(axis);
   }
   kept = all.select(kept_axes).merged();
-  folded = all.select(folded_axes).merged();
+  reduced = all.select(reduced_axes).merged();
 }
 
-ProductProblem::ProductProblem(const Step& step)
+GemmProblem::GemmProblem(const Step& step)
     : operands(operands_of(step)),
       panel(step.is<Conv>() ? std::get<Conv>(step.primitive).panel
                             : std::get<Matmul>(step.primitive).panel) {
-  const Layout& left = operands[kLeft].layout;
-  const Layout& right = operands[kRight].layout;
+  const Layout& a = operands[kA].layout;
+  const Layout& b = operands[kB].layout;
   const int rank = step.output.layout.rank();
   Space all = space_of(step.output.layout.shape, operands);
-  depth = right.shape[right.rank() - 2];
-  depth_strides = {left.strides.back(), right.strides[right.rank() - 2]};
+  k = b.shape[b.rank() - 2];
+  k_strides = {a.strides.back(), b.strides[b.rank() - 2]};
 
   if (const auto* conv = std::get_if<Conv>(&step.primitive)) {
     window = conv->window;
-    group_channels = left.shape.back() / conv->groups;
-    all.strides[kLeft] = all.strides[kRight] = Dims::filled(rank, 0);
-    all.strides[kRight].back() = 1;
-    batch = columns = all.pop_axis();
-    columns.shape[0] /= conv->groups;
+    group_channels = a.shape.back() / conv->groups;
+    all.strides[kA] = all.strides[kB] = Dims::filled(rank, 0);
+    all.strides[kB].back() = 1;
+    batch = n = all.pop_axis();
+    n.shape[0] /= conv->groups;
     batch.shape[0] = conv->groups;
-    for (Dims& strides : batch.strides) strides[0] *= columns.shape[0];
-    batch.strides[kLeft][0] = group_channels;
-    rows = all.merged();
+    for (Dims& strides : batch.strides) strides[0] *= n.shape[0];
+    batch.strides[kA][0] = group_channels;
+    m = all.merged();
     return;
   }
 
-  all.strides[kLeft][rank - 1] = 0;
-  all.strides[kRight][rank - 2] = 0;
-  columns = all.pop_axis();
+  all.strides[kA][rank - 1] = 0;
+  all.strides[kB][rank - 2] = 0;
+  n = all.pop_axis();
   Dims batch_axes;
-  Dims row_axes;
+  Dims m_axes;
   for (int axis = 0; axis < rank - 1; ++axis) {
-    (all.strides[kRight][axis] == 0 ? row_axes : batch_axes).push_back(axis);
+    (all.strides[kB][axis] == 0 ? m_axes : batch_axes).push_back(axis);
   }
   batch = all.select(batch_axes).merged();
-  rows = all.select(row_axes).merged();
+  m = all.select(m_axes).merged();
 }
 
 AttentionProblem::AttentionProblem(const Step& step)
@@ -190,11 +190,11 @@ AttentionProblem::AttentionProblem(const Step& step)
 QuantisedProblem::QuantisedProblem(const Step& step)
     : QuantisedMatmul(std::get<QuantisedMatmul>(step.primitive)),
       operands(operands_of(step)),
-      rows(space_of(step.output.layout.shape, operands)),
-      depth(step.inputs[kScales].layout.shape[1] * block),
+      m(space_of(step.output.layout.shape, operands)),
+      k(step.inputs[kScales].layout.shape[1] * block),
       has_zeros(step.inputs.size() > kZeros) {
-  for (size_t i = kWeights; i < step.inputs.size(); ++i) rows.strides[i] = {0, 0};
-  columns = rows.pop_axis();
+  for (size_t i = kWeights; i < step.inputs.size(); ++i) m.strides[i] = {0, 0};
+  n = m.pop_axis();
 }
 
 WindowProblem::WindowProblem(const Step& step)

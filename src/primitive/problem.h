@@ -52,10 +52,10 @@ struct CopyProblem {
   void take_regions(const Step& step);
 };
 
-// A reduction or a normalisation: `kept` numbers the rows, and `folded` the elements of each.
+// A reduction or a normalisation: `kept` numbers the rows, and `reduced` the elements of each.
 struct RowProblem {
   std::vector<Operand> operands;
-  Space kept, folded;
+  Space kept, reduced;
   // Whether neighbours in memory belong to different rows, as in a sum over the first axis.
   bool across = false;
   int leader;  // The operand whose layout decides the walk: by default, the largest.
@@ -63,21 +63,21 @@ struct RowProblem {
   explicit RowProblem(const Step& step, std::optional<int> chosen_leader = {});
 };
 
-// A matmul, or a convolution as the product of its unfolded input with its weights. Axes that the
-// right factor is broadcast along count as rows, so that a batch of products becomes a tall one.
-struct ProductProblem {
-  static constexpr int kLeft = 0;
-  static constexpr int kRight = 1;
+// C[M, N] = A[M, K] B[K, N] for a batch of matrices: a matmul, or a convolution whose A is the
+// im2col of its input. Axes that B is broadcast along count as M, so that such a batch becomes one
+// tall GEMM.
+struct GemmProblem {
+  enum Input : uint8_t { kA, kB };
   std::vector<Operand> operands;
-  Space batch, rows, columns;  // Columns have rank 1. A convolution's batch is its groups.
-  int64_t depth;
-  std::array<int64_t, 2> depth_strides{};
-  // For a convolution, the left factor's row and depth strides give way to the window.
+  Space batch, m, n;  // N has rank 1. A convolution's batch is its groups.
+  int64_t k;
+  std::array<int64_t, 2> k_strides{};
+  // For a convolution, A's strides along M and K give way to the window.
   std::optional<Window> window;
   int64_t group_channels = 0;
   int64_t panel;  // As in Matmul.
 
-  explicit ProductProblem(const Step& step);
+  explicit GemmProblem(const Step& step);
 };
 
 // Attention. Each operand has rows and columns of its own, whose strides `rows` and `columns` hold.
@@ -91,13 +91,12 @@ struct AttentionProblem {
   explicit AttentionProblem(const Step& step);
 };
 
-// The rows and the columns of a quantised product. The prologue's operands have their depth for
-// columns.
+// A GEMM whose B is quantised. A is the prologue, whose operands have their strides along K in `n`.
 struct QuantisedProblem : QuantisedMatmul {
   enum Input : uint8_t { kWeights, kScales, kZeros };
   std::vector<Operand> operands;
-  Space rows, columns;  // Both have rank 1.
-  int64_t depth;
+  Space m, n;  // Both have rank 1.
+  int64_t k;
   bool has_zeros;
 
   explicit QuantisedProblem(const Step& step);

@@ -31,9 +31,9 @@ bool Step::uses(DType type) const {
   return found;
 }
 
-Number identity_of(Op fold, DType type) {
-  if (fold == Op::add || fold == Op::multiply) return int64_t{fold == Op::multiply};
-  return fold == Op::maximum ? lowest_value(type) : highest_value(type);
+Number identity_of(Op combine, DType type) {
+  if (combine == Op::add || combine == Op::multiply) return int64_t{combine == Op::multiply};
+  return combine == Op::maximum ? lowest_value(type) : highest_value(type);
 }
 
 bool is_depthwise(const Step& conv) {

@@ -32,10 +32,10 @@ struct Map {
   auto operator<=>(const Map&) const = default;
 };
 
-// output = epilogue(the prologue, folded along `axes`). The output keeps those axes, at size 1.
+// output = epilogue(the prologue, reduced along `axes`). The output keeps those axes, at size 1.
 struct Reduce {
-  Op fold = Op::add;  // add, multiply, minimum or maximum.
-  Dims shape;         // Of the prologue. It is not empty.
+  Op combine = Op::add;  // add, multiply, minimum or maximum.
+  Dims shape;            // Of the prologue. It is not empty.
   Dims axes;
   auto operator<=>(const Reduce&) const = default;
 };
@@ -55,7 +55,7 @@ struct Normalise {
 // output[..., m, n] = epilogue(inputs[0][..., m, k] times inputs[1][..., k, n]), for floats and
 // k > 0. The leading axes are the same in all three.
 struct Matmul {
-  // If this is not 0, the right factor is one matrix of f32, stored as [n / panel, k, panel] and
+  // If this is not 0, the second is one matrix of f32, stored as [n / panel, k, panel] and
   // padded with zeros.
   int64_t panel = 0;
   auto operator<=>(const Matmul&) const = default;
@@ -81,7 +81,7 @@ struct Conv {
   auto operator<=>(const Conv&) const = default;
 };
 
-// output = epilogue(each window of inputs[0], folded). The input is row-major, of floats.
+// output = epilogue(each window of inputs[0], reduced). The input is row-major, of floats.
 struct Pool {
   enum class Kind : uint8_t { maximum, mean, mean_with_padding };
   Kind kind = Kind::maximum;
@@ -103,10 +103,10 @@ struct Scatter {
   auto operator<=>(const Scatter&) const = default;
 };
 
-// output[a, i, b] = inputs[0][a, 0 to i, b], folded. The input has a compute type, and the output
+// output[a, i, b] = inputs[0][a, 0 to i, b], reduced. The input has a compute type, and the output
 // is row-major.
 struct Scan {
-  Op fold = Op::add;  // add or multiply.
+  Op combine = Op::add;  // add or multiply.
   auto operator<=>(const Scan&) const = default;
 };
 
@@ -188,8 +188,8 @@ void for_each_input(AnyStep& step, const Visitor& visit) {
   for (auto& operand : step.epilogue.operands) visit(operand);
 }
 
-// The value that leaves a fold unchanged.
-Number identity_of(Op fold, DType type);
+// The value that leaves any other unchanged when they are combined.
+Number identity_of(Op combine, DType type);
 
 // Whether each output channel of a convolution reads a single input channel.
 bool is_depthwise(const Step& conv);
@@ -197,7 +197,7 @@ bool is_depthwise(const Step& conv);
 // The same copy as a map, which reads the elements as unsigned integers and so keeps their bits.
 Step copy_as_map(const Step& copy);
 
-// The same product as a sum over broadcast operands. It suits products that reuse little, and
+// The same matmul as a sum over broadcast operands. It suits GEMV, which reuses little, and
 // serves the types that have no tiled kernel.
 Step matmul_as_reduce(const Step& matmul);
 

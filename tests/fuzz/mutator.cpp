@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 #include "models.h"
-#include "onnx/registry.h"
+#include "onnx/operators/registry.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

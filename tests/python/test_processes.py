@@ -72,6 +72,12 @@ def test_pickles_of_version_1_open_and_later_ones_are_refused(version):
     assert is_right(restore("_model._restore", PRODUCT, device))
 
 
+@pytest.mark.parametrize("name", ["_elementwise.relu", "_indexing.pad", "_operations.sum"])
+def test_an_operation_that_the_first_release_pickled_opens(name):
+    module, function = name.split(".")
+    assert pickle.loads(f"ctilewright.{module}\n{function}\n.".encode()) is getattr(tw, function)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_worker_runs_on_the_cpu_and_refuses_a_gpu(kind):
     model, large = tw.Model(PRODUCT, kind), tw.asarray(floats(512, 512), kind)

@@ -234,8 +234,8 @@ def test_noise_has_its_distribution_and_differs_between_runs_and_nodes(kind):
 
 
 def test_the_docs_list_the_registry():
-    """`./tw format` writes that page."""
-    from docs import operators
+    """tools/operator_table.py writes that page."""
+    import operator_table
 
     assert _native.operators()
-    assert Path(operators.PAGE).read_text() == operators.page()
+    assert operator_table.PAGE.read_text() == operator_table.page()

@@ -1,4 +1,4 @@
-// The page of the browser benchmark. It does the job that bench/browser.py gives it, and posts back
+// The page of the browser benchmark. It does the job that tools/bench/browser.py gives it, and posts back
 // figures by the title of a table, and then by a row's detail.
 
 import { measureSession } from "./sessions.js";

@@ -1,5 +1,5 @@
 // The decoder on wllama, which is llama.cpp in a worker. It chooses its own tokens, and the times
-// are its own. zoo/gguf_file.py writes its model.
+// are its own. tools/zoo/gguf_file.py writes its model.
 
 const FIRST_CHARACTER = 0x10000;
 

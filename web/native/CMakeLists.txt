@@ -1,6 +1,7 @@
 add_library(tilewright_exports OBJECT)
 tilewright_sources(tilewright_exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.cpp"
                    "${CMAKE_CURRENT_SOURCE_DIR}/marshal.cpp")
+tilewright_bindings(tilewright_exports typescript "${PROJECT_SOURCE_DIR}/web/src/generated.ts")
 target_link_libraries(tilewright_exports PUBLIC tilewright tilewright_internal)
 # There is no JavaScript from Emscripten: runtime.ts supplies the imports. Above -O1, linking needs a
 # newer Binaryen than the toolchain has. With the stack first, overflowing it is a trap.
@@ -13,7 +14,7 @@ target_link_libraries(tilewright_web PRIVATE tilewright_exports)
 set_target_properties(tilewright_web PROPERTIES OUTPUT_NAME tilewright SUFFIX .wasm)
 
 # All else is built for size.
-file(GLOB kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
+file(GLOB_RECURSE kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
 set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)
 
 # For the tests: the same module with the case table in it.

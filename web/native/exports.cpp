@@ -1,6 +1,6 @@
 // What the JavaScript package calls: devices, tensors, models and the operations.
-#include "api/bindings.h"
 #include "api/model_state.h"
+#include "bindings.h"
 #include "core/pending.h"
 #include "gpu/webgpu/browser/driver.h"
 #include "marshal.h"
@@ -67,21 +67,23 @@ using Loaded = std::shared_ptr<detail::ModelState>;
 struct Running {
   Loaded model;
   Model::Tensors inputs = {};
-  onnx::Probe probe = {onnx::Probe::Mode::time};
-  onnx::Run run = {};
+  std::unique_ptr<onnx::Run> run = {};
 };
 
 Running* start(Loaded* model, const std::vector<std::string>& names,
                const std::vector<Tensor>& tensors, bool is_timed) {
   auto running = std::make_unique<Running>(*model);
   for (size_t i = 0; i < names.size(); ++i) running->inputs.emplace(names[i], tensors[i]);
-  running->run = (*model)->start(running->inputs, is_timed ? &running->probe : nullptr);
+  onnx::Executor& executor = (*model)->executor;
+  onnx::RegisterFile inputs = (*model)->registers_for(running->inputs);
+  running->run = is_timed ? std::make_unique<onnx::TimedRun>(executor, std::move(inputs))
+                          : std::make_unique<onnx::Run>(executor, std::move(inputs));
   return running.release();
 }
 
 std::vector<Tensor> outputs_of(Running* running) {
   std::vector<Tensor> outputs;
-  for (const graph::Array& array : running->run.outputs)
+  for (const graph::Array& array : running->run->outputs)
     outputs.push_back(
         Access::tensor(std::make_shared<detail::TensorState>(&running->model->device, array)));
   return outputs;
@@ -89,9 +91,10 @@ std::vector<Tensor> outputs_of(Running* running) {
 
 auto times_of(Running* running) {
   std::vector<double> seconds;
-  for (const onnx::Probe::Leg& leg : running->probe.legs)
-    std::ranges::copy(leg.seconds, std::back_inserter(seconds));
-  return std::tuple(running->model->explain(running->probe).dispatches, seconds);
+  const onnx::Trace& trace = static_cast<const onnx::TimedRun&>(*running->run).trace;
+  for (const onnx::TracedSegment& segment : trace)
+    std::ranges::copy(segment.seconds, std::back_inserter(seconds));
+  return std::tuple(running->model->explain(trace).dispatches, seconds);
 }
 
 auto explain(Loaded* model, const std::vector<std::tuple<std::string, Shape>>& given) {
@@ -175,7 +178,7 @@ std::vector<Function> all_functions() {
   bind("free_model", destroy<Loaded>);
 
   bind("start", start);
-  bind("advance", [](Running* running) { return running->model->executor.advance(running->run); });
+  bind("advance", [](Running* running) { return running->run->advance(); });
   bind("outputs_of", outputs_of);
   bind("times_of", times_of);
   bind("free_run", destroy<Running>);

@@ -1,4 +1,4 @@
-// Turns JavaScript's arguments into those of the module's operations.
+// Converts JavaScript's arguments to those of the module's operations.
 
 import { checkOptions, fail } from "./error.js";
 import { make, type Tensor } from "./tensor.js";

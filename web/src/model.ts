@@ -205,7 +205,7 @@ export class Model implements Disposable {
   }
 }
 
-/** Each stage of a run is timed for the same number of rounds. A browser coarsens the times, so these are means. */
+/** Each segment of a run is timed for the same number of rounds. A browser coarsens the times, so these are means. */
 function meansOf(groups: number[][], count: number): number[] {
   const rounds = groups.flat().length / count;
   return groups.flatMap((group, first) => {

@@ -213,7 +213,7 @@ class Launches : public Program {
     for (const int slot : launch.slots)
       parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
     if (tables_[i]) parameters[count] = static_cast<void*>(&tables_[i]->handle);
-    const auto [width, height] = gpu::fold_grid(launch.workgroups);
+    const auto [width, height] = gpu::wrap_grid(launch.workgroups);
     driver_.check(
         driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1,
                        gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),

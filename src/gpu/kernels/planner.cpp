@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/overloaded.h"
 #include "core/text.h"
 #include "primitive/problem.h"
 
@@ -32,33 +33,22 @@ void Planner::plan(const Step& step) {
            step.name(), largest);
     index_type_ = DType::u64;
   }
-  if (step.is<Copy>()) {
-    plan_copy(*this, step);
-  } else if (step.is<Map>()) {
-    plan_map(*this, step);
-  } else if (step.is<Reduce>()) {
-    plan_reduce(*this, step);
-  } else if (step.is<Normalise>()) {
-    plan_normalise(*this, step);
-  } else if (step.is<Gather>()) {
-    plan_gather(*this, step);
-  } else if (step.is<Scatter>()) {
-    plan_scatter(*this, step);
-  } else if (step.is<Scan>()) {
-    plan_scan(*this, step);
-  } else if (step.is<Sort>()) {
-    plan_sort(*this, step);
-  } else if (step.is<Suppress>()) {
-    plan_suppress(*this, step);
-  } else if (step.is<Attention>()) {
-    plan_attention(*this, step);
-  } else if (step.is<QuantisedMatmul>()) {
-    plan_quantised(*this, step);
-  } else if (step.is<Pool>() || (step.is<Conv>() && is_depthwise(step))) {
-    plan_window(*this, step);
-  } else {
-    plan_product(*this, step);
-  }
+  const auto planner_for =
+      Overloaded{[](const Copy&) { return plan_copy; },
+                 [](const Map&) { return plan_map; },
+                 [](const Reduce&) { return plan_reduce; },
+                 [](const Normalise&) { return plan_normalise; },
+                 [](const Matmul&) { return plan_gemm; },
+                 [&](const Conv&) { return is_depthwise(step) ? plan_window : plan_gemm; },
+                 [](const Pool&) { return plan_window; },
+                 [](const Gather&) { return plan_gather; },
+                 [](const Scatter&) { return plan_scatter; },
+                 [](const Scan&) { return plan_scan; },
+                 [](const Sort&) { return plan_sort; },
+                 [](const Suppress&) { return plan_suppress; },
+                 [](const Attention&) { return plan_attention; },
+                 [](const QuantisedMatmul&) { return plan_quantised; }};
+  std::visit(planner_for, step.primitive)(*this, step);
 }
 
 void Planner::add(Launch launch, std::span<const std::byte> arguments) {
@@ -101,7 +91,7 @@ StepReport Planner::report(const ScheduledStep& step, const Capabilities& device
   return report;
 }
 
-std::array<uint32_t, 2> fold_grid(int64_t workgroups, int64_t side) {
+std::array<uint32_t, 2> wrap_grid(int64_t workgroups, int64_t side) {
   const int64_t height = ceil_div(workgroups, side);
   return {static_cast<uint32_t>(ceil_div(workgroups, height)), static_cast<uint32_t>(height)};
 }

@@ -1,4 +1,4 @@
-// Turns a step into kernel launches, with no device at hand.
+// Lowers a step to kernel launches, with no device at hand.
 #pragma once
 
 #include <map>
@@ -12,29 +12,40 @@ namespace tilewright::gpu {
 
 // All that a choice may depend on. The defaults are WebGPU's, with no optional feature.
 struct Capabilities {
+  static constexpr int kFragmentSums = 8;  // What each thread holds of a fragment.
+
   int max_threads = 256;
   int64_t shared_bytes = 16384;
   bool subgroups = false;
   int compute_units = 32;  // How many workgroups run side by side without sharing arithmetic.
   bool wide_indices = false;
-  // The side of the f16 matrices that a subgroup multiplies, holding 8 sums in each thread, or 0.
+  // The side of the f16 fragments that a subgroup multiplies on matrix units, or 0.
   int matrix_side = 0;
   bool keeps_kernels = false;  // On disk, so that each is compiled only once.
 };
 
 // The size that suits most kernels on every GPU, and that WebGPU promises.
 constexpr int kThreads = 256;
+// Threads that run in lockstep on most GPUs. Only speed depends on it.
+constexpr int kWarp = 32;
 
 // The slot of the buffer that one launch of a step leaves for the next.
 constexpr int kScratchSlot = -1;
+
+// The workgroups of a launch, and their buffers.
+struct Grid {
+  int64_t workgroups;
+  std::vector<int> slots;            // Of the kernel's inputs and output.
+  std::vector<uint32_t> table = {};  // Bound after those, if the kernel has one.
+};
 
 struct Launch {
   const Kernel* kernel;  // Lives as long as the process.
   std::string variant;
   int64_t workgroups;
   std::vector<uint32_t> arguments;
-  std::vector<int> slots;       // Of the kernel's inputs and output.
-  std::vector<uint32_t> table;  // Bound after those, if the kernel has one.
+  std::vector<int> slots;
+  std::vector<uint32_t> table;
 };
 
 struct Lowering {
@@ -57,10 +68,9 @@ class Planner : public Chooser {
 
   // A `Variant` is a comparable value with a name, a struct of int64 `Arguments`, and
   // `generate(Builder&, const Arguments&)`. It is all that the generator sees, so it is also the
-  // kernel's cache key.
+  // kernel's cache key. The name is that of the emitted kernel.
   template <class Variant>
-  void launch(const Variant& variant, const Variant::Arguments& arguments, std::vector<int> slots,
-              int64_t workgroups, std::vector<uint32_t> table = {}) {
+  void launch(const Variant& variant, const Variant::Arguments& arguments, Grid grid) {
     static std::mutex mutex;
     // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): the browser's build has one thread
     static auto& kernels = *new std::map<std::pair<DType, Variant>, Kernel>;
@@ -73,12 +83,12 @@ class Planner : public Chooser {
       variant.generate(builder, blank);
       found = kernels.emplace(std::pair(index_type_, variant), std::move(builder).finish()).first;
     }
-    add({&found->second,
-         launch_name_.empty() ? accepted() : launch_name_,
-         workgroups,
-         {},
-         std::move(slots),
-         std::move(table)},
+    add({.kernel = &found->second,
+         .variant = launch_name_.empty() ? accepted() : launch_name_,
+         .workgroups = grid.workgroups,
+         .arguments = {},
+         .slots = std::move(grid.slots),
+         .table = std::move(grid.table)},
         std::as_bytes(std::span(&arguments, 1)));
   }
 
@@ -98,7 +108,7 @@ void plan_copy(Planner& planner, const Step& step);
 void plan_map(Planner& planner, const Step& step);
 void plan_reduce(Planner& planner, const Step& step);
 void plan_normalise(Planner& planner, const Step& step);
-void plan_product(Planner& planner, const Step& step);
+void plan_gemm(Planner& planner, const Step& step);
 void plan_window(Planner& planner, const Step& step);
 void plan_gather(Planner& planner, const Step& step);
 void plan_scatter(Planner& planner, const Step& step);
@@ -110,6 +120,6 @@ void plan_quantised(Planner& planner, const Step& step);
 
 constexpr int64_t kMaxGridSide = 65535;
 // The width and height of a grid of at least this many workgroups, each within every API's limit.
-std::array<uint32_t, 2> fold_grid(int64_t workgroups, int64_t side = kMaxGridSide);
+std::array<uint32_t, 2> wrap_grid(int64_t workgroups, int64_t side = kMaxGridSide);
 
 }  // namespace tilewright::gpu

@@ -25,12 +25,12 @@ class WebGpu : public Backend {
                [this](void* handle) { in_order()->destroy_tensor_buffer(handle); }}) {}
 
   // The driver, for one thread at a time. The pool is never called meanwhile.
-  struct Turn {
+  struct LockedDriver {
     Driver* operator->() const { return driver; }
     std::scoped_lock<std::mutex> lock;
     Driver* driver;
   };
-  Turn in_order() { return {std::scoped_lock(mutex_), driver.get()}; }
+  LockedDriver in_order() { return {std::scoped_lock(mutex_), driver.get()}; }
 
   const DeviceInfo& info() const override { return driver->info(); }
   bool has_addresses() const override { return false; }
@@ -110,7 +110,7 @@ class Commands : public Program {
 
   void run(std::span<const Buffer* const> slots) override {
     const auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
-    const WebGpu::Turn turn = device_.in_order();
+    const WebGpu::LockedDriver locked = device_.in_order();
     for (Dispatch& dispatch : dispatches_) queue(dispatch, slots, scratch.get());
   }
 

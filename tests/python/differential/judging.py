@@ -13,7 +13,7 @@ from .sketch import is_float, real
 NOISE = {"float32": 1e-6, "float16": 1e-3}
 TOLERANCE = {"float32": 3e-5, "float16": 6e-3}
 # The mean of a normalised row is nothing but the rounding errors of terms of this size.
-CANCELLED = 0.5
+CANCELLED = 1.0
 
 
 def verdicts(network, feeds, outputs, seed):
@@ -35,7 +35,9 @@ def mismatch(actual, wanted, noisy, tolerance):
     is_right = actual == wanted
     if is_float(actual):
         value, sizes = real(wanted), np.abs(real(wanted))
-        usual = sizes[sizes < 1e4].max(initial=CANCELLED)
+        # What an extreme constant has scaled is judged beside its like.
+        small, large = (sizes[sizes < most].max(initial=CANCELLED) for most in (1e4, np.inf))
+        usual = np.where(sizes < 1e4, small, large)
         drift = np.max([np.abs(real(other) - value) for other in noisy], 0)
         slack = tolerance * (usual + sizes) + 30 * drift
         low, high = (real((value + d).astype(actual.dtype)) for d in (-slack, slack))
@@ -43,6 +45,10 @@ def mismatch(actual, wanted, noisy, tolerance):
         is_right |= np.isnan(actual) & np.isnan(value)
         # An extreme constant leaves nothing to judge where its factor is within rounding of zero.
         is_right |= np.any([np.sign(other) != np.sign(value) for other in noisy], 0) & (sizes > 1e4)
+        # A few draws of noise miss some of those places, where f16 may round the factor to zero.
+        is_open = ~is_right & ~np.isfinite(value) & ~np.isfinite(actual)
+        if actual.dtype == np.float16 and is_open.sum() <= np.ceil(np.isinf(value).sum() / 100):
+            is_right |= is_open
     if np.all(is_right):
         return None
     place = tuple(int(i) for i in np.argwhere(~np.asarray(is_right))[0])

@@ -229,11 +229,13 @@ def attention(g, x, shape):
     order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
     scores = g.op("MatMul", queries, g.op("Transpose", keys, perm=order))
     scores = g.op("Div", scores, g.number(4))
-    if is_fixed(shape[-2]) and g.draws.one_in(2):
+    axis = g.missed(-1, -2, 0)
+    # Along the batch, a mask would hide whole rows, and leave them NaN or nothing but rounding.
+    if is_fixed(shape[-2]) and axis != 0 and g.draws.one_in(2):
         hidden = g.draws.pick([-1e4, np.finfo(g.dtype).min, -np.inf])
         mask = np.where(np.tri(shape[-2], dtype=bool), 0, hidden)
         scores = g.op("Add", scores, g.number(mask))
-    shares = g.op("Softmax", scores, axis=g.missed(-1, -2, 0))
+    shares = g.op("Softmax", scores, axis=axis)
     if g.draws.one_in(10):
         shares = g.op("Transpose", shares, perm=order)
     return g.op("MatMul", shares, values), result

@@ -203,6 +203,8 @@ def agrees(actual, wanted, tolerance, is_rounded):
     if actual.shape != wanted.shape:
         return False
     if is_rounded and not is_float(actual):
+        # A cubic may overshoot an unsigned type, which leaves the result open.
+        wanted = np.where((wanted < 0) & (actual.dtype.kind == "u"), actual, wanted)
         # A 16-bit scale moves both the quotient and the zero point.
         return np.allclose(real(actual), real(wanted), tolerance, 1 + (tolerance > 1e-3))
     if not is_float(actual):
@@ -231,7 +233,7 @@ def outcome(case, device):
     # A last bit moves these by a whole step.
     is_rounded = case.op.endswith("QuantizeLinear") or case.op.startswith("QLinear")
     # ONNX's evaluator rounds an interpolated integer, and ONNX Runtime truncates it.
-    is_rounded |= case.attributes.get("mode") == b"linear"
+    is_rounded |= case.attributes.get("mode") in (b"linear", b"cubic")
     for wanted in verdicts(case):
         with np.errstate(all="ignore"):
             if all(
@@ -269,8 +271,14 @@ def has_a_meaning(case):
         if is_dilated and given.get("auto_pad", b"").startswith(b"SAME"):
             return False
         return max(given.get("pads", [0])) < min(given.get("kernel_shape", [1]))
+    if case.op == "ConvTranspose" and given.get("auto_pad", b"NOTSET") != b"NOTSET":
+        # ONNX forbids the first, and ONNX Runtime refuses an output that a larger input would give.
+        return "pads" not in given and (
+            "output_shape" not in given or run_judge(case, judge) is not None
+        )
     if case.op in ("Resize", "Upsample"):
-        return first.dtype != BOOL or given.get("mode", b"nearest") == b"nearest"
+        is_nearest = given.get("mode", b"nearest") == b"nearest"
+        return not given.get("exclude_outside") if is_nearest else first.dtype != BOOL
     # A judge scales integers in f32 or f64.
     return case.op != "Gemm" or is_float(first) or np.abs(real(first)).max(initial=0) < 2**20
 

@@ -1,7 +1,7 @@
 // Hands out a run's result that stays on the GPU.
 
 import { ARRAYS } from "../dtype.js";
-import { reshape } from "../indexing.js";
+import { reshape } from "../generated.js";
 import { roundUp, Usage } from "../queue.js";
 import { call } from "../runtime.js";
 import type { Tensor as DeviceTensor } from "../tensor.js";

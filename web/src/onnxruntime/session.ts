@@ -2,7 +2,7 @@
 
 import { ARRAYS, bytesOf, type DType, type TypedArray } from "../dtype.js";
 import { fail } from "../error.js";
-import { reshape } from "../indexing.js";
+import { reshape } from "../generated.js";
 import type { Source } from "../loading.js";
 import { type Input, Model, type ValueInfo } from "../model.js";
 import { Tensor as DeviceTensor } from "../tensor.js";

@@ -15,7 +15,8 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 import zoo
 from zoo import llama, precisions
-from zoo.files import DOWNLOADED, download
+from zoo.files import DOWNLOADED
+from zoo.hub import download
 from zoo.inputs import LLAMAS, SMOLLM2
 from zoo.trials import spoken_clip
 

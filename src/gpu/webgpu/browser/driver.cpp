@@ -67,7 +67,7 @@ class BrowserDriver : public Driver {
   void destroy_tensor_buffer(void* buffer) override { bridge::destroy_buffer(device_, buffer); }
 
   void dispatch(void* pipeline, void* group, int64_t workgroups, int64_t bytes) override {
-    const auto [width, height] = gpu::fold_grid(workgroups);
+    const auto [width, height] = gpu::wrap_grid(workgroups);
     bridge::dispatch(device_, pipeline, group, width, height, bytes);
   }
 

@@ -48,7 +48,7 @@ void Queue::end_pass() {
 void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
                      int64_t bytes) {
   if (!pass_) pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), nullptr));
-  const auto [width, height] = gpu::fold_grid(workgroups, context_.grid_side);
+  const auto [width, height] = gpu::wrap_grid(workgroups, context_.grid_side);
   wgpuComputePassEncoderSetPipeline(pass_.get(), pipeline);
   wgpuComputePassEncoderSetBindGroup(pass_.get(), 0, bindings, 0, nullptr);
   wgpuComputePassEncoderDispatchWorkgroups(pass_.get(), width, height, 1);

@@ -1,0 +1,170 @@
+// Attention: O = epilogue(softmax(prologue(Q Kᵀ)) V), in which the scores never leave the cache.
+//
+// A task owns some queries of one head. A whole row of scores fits a CPU's cache, so this needs no
+// online softmax, as flash attention does.
+//
+//   pack Kᵀ and V as panels for the GEMM microkernel
+//   for each band of queries:
+//     S = prologue(Q Kᵀ), up to the last key that the band sees
+//     P = softmax of each row of S
+//     O = epilogue(P V)
+//
+// A single query, as in decoding, is a GEMV that reads the KV cache where it lies.
+#include <cmath>
+
+#include "cpu/kernels/common/epilogue.h"
+#include "cpu/kernels/gemm/loops.h"
+#include "cpu/kernels/planner.h"
+#include "cpu/kernels/reduce/loops.h"
+
+namespace tilewright::cpu {
+
+namespace {
+
+using enum AttentionProblem::Input;
+constexpr int64_t kBandRows = 4 * GemmLoops::kMr;
+constexpr int kBytes = sizeof(float);
+
+class AttentionKernel : public Kernel {
+ public:
+  AttentionKernel(const Step& step, int threads)
+      : problem_(step),
+        prologue_(step.prologue, DType::f32),
+        epilogue_(step),
+        first_score_operand_(static_cast<int>(step.inputs.size())),
+        score_operands_(static_cast<int>(step.prologue.operands.size())),
+        masked_(std::get<Attention>(step.primitive).masked),
+        task_rows_(
+            round_up(ceil_div(problem_.rows.count(), ceil_div(2 * threads, problem_.batch.count())),
+                     kBandRows)) {}
+
+  void run(const Addresses& addresses, ThreadPool& pool) const override {
+    const int64_t row_tasks = ceil_div(problem_.rows.count(), task_rows_);
+    pool.run(problem_.batch.count() * row_tasks, [&](int64_t task) {
+      const int64_t first = task % row_tasks * task_rows_;
+      run_head(addresses, task / row_tasks, first,
+               std::min(first + task_rows_, problem_.rows.count()));
+    });
+  }
+
+ private:
+  void run_head(const Addresses& addresses, int64_t batch, int64_t first_row,
+                int64_t last_row) const {
+    const auto patches_at = [&](int first, int count, int64_t row) {
+      return patches_of(
+          problem_.operands, addresses, first, count, problem_.rows, problem_.columns,
+          [&](int i) { return problem_.batch.offset(i, batch) + problem_.rows.offset(i, row); });
+    };
+    const Patches inputs = patches_at(0, first_score_operand_, 0);
+    const auto end_of = [&](int64_t row) {
+      return problem_.has_ends
+                 ? std::clamp<int64_t>(*reinterpret_cast<const int32_t*>(
+                                           inputs[kEnds].moved(row, 0, sizeof(int32_t)).data),
+                                       0, problem_.keys)
+                 : problem_.keys;
+    };
+    const int64_t head = problem_.head;
+    const int64_t width = problem_.columns.count();
+    const int64_t count = end_of(last_row - 1);
+    const int64_t pitch = round_up(count + 1, std::max(loops_.nr, kLineBytes / kBytes));
+    const int64_t sums_pitch = round_up(width, loops_.nr);
+    // A single query would not repay the packing.
+    const auto has_rows = [&](int input) {
+      return problem_.operands[input].dtype == DType::f32 && inputs[input].column_stride == 1;
+    };
+    const bool is_direct =
+        last_row - first_row == 1 && has_rows(kKeys) && has_rows(kValues) && width == sums_pitch;
+    std::byte* keys =
+        is_direct ? nullptr : thread_memory(Use::b, pitch * (head + sums_pitch) * kBytes);
+    std::byte* values = is_direct ? inputs[kValues].data : keys + pitch * head * kBytes;
+    if (!is_direct) {
+      pack_panels(loops_,
+                  {inputs[kKeys].data, inputs[kKeys].column_stride, inputs[kKeys].row_stride},
+                  problem_.operands[kKeys].dtype, {head, count}, keys);
+      pack_panels(loops_, inputs[kValues], problem_.operands[kValues].dtype, {count, width},
+                  values);
+    }
+
+    std::byte* queries = thread_memory(Use::a, kBandRows * head * kBytes);
+    std::byte* dots = thread_memory(Use::results, kBandRows * (2 * pitch + sums_pitch) * kBytes);
+    std::byte* weights = dots + kBandRows * pitch * kBytes;
+    std::byte* sums = weights + kBandRows * pitch * kBytes;
+    const DType query_type = problem_.operands[kQueries].dtype;
+    for (int64_t row = first_row; row < last_row; row += kBandRows) {
+      const int64_t rows = std::min(kBandRows, last_row - row);
+      const int64_t end = end_of(row + rows - 1);
+      for (int64_t i = 0; i < rows; ++i)
+        load_loop(query_type)(inputs[kQueries].moved(row + i, 0, size_of(query_type)).data,
+                              inputs[kQueries].column_stride, queries + i * head * kBytes, 1, head);
+      if (is_direct) {
+        loops_.gemv(inputs[kKeys].data, inputs[kKeys].row_stride, {end, head}, queries, dots);
+      } else {
+        multiply({.a = queries,
+                  .b = keys,
+                  .c = dots,
+                  .a_pitch = head,
+                  .b_pitch = loops_.nr,
+                  .c_pitch = pitch,
+                  .k = head},
+                 head, {rows, end});
+      }
+      Patches scored = patches_at(first_score_operand_, score_operands_, row);
+      scored[score_operands_] = {dots, pitch, 1};
+      if (end > 0) prologue_.write(scored, {weights, pitch, 1}, {rows, end});
+      for (int64_t i = 0; i < rows; ++i)
+        softmax_row(reinterpret_cast<float*>(weights) + i * pitch, std::min(end_of(row + i), end),
+                    end);
+      multiply({.a = weights,
+                .b = values,
+                .c = sums,
+                .a_pitch = pitch,
+                .b_pitch = is_direct ? inputs[kValues].row_stride : loops_.nr,
+                .c_pitch = sums_pitch,
+                .k = end},
+               is_direct ? 1 : count, {rows, width});
+      epilogue_.write({sums, sums_pitch, 1}, {rows, width}, problem_.operands, addresses,
+                      problem_.rows, problem_.columns, [&](int i) {
+                        return problem_.batch.offset(i, batch) + problem_.rows.offset(i, row);
+                      });
+    }
+  }
+
+  void multiply(const MicroTile& corner, int64_t packed_k, Extent extent) const {
+    for (int64_t column = 0; column < extent.columns; column += loops_.nr) {
+      for (int64_t row = 0; row < extent.rows; row += GemmLoops::kMr) {
+        MicroTile tile = corner;
+        tile.a += row * tile.a_pitch * kBytes;
+        tile.b += column * packed_k * kBytes;
+        tile.c += (row * tile.c_pitch + column) * kBytes;
+        loops_.multiply(tile, {extent.rows - row, extent.columns - column});
+      }
+    }
+  }
+
+  // Makes the first `count` of a row's scores into weights, and the rest into zeros.
+  void softmax_row(float* scores, int64_t count, int64_t length) const {
+    if (masked_ == Attention::Masked::zeros &&
+        std::all_of(scores, scores + count, [](float score) { return score == -INFINITY; }))
+      count = 0;
+    if (count > 0) softmax_(reinterpret_cast<std::byte*>(scores), count, 0);
+    if (masked_ == Attention::Masked::zeros_for_any_nan && std::isnan(scores[0])) count = 0;
+    std::fill(scores + count, scores + length, 0.0F);
+  }
+
+  AttentionProblem problem_;
+  Evaluator prologue_;
+  Epilogue epilogue_;
+  int first_score_operand_, score_operands_;
+  Attention::Masked masked_;
+  int64_t task_rows_;
+  GemmLoops loops_ = gemm_loops(DType::f32);
+  NormaliseLoop softmax_ = normalise_loop(Normalise::Kind::softmax, DType::f32);
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> plan_attention(Chooser& chooser, const Step& step, int threads) {
+  return chooser.offer("heads") ? std::make_unique<AttentionKernel>(step, threads) : nullptr;
+}
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,230 @@
+#include "cpu/kernels/common/evaluator.h"
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "cpu/thread_pool.h"
+
+namespace tilewright::cpu {
+
+namespace {
+
+// The spare lines keep the values of a formula from sharing cache sets.
+constexpr int64_t kPlaceBytes = Evaluator::kCapacity * 8 + 5 * kLineBytes;
+// Rows shorter than this would be mostly tail, so they are gathered into one long row.
+constexpr int64_t kShortRow = 16;
+
+// Most layers end in a sum that is clamped by constants, which one pass can do.
+struct ClampedSum {
+  int sum;  // Its position in the code.
+  std::array<float, 2> bounds;
+};
+
+std::optional<ClampedSum> final_clamped_sum(const Formula& formula) {
+  if (formula.type() != DType::f32) return std::nullopt;
+  int at = formula.last();
+  const auto take_bound = [&](Op op, float bound) {
+    const Instruction& instruction = formula.code[at];
+    if (instruction.op != op) return bound;
+    if (const Instruction& limit = formula.code[instruction.arguments[1]];
+        limit.op == Op::constant) {
+      std::memcpy(&bound, &formula.constants[limit.index], sizeof bound);
+      at = instruction.arguments[0];
+    }
+    return bound;
+  };
+  const float most = take_bound(Op::minimum, std::numeric_limits<float>::infinity());
+  const float least = take_bound(Op::maximum, -std::numeric_limits<float>::infinity());
+  if (at == formula.last() || formula.code[at].op != Op::add || std::isunordered(least, most))
+    return std::nullopt;
+  return ClampedSum{at, {least, most}};
+}
+
+}  // namespace
+
+struct Evaluator::State {
+  State(int places, size_t nodes) : memory(thread_memory(Use::registers, places * kPlaceBytes)) {
+    std::fill_n(gathered.begin(), nodes, nullptr);
+  }
+
+  std::byte* memory;
+  std::array<View, kMaxInstructions> views;
+  // Where each input was last gathered from. A broadcast row is then gathered only once.
+  std::array<const std::byte*, kMaxInstructions> gathered;
+};
+
+Evaluator::Evaluator(const Formula& formula, DType output)
+    : type_(formula.type()), output_(output), store_(store_loop(output)), stream_(stream_loop()) {
+  const auto clamped = final_clamped_sum(formula);
+  const std::span code(formula.code.data(), clamped ? clamped->sum + 1 : formula.code.size());
+  std::vector<size_t> last_use(code.size());
+  for (size_t i = 0; i < code.size(); ++i) {
+    for (int j = 0; j < arity(code[i].op); ++j) last_use[code[i].arguments[j]] = i;
+  }
+  std::vector<int> free_places;
+  for (const Instruction& instruction : code) {
+    Node node{instruction.op, instruction.type, instruction.arguments};
+    if (node.op == Op::constant) {
+      for (size_t i = 0; i < kLineBytes; i += size_of(node.dtype))
+        std::memcpy(&node.constant[i], &formula.constants[instruction.index], size_of(node.dtype));
+    } else if (arity(node.op) == 0) {
+      node.patch =
+          node.op == Op::input ? instruction.index : static_cast<int>(formula.operands.size());
+      if (node.op == Op::input) node.dtype = formula.operands[instruction.index].dtype;
+      node.load = load_loop(node.dtype);
+      node.place = places_++;
+    } else {
+      const DType argument_type = code[node.arguments[node.op == Op::select ? 1 : 0]].type;
+      node.loop = vector_loop(node.op, argument_type);
+      if (!node.loop) node.loop = scalar_loop(instruction, argument_type);
+      if (free_places.empty()) free_places.push_back(places_++);
+      node.place = free_places.back();
+      free_places.pop_back();
+      for (size_t earlier = 0; earlier < nodes_.size(); ++earlier) {
+        if (nodes_[earlier].loop && last_use[earlier] == nodes_.size())
+          free_places.push_back(nodes_[earlier].place);
+      }
+    }
+    nodes_.push_back(node);
+  }
+  if (clamped) {
+    nodes_.back().loop = clamped_sum_loop();
+    std::memcpy(nodes_.back().constant.data(), clamped->bounds.data(), sizeof clamped->bounds);
+  }
+}
+
+View Evaluator::input(int number, State& state, const Patch& patch, Extent extent,
+                      bool is_flat) const {
+  const Node& node = nodes_[number];
+  const int stored = size_of(node.dtype);
+  const int bytes = size_of(compute_type(node.dtype));
+  const bool is_dense =
+      extent.rows == 1 || patch.row_stride == extent.columns * patch.column_stride;
+  if (stored == bytes && patch.column_stride == 1 && (is_dense || !is_flat))
+    return {patch.data, patch.row_stride * bytes, 1};
+
+  std::byte* place = state.memory + node.place * kPlaceBytes;
+  // A repeated value takes a whole line, which short rows have no room for.
+  const bool repeats = patch.column_stride == 0 && (is_dense || extent.columns >= kShortRow);
+  const int64_t columns = repeats ? kLineBytes / bytes : extent.columns;
+  const int64_t rows = patch.row_stride == 0 && (repeats || !is_flat) ? 1 : extent.rows;
+  if (std::exchange(state.gathered[number], patch.data) != patch.data) {
+    if (is_dense && !repeats) {
+      node.load(patch.data, patch.column_stride, place, 1, extent.rows * columns);
+    } else if (is_flat && !repeats) {
+      for (int64_t i = 0; i < columns; ++i)
+        node.load(patch.moved(0, i, stored).data, patch.row_stride, place + i * bytes, columns,
+                  rows);
+    } else {
+      for (int64_t i = 0; i < rows; ++i)
+        node.load(patch.moved(i, 0, stored).data, patch.column_stride, place + i * columns * bytes,
+                  1, columns);
+    }
+  }
+  return {place, rows == 1 ? 0 : columns * bytes, repeats ? 0 : 1};
+}
+
+View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Patch target) const {
+  const bool is_flat = extent.columns < kShortRow && nodes_.size() > 1;
+  if (is_flat && target.row_stride != extent.columns) target.data = nullptr;
+  for (int i = 0; i < std::ssize(nodes_); ++i) {
+    const Node& node = nodes_[i];
+    if (!node.loop) {
+      state.views[i] = node.load ? input(i, state, inputs[node.patch], extent, is_flat)
+                                 : View{node.constant.data(), 0, 0};
+      continue;
+    }
+    std::array<View, 3> arguments;
+    arguments[2] = {node.constant.data(), 0, 0};
+    for (int j = 0; j < arity(node.op); ++j) arguments[j] = state.views[node.arguments[j]];
+    const bool is_direct = target.data && i + 1 == std::ssize(nodes_);
+    std::byte* place = is_direct ? target.data : state.memory + node.place * kPlaceBytes;
+    const int64_t pitch = (is_direct ? target.row_stride : extent.columns) * size_of(node.dtype);
+    node.loop(arguments.data(), place, pitch,
+              is_flat ? Extent{1, extent.rows * extent.columns} : extent);
+    state.views[i] = {place, pitch, 1};
+  }
+  return state.views[nodes_.size() - 1];
+}
+
+View Evaluator::read(const Patches& inputs, Extent extent) const {
+  State state(places_, nodes_.size());
+  return evaluate(state, inputs, extent, {});
+}
+
+// Streaming stores mostly wait for memory, so the largest input's next patch is fetched meanwhile.
+Prefetcher Evaluator::prepare_to_stream(const Patches& inputs, const Patch& output,
+                                        Extent extent) const {
+  const auto end_of = [&](const Patch& patch, DType dtype) {
+    return patch.moved(extent.rows - 1, extent.columns, size_of(dtype)).data;
+  };
+  // A line that is shared with the next patch must be read, and would hold up the stores after it.
+  if (const std::byte* end = end_of(output, output_);
+      reinterpret_cast<uintptr_t>(end) % kLineBytes != 0)
+    __builtin_prefetch(end, 1);
+  Prefetcher ahead;
+  int64_t widest = -1;
+  for (const Node& node : nodes_) {
+    if (!node.load) continue;
+    const Patch& patch = inputs[node.patch];
+    if (patch.column_stride != 1 || patch.row_stride <= widest) continue;
+    widest = patch.row_stride;
+    ahead = {end_of(patch, node.dtype), extent.rows * extent.columns * size_of(node.dtype)};
+  }
+  return ahead;
+}
+
+void Evaluator::store(const View& values, const Patch& output, Extent extent,
+                      const Prefetcher* ahead) const {
+  const int bytes = size_of(output_);
+  if (values.step == 1 && values.pitch == extent.columns * size_of(type_) &&
+      output.row_stride == extent.columns * output.column_stride) {
+    extent = {1, extent.rows * extent.columns};
+  }
+  const bool is_copy = bytes == size_of(type_) && values.step == 1 && output.column_stride == 1;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const std::byte* from = values.data + row * values.pitch;
+    std::byte* to = output.moved(row, 0, bytes).data;
+    if (!is_copy) {
+      store_(from, values.step, to, output.column_stride, extent.columns);
+    } else if (ahead) {
+      stream_(from, to, extent.columns * bytes, *ahead);
+    } else {
+      std::memcpy(to, from, extent.columns * bytes);
+    }
+  }
+}
+
+void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent,
+                      bool streams) const {
+  State state(places_, nodes_.size());
+  const bool is_direct =
+      !streams && size_of(output_) == size_of(type_) && output.column_stride == 1;
+  const int64_t width = std::min(extent.columns, kCapacity);
+  const int64_t height = extent.rows * width <= kCapacity ? extent.rows : kCapacity / width;
+  Extent last{height, width};
+  for (int64_t row = 0; row < extent.rows; row += height) {
+    for (int64_t column = 0; column < extent.columns; column += width) {
+      const Extent part{std::min(height, extent.rows - row),
+                        std::min(width, extent.columns - column)};
+      if (part.rows != last.rows || part.columns != last.columns)
+        std::fill_n(state.gathered.begin(), nodes_.size(), nullptr);
+      last = part;
+      Patches moved;
+      for (const Node& node : nodes_) {
+        if (node.load)
+          moved[node.patch] = inputs[node.patch].moved(row, column, size_of(node.dtype));
+      }
+      const Patch target = output.moved(row, column, size_of(output_));
+      const Prefetcher ahead = streams ? prepare_to_stream(moved, target, part) : Prefetcher();
+      const View values = evaluate(state, moved, part, is_direct ? target : Patch{});
+      if (values.data != target.data) store(values, target, part, streams ? &ahead : nullptr);
+    }
+  }
+}
+
+}  // namespace tilewright::cpu

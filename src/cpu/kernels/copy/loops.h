@@ -1,0 +1,34 @@
+// The inner loops of transposes and of streaming stores.
+#pragma once
+
+#include "cpu/kernels/common/loops.h"
+
+namespace tilewright::cpu {
+
+// A matrix to transpose, whose rows and columns may lie anywhere. Offsets count bytes.
+struct Transposition {
+  const std::byte* source;
+  const std::byte* source_end;  // Loads may pass the end of a row, but not this.
+  std::byte* target;
+  const int64_t* row_offsets;     // In the source.
+  const int64_t* column_offsets;  // In the target.
+  Extent extent;
+  int64_t bytes;  // Of an element.
+};
+
+using TransposeLoop = void (*)(const Transposition& matrix, Prefetcher ahead);
+// The flags say that the rows, or the columns, follow each other with no gaps.
+TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target);
+
+// A copy of at least a line.
+using LineCopyLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
+LineCopyLoop line_copy_loop();
+
+// A copy whose whole lines bypass the caches, which spares reading them first. Other threads may
+// see it only after `finish_streaming`. It steps `ahead` once a line.
+using StreamLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes,
+                            Prefetcher ahead);
+StreamLoop stream_loop();
+void finish_streaming();
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,281 @@
+// The vectorised loops of elementwise operations. Each is one instruction of a formula, over a
+// patch (common/evaluator.h):
+//
+//   for each row, and each vector of it:  target = op(a, b)
+//
+// A broadcast argument has a step of 0, and its row is one value repeated to fill a vector, so one
+// loop serves every kind of broadcasting. The transcendental functions are polynomials.
+#include <cmath>
+
+#include "cpu/kernels/common/types.h"
+#include "cpu/kernels/elementwise/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/elementwise/simd_arithmetic.cpp"
+#include <hwy/foreach_target.h>
+// Highway wants that one first.
+#include <hwy/highway.h>
+
+#include "cpu/kernels/common/simd_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewright::cpu::HWY_NAMESPACE {
+namespace {
+
+// Where the processor has no f16 conversions, those of Highway do not keep infinities and NaN.
+constexpr bool kHasHalves = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2);
+
+HWY_INLINE Floats tanh(Floats x) {
+  const hn::ScalableTag<float> d;
+  const Floats size = hn::Abs(x);
+  const Floats near = hn::Mul(
+      size, polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835));
+  const Floats far = hn::Sub(
+      hn::Set(d, 1), hn::Div(hn::Set(d, 2), hn::Add(exp(hn::Add(size, size)), hn::Set(d, 1))));
+  return hn::CopySign(hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.3F)), near, far), x);
+}
+
+// The Maclaurin series, then formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Floats erf(Floats x) {
+  const hn::ScalableTag<float> d;
+  const Floats size = hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Set(d, 4)), hn::Set(d, 4), hn::Abs(x));
+  const Floats square = hn::Mul(size, size);
+  const Floats near = hn::Mul(size, polynomial(square, 1.1283792F, -0.37612639F, 0.11283792F,
+                                               -0.026866171F, 0.0052239776F, -0.0008548327F));
+  const Floats t = hn::Div(hn::Set(d, 1), polynomial(size, 1.0F, 0.3275911F));
+  const Floats tail = hn::Mul(
+      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+  const Floats far = hn::NegMulAdd(tail, exp(hn::Neg(square)), hn::Set(d, 1));
+  return hn::CopySign(hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.5F)), near, far), x);
+}
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  const Floats one = hn::Set(hn::ScalableTag<float>(), 1);
+  const Floats small = exp(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::IsNegative(x), small, one), hn::Add(one, small));
+}
+
+// Takes the mantissa to within a factor of sqrt(2) of 1, where the series of atanh is short.
+HWY_INLINE Floats log(Floats x) {
+  const hn::ScalableTag<float> d;
+  const hn::ScalableTag<int32_t> di;
+  const auto is_tiny = hn::Lt(x, hn::Set(d, std::numeric_limits<float>::min()));
+  const auto bits = hn::BitCast(di, hn::IfThenElse(is_tiny, hn::Mul(x, hn::Set(d, 0x1p24F)), x));
+  const auto power = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, 0x3F3504F3)));
+  const Floats mantissa = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(power)));
+  const Floats s = hn::Div(hn::Sub(mantissa, hn::Set(d, 1)), hn::Add(mantissa, hn::Set(d, 1)));
+  const Floats series =
+      hn::Mul(s, polynomial(hn::Mul(s, s), 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
+  const Floats n = hn::Sub(hn::ConvertTo(d, power), hn::IfThenElseZero(is_tiny, hn::Set(d, 24)));
+  const Floats special = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)),
+                        hn::MulAdd(n, hn::Set(d, 0.693147181F), series), special);
+}
+
+// Takes off quarter turns in three parts, whose products are exact for angles of moderate size.
+template <int kQuarters>
+HWY_INLINE Floats sine(Floats x) {
+  const hn::ScalableTag<float> d;
+  const hn::ScalableTag<int32_t> di;
+  if (!hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, 4096)))) {
+    HWY_ALIGN std::array<float, hn::MaxLanes(d)> lanes;
+    hn::Store(x, d, lanes.data());
+    for (float& lane : lanes) lane = kQuarters == 0 ? std::sin(lane) : std::cos(lane);
+    return hn::Load(d, lanes.data());
+  }
+  const auto quarters = hn::NearestInt(hn::Mul(x, hn::Set(d, 0.636619772F)));
+  Floats r = x;
+  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.4442d2p-24F})
+    r = hn::NegMulAdd(hn::ConvertTo(d, quarters), hn::Set(d, part), r);
+  const Floats square = hn::Mul(r, r);
+  const auto total = hn::Add(quarters, hn::Set(di, kQuarters));
+  const Floats value = hn::IfThenElse(
+      hn::RebindMask(d, hn::TestBit(total, hn::Set(di, 1))),
+      polynomial(square, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320),
+      hn::Mul(r, polynomial(square, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880)));
+  return hn::Xor(value, hn::And(hn::BitCast(d, hn::ShiftLeft<30>(total)), hn::SignBit(d)));
+}
+
+template <Op kOp, class V>
+HWY_INLINE V compute(V a, V b, V c) {
+  const hn::DFromV<V> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  if constexpr (kOp == Op::negate)
+    return hwy::IsFloat<hn::TFromV<V>>() ? hn::Xor(a, hn::SignBit(d)) : hn::Sub(hn::Zero(d), a);
+  if constexpr (kOp == Op::abs) {
+    if constexpr (hwy::IsSigned<hn::TFromV<V>>()) return hn::Abs(a);
+  }
+  if constexpr (kOp == Op::sqrt) return hn::Sqrt(a);
+  if constexpr (kOp == Op::exp) return exp(a);
+  if constexpr (kOp == Op::log) return log(a);
+  if constexpr (kOp == Op::tanh) return tanh(a);
+  if constexpr (kOp == Op::erf) return erf(a);
+  if constexpr (kOp == Op::sigmoid) return sigmoid(a);
+  if constexpr (kOp == Op::add || kOp == Op::minimum || kOp == Op::maximum)
+    return combine<kOp>(a, b);
+  if constexpr (kOp == Op::floor) return hn::Floor(a);
+  if constexpr (kOp == Op::round) return hn::Round(a);
+  if constexpr (kOp == Op::sin || kOp == Op::cos) return sine<kOp == Op::cos>(a);
+  if constexpr (kOp == Op::shift_left) return hn::Shl(a, b);
+  if constexpr (kOp == Op::shift_right) return hn::Shr(a, b);
+  if constexpr (kOp == Op::subtract) return hn::Sub(a, b);
+  if constexpr (kOp == Op::multiply) return hn::Mul(a, b);
+  if constexpr (kOp == Op::divide) return hn::Div(a, b);
+  if constexpr (kOp == Op::bit_and) return hn::And(a, b);
+  if constexpr (kOp == Op::bit_or) return hn::Or(a, b);
+  if constexpr (kOp == Op::bit_xor) return hn::Xor(a, b);
+  if constexpr (kOp == Op::equal)
+    return hn::IfThenElseZero(hn::Eq(a, b), hn::BitCast(d, hn::Set(du, 1)));
+  if constexpr (kOp == Op::less)
+    return hn::IfThenElseZero(hn::Lt(a, b), hn::BitCast(d, hn::Set(du, 1)));
+  if constexpr (kOp == Op::less_equal)
+    return hn::IfThenElseZero(hn::Le(a, b), hn::BitCast(d, hn::Set(du, 1)));
+  if constexpr (kOp == Op::select) return hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b);
+  return a;
+}
+
+template <Op kOp>
+struct Compute {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V c) const {
+    return compute<kOp>(a, b, c);
+  }
+};
+
+// A NaN fails both comparisons, and so is kept.
+struct AddAndClamp {
+  Floats least, most;
+
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats) const {
+    const Floats sum = hn::Add(a, b);
+    const Floats raised = hn::IfThenElse(hn::Le(sum, least), least, sum);
+    return hn::IfThenElse(hn::Ge(raised, most), most, raised);
+  }
+};
+
+// `function` takes three vectors, of which the last repeats if there are fewer arguments.
+template <class T, int kArity, class Function>
+HWY_INLINE void map_rows(const View* arguments, std::byte* target, int64_t pitch, Extent extent,
+                         const Function& function) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const View first = arguments[0];
+  const View second = arguments[std::min(1, kArity - 1)];
+  const View third = arguments[kArity - 1];
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const T* a = row_of<T>(first, row);
+    const T* b = row_of<T>(second, row);
+    const T* c = row_of<T>(third, row);
+    T* results = reinterpret_cast<T*>(target + row * pitch);
+    int64_t rest = extent.columns;
+    for (; rest >= lanes; rest -= lanes, results += lanes, a += first.step * lanes,
+                          b += second.step * lanes, c += third.step * lanes) {
+      hn::StoreU(function(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d, results);
+    }
+    if (rest > 0)
+      hn::StoreN(function(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)), d,
+                 results, rest);
+  }
+}
+
+template <Op kOp, class T>
+void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  map_rows<T, arity(kOp)>(arguments, target, pitch, extent, Compute<kOp>());
+}
+
+void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  const hn::ScalableTag<float> d;
+  const auto* bounds = row_of<float>(arguments[2], 0);
+  map_rows<float, 2>(arguments, target, pitch, extent,
+                     AddAndClamp{hn::Set(d, bounds[0]), hn::Set(d, bounds[1])});
+}
+
+template <class T, Op... kOps>
+ArithmeticLoop among(Op op) {
+  ArithmeticLoop found = nullptr;
+  ((found = op == kOps ? loop<kOps, T> : found), ...);
+  return found;
+}
+
+template <class T>
+ArithmeticLoop loop_of(Op op) {
+  using Bits = hwy::MakeUnsigned<T>;
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, Bits, T>;
+  using enum Op;
+  ArithmeticLoop found = among<Wrapping, negate, add, subtract, multiply>(op);
+  if (!found) found = among<T, abs, minimum, maximum>(op);
+  if (!found) found = among<Bits, bit_and, bit_or, bit_xor>(op);
+  if constexpr (sizeof(T) == 4) {
+    if (!found) found = op == select ? loop<select, Bits> : among<T, equal, less, less_equal>(op);
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (!found) found = among<T, sqrt, divide, floor, round>(op);
+  } else if (!found) {
+    found = op == shift_left ? loop<shift_left, Bits> : among<T, shift_right>(op);
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (!found)
+      found = among<T, Op::exp, Op::log, Op::tanh, Op::erf, Op::sigmoid, Op::sin, Op::cos>(op);
+  }
+  return found;
+}
+
+}  // namespace
+
+ArithmeticLoop find_loop(Op op, DType type) {
+  return with_compute_type(type, [&]<class T>(T) { return loop_of<T>(op); });
+}
+
+ArithmeticLoop find_clamped_sum() { return clamped_sum; }
+
+void widen_halves(const std::byte* source, std::byte* target, int64_t count) {
+  const hn::ScalableTag<float> d;
+  const hn::Rebind<hwy::float16_t, decltype(d)> dh;
+  const auto* halves = reinterpret_cast<const uint16_t*>(source);
+  auto* floats = reinterpret_cast<float*>(target);
+  int64_t i = 0;
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count;
+       i += lanes) {
+    hn::StoreU(hn::PromoteTo(
+                   d, hn::BitCast(dh, hn::LoadU(hn::RebindToUnsigned<decltype(dh)>(), halves + i))),
+               d, floats + i);
+  }
+  for (; i < count; ++i) floats[i] = f16_to_float(halves[i]);
+}
+
+void narrow_to_halves(const std::byte* source, std::byte* target, int64_t count) {
+  const hn::ScalableTag<float> d;
+  const hn::Rebind<hwy::float16_t, decltype(d)> dh;
+  const hn::RebindToUnsigned<decltype(dh)> du;
+  const auto* floats = reinterpret_cast<const float*>(source);
+  auto* halves = reinterpret_cast<uint16_t*>(target);
+  int64_t i = 0;
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count;
+       i += lanes) {
+    hn::StoreU(hn::BitCast(du, hn::DemoteTo(dh, hn::LoadU(d, floats + i))), du, halves + i);
+  }
+  for (; i < count; ++i) halves[i] = float_to_f16(floats[i]);
+}
+
+}  // namespace tilewright::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewright::cpu {
+
+HWY_EXPORT(find_loop);
+HWY_EXPORT(find_clamped_sum);
+HWY_EXPORT(widen_halves);
+HWY_EXPORT(narrow_to_halves);
+
+ArithmeticLoop vector_loop(Op op, DType type) { return HWY_DYNAMIC_DISPATCH(find_loop)(op, type); }
+ArithmeticLoop clamped_sum_loop() { return HWY_DYNAMIC_DISPATCH(find_clamped_sum)(); }
+void load_halves(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widen_halves)(source, target, count);
+}
+void store_halves(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(narrow_to_halves)(source, target, count);
+}
+
+}  // namespace tilewright::cpu
+#endif

@@ -1,0 +1,58 @@
+// The inner loops of GEMM, in the terms of BLIS: a microkernel multiplies MR rows of A by a panel
+// of NR columns of B.
+#pragma once
+
+#include "cpu/kernels/common/loops.h"
+
+namespace tilewright::cpu {
+
+// C[mr, nr] (+)= A[mr, k] B[k, nr]. Pitches count elements.
+struct MicroTile {
+  const std::byte* a;
+  const std::byte* b;
+  std::byte* c;
+  int64_t a_pitch, b_pitch, c_pitch, k;
+  bool accumulates = false;
+  // Each step of K prefetches one place. Both count bytes, the first from `b`.
+  int64_t ahead = 0, ahead_step = 0;
+};
+
+struct GemmLoops {
+  static constexpr int kMr = 6;
+  using Microkernel = void (*)(const MicroTile&);
+
+  // `rest` is what remains of C from this tile on.
+  void multiply(const MicroTile& tile, Extent rest) const {
+    const bool is_half = rest.rows >= kMr && 2 * rest.columns <= nr;
+    (is_half ? half_panel : whole_panel[std::min<int64_t>(rest.rows, kMr) - 1])(tile);
+  }
+
+  int64_t nr;
+  std::array<Microkernel, kMr> whole_panel;  // By the number of rows, less one.
+  Microkernel half_panel;                    // All the rows, by the first half of a panel.
+  // Packs B[k, n] as [n / nr][k][nr], and pads the last panel with zeros.
+  void (*pack)(const std::byte* b, int64_t pitch, Extent extent, std::byte* panels);
+  void (*gemv)(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector,
+               std::byte* results);
+};
+GemmLoops gemm_loops(DType type);
+
+// The same packing, of a matrix with any strides and type, into its compute type.
+void pack_panels(const GemmLoops& loops, const Patch& b, DType dtype, Extent extent,
+                 std::byte* panels);
+
+// Some rows of A, by one panel of quantised weights.
+struct QuantisedTile {
+  static constexpr int kMr = 4;
+  // Each element is divided by its weight's place value in its word, but for the last of a word.
+  const float* a;
+  const float* a_sums;  // Of each block, undivided.
+  const uint32_t* words;
+  const float *scales, *zeros;  // The second may be null.
+  float* c;
+  int64_t m, k, block, c_pitch;
+};
+using QuantisedLoop = void (*)(const QuantisedTile& tile);
+QuantisedLoop quantised_loop(int bits);
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,114 @@
+// Pooling and direct depthwise convolution, on channels-last images. A task owns some output
+// pixels.
+//
+//   for each run of pixels whose windows have the same taps inside the image:
+//     list those taps, so that the inner loop tests no edges
+//     buffer = reduce each window (simd_window.cpp)
+//   store epilogue(buffer)
+#include "cpu/kernels/common/epilogue.h"
+#include "cpu/kernels/common/row_span.h"
+#include "cpu/kernels/planner.h"
+#include "cpu/kernels/window/loops.h"
+#include "cpu/kernels/window/sliding.h"
+
+namespace tilewright::cpu {
+
+namespace {
+
+constexpr int64_t kWindowBatch = 4 * kKiB;  // Elements.
+constexpr int64_t kLeastBatchPixels = 8;
+
+class WindowKernel : public Kernel {
+ public:
+  WindowKernel(const Step& step, const WindowProblem& problem, const Step& widened)
+      : problem_(problem),
+        sliding_(problem.window, widened),
+        epilogue_(step),
+        type_(compute_type(step.inputs[0].dtype)),
+        loop_(window_loop(problem.pool, type_)) {}
+
+  void run(const Addresses& addresses, ThreadPool& pool) const override {
+    std::array<std::vector<std::byte>, 2> copies;
+    const std::byte* image = widen(0, addresses[0], problem_.multiplier, copies[0]);
+    const std::byte* weights = problem_.pool ? nullptr : widen(1, addresses[1], 1, copies[1]);
+    const int64_t channels = problem_.channels.count();
+    const int64_t pixels = problem_.pixels.count();
+    const int64_t batch = std::max<int64_t>(kWindowBatch / channels, kLeastBatchPixels);
+    const int64_t task_pixels =
+        round_up(ceil_div(2 * kTaskElements, channels * std::ssize(sliding_.taps())), batch);
+    pool.run(ceil_div(pixels, task_pixels), [&](int64_t task) {
+      std::byte* results = thread_memory(Use::results, batch * channels * size_of(type_));
+      for_each_row_span(problem_.pixels, task * task_pixels,
+                        std::min((task + 1) * task_pixels, pixels), [&](const RowSpan& span) {
+                          const int64_t end = span.begin + span.length;
+                          for (int64_t first = span.begin; first < end; first += batch) {
+                            const int64_t count = std::min(batch, end - first);
+                            reduce_windows({.image = image,
+                                            .weights = weights,
+                                            .taps = {},
+                                            .pixels = count,
+                                            .pixel_stride = sliding_.pixel_stride(),
+                                            .channels = channels,
+                                            .scale = 1,
+                                            .target = results},
+                                           first);
+                            epilogue_.write(
+                                {results, channels, 1}, {count, channels}, problem_.operands,
+                                addresses, problem_.pixels, problem_.channels,
+                                [&](int i) { return span.offset(i, first - span.begin); });
+                          }
+                        });
+    });
+  }
+
+ private:
+  // The operand in its compute type, with each element `repeats` times over.
+  const std::byte* widen(int number, const std::byte* data, int64_t repeats,
+                         std::vector<std::byte>& copy) const {
+    const Operand& operand = problem_.operands[number];
+    if (operand.dtype == type_ && repeats == 1) return data;
+    copy.resize(operand.layout.count() * repeats * size_of(type_));
+    for (int64_t i = 0; i < repeats; ++i)
+      load_loop(operand.dtype)(data, 1, &copy[i * size_of(type_)], repeats, operand.layout.count());
+    return copy.data();
+  }
+
+  void reduce_windows(const WindowRun& all, int64_t first) const {
+    thread_local std::vector<std::array<int64_t, 2>> taps;
+    WindowRun run = all;
+    for (int64_t done = 0; done < all.pixels; done += run.pixels) {
+      const Sliding::Place origin = sliding_.origin(first + done);
+      taps.clear();
+      int64_t padded = 0;
+      for (int64_t weight = 0; const Sliding::Place& tap : sliding_.taps()) {
+        if (sliding_.covers(origin, tap)) taps.push_back({origin.offset + tap.offset, weight});
+        if (problem_.pool == Pool::Kind::mean_with_padding)
+          padded += sliding_.covers_padded(origin, tap);
+        weight += all.channels;
+      }
+      run.taps = taps;
+      run.pixels = std::min(sliding_.alike(origin), all.pixels - done);
+      run.target = all.target + done * all.channels * size_of(type_);
+      if (problem_.pool != Pool::Kind::maximum)
+        run.scale = 1 / static_cast<double>(std::max<int64_t>(padded, std::ssize(taps)));
+      loop_(run);
+    }
+  }
+
+  WindowProblem problem_;
+  Sliding sliding_;
+  Epilogue epilogue_;
+  DType type_;
+  WindowLoop loop_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> plan_window(Chooser& chooser, const Step& step) {
+  if (!chooser.offer("window")) return nullptr;
+  Step widened = step;
+  widened.inputs[0].layout.shape.back() = step.output.layout.shape.back();
+  return std::make_unique<WindowKernel>(step, WindowProblem(step), widened);
+}
+
+}  // namespace tilewright::cpu

@@ -1,0 +1,151 @@
+// Chooses an attention kernel, its tile, and how many ways to split the keys, by estimating the
+// time of each.
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "gpu/kernels/attention/attention.h"
+
+namespace tilewright::gpu {
+
+namespace {
+
+constexpr auto kAttentionTiles = std::to_array<AttentionTile>({
+    {.groups = 16, .group_size = 8, .group_queries = 4},
+    {.groups = 16, .group_size = 8, .group_queries = 2},
+    {.groups = 16, .group_size = 16, .group_queries = 2},
+    {.groups = 16, .group_size = 16, .group_queries = 1},
+    {.groups = 16, .group_size = 8, .group_queries = 1},
+    {.groups = 16, .group_size = 4, .group_queries = 1},
+});
+
+struct AttentionCandidate {
+  std::optional<AttentionTile> tile;  // Absent for flash decoding.
+  int64_t splits = 1;
+  double cycles = 0;
+
+  int queries() const { return tile ? tile->queries() : 1; }
+  int keys() const { return tile ? tile->keys() : kThreads; }
+};
+
+// In cycles of a typical compute unit. A tile of keys takes the longer of its latency and its share
+// of the arithmetic. The coefficients are rough, and only their ratios matter.
+double estimate(const AttentionProblem& problem, const AttentionCandidate& candidate,
+                const Capabilities& device) {
+  constexpr double kUnitMultiplies = 128;    // In a cycle.
+  constexpr double kSoftmaxMultiplies = 24;  // What a score costs beside its two dot products.
+  constexpr double kDecodingSlowdown = 24;   // It takes every value from global memory.
+  constexpr double kMergeCycles = 7000;
+  const auto features = static_cast<double>(problem.head + problem.columns.count());
+  const int reuse = candidate.tile ? candidate.tile->group_queries : 1;
+  const int64_t workgroups = problem.batch.count() * candidate.splits *
+                             ceil_div(problem.rows.count(), candidate.queries());
+  const auto on_unit = static_cast<double>(ceil_div(workgroups, device.compute_units));
+  const double slowdown = candidate.tile ? 1.2 + 3.6 / reuse : kDecodingSlowdown;
+  const double work = candidate.queries() * candidate.keys() * (features + kSoftmaxMultiplies) /
+                      kUnitMultiplies * slowdown;
+  const double latency = 1500 + features * (8 + 6 * reuse);
+  const auto key_tiles =
+      static_cast<double>(ceil_div(ceil_div(problem.keys, candidate.keys()), candidate.splits));
+  return (key_tiles + 0.5) * std::max(latency + work * (on_unit - 1) / 2, work * on_unit) +
+         (candidate.splits > 1 ? kMergeCycles : 0);
+}
+
+AttentionArguments arguments_of(const Step& step, const AttentionProblem& problem,
+                                const AttentionCandidate& candidate) {
+  return {.operands = OperandArguments(step),
+          .batch = SpaceArguments(problem.batch),
+          .rows = SpaceArguments(problem.rows),
+          .columns = SpaceArguments(problem.columns),
+          .keys = problem.keys,
+          .query_tiles = ceil_div(problem.rows.count(), candidate.queries()),
+          .splits = candidate.splits,
+          .split_keys = round_up(ceil_div(problem.keys, candidate.splits), candidate.keys())};
+}
+
+// It reads the splits' records, and takes over the step's epilogue.
+void launch_merge(Planner& planner, const Step& step, const Operand& records,
+                  AttentionProblem problem, const AttentionCandidate& candidate) {
+  const int head_size = static_cast<int>(problem.columns.count());
+  const int64_t queries = problem.batch.count() * problem.rows.count();
+  const int64_t vec4s = ceil_div(head_size, kVec4);
+  planner.reserve_scratch(queries * candidate.splits * (vec4s + 1) * kVectorBytes);
+  const Step merge{.primitive = step.primitive,
+                   .inputs = {records},
+                   .epilogue = step.epilogue,
+                   .output = step.output};
+  const std::vector<Operand> operands = operands_of(merge);
+  for (Space* space : {&problem.batch, &problem.rows, &problem.columns})
+    space->strides.erase(space->strides.begin() + 1,
+                         space->strides.end() - std::ssize(operands) + 1);
+  const int lanes = alignment_of(head_size, kVec4);
+  const Signature signature(merge, [&](int operand) {
+    return access_for(operands[operand], operand, lanes, problem.columns,
+                      {&problem.batch, &problem.rows});
+  });
+  planner.rename("merge");
+  planner.launch(SplitKvMerge{.signature = signature,
+                              .output = {.head_size = head_size,
+                                         .lanes = lanes,
+                                         .masked = std::get<Attention>(step.primitive).masked},
+                              .batch_rank = problem.batch.rank()},
+                 arguments_of(merge, problem, candidate),
+                 {.workgroups = ceil_div(queries * vec4s, kThreads), .slots = slots_of(operands)});
+}
+
+void launch_attention(Planner& planner, const Step& step, const AttentionProblem& problem,
+                      const AttentionCandidate& candidate) {
+  const bool is_split = candidate.splits > 1;
+  Step first = step;
+  if (is_split) {
+    first.epilogue = Formula::of_result(DType::f32);
+    first.output = {kScratchSlot, DType::f32, {}};
+  }
+  const AttentionForm form(first, problem, planner.device(), is_split);
+  const AttentionArguments args = arguments_of(first, problem, candidate);
+  const Grid grid{.workgroups = problem.batch.count() * args.query_tiles * candidate.splits,
+                  .slots = slots_of(operands_of(first))};
+  if (candidate.tile) {
+    planner.launch(FlashAttention{form, *candidate.tile}, args, grid);
+  } else {
+    planner.launch(FlashDecoding{form}, args, grid);
+  }
+  if (is_split) launch_merge(planner, step, first.output, problem, candidate);
+}
+
+}  // namespace
+
+void plan_attention(Planner& planner, const Step& step) {
+  // The splits' records must not outweigh the tensors themselves by much.
+  constexpr int64_t kMaxRecords = 64 * kKiB;
+  constexpr int kMaxAccumulatorVec4s = 16;  // More would crowd a thread's registers.
+  const AttentionProblem problem(step);
+  const AttentionForm form(step, problem, planner.device(), false);
+  std::vector<AttentionCandidate> candidates;
+  const auto add_splits_of = [&](AttentionCandidate candidate) {
+    const int64_t key_tiles = ceil_div(problem.keys, candidate.keys());
+    for (const int64_t wanted : {1, 2, 3, 4, 7, 16}) {
+      candidate.splits = ceil_div(key_tiles, ceil_div(key_tiles, wanted));
+      candidate.cycles = estimate(problem, candidate, planner.device());
+      if (candidate.splits == 1 ||
+          problem.batch.count() * problem.rows.count() * candidate.splits <= kMaxRecords)
+        candidates.push_back(candidate);
+    }
+  };
+  for (const AttentionTile& tile : kAttentionTiles) {
+    const FlashAttention flash{form, tile};
+    if (flash.shared_bytes() <= planner.device().shared_bytes &&
+        flash.thread_vec4s() * tile.group_queries <= kMaxAccumulatorVec4s &&
+        problem.rows.count() > 1)
+      add_splits_of({.tile = tile});
+  }
+  add_splits_of({.tile = std::nullopt});
+  std::ranges::stable_sort(candidates, {}, &AttentionCandidate::cycles);
+  for (const AttentionCandidate& candidate : candidates) {
+    const std::string kind = candidate.tile ? text("tile {}x{} share={}", candidate.queries(),
+                                                   candidate.keys(), candidate.tile->group_queries)
+                                            : "single";
+    if (planner.offer(text("{} splits={}", kind, candidate.splits)))
+      launch_attention(planner, step, problem, candidate);
+  }
+}
+
+}  // namespace tilewright::gpu

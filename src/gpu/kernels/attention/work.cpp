@@ -1,0 +1,135 @@
+// The addressing of the attention kernels: which head, queries and keys a workgroup owns, and where
+// their rows and results lie.
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "gpu/kernels/attention/attention.h"
+
+namespace tilewright::gpu {
+
+using enum AttentionProblem::Input;
+
+AttentionForm::AttentionForm(const Step& step, const AttentionProblem& problem,
+                             const Capabilities& device, bool splits)
+    : head_sizes{static_cast<int>(problem.head), static_cast<int>(problem.head),
+                 static_cast<int>(problem.columns.count())},
+      output_lanes(splits ? kVec4 : alignment_of(head_sizes[kValues], kVec4)),
+      signature(step,
+                [&](int operand) {
+                  if (splits && operand == step.input_count()) return Access::vector;
+                  if (operand <= kValues && head_sizes[operand] % kVec4 != 0)
+                    return Access::scattered;
+                  const bool is_single =
+                      operand > kValues &&
+                      operand < std::ssize(step.inputs) + std::ssize(step.prologue.operands);
+                  const int lanes = operand <= kValues ? kVec4 : output_lanes;
+                  return access_for(problem.operands[operand], operand, is_single ? 1 : lanes,
+                                    problem.columns, {&problem.batch, &problem.rows});
+                }),
+      batch_rank(problem.batch.rank()),
+      masked(std::get<Attention>(step.primitive).masked),
+      has_ends(problem.has_ends),
+      subgroups(device.subgroups),
+      is_split(splits) {}
+
+// Workgroups are numbered row-major over [batch, split, tile of queries].
+AttentionWork::AttentionWork(Builder& kernel, const AttentionForm& form, int queries,
+                             const AttentionArguments& args)
+    : kernel_(kernel),
+      form_(form),
+      args_(args),
+      operands_(kernel, form.signature, args.operands),
+      first_row_(kernel.workgroup() % kernel.argument(args.query_tiles) * queries),
+      split_(form.is_split ? kernel.workgroup() / kernel.argument(args.query_tiles) %
+                                 kernel.argument(args.splits)
+                           : 0),
+      batch_number_(kernel.workgroup() / kernel.argument(args.query_tiles) /
+                    (form.is_split ? kernel.argument(args.splits) : 1)),
+      batch_(kernel, args.batch, form.batch_rank, batch_number_) {}
+
+Val AttentionWork::first_key() const {
+  return convert(split_, DType::u32) * kernel_.argument(args_.split_keys, DType::u32);
+}
+
+Val AttentionWork::row_of(Val query) const {
+  return min(first_row_ + query, kernel_.argument(args_.rows.count) - 1);
+}
+
+Val AttentionWork::offset(int operand, Val row, Val column) const {
+  const bool is_contiguous =
+      operand <= kValues && form_.signature.forms[operand].access == Access::vector;
+  return batch_.offset(operand) + row * kernel_.argument(args_.rows.strides[operand][0]) +
+         column * (is_contiguous ? 1 : kernel_.argument(args_.columns.strides[operand][0]));
+}
+
+Val AttentionWork::end_key(Val query) const {
+  const Val keys = min(kernel_.argument(args_.keys, DType::u32),
+                       first_key() + kernel_.argument(args_.split_keys, DType::u32));
+  if (!form_.has_ends) return keys;
+  return min(to_words(max(operands_.read(kEnds, offset(kEnds, row_of(query), 0), 1)[0], 0))[0],
+             keys);
+}
+
+Vals AttentionWork::read(AttentionProblem::Input input, Val row, Val vec4) const {
+  const int size = form_.head_sizes[input];
+  if (form_.signature.forms[input].access == Access::vector)
+    return operands_.read(input, offset(input, row, min(vec4, size / kVec4 - 1) * kVec4), kVec4);
+  Vals values;
+  for (int lane = 0; lane < kVec4; ++lane) {
+    const Val column = vec4 * kVec4 + lane;
+    const Val value = operands_.read(input, offset(input, row, min(column, size - 1)), 1)[0];
+    values.push_back(select(column < size, value, kernel_.literal(0.0, DType::f32)));
+  }
+  return values;
+}
+
+Vals AttentionWork::read_query(Val query, Val vec4) const {
+  return read(kQueries, row_of(query), vec4);
+}
+
+Val AttentionWork::score(Val query, Val key, Val dot) const {
+  return operands_.prologue([&](int operand, int) { return offset(operand, row_of(query), key); },
+                            Vals{dot})[0];
+}
+
+void AttentionWork::store(Val query, Val vec4, const Vals& acc, Val max, Val sum) const {
+  const Val row = first_row_ + query;
+  kernel_.when(row < kernel_.argument(args_.rows.count), [&] {
+    if (!form_.is_split) {
+      const AttentionOutput output{form_.head_sizes[kValues], form_.output_lanes, form_.masked};
+      output.store(kernel_, operands_, vec4, acc, sum,
+                   [&](int operand, Val column) { return offset(operand, row, column); });
+      return;
+    }
+    // split_kv.cpp describes the records.
+    const int vec4s = form_.vec4s(kValues);
+    const Val record = ((batch_number_ * kernel_.argument(args_.rows.count) + row) *
+                            kernel_.argument(args_.splits) +
+                        split_) *
+                       (vec4s + 1);
+    const auto write = [&](Val place, const Vals& values) {
+      operands_.finish([&](int, int) { return (record + place) * kVec4; }, values);
+    };
+    kernel_.when(vec4 < vec4s, [&] { write(vec4, acc); });
+    kernel_.when(equal(vec4, 0), [&] { write(vec4s, {max, sum, max, sum}); });
+  });
+}
+
+void AttentionOutput::store(Builder& kernel, const Operands& operands, Val vec4, Vals acc, Val sum,
+                            const std::function<Val(int, Val)>& offset) const {
+  const Val if_all_masked = kernel.literal(
+      masked == Attention::Masked::nan ? std::numeric_limits<double>::quiet_NaN() : 0.0,
+      DType::f32);
+  const Val is_all_masked =
+      masked == Attention::Masked::zeros_for_any_nan ? !(0 < sum) : equal(sum, 0);
+  for (Val& value : acc) value = select(is_all_masked, if_all_masked, value * (1 / sum));
+  for (int first = 0; first < kVec4; first += lanes) {
+    const Val column = vec4 * kVec4 + first;
+    kernel.when(column < head_size, [&] {
+      operands.finish([&](int operand, int lane) { return offset(operand, column + lane); },
+                      part_of(acc, first, lanes));
+    });
+  }
+}
+
+}  // namespace tilewright::gpu

@@ -1,0 +1,232 @@
+// Chooses how to run a matmul or a convolution, by estimating the time of each way: each tile of
+// the two GEMM kernels, with its best split-K, and a GEMV that streams both inputs through a
+// reduction.
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "gpu/kernels/gemm/gemm.h"
+#include "gpu/kernels/reduce/reduce.h"
+#include "gpu/kernels/reduce/split.h"
+
+namespace tilewright::gpu {
+
+using enum GemmProblem::Input;
+
+namespace {
+
+// With two buffers, some compilers delay the fetches of the larger tiles until they are needed.
+constexpr auto kTiles = std::to_array<GemmTile>({
+    {.m = 128, .n = 128, .k = 32, .thread_m = 8, .thread_n = 8},
+    {.m = 128, .n = 64, .k = 16, .thread_m = 8, .thread_n = 8},
+    {.m = 128, .n = 64, .k = 32, .thread_m = 8, .thread_n = 8, .slices = 2},
+    {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 8, .slices = 2},
+    {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .slices = 2},
+    {.m = 128, .n = 32, .k = 16, .thread_m = 8, .thread_n = 4, .buffers = 2},
+    {.m = 32, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .slices = 4, .buffers = 2},
+    {.m = 32, .n = 64, .k = 32, .thread_m = 4, .thread_n = 4, .slices = 2},
+    {.m = 32, .n = 32, .k = 32, .thread_m = 4, .thread_n = 4, .slices = 4},
+    {.m = 16, .n = 32, .k = 64, .thread_m = 4, .thread_n = 4, .slices = 8},
+});
+
+// For fragments of this side. They are scaled for any other.
+constexpr int kUsualSide = 16;
+constexpr auto kMmaTiles = std::to_array<GemmTile>({
+    {.m = 128, .n = 256, .k = 64, .thread_m = 64, .thread_n = 64, .buffers = 2},
+    {.m = 128, .n = 128, .k = 64, .thread_m = 64, .thread_n = 64},
+    {.m = 64, .n = 64, .k = 64, .thread_m = 32, .thread_n = 32},
+});
+
+// The estimate counts the clock cycles of a typical compute unit, and only its ratios matter. The
+// figures for the scalar kernel are a fit to its times on 27 shapes, through Vulkan and CUDA on one
+// GPU; those for matrix units and for GEMV are rough.
+constexpr double kMultipliesPerCycle = 128;
+constexpr double kMmaSpeedup = 12;
+// The time of taking one value from workgroup memory.
+constexpr double kSharedLoadMultiplies = 0.7;
+constexpr double kTileLoadCycles = 0.05;  // For each element.
+constexpr double kBarrierCycles = 150;
+constexpr double kLeastKTileCycles = 260;
+constexpr double kStartCycles = 1800;
+constexpr double kOutputCycles = 0.075;
+constexpr double kSplitKCycles = 8000;  // Its second launch.
+constexpr double kGemvCycles = 0.17;    // For each multiplication.
+constexpr int64_t kUnitRegisters = 65536;
+constexpr int kOtherRegisters = 64;  // Of a thread, beside its accumulator.
+constexpr int kMaxAccumulatorBytes = 256;
+// Shorter splits spend more on their partial sums than they save.
+constexpr int64_t kMinSplitK = 64;
+
+struct GemmCandidate {
+  std::optional<GemmTile> tile;  // Absent for GEMV.
+  int64_t splits;
+  double cycles;
+};
+
+int64_t tile_count(const GemmProblem& problem, const GemmTile& tile) {
+  return problem.batch.count() * ceil_div(problem.m.count(), tile.m) *
+         ceil_div(problem.n.count(), tile.n);
+}
+
+int64_t output_count(const GemmProblem& problem) {
+  return problem.batch.count() * problem.m.count() * problem.n.count();
+}
+
+bool multiplies_at_least(const GemmProblem& problem, int64_t count) {
+  return output_count(problem) >= count / std::max<int64_t>(problem.k, 1);
+}
+
+double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits,
+                const Capabilities& device) {
+  const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, tile.k), splits));
+  const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
+  const int sums = tile.m * tile.n * tile.slices / tile.threads();
+  const auto resident = static_cast<double>(std::clamp<int64_t>(
+      kUnitRegisters / (int64_t{sums + kOtherRegisters} * tile.threads()), 1, on_unit));
+
+  const double multiplies = tile.m * tile.n * tile.k / kMultipliesPerCycle;
+  const double slowdown = tile.matrix_side > 0
+                              ? 1 / kMmaSpeedup
+                              : 1 + kSharedLoadMultiplies * (tile.thread_m + tile.thread_n) / sums;
+  const double k_tile = multiplies * slowdown + (tile.m + tile.n) * tile.k * kTileLoadCycles;
+  const double wave = std::max(resident * k_tile + kBarrierCycles, kLeastKTileCycles) * k_tiles +
+                      kStartCycles + resident * tile.m * tile.n * kOutputCycles;
+  return wave * static_cast<double>(on_unit) / resident + (splits > 1 ? kSplitKCycles : 0);
+}
+
+// GEMV loads a value for every multiplication, so it suits problems with little to reuse.
+double estimate_gemv(const GemmProblem& problem, const Capabilities& device) {
+  return kStartCycles + static_cast<double>(output_count(problem)) *
+                            static_cast<double>(problem.k) * kGemvCycles / device.compute_units;
+}
+
+std::vector<GemmTile> usable_tiles(DType dtype, const Capabilities& device) {
+  const DType type = compute_type(dtype);
+  std::vector<GemmTile> tiles;
+  for (const GemmTile& tile : kTiles) {
+    if (TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
+        tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
+      tiles.push_back(tile);
+  }
+  if (dtype != DType::f16 || device.matrix_side == 0) return tiles;
+  for (GemmTile tile : kMmaTiles) {
+    tile.matrix_side = device.matrix_side;
+    for (int* size : {&tile.m, &tile.n, &tile.thread_m, &tile.thread_n})
+      *size = *size * device.matrix_side / kUsualSide;
+    if (MmaGemm::shared_bytes(tile) <= device.shared_bytes) tiles.push_back(tile);
+  }
+  return tiles;
+}
+
+// The best split of each tile that the device can hold, fastest first.
+std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Capabilities& device) {
+  std::vector<GemmCandidate> candidates;
+  for (const GemmTile& tile : usable_tiles(problem.operands[kA].dtype, device)) {
+    const int64_t k_tiles = ceil_div(problem.k, tile.k);
+    GemmCandidate best{tile, 1, estimate(problem, tile, 1, device)};
+    for (const int64_t on_unit : {1, 2, 3, 4}) {
+      const int64_t wanted = std::min(on_unit * device.compute_units / tile_count(problem, tile),
+                                      problem.k / kMinSplitK);
+      if (wanted < 2) continue;
+      const int64_t splits = ceil_div(k_tiles, ceil_div(k_tiles, wanted));
+      const double cycles = estimate(problem, tile, splits, device);
+      if (cycles < best.cycles) best = {tile, splits, cycles};
+    }
+    candidates.push_back(best);
+  }
+  if (!problem.window) candidates.push_back({std::nullopt, 1, estimate_gemv(problem, device)});
+  std::ranges::stable_sort(candidates, {}, &GemmCandidate::cycles);
+  // Below this, matrix units save microseconds, and cost a first run tens of milliseconds.
+  constexpr int64_t kWorthMma = int64_t{1} << 28;
+  if (!device.keeps_kernels && !multiplies_at_least(problem, kWorthMma)) {
+    std::ranges::stable_partition(candidates, [](const GemmCandidate& candidate) {
+      return !candidate.tile || candidate.tile->matrix_side == 0;
+    });
+  }
+  return candidates;
+}
+
+void offer_gemv(Planner& planner, const Step& step, const GemmProblem& problem) {
+  // Walking along the rows of B reads it whole, and each element of A once for many lanes.
+  constexpr int64_t kLeastRowLength = 8;
+  const bool follows_b = problem.n.count() >= kLeastRowLength && problem.n.strides[kB][0] == 1;
+  const Step sum = matmul_as_reduce(step);
+  const int b = static_cast<int>(sum.prologue.operands.size()) - 1;
+  offer_reduction(planner, sum, RowProblem(sum, follows_b ? std::optional(b) : std::nullopt),
+                  "streamed ");
+}
+
+Unrolling unrolling_for(const GemmProblem& problem, const GemmForm& form, const GemmTile& tile,
+                        const Capabilities& device) {
+  constexpr size_t kLongEpilogue = 8;
+  if (device.keeps_kernels)
+    return {.k = tile.k,
+            .epilogue = form.signature.epilogue.size() <= kLongEpilogue,
+            .first_fetch = true};
+  // A whole K tile doubles the time to compile, and gains a few percent on long GEMMs alone. The
+  // MMA kernel is slow to compile, and loses nothing by fetching in one place.
+  constexpr int64_t kWorthUnrolling = int64_t{1} << 33;
+  return {.k = multiplies_at_least(problem, kWorthUnrolling) ? tile.k : kVec4,
+          .epilogue = false,
+          .first_fetch = tile.matrix_side == 0};
+}
+
+void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, const GemmTile& tile,
+                 int64_t splits) {
+  const bool is_split = splits > 1 || tile.slices > 1;
+  if (!planner.offer(
+          text("{} {}x{}x{} share={}x{} buffers={} {}", tile.matrix_side > 0 ? "matrices" : "tile",
+               tile.m, tile.n, tile.k, tile.thread_m, tile.thread_n, tile.buffers,
+               is_split ? text("slices={} splits={}", tile.slices, splits) : "unsplit"))) {
+    return;
+  }
+  GemmProblem problem = whole;
+  std::optional<Split> split_k;
+  if (splits > 1) split_k = Split(step, Op::add, splits, {&problem.batch, &problem.m, &problem.n});
+  const Step& gemm = split_k ? split_k->partial() : step;
+  problem.operands = operands_of(gemm);
+  const GemmArguments args{
+      .operands = OperandArguments(gemm),
+      .batch = SpaceArguments(problem.batch),
+      .m = SpaceArguments(problem.m),
+      .n = SpaceArguments(problem.n),
+      .window = problem.window ? WindowArguments(*problem.window, step) : WindowArguments(),
+      .k = problem.k,
+      .k_strides = problem.k_strides,
+      .group_channels = problem.group_channels,
+      .m_tiles = ceil_div(problem.m.count(), tile.m),
+      .n_tiles = ceil_div(problem.n.count(), tile.n),
+      .split_k = round_up(ceil_div(problem.k, splits), tile.k),
+      .split_stride = split_k ? split_k->stride() : 0};
+  const Grid grid{.workgroups = tile_count(problem, tile) * splits,
+                  .slots = slots_of(problem.operands)};
+  const GemmForm form(gemm, problem, tile);
+  const Unrolling unrolling = unrolling_for(problem, form, tile, planner.device());
+  if (tile.matrix_side > 0) {
+    planner.launch(MmaGemm{form, tile, unrolling}, args, grid);
+  } else {
+    planner.launch(TiledGemm{form, tile, unrolling}, args, grid);
+  }
+  if (split_k) split_k->launch_merge(planner);
+}
+
+}  // namespace
+
+void plan_gemm(Planner& planner, const Step& step) {
+  const GemmProblem problem(step);
+  std::vector<GemmCandidate> candidates = rank_candidates(problem, planner.device());
+  for (const GemmCandidate& candidate : candidates) {
+    if (candidate.tile) {
+      offer_tiled(planner, step, problem, *candidate.tile, candidate.splits);
+    } else {
+      offer_gemv(planner, step, problem);
+    }
+    if (planner.has_accepted()) return;
+  }
+  std::erase_if(candidates, [](const GemmCandidate& candidate) { return !candidate.tile; });
+  for (GemmCandidate& candidate : candidates)
+    candidate.cycles = estimate(problem, *candidate.tile, 1, planner.device());
+  std::ranges::stable_sort(candidates, {}, &GemmCandidate::cycles);
+  for (const GemmCandidate& candidate : candidates)
+    offer_tiled(planner, step, problem, *candidate.tile, 1);
+}
+
+}  // namespace tilewright::gpu

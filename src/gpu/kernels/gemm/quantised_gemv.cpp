@@ -1,0 +1,209 @@
+// GEMV on 2-, 4- or 8-bit weights, quantised in blocks along K:
+// C[M, N] = epilogue(A[M, K] ((W[K, N] - zero) * scale)), where A is the prologue.
+//
+// Decoding is bound by reading the weights, so they stay packed until they are in registers, and
+// nothing passes through workgroup memory but the final sums. A row group owns a vec4 of columns of
+// C for a few rows, and its threads share K, a word of weights at a time.
+//
+//   acc[rows][4] = 0
+//   for each of this thread's words along K:
+//     w = unpack(a word of each column) - zero
+//     for each row:  acc[row] += scale * dot(A[row, the word's k], w)
+//   C = epilogue(all_reduce(acc))
+//
+// A fused RMS norm also sums the squares of A, and scales the sums by that at the end.
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "gpu/kernels/common/row_group.h"
+
+namespace tilewright::gpu {
+
+using enum QuantisedProblem::Input;
+
+namespace {
+
+constexpr int64_t kPanel = QuantisedMatmul::kPanel;
+
+// A thread's vec4 of columns in the weights, the scales and the zeros, which are [panel, k,
+// kPanel].
+struct PanelColumns {
+  Val panel, n;
+
+  Val offset(Val k, Val k_size) const { return (panel * k_size + k) * kPanel + n % kPanel; }
+};
+
+struct QuantisedGemv {
+  static constexpr auto kName = "quantised";
+  struct Arguments {
+    OperandArguments operands;
+    SpaceArguments m, n;
+    int64_t words, blocks;  // Along K.
+    int64_t block_shift;    // From a word's number to its block's.
+    int64_t n_workgroups, epsilon;
+  };
+
+  Signature signature;
+  RowGroup group;
+  int bits, rows, unroll, output_lanes;
+  bool has_zeros, normalises;
+
+  auto operator<=>(const QuantisedGemv&) const = default;
+
+  int weights_in_word() const { return kWordBits / bits; }
+
+  // As [k][column].
+  Vals unpack(const Vals& words, const Vals& zeros) const {
+    Vals weights;
+    for (int k = 0; k < weights_in_word(); ++k) {
+      for (int lane = 0; lane < kVec4; ++lane)
+        weights.push_back(convert((words[lane] >> (k * bits)) & ((1 << bits) - 1), DType::f32) -
+                          zeros[lane]);
+    }
+    return weights;
+  }
+
+  void generate(Builder& kernel, const Arguments& args) const {
+    const Operands operands(kernel, signature, args.operands);
+    const Val n_workgroups = kernel.argument(args.n_workgroups);
+    const Val first_m = kernel.workgroup() / n_workgroups * rows;
+    const Val n = (kernel.workgroup() % n_workgroups * group.rows_in_workgroup() +
+                   group.row_in_workgroup(kernel)) *
+                  kVec4;
+    const Val m_size = kernel.argument(args.m.count);
+    const Val n_size = kernel.argument(args.n.count);
+    const PanelColumns columns{.panel = select(n < n_size, n / kPanel, 0), .n = n};
+    const Val words = kernel.argument(args.words);
+    const std::vector<Variable> acc = zeroed(kernel, rows * kVec4, DType::f32);
+    const std::vector<Variable> squares = zeroed(kernel, rows, DType::f32);
+
+    // The elements of a row of A that meet one word of weights.
+    const auto read_a = [&](int row, Val word, Val inside) {
+      const Point down(kernel, args.m, 1, min(first_m + row, m_size - 1));
+      Vals a;
+      for (int k = 0; k < weights_in_word(); k += kVec4) {
+        const Point along(kernel, args.n, 1, word * weights_in_word() + k);
+        const auto offsets = [&](int operand, int lane) {
+          return down.offset(operand) + along.offset(operand, lane);
+        };
+        std::ranges::copy(operands.prologue(offsets, kVec4), std::back_inserter(a));
+        if (!normalises) continue;
+        for (const Val& x : operands.read(signature.prologue_start, offsets, kVec4))
+          squares[row].set(multiply_add(select(inside, x, 0), x, squares[row].get()));
+      }
+      return a;
+    };
+    const auto add_word = [&](Val word, Val inside) {
+      const Val block =
+          columns.offset(word >> kernel.argument(args.block_shift), kernel.argument(args.blocks));
+      const Vals packed = operands.read(kWeights, columns.offset(word, words), kVec4);
+      const Vals scales = operands.read(kScales, block, kVec4);
+      const Vals w = unpack(
+          packed, has_zeros ? operands.read(kZeros, block, kVec4) : Vals(kVec4, 1 << (bits - 1)));
+      for (int row = 0; row < rows; ++row) {
+        const Vals a = read_a(row, word, inside);
+        for (int lane = 0; lane < kVec4; ++lane) {
+          Val dot = a[0] * w[lane];
+          for (int k = 1; k < weights_in_word(); ++k)
+            dot = multiply_add(a[k], w[k * kVec4 + lane], dot);
+          const Variable& sum = acc[row * kVec4 + lane];
+          sum.set(multiply_add(select(inside, dot, 0), scales[lane], sum.get()));
+        }
+      }
+    };
+    kernel.loop(convert(group.rank(kernel), words.type), words, group.size * unroll,
+                [&](Val first) {
+                  for (int i = 0; i < unroll; ++i) {
+                    // A clamped index in place of a branch lets the loads go out together.
+                    const Val inside = i == 0 ? 1 : first + i * group.size < words;
+                    add_word(select(inside, first + i * group.size, first), inside);
+                  }
+                });
+
+    AllReduce all_reduce(kernel, group);
+    for (int row = 0; row < rows; ++row) {
+      Vals sums = all_reduce(values_of(std::span(acc).subspan(row * kVec4, kVec4)), std::plus<>());
+      if (normalises) {
+        const Val mean = all_reduce({squares[row].get()}, std::plus<>())[0] /
+                         convert(words * weights_in_word(), DType::f32);
+        for (Val& sum : sums)
+          sum = sum * (1 / apply(Op::sqrt, mean + kernel.argument(args.epsilon, DType::f32)));
+      }
+      // Each row's epilogue goes to another thread.
+      for (int lane = 0; lane < kVec4; lane += output_lanes) {
+        const Val stores = equal(group.rank(kernel), row % group.size) && first_m + row < m_size &&
+                           n + lane < n_size;
+        kernel.when(stores, [&] {
+          const Point down(kernel, args.m, 1, first_m + row);
+          const Point along(kernel, args.n, 1, n + lane);
+          operands.finish(
+              [&](int operand, int next) {
+                return down.offset(operand) + along.offset(operand, next);
+              },
+              part_of(sums, lane, output_lanes));
+        });
+      }
+    }
+  }
+};
+
+void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& problem, int rows,
+                  int group_size) {
+  constexpr int64_t kMaxWordsInFlight = 3;
+  if (!planner.offer(text("packed rows={} team={}", rows, group_size))) return;
+  const RowGroup group{.threads = kThreads,
+                       .size = group_size,
+                       .across = true,
+                       .lanes = kVec4,
+                       .subgroups = planner.device().subgroups};
+  const int64_t words = problem.k * problem.bits / kWordBits;
+  const int output_lanes = alignment_of(problem.n.count(), kVec4);
+  const Signature signature(step, [&](int operand) {
+    const bool is_read_along_k =
+        operand < std::ssize(step.inputs) + std::ssize(step.prologue.operands);
+    return access_for(problem.operands[operand], operand, is_read_along_k ? kVec4 : output_lanes,
+                      problem.n, {&problem.m});
+  });
+  const int64_t unroll = rows > 1 ? 1 : std::min(ceil_div(words, group_size), kMaxWordsInFlight);
+  const int64_t n_workgroups = group.workgroups(round_up(problem.n.count(), kVec4));
+  planner.launch(QuantisedGemv{.signature = signature,
+                               .group = group,
+                               .bits = problem.bits,
+                               .rows = rows,
+                               .unroll = static_cast<int>(unroll),
+                               .output_lanes = output_lanes,
+                               .has_zeros = problem.has_zeros,
+                               .normalises = problem.epsilon.has_value()},
+                 {.operands = OperandArguments(step),
+                  .m = SpaceArguments(problem.m),
+                  .n = SpaceArguments(problem.n),
+                  .words = words,
+                  .blocks = problem.k / problem.block,
+                  .block_shift = log2_of(problem.block * problem.bits / kWordBits),
+                  .n_workgroups = n_workgroups,
+                  .epsilon = static_cast<int64_t>(problem.epsilon.value_or(0))},
+                 {.workgroups = n_workgroups * ceil_div(problem.m.count(), rows),
+                  .slots = slots_of(problem.operands)});
+}
+
+}  // namespace
+
+void plan_quantised(Planner& planner, const Step& step) {
+  // Enough threads on a compute unit to cover the latency of memory.
+  constexpr int64_t kBusyThreads = 1024;
+  constexpr int64_t kMaxGroupSize = 64;
+  // More rows share each unpacked word, but leave fewer threads to fill the device.
+  constexpr int kShortPromptRows = 4;
+  constexpr int kLongPromptRows = 8;
+  constexpr int64_t kLongPrompt = 64;
+  const QuantisedProblem problem(step);
+  const int64_t m = problem.m.count();
+  const int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
+  const int64_t groups = ceil_div(m, rows) * ceil_div(problem.n.count(), kVec4);
+  const int64_t most = std::min(power_below(problem.k * problem.bits / kWordBits), kMaxGroupSize);
+  const auto size = static_cast<int>(
+      std::min(power_above(planner.device().compute_units * kBusyThreads / groups), most));
+  for (const int group_size : {size, std::max(size / 2, 1), std::max(size / 4, 1), 2 * size})
+    offer_packed(planner, step, problem, rows, group_size);
+}
+
+}  // namespace tilewright::gpu

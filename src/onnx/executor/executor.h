@@ -1,0 +1,64 @@
+// What the runs of one model share: its routine, its constants, and the segments that have been
+// compiled. Several threads may use one.
+#pragma once
+
+#include "core/platform.h"
+#include "onnx/executor/segment.h"
+
+namespace tilewright::onnx {
+
+class Executor {
+ public:
+  Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices)
+      : routine(std::move(routine)),
+        choices(std::move(choices)),
+        device_(device),
+        host_(host),
+        constants_(host) {}
+
+  // The one that starts there, compiled for these shapes the first time that they are met.
+  std::shared_ptr<const Segment> cached_segment(const Progress& progress);
+
+  // The same afresh, with no plan yet and no part for the host. It has at most `limit` lines. If it
+  // is portable, its steps suit any device.
+  struct Lowered {
+    Segment segment;
+    graph::Schedule schedule;
+  };
+  Lowered lower(const Progress& progress, int64_t limit, bool is_portable);
+  void compile(Lowered& lowered);
+
+  Held literal(std::span<const std::byte> bytes, DType dtype, Layout layout);
+  std::vector<Number> numbers(const Held& constant);
+  void upload(Held& held);
+  // As a constant. Unless the host has it already, this waits for the device.
+  Held read(const Held& held);
+  // A copy of a KV cache, with room for this many positions.
+  graph::Array with_capacity(const graph::Array& cache, int64_t capacity);
+
+  // Where a run's random operators start. A run can draw 65,537 times before it meets the next's.
+  uint32_t next_seed() { return runs_++ * 0x10001U; }
+  Backend& device() const { return device_; }
+
+  const Routine routine;
+  const graph::Choices choices;
+
+ private:
+  // A segment holds a few hundred bytes for each dispatch, and the constants of its own shapes.
+  static constexpr size_t kKeptSegments = 512;
+
+  std::shared_ptr<Segment> make_segment(const Progress& progress);
+  DType widest_float() const { return device_.supports(DType::f64) ? DType::f64 : DType::f32; }
+  graph::Schedule optimised(graph::Graph graph, bool is_portable) const;
+
+  Backend& device_;
+  Backend& host_;
+  std::atomic<uint32_t> runs_ = 0;
+  ForkSafeMutex mutex_;  // Guards the rest, and every constant.
+  graph::ConstantStore constants_;
+  graph::PlanCache<Segment> segments_{kKeptSegments};
+  // By line, the lists of registers that the segments which start there read.
+  std::map<size_t, std::vector<std::vector<int>>> reads_;
+};
+
+}  // namespace tilewright::onnx

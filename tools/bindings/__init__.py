@@ -1,0 +1,1 @@
+"""Derives the bindings of the eager operations from one table."""
