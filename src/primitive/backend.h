@@ -31,7 +31,7 @@ struct Buffer {
   uint64_t id = 0;  // Unique, for caches of bindings; zero for the caller's addresses.
 };
 
-// A fixed list of steps, ready to run on any buffers.
+// A fixed list of steps, ready to run on any buffers. A slot that no step uses may be null.
 class Program {
  public:
   virtual ~Program() = default;

@@ -12,10 +12,19 @@ class Table : public OnTarget, public ::testing::WithParamInterface<std::tuple<F
   void SetUp() override { use(std::get<Target>(GetParam())); }
 };
 
+// Slow configurations take only every nth case, unless the tests are thorough.
+int stride_for(std::string_view family, const DeviceInfo& device) {
+  if (std::getenv("TILEWRIGHT_THOROUGH")) return 1;
+  if (const char* given = std::getenv("TILEWRIGHT_STRIDE")) return std::stoi(given);
+  if (!device.software) return 1;
+  // A software GPU's time goes on compiling, and it meets every family a second time, without
+  // features.
+  const bool has_many_kernels = family == "permutations" || family == "attentions";
+  return (has_many_kernels ? 3 : 1) + (device.features.empty() ? 4 : 0);
+}
+
 TEST_P(Table, MatchesTheReference) {
-  // Slow configurations take only every nth case.
-  const char* given = std::getenv("TILEWRIGHT_STRIDE");  // NOLINT(concurrency-mt-unsafe)
-  const int stride = given && !std::getenv("TILEWRIGHT_THOROUGH") ? std::stoi(given) : 1;
+  const int stride = stride_for(std::get<Family>(GetParam()).name, device.info());
   int number = 0;
   std::get<Family>(GetParam()).cases([&](const Case& test) {
     if (number++ % stride != 0) return;

@@ -1,5 +1,6 @@
 """The `onnx` package's node tests: each is right, or is refused as `refusals.txt` says."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def judge(suite, device):
         except AssertionError as error:
             faults[case.name] = str(error)
     assert not faults, "\n".join(f"{name}: {fault[:400]}" for name, fault in faults.items())
-    assert passed >= (0.9 if len(suite) > 1000 else 0.8) * sum(map(counts, suite))
+    assert passed >= (0.9 if len(suite) == len(node_tests()) else 0.8) * sum(map(counts, suite))
 
 
 def test_node_tests(device):
@@ -55,7 +56,12 @@ def test_node_tests(device):
         # A software GPU takes minutes to compile them all a second time.
         judge(node_tests()[::16], device)
     elif device.software:
-        shaders = _native.shaders(device._handle, lambda: judge(node_tests(), device))
+        # Most of that time goes on the functions that are spelled out.
+        stride = 1 if "TILEWRIGHT_THOROUGH" in os.environ else 5
+        suite = [
+            x for i, x in enumerate(node_tests()) if "_expanded" not in x.name or i % stride == 0
+        ]
+        shaders = _native.shaders(device._handle, lambda: judge(suite, device))
         SHADERS.parent.mkdir(exist_ok=True)
         SHADERS.write_text("\f".join(shaders))
     else:

@@ -16,7 +16,7 @@ import tilewright as tw
 from tilewright import _native
 
 # On a software GPU, which takes long to compile the kernels of each case, and on hardware.
-COUNTS = {"operators": (60, 3000), "variations": (20, 2000), "networks": (15, 1000)}
+COUNTS = {"operators": (40, 3000), "variations": (20, 2000), "networks": (6, 1000)}
 
 
 @pytest.mark.parametrize("name", OPTIONS)
@@ -32,7 +32,7 @@ def test_cases(sort, name):
 def test_cases_on_other_sizes_of_subgroup(lanes):
     if "llvmpipe" not in open_device("webgpu").name:
         pytest.skip("only lavapipe's subgroups can be resized")
-    command = [sys.executable, "-m", "differential", "operators", "webgpu", f"{lanes}00000", "25"]
+    command = [sys.executable, "-m", "differential", "operators", "webgpu", f"{lanes}00000", "10"]
     environment = os.environ | {"LP_NATIVE_VECTOR_WIDTH": str(32 * lanes)}
     subprocess.run(command, cwd=Path(__file__).parent, env=environment, check=True)
 

@@ -291,7 +291,7 @@ CASES = [
         U8([64]),
         outputs=3,
         hidden_size=5,
-        tolerance=1e-1,
+        tolerance=8e-2,
     ),
 ]
 

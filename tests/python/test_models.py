@@ -21,7 +21,7 @@ def check(name, device):
 
 
 def example(name, *arguments):
-    paths = os.pathsep.join([str(ROOT), *sys.path])
+    paths = os.pathsep.join(sys.path)
     return subprocess.check_output(
         [sys.executable, ROOT / "examples" / name, *arguments],
         env=os.environ | {"PYTHONPATH": paths},

@@ -76,12 +76,10 @@ def parse() -> argparse.Namespace:
 
 
 def versions() -> dict[str, str]:
+    """Those that an import finds, where several are installed."""
     wanted = {"numpy", "torch", "onnxruntime", "onnxruntime-ep-webgpu"}
-    return {
-        d.name: d.version
-        for d in importlib.metadata.distributions()
-        if d.name.replace("_", "-") in wanted
-    }
+    installed = {d.name.replace("_", "-") for d in importlib.metadata.distributions()}
+    return {name: importlib.metadata.version(name) for name in sorted(wanted & installed)}
 
 
 def plan(options: argparse.Namespace, kernels: Kernels) -> list[tuple[str, str, Callable[[], Row]]]:

@@ -70,7 +70,7 @@ export const everywhere = {
   async "bad files and inputs are named"(device) {
     const load = (source) => tw.Model.load(source, { device });
     await refuses(() => load(urlOf("absent")), "the server answered 404");
-    await refuses(() => load("/"), "it is an HTML page");
+    await refuses(() => load("/"), "but an HTML page");
     await refuses(
       async () => load((await (await fetch(urlOf("planned"))).blob()).slice(0, 90000)),
       "cannot load the bytes",

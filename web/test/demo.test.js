@@ -66,7 +66,7 @@ test("a model is timed on WebGPU, and its names are text", async () => {
 
 test("a bad file is explained", async () => {
   await give("page.onnx", Buffer.from("<!doctype html>"));
-  assert.match(await page.innerText("#error"), /it is an HTML page/);
+  assert.match(await page.innerText("#error"), /but an HTML page/);
 });
 
 test("every library finishes the race", async () => {

@@ -198,7 +198,7 @@ class Launches : public Program {
     auto scratch =
         lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
     Addresses addresses = {scratch ? scratch->handle : nullptr};
-    for (const Buffer* slot : slots) addresses.push_back(slot->handle);
+    for (const Buffer* slot : slots) addresses.push_back(slot ? slot->handle : nullptr);
     return {std::move(scratch), std::move(addresses)};
   }
 

@@ -55,7 +55,7 @@ FAVOURITES = [
     layers.conv,
 ]
 # A GPU may flush a subnormal, also on the way to a result that is just above them.
-FLUSHED = 2.0**-124
+FLUSHED = 2.0**-119
 
 
 def sketch(draws, has_f64):

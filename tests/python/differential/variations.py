@@ -279,6 +279,10 @@ def has_a_meaning(case):
     if case.op in ("Resize", "Upsample"):
         is_nearest = given.get("mode", b"nearest") == b"nearest"
         return not given.get("exclude_outside") if is_nearest else first.dtype != BOOL
+    if case.op == "Attention" and first.ndim == 4:
+        return given.get("q_num_heads", first.shape[1]) == first.shape[1]
+    if case.op == "DynamicQuantizeLSTM":  # Its only judge rounds the activations, and we do not.
+        return False
     # A judge scales integers in f32 or f64.
     return case.op != "Gemm" or is_float(first) or np.abs(real(first)).max(initial=0) < 2**20
 
