@@ -91,6 +91,7 @@ def test_the_headers_include_only_each_other_and_the_standard_library():
 
 @thorough
 def test_add_subdirectory_with_clang():
+    """With no unity build, so each file must compile alone."""
     use_from_cmake(
         f"add_subdirectory({ROOT} tilewright)",
         "-DCMAKE_CXX_COMPILER=clang++-22",
@@ -119,7 +120,14 @@ def test_a_wheel_carries_what_it_needs():
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", ".", ROOT)
     (wheel,) = Path().glob("*.whl")
     names = "\n".join(zipfile.ZipFile(wheel).namelist())
-    for part in ("py.typed", "_native.pyi", "libhwy.so.1", "libwgpu_native", "licenses/NOTICE"):
+    for part in (
+        "py.typed",
+        "_native.pyi",
+        "_generated.py",
+        "libhwy.so.1",
+        "libwgpu_native",
+        "licenses/NOTICE",
+    ):
         assert f"tilewright/{part}" in names
     for library in ("libhwy", "fmt", "cli11", "nlohmann_json", "nanobind"):
         assert f"tilewright/licenses/{library}/" in names
@@ -155,7 +163,7 @@ def test_a_cpu_only_build_for_aarch64_passes_under_qemu():
     # The tool environment's headers, which have another GoogleTest, would otherwise come first.
     headers = f"-DCMAKE_CXX_FLAGS=-I{Path('usr/src/googletest/googletest/include').resolve()}"
     gtest = f"-DGTest_ROOT={Path('gtest').resolve()}"
-    build(ROOT, *cross, *off, "-DTILEWRIGHT_TESTS=ON", gtest, headers)
+    build(ROOT, *cross, *off, "-DTILEWRIGHT_TESTS=ON", "-DTILEWRIGHT_UNITY=ON", gtest, headers)
     emulator = next(tools.glob("bin/qemu*aarch64"))
     sysroot = tools / "aarch64-conda-linux-gnu/sysroot"
     report = run(emulator, "-L", sysroot, "build/tests/tilewright_tests")

@@ -6,8 +6,18 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from graphs import Case, assert_close, assert_matches_onnx_runtime, build, check, each, floats
-from graphs import ints, judge, node
+from graphs import (
+    Case,
+    assert_close,
+    assert_matches_onnx_runtime,
+    build,
+    check,
+    each,
+    floats,
+    ints,
+    judge,
+    node,
+)
 
 import tilewright as tw
 

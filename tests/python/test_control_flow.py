@@ -118,12 +118,14 @@ def test_a_repeated_shape_creates_nothing(kind):
 def test_a_loop_gives_its_count_and_condition_the_ranks_that_its_body_declares(kind):
     text = """g (int64[1] n, bool[1] go) => (int64[k, 1] y, int64[k, 2] z)
         <int64[3] table = {10, 20, 30}> {
-        y, z = Loop(n, go) <body = b (int64[1] i, bool[1] c) => (bool[1] d, int64[1] o, int64[2] p) {
+        y, z = Loop(n, go) <body = b (int64[1] i, bool[1] c) =>
+            (bool[1] d, int64[1] o, int64[2] p) {
             d = Identity(c) o = Gather(table, i) p = Concat<axis=0>(i, o) }> }"""
     check(kind, text, {"n": np.int64([3]), "go": np.array([True])})
     text = """g (float[1] x, bool go) => (float[1] y, float[k] z) <float[1] limit = {8}> {
         y, z = Loop("", go, x) <body = b (int64 i, bool c, float[1] a) =>
-            (bool[1] d, float[1] e, float o) { e = Add(a, a) d = Less(e, limit) o = Cast<to=1>(c) }> }"""
+            (bool[1] d, float[1] e, float o) {
+                e = Add(a, a) d = Less(e, limit) o = Cast<to=1>(c) }> }"""
     y, z = (
         tw.Model(source_of(text), kind).run({"x": np.float32([1]), "go": np.array(True)}).values()
     )

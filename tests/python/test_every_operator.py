@@ -19,13 +19,16 @@ MOVING = """g ({0}[2, 3] x, bool go) => ({0}[n, 3] y) <int64 zero = {{0}}, int64
     rows = SplitToSequence(x) last = SequenceAt(rows, zero) rest = SequenceErase(rows, zero)
     more = SequenceInsert(rest, last) none = SequenceEmpty() count = SequenceLength(none)
     same = SequenceMap(more) <body = m ({0}[1, 3] r) => ({0}[1, 3] s) {{ s = Identity(r) }}>
-    turned = ConcatFromSequence<axis=0>(same) maybe = Optional(turned) it = OptionalGetElement(maybe)
+    turned = ConcatFromSequence<axis=0>(same)
+    maybe = Optional(turned) it = OptionalGetElement(maybe)
     chosen = If(go) <then_branch = t () => ({0}[2, 3] a) {{ a = Identity(it) }},
                      else_branch = e () => ({0}[2, 3] b) {{ b = Identity(x) }}>
     flipped = Scan(chosen) <num_scan_inputs = 1, scan_input_directions = [1],
         body = c ({0}[3] u) => ({0}[3] v) {{ v = Identity(u) }}>
-    y = Loop(two, go, flipped) <body = l (int64 i, bool c, {0}[k, 3] p) => (bool d, {0}[j, 3] q) {{
-        d = Identity(c) pair = SequenceConstruct(p, it) q = ConcatFromSequence<axis=0>(pair) }}> }}"""
+    y = Loop(two, go, flipped) <body =
+        l (int64 i, bool c, {0}[k, 3] p) => (bool d, {0}[j, 3] q) {{
+        d = Identity(c) pair = SequenceConstruct(p, it)
+        q = ConcatFromSequence<axis=0>(pair) }}> }}"""
 
 
 @pytest.mark.parametrize("key", OPERATORS, ids=[".".join(key).strip(".") for key in OPERATORS])

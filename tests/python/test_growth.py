@@ -51,9 +51,11 @@ def test_a_transform_with_a_large_prime_factor(kind, length, parts, inverse):
 def test_a_loop_that_appends_to_a_sequence(condition):
     source = source_of(f"""g (float[2] x, int64 n) => (float[m, 2] y) <float low = {{-9}}> {{
         first = SequenceConstruct(x)
-        all, last = Loop(n, "", first, x) <body = b (int64 i, bool c, seq(float[2]) s, float[2] v) =>
+        all, last = Loop(n, "", first, x) <body =
+            b (int64 i, bool c, seq(float[2]) s, float[2] v) =>
             (bool d, seq(float[2]) t, float[2] w) {{
-            w = Add(v, x) t = SequenceInsert(s, w) top = ReduceMax<keepdims=0>(w) d = {condition} }}>
+            w = Add(v, x) t = SequenceInsert(s, w) top = ReduceMax<keepdims=0>(w)
+            d = {condition} }}>
         y = ConcatFromSequence<axis=0, new_axis=1>(all) }}""")
     x = np.float32([1, 2])
     y = tw.Model(source, "cpu").run({"x": x, "n": np.int64(20000)})["y"]

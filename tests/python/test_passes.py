@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import assert_close, build, judge, ints, node
+from graphs import assert_close, build, ints, judge, node
 
 import tilewright as tw
 

@@ -1,7 +1,5 @@
 """The standard operators against ONNX Runtime, at sizes and settings that the node tests lack."""
 
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import pytest

@@ -78,7 +78,10 @@ def main() -> None:
     device = parser.parse_args().device
     print("| Job | n | To the first result, ms | Host MiB added |\n|---|--:|--:|--:|")
     for name, (_, _, *sizes) in JOBS.items():
-        figures = [isolated(partial(_measure, name, n, device), _CAP_SECONDS) for n in sizes]
+        figures = [
+            isolated(partial(_measure, name, n, device), fresh=True, seconds=_CAP_SECONDS)
+            for n in sizes
+        ]
         cells = (
             " / ".join(f"{x:,.0f}" for x in pair) for pair in (sizes, *zip(*figures, strict=True))
         )

@@ -163,9 +163,9 @@ INDEXING = [
         form(X, Parameter("axes", SIZES), Parameter("begins", SHAPES), Parameter("sizes", SHAPES)),
         """Transposes a region of each sample of a batch to the origin of its slot in the result.
 
-        `axes`, `begins[i]` and `sizes[i]` leave out the batch axis, and the last two follow the axes
-        of `x`. The rest of a new result is zero. The rest of `out` is untouched, and its slots may
-        have any shape that the regions fit in.""",
+        `axes`, `begins[i]` and `sizes[i]` leave out the batch axis, and the last two follow the
+        axes of `x`. The rest of a new result is zero. The rest of `out` is untouched, and its slots
+        may have any shape that the regions fit in.""",
     ),
     Operation(
         "reshape",

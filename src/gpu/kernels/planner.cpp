@@ -51,9 +51,14 @@ void Planner::plan(const Step& step) {
   std::visit(planner_for, step.primitive)(*this, step);
 }
 
-void Planner::add(Launch launch, std::span<const std::byte> arguments) {
-  launch.arguments.push_back(static_cast<uint32_t>(launch.workgroups));
-  for (const int source : launch.kernel->uniform_sources) {
+void Planner::add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid) {
+  Launch launch{.kernel = &kernel,
+                .variant = launch_name_.empty() ? accepted() : launch_name_,
+                .workgroups = grid.workgroups,
+                .arguments = {static_cast<uint32_t>(grid.workgroups)},
+                .slots = std::move(grid.slots),
+                .table = std::move(grid.table)};
+  for (const int source : kernel.uniform_sources) {
     std::memcpy(&launch.arguments.emplace_back(), &arguments[sizeof(uint32_t) * source],
                 sizeof(uint32_t));
   }

@@ -83,20 +83,14 @@ class Planner : public Chooser {
       variant.generate(builder, blank);
       found = kernels.emplace(std::pair(index_type_, variant), std::move(builder).finish()).first;
     }
-    add({.kernel = &found->second,
-         .variant = launch_name_.empty() ? accepted() : launch_name_,
-         .workgroups = grid.workgroups,
-         .arguments = {},
-         .slots = std::move(grid.slots),
-         .table = std::move(grid.table)},
-        std::as_bytes(std::span(&arguments, 1)));
+    add(found->second, std::as_bytes(std::span(&arguments, 1)), std::move(grid));
   }
 
  private:
   Planner(const Capabilities& device, std::optional<std::string> wanted)
       : Chooser(std::move(wanted)), device_(device) {}
   void plan(const Step& step);
-  void add(Launch launch, std::span<const std::byte> arguments);
+  void add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid);
 
   const Capabilities& device_;
   std::string launch_name_;
