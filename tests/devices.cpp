@@ -30,7 +30,8 @@ std::optional<Device> open(const Target& target) {
 #if HWY_ARCH_X86
   const std::vector<int64_t> sets = hwy::SupportedAndGeneratedTargets();
   if (target.instruction_set >= std::ssize(sets)) return std::nullopt;
-  hwy::SetSupportedTargetsForTest(sets[target.instruction_set]);
+  // The best is left alone, since one kernel has a better set than the others.
+  if (target.instruction_set > 0) hwy::SetSupportedTargetsForTest(sets[target.instruction_set]);
 #else
   if (target.instruction_set > 0) return std::nullopt;
 #endif

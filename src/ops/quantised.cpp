@@ -100,4 +100,50 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
       leading + Dims{columns});
 }
 
+Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros) {
+  constexpr int64_t kPanel = IntegerMatmul::kPanel;
+  constexpr int kQuad = IntegerMatmul::kQuad;
+  graph::Graph& graph = *a.graph;
+  // Moving values and their zero point by 128 leaves their difference as it was.
+  const auto as = [](DType dtype, const Value& x) {
+    return x.dtype == dtype ? x : bitcast(binary(Op::bit_xor, bitcast(x, DType::u8), 128), dtype);
+  };
+  const Dims leading = a.shape().slice(0, a.rank() - 1);
+  const int64_t m = leading.product();
+  const int64_t k = b.shape()[0];
+  const int64_t n = b.shape()[1];
+  const int64_t quads = ceil_div(k, kQuad);
+  const int64_t panels = ceil_div(n, kPanel);
+
+  const Value weights = pad_to(pad_to(as(DType::i8, b), 0, quads * kQuad), 1, panels * kPanel);
+  const Value zeros =
+      pad_to(broadcast_to(cast(as(DType::i8, b_zeros), DType::i32), {n}), 0, panels * kPanel);
+  // The weights are bytes, and a formula reads them as i32.
+  const auto column_sums = [&](const Formula& terms) {
+    return graph.emit(DType::i32, Layout::row_major({1, panels * kPanel}),
+                      Step{.primitive = Reduce{Op::add, terms.operands[0].layout.shape, {0}},
+                           .prologue = terms,
+                           .epilogue = Formula::of_result(DType::i32)});
+  };
+  const Value sums = column_sums(Formula::of_operand(weights.operand()));
+  const Value pairs = reshape(weights, {-1, 2, panels * kPanel});
+  Formula pair_product = Formula::of_operand(pick(pairs, 1, 0).operand());
+  pair_product.apply(Op::multiply, 0, pair_product.input(pick(pairs, 1, 1).operand()));
+  const auto as_row = [&](const Value& words) {
+    return bitcast(row_major(reshape(words, {panels, 1, kPanel, 1})), DType::i8);
+  };
+  const Value packed = row_major(concatenate(
+      std::array{transpose(reshape(weights, {quads, kQuad, panels, kPanel}), {2, 0, 3, 1}),
+                 as_row(sums - zeros * k), as_row(zeros), as_row(column_sums(pair_product))},
+      1));
+
+  const Value rows = row_major(reshape(as(DType::u8, a), {m, k}));
+  const Value row_zeros = reshape(broadcast_to(as(DType::u8, a_zeros), leading + Dims{1}), {m});
+  Step step{.primitive = IntegerMatmul{},
+            .inputs = {rows.operand(), row_zeros.operand(), bitcast(packed, DType::i32).operand()},
+            .epilogue = Formula::of_result(DType::i32)};
+  return reshape(graph.emit(DType::i32, Layout::row_major({m, n}), std::move(step)),
+                 leading + Dims{n});
+}
+
 }  // namespace tilewright::ops

@@ -25,4 +25,9 @@ Value pack(const Value& values, int bits);
 Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
                        const std::optional<Value>& zeros, int bits);
 
+// (a - a_zeros) times (b - b_zeros), in i32, for a device with `has_integer_gemm`. Each factor is
+// of u8 or i8 and has elements, and `b` is a matrix. Zero points have their factor's type, and
+// broadcast to a column of `a` or a row of `b`.
+Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros);
+
 }  // namespace tilewright::ops

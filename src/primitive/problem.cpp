@@ -197,6 +197,16 @@ QuantisedProblem::QuantisedProblem(const Step& step)
   n = m.pop_axis();
 }
 
+IntegerProblem::IntegerProblem(const Step& step)
+    : operands(operands_of(step)),
+      m(space_of(step.output.layout.shape, operands)),
+      k(step.inputs[kBytes].layout.shape[1]) {
+  for (const Input input : {kBytes, kRowZeros})
+    m.strides[input] = {operands[input].layout.strides[0], 0};
+  m.strides[kPanels] = {0, 0};
+  n = m.pop_axis();
+}
+
 WindowProblem::WindowProblem(const Step& step)
     : operands(operands_of(step)),
       multiplier(step.output.layout.shape.back() / step.inputs[0].layout.shape.back()) {

@@ -102,6 +102,16 @@ struct QuantisedProblem : QuantisedMatmul {
   explicit QuantisedProblem(const Step& step);
 };
 
+// An integer GEMM. Its weights have no strides in these spaces.
+struct IntegerProblem {
+  enum Input : uint8_t { kBytes, kRowZeros, kPanels };
+  std::vector<Operand> operands;
+  Space m, n;  // Both have rank 1.
+  int64_t k;
+
+  explicit IntegerProblem(const Step& step);
+};
+
 // A pool or a depthwise convolution. The step's own inputs have no strides in these spaces.
 struct WindowProblem {
   std::vector<Operand> operands;

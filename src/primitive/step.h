@@ -154,8 +154,23 @@ struct QuantisedMatmul {
   auto operator<=>(const QuantisedMatmul&) const = default;
 };
 
+// output[m, n] = epilogue((inputs[0][m, k] - inputs[1][m]) times (weights[k, n] - their zero[n])),
+// in i32, for k > 0. The first two inputs are u8, and the first's rows are contiguous. The third is
+// words [panel, row, kPanel]: the columns are cut into panels, and the last is padded. A word holds
+// kQuad weights of i8, which are neighbours in k from the low bits up, or zeros past its end. A row
+// for each Term follows those.
+//
+// Only a back end with `has_integer_gemm` is given this.
+struct IntegerMatmul {
+  static constexpr int64_t kPanel = 16;
+  static constexpr int kQuad = 4;
+  // Of a column: the sum of (weight - zero), the zero, and the sum of weight[2i] * weight[2i + 1].
+  enum Term : uint8_t { kSum, kZero, kPairProducts, kTerms };
+  auto operator<=>(const IntegerMatmul&) const = default;
+};
+
 using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter,
-                               Scan, Sort, Suppress, Attention, QuantisedMatmul>;
+                               Scan, Sort, Suppress, Attention, QuantisedMatmul, IntegerMatmul>;
 
 // WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
 constexpr int kMaxInputs = 6;

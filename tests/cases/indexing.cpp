@@ -1,5 +1,7 @@
 #include "ops/indexing.h"
 
+#include <cmath>
+
 #include "api/call.h"
 #include "cases/table.h"
 #include "ops/order.h"

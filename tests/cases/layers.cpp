@@ -21,18 +21,21 @@ struct PoolSizes {
   int64_t size, stride, padding;
 };
 
-Case pooling(reference::Fold fold, DType dtype, const Shape& image, PoolSizes p, int skew) {
+Case pooling(reference::Reduction reduction, DType dtype, const Shape& image, PoolSizes p,
+             int skew) {
   const auto build = [](const Value& x, Pool::Kind kind, int64_t size, int64_t step, int64_t pad) {
     return ops::pool(kind, x, {{size, size}, {step, step}, {1, 1}, {pad, pad}, {pad, pad}}, false);
   };
-  const auto kind = fold == reference::Fold::max ? Pool::Kind::maximum : Pool::Kind::mean;
+  const auto kind = reduction == reference::Reduction::max ? Pool::Kind::maximum : Pool::Kind::mean;
   return {text("pool {} {} by {}", dtype, Dims(image), p.size),
           {Array::random(dtype, image)},
           [=](Inputs in, const Out& out) {
             return detail::eager("table pool", out, build, in[0], kind, p.size, p.stride,
                                  p.padding);
           },
-          [=](const auto& in) { return reference::pool(fold, in[0], p.size, p.stride, p.padding); },
+          [=](const auto& in) {
+            return reference::pool(reduction, in[0], p.size, p.stride, p.padding);
+          },
           true,
           skew};
 }
@@ -119,16 +122,48 @@ Case multiplying_bytes(int64_t m, int64_t n, int64_t k) {
           false};
 }
 
+// With a zero point for each row and each column. Only the CPU has a kernel for it.
+Case multiplying_integers(DType left, DType right, int64_t m, int64_t n, int64_t k, int skew = 0) {
+  const auto build = [](const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros,
+                        bool has_kernel) {
+    const auto centred = [](const Value& x, const Value& zeros) {
+      return ops::binary(Op::subtract, ops::cast(x, DType::i32), ops::cast(zeros, DType::i32));
+    };
+    return has_kernel ? ops::integer_matmul(a, a_zeros, b, b_zeros)
+                      : ops::matmul(centred(a, a_zeros), centred(b, b_zeros));
+  };
+  return {text("{} by {}, {} by {} by {}", left, right, m, n, k),
+          {Array::random_bits(left, {m, k}), Array::random_bits(left, {m, 1}),
+           Array::random_bits(right, {k, n}), Array::random_bits(right, {n})},
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table integers", out, build, in[0], in[1], in[2], in[3],
+                                 in[0].device().info().kind == "cpu");
+          },
+          [=](const auto& in) {
+            Expected expected{DType::i32, {m, n}};
+            for (int64_t place = 0; place < m * n; ++place) {
+              Real sum = 0;
+              for (int64_t i = 0, row = place / n, column = place % n; i < k; ++i)
+                sum += (in[0][row * k + i] - in[1][row]) * (in[2][i * n + column] - in[3][column]);
+              expected.values.push_back(sum);
+              expected.tolerances.push_back(0);
+            }
+            return expected;
+          },
+          false,
+          skew};
+}
+
 }  // namespace
 
 void pools(const Visit& visit) {
-  for (const auto fold : {reference::Fold::max, reference::Fold::mean}) {
-    visit(pooling(fold, DType::f32, {2, 16, 13, 11}, {3, 2, 1}, 0));
-    visit(pooling(fold, DType::f32, {1, 7, 9, 10}, {2, 2, 0}, 1));
-    visit(pooling(fold, DType::f16, {1, 3, 7, 5}, {5, 1, 2}, 1));
-    visit(pooling(fold, DType::f64, {3, 5, 7, 7}, {7, 1, 0}, 0));
+  for (const auto kind : {reference::Reduction::max, reference::Reduction::mean}) {
+    visit(pooling(kind, DType::f32, {2, 16, 13, 11}, {3, 2, 1}, 0));
+    visit(pooling(kind, DType::f32, {1, 7, 9, 10}, {2, 2, 0}, 1));
+    visit(pooling(kind, DType::f16, {1, 3, 7, 5}, {5, 1, 2}, 1));
+    visit(pooling(kind, DType::f64, {3, 5, 7, 7}, {7, 1, 0}, 0));
   }
-  visit(pooling(reference::Fold::max, DType::i8, {1, 3, 9, 7}, {3, 2, 1}, 1));
+  visit(pooling(reference::Reduction::max, DType::i8, {1, 3, 9, 7}, {3, 2, 1}, 1));
 }
 
 void attentions(const Visit& visit) {
@@ -158,6 +193,10 @@ void quantised_products(const Visit& visit) {
   visit(multiplying_packed({.m = 9, .n = 1, .k = 64, .bits = 2, .skew = 1}));
   visit(multiplying_bytes(1, 37, 2050));
   visit(multiplying_bytes(33, 35, 1300));
+  visit(multiplying_integers(DType::u8, DType::i8, 1, 147, 2051));
+  visit(multiplying_integers(DType::u8, DType::u8, 17, 80, 64, 1));
+  visit(multiplying_integers(DType::i8, DType::i8, 430, 19, 33));
+  visit(multiplying_integers(DType::i8, DType::u8, 4, 1, 1));
 }
 
 }  // namespace tilewright::testing

@@ -4,19 +4,19 @@ namespace tilewright::testing {
 
 namespace {
 
-using reference::Fold;
+using reference::Reduction;
 
-Case reducing(Fold fold, const Array& x, const Axes& axes, bool every_variant = false,
+Case reducing(Reduction kind, const Array& x, const Axes& axes, bool every_variant = false,
               int skew = 0) {
   static constexpr std::array<decltype(&sum), 4> kOperations = {sum, mean, max, min};
-  const DType dtype = fold == Fold::sum && !is_float(x.dtype) ? DType::i64 : x.dtype;
+  const DType dtype = kind == Reduction::sum && !is_float(x.dtype) ? DType::i64 : x.dtype;
   return {
-      text("fold {} of {} {} along {}", static_cast<int>(fold), x.dtype, Dims(x.shape), Dims(axes)),
+      text("kind {} of {} {} along {}", static_cast<int>(kind), x.dtype, Dims(x.shape), Dims(axes)),
       {x},
       [=](Inputs inputs, const Out& out) {
-        return kOperations.at(static_cast<size_t>(fold))(inputs[0], {axes}, out);
+        return kOperations.at(static_cast<size_t>(kind))(inputs[0], {axes}, out);
       },
-      [=](const auto& inputs) { return reference::reduce(fold, inputs[0], axes, dtype); },
+      [=](const auto& inputs) { return reference::reduce(kind, inputs[0], axes, dtype); },
       every_variant,
       skew};
 }
@@ -45,32 +45,32 @@ Case normalising(const Array& x, int64_t axis, bool every_variant = false) {
 void reductions(const Visit& visit) {
   const auto floats = [](const Shape& shape) { return Array::random(DType::f32, shape); };
   for (const int64_t length : {1, 2, 3, 4, 7, 8, 31, 32, 33, 127, 256, 257, 1024, 1028, 4099}) {
-    visit(reducing(Fold::sum, floats({37, length}), {1}));
-    visit(reducing(Fold::sum, floats({length, 36}), {0}));
-    visit(reducing(Fold::sum, floats({19, length}), {0}));
+    visit(reducing(Reduction::sum, floats({37, length}), {1}));
+    visit(reducing(Reduction::sum, floats({length, 36}), {0}));
+    visit(reducing(Reduction::sum, floats({19, length}), {0}));
   }
   for (const Axes& axes :
        std::vector<Axes>{{}, {0}, {1}, {3}, {0, 2}, {1, 3}, {0, 3}, {0, 1, 2, 3}})
-    visit(reducing(Fold::mean, floats({5, 6, 7, 12}), axes, true));
-  visit(reducing(Fold::sum, floats({1000003}), {0}, true));
-  visit(reducing(Fold::sum, floats({3, 400000}), {1}, true));
-  visit(reducing(Fold::sum, floats({9001, 520}), {0}, true));
-  visit(reducing(Fold::mean, floats({200001, 3}), {0}, true));
-  visit(reducing(Fold::sum, floats({40, 64}), {1}, true, 1));
-  visit(reducing(Fold::sum, floats({3, 0}), {1}));
+    visit(reducing(Reduction::mean, floats({5, 6, 7, 12}), axes, true));
+  visit(reducing(Reduction::sum, floats({1000003}), {0}, true));
+  visit(reducing(Reduction::sum, floats({3, 400000}), {1}, true));
+  visit(reducing(Reduction::sum, floats({9001, 520}), {0}, true));
+  visit(reducing(Reduction::mean, floats({200001, 3}), {0}, true));
+  visit(reducing(Reduction::sum, floats({40, 64}), {1}, true, 1));
+  visit(reducing(Reduction::sum, floats({3, 0}), {1}));
 
   for (const DType dtype :
        {DType::f16, DType::bf16, DType::f64, DType::i8, DType::i32, DType::i64, DType::boolean}) {
     for (const int64_t axis : {0, 1}) {
-      for (const Fold fold : {Fold::sum, Fold::max, Fold::min})
-        visit(reducing(fold, Array::random(dtype, {70, 136}), {axis}));
+      for (const Reduction kind : {Reduction::sum, Reduction::max, Reduction::min})
+        visit(reducing(kind, Array::random(dtype, {70, 136}), {axis}));
     }
   }
   std::vector<Real> values = floats({70, 132}).values();
   values[5] = values[132 * 69 + 131] = std::numeric_limits<Real>::quiet_NaN();
   for (const int64_t axis : {0, 1}) {
-    for (const Fold fold : {Fold::max, Fold::min})
-      visit(reducing(fold, Array::of(DType::f32, {70, 132}, values), {axis}));
+    for (const Reduction kind : {Reduction::max, Reduction::min})
+      visit(reducing(kind, Array::of(DType::f32, {70, 132}, values), {axis}));
   }
 }
 

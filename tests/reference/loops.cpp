@@ -111,7 +111,7 @@ Expected map(DType dtype, const std::vector<Array>& inputs,
   return result;
 }
 
-Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype) {
+Expected reduce(Reduction kind, const Array& x, const Axes& axes, DType dtype) {
   Expected result{dtype, {}};
   for (int64_t axis = 0; axis < std::ssize(x.shape); ++axis) {
     if (std::ranges::count(axes, axis) == 0) result.shape.push_back(x.shape[axis]);
@@ -121,10 +121,11 @@ Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype) {
     Real extreme = row.empty() ? 0 : x[row[0]];
     for (const int64_t i : row) {
       total.add(x[i]);
-      if (std::isnan(x[i]) || (fold == Fold::max ? x[i] > extreme : x[i] < extreme)) extreme = x[i];
+      if (std::isnan(x[i]) || (kind == Reduction::max ? x[i] > extreme : x[i] < extreme))
+        extreme = x[i];
     }
-    const Real scale = fold == Fold::mean ? 1.0L / row.size() : 1;
-    const bool is_sum = fold == Fold::sum || fold == Fold::mean;
+    const Real scale = kind == Reduction::mean ? 1.0L / row.size() : 1;
+    const bool is_sum = kind == Reduction::sum || kind == Reduction::mean;
     result.values.push_back(is_sum ? total.sum * scale : extreme);
     result.tolerances.push_back(is_sum ? sum_tolerance(dtype, total.squares, total.count) * scale
                                        : 0);
@@ -226,7 +227,7 @@ Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options) 
   return result;
 }
 
-Expected pool(Fold fold, const Array& x, int64_t size, int64_t stride, int64_t padding) {
+Expected pool(Reduction kind, const Array& x, int64_t size, int64_t stride, int64_t padding) {
   Expected result{x.dtype, x.shape};
   for (const int i : {2, 3}) result.shape[i] = (x.shape[i] + 2 * padding - size) / stride + 1;
   for_each_index(result.shape, [&](const Shape& index) {
@@ -240,9 +241,10 @@ Expected pool(Fold fold, const Array& x, int64_t size, int64_t stride, int64_t p
       total.add(pixel);
       peak = std::max(peak, pixel);
     }
-    result.values.push_back(fold == Fold::max ? peak : total.sum / total.count);
+    result.values.push_back(kind == Reduction::max ? peak : total.sum / total.count);
     result.tolerances.push_back(
-        fold == Fold::max ? 0 : sum_tolerance(x.dtype, total.squares, total.count) / total.count);
+        kind == Reduction::max ? 0
+                               : sum_tolerance(x.dtype, total.squares, total.count) / total.count);
   });
   return result;
 }

@@ -16,8 +16,8 @@ Expected transpose_regions(const Array& x, const Axes& axes, const std::vector<S
 Expected map(DType dtype, const std::vector<Array>& inputs,
              const std::function<Real(Real, Real)>& function, Real ulps = 0);
 
-enum class Fold : uint8_t { sum, mean, max, min };
-Expected reduce(Fold fold, const Array& x, const Axes& axes, DType dtype);
+enum class Reduction : uint8_t { sum, mean, max, min };
+Expected reduce(Reduction kind, const Array& x, const Axes& axes, DType dtype);
 
 Expected softmax(const Array& x, int64_t axis);
 // The inputs are x, the scale and the bias.
@@ -29,7 +29,7 @@ Expected matmul(const std::vector<Array>& inputs, Activation activation);
 Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options);
 
 // A square window with the same padding on every side, which a mean does not count.
-Expected pool(Fold fold, const Array& x, int64_t size, int64_t stride, int64_t padding);
+Expected pool(Reduction kind, const Array& x, int64_t size, int64_t stride, int64_t padding);
 
 // The inputs are [batch, heads, positions, features] of queries, keys and values, and perhaps the
 // number of keys that each query sees.

@@ -84,7 +84,7 @@ class Models:
                 bool(latencies) if name in NETWORKS else "decoding" in measures
             )
 
-        names = workloads.FIVE if self._on_cpu else workloads.ALL
+        names = [*workloads.FIVE, "MiniLM 1x128 int8"] if self._on_cpu else workloads.ALL
         prepared = workloads.prepare([x for x in names if re.search(match, x) and is_wanted(x)])
         began = time.monotonic()
         for name, workload in prepared.items():

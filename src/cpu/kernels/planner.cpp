@@ -24,7 +24,8 @@ std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
                  [&](const Sort&) { return plan_sort(chooser, step); },
                  [&](const Suppress&) { return plan_suppress(chooser, step); },
                  [&](const Attention&) { return plan_attention(chooser, step, threads); },
-                 [&](const QuantisedMatmul&) { return plan_quantised(chooser, step); }},
+                 [&](const QuantisedMatmul&) { return plan_quantised(chooser, step); },
+                 [&](const IntegerMatmul&) { return plan_integer(chooser, step, threads); }},
       step.primitive);
 }
 

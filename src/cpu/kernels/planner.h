@@ -34,6 +34,7 @@ std::unique_ptr<Kernel> plan_scan(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_sort(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_suppress(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_integer(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_attention(Chooser& chooser, const Step& step, int threads);
 
 // Less work than this costs more to hand to another thread than to do.

@@ -47,7 +47,10 @@ void Planner::plan(const Step& step) {
                  [](const Sort&) { return plan_sort; },
                  [](const Suppress&) { return plan_suppress; },
                  [](const Attention&) { return plan_attention; },
-                 [](const QuantisedMatmul&) { return plan_quantised; }};
+                 [](const QuantisedMatmul&) { return plan_quantised; },
+                 [](const IntegerMatmul&) -> decltype(&plan_gemm) {
+                   fail("internal error: a GPU has no integer GEMM");
+                 }};
   std::visit(planner_for, step.primitive)(*this, step);
 }
 

@@ -29,6 +29,11 @@ graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
 
 }  // namespace
 
+Target Executor::target(bool is_portable) const {
+  return {.widest_float = device_.supports(DType::f64) ? DType::f64 : DType::f32,
+          .has_integer_gemm = device_.has_integer_gemm() && !is_portable};
+}
+
 graph::Schedule Executor::optimised(graph::Graph graph, bool is_portable) const {
   for (const graph::Pass& pass : graph::kPasses) {
     if (std::ranges::count(choices.skipped_passes, pass.name) == 0) pass.run(graph);
@@ -42,7 +47,7 @@ std::shared_ptr<Segment> Executor::make_segment(const Progress& progress) {
   const Interruptible never(nullptr);  // The lock is held.
   graph::Graph graph(constants_);
   auto segment =
-      std::make_shared<Segment>(lower_segment(routine, progress, graph, widest_float(), INT64_MAX));
+      std::make_shared<Segment>(lower_segment(routine, progress, graph, target(false), INT64_MAX));
   if (!segment->is_final && !device_.is_host()) {
     std::vector<bool> on_host;
     for (const Held* held : inputs_of(*segment, progress)) on_host.push_back(bool{held->on_host});
@@ -72,7 +77,7 @@ Executor::Lowered Executor::lower(const Progress& progress, int64_t limit, bool 
   const std::scoped_lock lock(mutex_);
   const Interruptible never(nullptr);
   graph::Graph graph(constants_);
-  Segment segment = lower_segment(routine, progress, graph, widest_float(), limit);
+  Segment segment = lower_segment(routine, progress, graph, target(is_portable), limit);
   return {std::move(segment), optimised(std::move(graph), is_portable)};
 }
 

@@ -48,7 +48,7 @@ class Executor {
   static constexpr size_t kKeptSegments = 512;
 
   std::shared_ptr<Segment> make_segment(const Progress& progress);
-  DType widest_float() const { return device_.supports(DType::f64) ? DType::f64 : DType::f32; }
+  Target target(bool is_portable) const;
   graph::Schedule optimised(graph::Graph graph, bool is_portable) const;
 
   Backend& device_;

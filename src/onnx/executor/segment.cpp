@@ -13,8 +13,8 @@ constexpr int64_t kMaxUnrolled = 4096;
 
 class Lowerer {
  public:
-  Lowerer(const Routine& routine, const Progress& progress, graph::Graph& graph, DType widest_float)
-      : routine_(routine), progress_(progress), graph_(graph), widest_float_(widest_float) {}
+  Lowerer(const Routine& routine, const Progress& progress, graph::Graph& graph, Target target)
+      : routine_(routine), progress_(progress), graph_(graph), target_(target) {}
 
   Segment lower(int64_t limit) && {
     for (const Held& answer : progress_.answers) graph_.answers.push_back(value_for(answer));
@@ -96,7 +96,7 @@ class Lowerer {
         entries_[line.outputs[i]] = {std::move(moved[i]), true};
       return number + 1;
     }
-    Node node{{line.node}, line.opset, graph_, widest_float_};
+    Node node{{line.node}, line.opset, graph_, target_};
     for (const int input : line.inputs) {
       node.inputs.push_back(input < 0 ? nullptr : &read(input));
       node.packed_bits.push_back(input >= 0 && routine_.registers[input].constant
@@ -160,7 +160,7 @@ class Lowerer {
   const Routine& routine_;
   const Progress& progress_;
   graph::Graph& graph_;
-  DType widest_float_;
+  Target target_;
   Segment segment_;
   int64_t taken_ = 0;  // Values from earlier segments.
   std::unordered_map<int, Entry> entries_;
@@ -170,8 +170,8 @@ class Lowerer {
 }  // namespace
 
 Segment lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
-                      DType widest_float, int64_t limit) {
-  return Lowerer(routine, progress, graph, widest_float).lower(limit);
+                      Target target, int64_t limit) {
+  return Lowerer(routine, progress, graph, target).lower(limit);
 }
 
 }  // namespace tilewright::onnx

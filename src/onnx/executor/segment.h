@@ -70,6 +70,6 @@ auto inputs_of(const Segment& segment, AnyProgress& progress) {
 
 // Lowers at most `limit` lines into the empty `graph`.
 Segment lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
-                      DType widest_float, int64_t limit);
+                      Target target, int64_t limit);
 
 }  // namespace tilewright::onnx

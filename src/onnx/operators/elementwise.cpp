@@ -55,7 +55,8 @@ Outputs pow_operator(const Node& node) {
   if (is_float(base.dtype))
     return power(exponent.dtype == DType::f64 ? DType::f64 : compute_type(base.dtype));
   if (!is_float(exponent.dtype)) return power(DType::i64);
-  return where(equal(exponent, floor(exponent)), power(DType::i64), power(node.widest_float));
+  return where(equal(exponent, floor(exponent)), power(DType::i64),
+               power(node.target.widest_float));
 }
 
 Outputs mod_operator(const Node& node) {
@@ -184,7 +185,7 @@ Value thresholded_relu(const Node& node, const Value& x) {
 }
 
 Value shrink(const Node& node, const Value& x) {
-  const Value real = is_float(x.dtype) ? x : cast(x, node.widest_float);
+  const Value real = is_float(x.dtype) ? x : cast(x, node.target.widest_float);
   const double limit = node.real("lambd", 0.5F);
   return where(real < -limit, real + node.real("bias", 0),
                where(real > limit, real - node.real("bias", 0), 0));

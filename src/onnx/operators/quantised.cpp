@@ -73,9 +73,36 @@ std::optional<Value> by_row(const std::optional<Value>& parameter) {
   return reshape(*parameter, parameter->count() == 1 ? Dims{} : Dims{-1, 1});
 }
 
+struct Quantised {
+  Value values;
+  std::optional<Value> zero;
+
+  bool is_plain() const {
+    return (values.dtype == DType::u8 || values.dtype == DType::i8) && values.count() > 0 &&
+           (!zero || zero->dtype == values.dtype);
+  }
+  bool has_one_zero() const { return !zero || zero->count() == 1; }
+  Value zeros() const {
+    if (!zero) return scalar(values, 0.0);
+    return has_one_zero() ? reshape(*zero, {}) : *zero;
+  }
+};
+
+Value integer_product(const Node& node, const Quantised& a, const Quantised& b) {
+  const Dims& left = a.values.shape();
+  const Dims& right = b.values.shape();
+  // All else, and all that is wrong, takes the general way.
+  if (node.target.has_integer_gemm && a.is_plain() && b.is_plain() && !left.empty() &&
+      right.size() == 2 && left.back() == right[0] &&
+      (a.has_one_zero() || (a.zero->rank() <= left.size() && a.zero->shape().back() == 1)) &&
+      (b.has_one_zero() || b.zero->shape() == Dims{right[1]}))
+    return integer_matmul(a.values, a.zeros(), b.values, b.zeros());
+  return matmul_of_bytes(centred(a.values, a.zero), centred(b.values, b.zero));
+}
+
 Value integer_product(const Node& node, size_t b, size_t a_zero, size_t b_zero) {
-  return matmul_of_bytes(centred(node.input(0), by_row(node.optional_input(a_zero))),
-                         centred(node.input(b), node.optional_input(b_zero)));
+  return integer_product(node, {node.input(0), by_row(node.optional_input(a_zero))},
+                         {node.input(b), node.optional_input(b_zero)});
 }
 
 Value scaled(const Value& sums, const Value& first, const Value& second) {
@@ -103,8 +130,8 @@ Outputs matmul_integer_to_float_operator(const Node& node) {
 Outputs dynamic_quantize_matmul_operator(const Node& node) {
   const Values a = quantise_to_range(node.input(0));
   const Value y =
-      scaled(matmul_of_bytes(centred(a[0], a[2]), centred(node.input(1), node.optional_input(3))),
-             a[1], node.input(2));
+      scaled(integer_product(node, {a[0], a[2]}, {node.input(1), node.optional_input(3)}), a[1],
+             node.input(2));
   return node.given(4) ? y + node.input(4) : y;
 }
 

@@ -56,11 +56,17 @@ struct Settings {
   }
 };
 
+// What lowering may know of the device.
+struct Target {
+  DType widest_float;
+  bool has_integer_gemm;
+};
+
 // A node of the file, with the values of its inputs.
 struct Node : Settings {
   int64_t opset;
   graph::Graph& graph;
-  DType widest_float;                      // That the device has.
+  Target target;
   std::vector<const Values*> inputs = {};  // Null for one that is left out.
   std::vector<int> packed_bits = {};       // Of each input, as in StoredTensor.
 

@@ -79,7 +79,7 @@ Evaluator::Evaluator(const Formula& formula, DType output)
       node.place = places_++;
     } else {
       const DType argument_type = code[node.arguments[node.op == Op::select ? 1 : 0]].type;
-      node.loop = vector_loop(node.op, argument_type);
+      node.loop = vector_loop(instruction, argument_type);
       if (!node.loop) node.loop = scalar_loop(instruction, argument_type);
       if (free_places.empty()) free_places.push_back(places_++);
       node.place = free_places.back();

@@ -9,7 +9,7 @@ namespace tilewright::cpu {
 using ArithmeticLoop = void (*)(const View* arguments, std::byte* target, int64_t pitch,
                                 Extent extent);
 // Null for the operations that have only the scalar loop.
-ArithmeticLoop vector_loop(Op op, DType type);
+ArithmeticLoop vector_loop(const Instruction& instruction, DType argument_type);
 ArithmeticLoop scalar_loop(const Instruction& instruction, DType argument_type);
 // Adds floats and clamps the sums. Its third argument is the least value and then the most.
 ArithmeticLoop clamped_sum_loop();

@@ -190,6 +190,28 @@ void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent
                      AddAndClamp{hn::Set(d, bounds[0]), hn::Set(d, bounds[1])});
 }
 
+// Between f32 and the integers of its width. A float saturates, and NaN becomes zero.
+template <class From, class To>
+struct Convert {
+  template <class V>
+  HWY_INLINE V operator()(V a, V, V) const {
+    if constexpr (hwy::IsFloat<From>()) a = hn::IfThenZeroElse(hn::IsNaN(a), a);
+    return hn::BitCast(hn::DFromV<V>(), hn::ConvertTo(hn::ScalableTag<To>(), a));
+  }
+};
+
+template <class From, class To>
+void convert(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  map_rows<From, 1>(arguments, target, pitch, extent, Convert<From, To>());
+}
+
+ArithmeticLoop cast_loop(DType from, DType to) {
+  if (from == DType::f32 && to == DType::i32) return convert<float, int32_t>;
+  if (from == DType::f32 && to == DType::u32) return convert<float, uint32_t>;
+  if (from == DType::i32 && to == DType::f32) return convert<int32_t, float>;
+  return from == DType::u32 && to == DType::f32 ? convert<uint32_t, float> : nullptr;
+}
+
 template <class T, Op... kOps>
 ArithmeticLoop among(Op op) {
   ArithmeticLoop found = nullptr;
@@ -222,8 +244,9 @@ ArithmeticLoop loop_of(Op op) {
 
 }  // namespace
 
-ArithmeticLoop find_loop(Op op, DType type) {
-  return with_compute_type(type, [&]<class T>(T) { return loop_of<T>(op); });
+ArithmeticLoop find_loop(const Instruction& instruction, DType type) {
+  if (instruction.op == Op::cast) return cast_loop(type, instruction.type);
+  return with_compute_type(type, [&]<class T>(T) { return loop_of<T>(instruction.op); });
 }
 
 ArithmeticLoop find_clamped_sum() { return clamped_sum; }
@@ -268,7 +291,9 @@ HWY_EXPORT(find_clamped_sum);
 HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow_to_halves);
 
-ArithmeticLoop vector_loop(Op op, DType type) { return HWY_DYNAMIC_DISPATCH(find_loop)(op, type); }
+ArithmeticLoop vector_loop(const Instruction& instruction, DType argument_type) {
+  return HWY_DYNAMIC_DISPATCH(find_loop)(instruction, argument_type);
+}
 ArithmeticLoop clamped_sum_loop() { return HWY_DYNAMIC_DISPATCH(find_clamped_sum)(); }
 void load_halves(const std::byte* source, std::byte* target, int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_halves)(source, target, count);

@@ -55,4 +55,31 @@ struct QuantisedTile {
 using QuantisedLoop = void (*)(const QuantisedTile& tile);
 QuantisedLoop quantised_loop(int bits);
 
+// What a row of A takes off its sums.
+struct RowTerms {
+  int32_t sum, pair_products, zero = 0;
+};
+
+// Some packed rows of A, by the columns of B from `n` on. Pitches count words.
+struct IntegerTile {
+  const int32_t* a;
+  const RowTerms* a_terms;
+  const int32_t* b;  // All of it, as IntegerMatmul lays it out.
+  int32_t* c;
+  int64_t n, quads, a_pitch, c_pitch;
+};
+
+struct IntegerLoops {
+  static constexpr int kMaxMr = 6;
+  using ByRows = std::array<void (*)(const IntegerTile&), kMaxMr>;  // Their number, less one.
+
+  int64_t mr, nr;
+  int quad_words;  // What four steps of K take in a packed row of A.
+  // Pads with zeros to whole vectors of quads.
+  RowTerms (*pack_row)(const uint8_t* a, int64_t k, int32_t* packed);
+  // The second serves where NR would pass the last panel.
+  ByRows wide, one_panel;
+};
+IntegerLoops integer_loops();
+
 }  // namespace tilewright::cpu

@@ -1,5 +1,7 @@
 #include "gpu/webgpu/native/driver.h"
 
+#include <utility>
+
 #include "core/text.h"
 #include "gpu/webgpu/native/queue.h"
 

@@ -1,0 +1,134 @@
+// Integer GEMM, exact in i32: C[M, N] = epilogue((A[M, K] - a_zero) (B[K, N] - b_zero)), of bytes.
+//
+// The zero points stay out of the inner loop, since the product expands to
+// A B - a_zero Σₖ(B - b_zero) - (Σₖ A) b_zero. B comes packed, with its terms.
+//
+//   for each band of rows of A that fits L2:
+//     pack its rows, and sum each
+//     for each task, which owns a block of the band's rows and some columns:
+//       for each NR of those columns, and each MR of those rows:
+//         C[MR, NR] = the microkernel, over the whole of K          simd_integer.cpp
+//       run the epilogue on the block, while it is in cache
+#include "cpu/kernels/common/epilogue.h"
+#include "cpu/kernels/gemm/loops.h"
+
+namespace tilewright::cpu {
+
+namespace {
+
+class IntegerGemm : public Kernel {
+ public:
+  IntegerGemm(const Step& step, int threads)
+      : problem_(step),
+        epilogue_(step),
+        quads_(ceil_div(problem_.k, IntegerMatmul::kQuad)),
+        // Packing stores whole vectors. An odd number of lines spreads the rows over the cache.
+        a_pitch_(round_up(quads_, kLineWords) * loops_.quad_words | kLineWords) {
+    const int64_t m = problem_.m.count();
+    const int64_t n = problem_.n.count();
+    const int64_t most_rows =
+        std::clamp<int64_t>(kBlockBytes / (a_pitch_ * kWordBytes), loops_.mr, kMaxBlockRows);
+    block_.rows = round_up(ceil_div(m, ceil_div(m, most_rows)), loops_.mr);
+    band_rows_ = block_.rows * threads;
+    const int64_t blocks = ceil_div(std::min(m, band_rows_), block_.rows);
+    // Several tasks for each thread, so that a slow one holds up little.
+    const int64_t even = ceil_div(n * blocks, kTasksPerThread * threads);
+    const int64_t least = ceil_div(kLeastTaskMultiplies, block_.rows * problem_.k);
+    block_.columns = round_up(std::min(std::max(even, least), kMaxBlockColumns),
+                              std::max(loops_.nr, IntegerMatmul::kPanel));
+  }
+
+  void run(const Addresses& addresses, ThreadPool& pool) const override {
+    const int64_t m = problem_.m.count();
+    const int64_t n_blocks = ceil_div(problem_.n.count(), block_.columns);
+    for (int64_t first = 0; first < m; first += band_rows_) {
+      const int64_t rows = std::min(band_rows_, m - first);
+      auto* words = reinterpret_cast<int32_t*>(
+          thread_memory(Use::shared, rows * (a_pitch_ * kWordBytes + sizeof(RowTerms))));
+      const Band band{.first = first,
+                      .rows = rows,
+                      .a = words,
+                      .terms = reinterpret_cast<RowTerms*>(words + rows * a_pitch_)};
+      const int64_t task_rows = ceil_div(kPackedTaskBytes, problem_.k);
+      pool.run(ceil_div(rows, task_rows), [&](int64_t task) {
+        for (int64_t row = task * task_rows; row < std::min((task + 1) * task_rows, rows); ++row)
+          pack(addresses, band, row);
+      });
+      pool.run(ceil_div(rows, block_.rows) * n_blocks, [&](int64_t task) {
+        multiply(addresses, band, task / n_blocks * block_.rows, task % n_blocks * block_.columns);
+      });
+    }
+  }
+
+ private:
+  using enum IntegerProblem::Input;
+  static constexpr int64_t kWordBytes = sizeof(int32_t);
+  static constexpr int64_t kLineWords = kLineBytes / kWordBytes;
+  // A block's packed rows take half of a small L2, and its sums a part of the rest.
+  static constexpr int64_t kBlockBytes = 256 * kKiB;
+  static constexpr int64_t kMaxBlockRows = 132;
+  static constexpr int64_t kMaxBlockColumns = 128;
+  static constexpr int64_t kTasksPerThread = 4;
+  static constexpr int64_t kLeastTaskMultiplies = 512 * kKiB;
+  static constexpr int64_t kPackedTaskBytes = 64 * kKiB;
+
+  // Some rows of A, packed, with their terms.
+  struct Band {
+    int64_t first, rows;
+    int32_t* a;
+    RowTerms* terms;
+  };
+
+  void pack(const Addresses& addresses, const Band& band, int64_t row) const {
+    const auto at = [&](int input) {
+      return reinterpret_cast<const uint8_t*>(addresses[input]) +
+             problem_.m.offset(input, band.first + row);
+    };
+    band.terms[row] = loops_.pack_row(at(kBytes), problem_.k, band.a + row * a_pitch_);
+    band.terms[row].zero = *at(kRowZeros);
+  }
+
+  void multiply(const Addresses& addresses, const Band& band, int64_t first_row,
+                int64_t first_column) const {
+    const Extent extent{std::min(block_.rows, band.rows - first_row),
+                        std::min(block_.columns, problem_.n.count() - first_column)};
+    const int64_t c_pitch = block_.columns + kLineWords;
+    std::byte* c = thread_memory(Use::results, extent.rows * c_pitch * kWordBytes);
+    const int64_t padded = round_up(extent.columns, IntegerMatmul::kPanel);
+    for (int64_t n = 0; n < extent.columns;) {
+      const bool is_wide = n + loops_.nr <= padded;
+      for (int64_t m = 0; m < extent.rows; m += loops_.mr) {
+        const int64_t row = first_row + m;
+        const auto& by_rows = is_wide ? loops_.wide : loops_.one_panel;
+        by_rows[std::min<int64_t>(extent.rows - m, loops_.mr) - 1](
+            {.a = band.a + row * a_pitch_,
+             .a_terms = band.terms + row,
+             .b = reinterpret_cast<const int32_t*>(addresses[kPanels]),
+             .c = reinterpret_cast<int32_t*>(c) + m * c_pitch + n,
+             .n = first_column + n,
+             .quads = quads_,
+             .a_pitch = a_pitch_,
+             .c_pitch = c_pitch});
+      }
+      n += is_wide ? loops_.nr : IntegerMatmul::kPanel;
+    }
+    epilogue_.write(
+        {c, c_pitch, 1}, extent, problem_.operands, addresses, problem_.m, problem_.n, [&](int i) {
+          return problem_.m.offset(i, band.first + first_row) + problem_.n.offset(i, first_column);
+        });
+  }
+
+  IntegerProblem problem_;
+  Epilogue epilogue_;
+  IntegerLoops loops_ = integer_loops();
+  int64_t quads_, a_pitch_, band_rows_ = 0;
+  Extent block_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> plan_integer(Chooser& chooser, const Step& step, int threads) {
+  return chooser.offer("panels") ? std::make_unique<IntegerGemm>(step, threads) : nullptr;
+}
+
+}  // namespace tilewright::cpu
