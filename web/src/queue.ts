@@ -194,7 +194,7 @@ export class Queue {
     this.enqueue(() => this.writeNow(buffer, offset, kept));
   }
 
-  /** Starts `work` in its turn, without holding back what follows. */
+  /** Starts `work` in order, without holding back what follows. */
   #wait<Value>(work: () => Promise<Value>): Promise<Value> {
     const done = new Promise<Value>((resolve, reject) =>
       this.enqueue(() => void work().then(resolve, reject)),

@@ -1,8 +1,9 @@
 // Softmax, layer norm and RMS norm, in one pass over main memory.
 //
 //   for each batch of rows that fits L1:
-//     buffer = prologue(rows);  normalise each row in place (simd_reduce.cpp);  store
-//     epilogue(buffer)
+//     buffer = prologue(rows)
+//     normalise each row of it in place                simd_reduce.cpp
+//     store epilogue(buffer)
 #include "cpu/kernels/common/epilogue.h"
 #include "cpu/kernels/common/row_span.h"
 #include "cpu/kernels/planner.h"

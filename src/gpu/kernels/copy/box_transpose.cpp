@@ -5,8 +5,9 @@
 // workgroup reads it by its source runs into workgroup memory, and writes it by its target runs, so
 // both sides are coalesced. Threads move units: a word, or one element if that is wider.
 //
-//   look up where this thread's units lie in a box: in the source, in workgroup memory, in the
-//   target held = load the first box's source units for each of this workgroup's boxes:
+//   look up where this thread's units lie in a box: in the source, in shared, in the target
+//   held = load the first box's source units
+//   for each of this workgroup's boxes:
 //     shared = held; barrier
 //     held = load the next box's source units          in flight during the stores
 //     for each target unit:  gather its elements from shared, and store it; barrier

@@ -1,5 +1,4 @@
-// Vectorised elementwise operations with broadcasting: a binary operation, or a whole fused
-// formula.
+// Vectorised elementwise operations with broadcasting: a binary operation, or a fused formula.
 //
 // These are bound by memory, so a thread owns one 16-byte vector of the output, which keeps enough
 // bytes in flight with few threads, and works out its coordinates once for all its lanes.

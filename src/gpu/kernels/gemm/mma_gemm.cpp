@@ -189,8 +189,7 @@ void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
     for (int64_t i = 0; i < std::ssize(acc); ++i) store_fragment(i, acc[i]);
     return;
   }
-  // A loop cannot index registers, so it takes the first fragment each time and moves the others
-  // up.
+  // A loop cannot index registers, so it takes the first each time and moves the others up.
   kernel.loop(0, std::ssize(acc), 1, [&](Val number) {
     store_fragment(number, acc[0]);
     for (size_t i = 1; i < acc.size(); ++i) acc[i - 1].set(acc[i].get());

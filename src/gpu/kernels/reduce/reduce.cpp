@@ -74,27 +74,27 @@ struct ReduceKernel {
     acc.reserve(group.lanes);
     for (int lane = 0; lane < group.lanes; ++lane) acc.emplace_back(identity);
     const int64_t round = int64_t{group.size} * group.element_lanes();
+    const auto accumulate = [&](Val first) {
+      Vals sums;
+      for (int i = 0; i < unroll; ++i) {
+        // A clamped index in place of a branch lets the loads go out together.
+        const Val inside = i == 0 ? 1 : first + i * round < end;
+        const Point reduced(kernel, args.reduced, reduced_rank,
+                            select(inside, first + i * round, first));
+        const auto offsets = [&](int operand, int lane) {
+          return kept.offset(operand, group.across ? lane : 0) +
+                 reduced.offset(operand, group.across ? 0 : lane);
+        };
+        const Vals values = operands.prologue(offsets, group.lanes);
+        if (i == 0) sums = values;
+        for (int lane = 0; i > 0 && lane < group.lanes; ++lane)
+          sums[lane] = combine(sums[lane], select(inside, values[lane], identity));
+      }
+      for (int lane = 0; lane < group.lanes; ++lane)
+        acc[lane].set(combine(acc[lane].get(), sums[lane]));
+    };
     kernel.loop(begin + group.rank(kernel) * group.element_lanes(), end, round * unroll,
-                [&](Val first) {
-                  Vals sums;
-                  for (int i = 0; i < unroll; ++i) {
-                    // A clamped index in place of a branch lets the loads go out together.
-                    const Val inside = i == 0 ? 1 : first + i * round < end;
-                    const Point reduced(kernel, args.reduced, reduced_rank,
-                                        select(inside, first + i * round, first));
-                    const Vals values = operands.prologue(
-                        [&](int operand, int lane) {
-                          return kept.offset(operand, group.across ? lane : 0) +
-                                 reduced.offset(operand, group.across ? 0 : lane);
-                        },
-                        group.lanes);
-                    if (i == 0) sums = values;
-                    for (int lane = 0; i > 0 && lane < group.lanes; ++lane)
-                      sums[lane] = combine(sums[lane], select(inside, values[lane], identity));
-                  }
-                  for (int lane = 0; lane < group.lanes; ++lane)
-                    acc[lane].set(combine(acc[lane].get(), sums[lane]));
-                });
+                accumulate);
 
     Vals results;
     for (const Variable& lane : acc) {
@@ -135,8 +135,7 @@ Schedule choose(const Step& step, const RowProblem& problem, int lanes,
   const auto is_far_from_full = [&] { return threads() < wanted / 8; };
   const bool is_cached = rows * problem.reduced.count() <= kCachedElements;
 
-  // Across rows, a warp's worth of neighbours keeps each load whole; a sector's will do in
-  // cache.
+  // Across rows, a warp's worth of neighbours keeps each load whole; a sector's will do in cache.
   const int64_t sector =
       std::max(kSectorBytes / (lanes * size_of(problem.operands[problem.leader].dtype)), 1);
   const int64_t side_by_side =
