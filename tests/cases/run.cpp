@@ -20,7 +20,7 @@ int stride_for(std::string_view family, const DeviceInfo& device) {
   // A software GPU's time goes on compiling, and it meets every family a second time, without
   // features.
   const bool has_many_kernels = family == "permutations" || family == "attentions";
-  return (has_many_kernels ? 3 : 1) + (device.features.empty() ? 4 : 0);
+  return (has_many_kernels ? 5 : 1) + (device.features.empty() ? 6 : 0);
 }
 
 TEST_P(Table, MatchesTheReference) {

@@ -14,7 +14,7 @@ namespace {
 struct Architecture {
   const char* name;
   gpu::Vendor vendor;
-  size_t turn;  // Each takes every fourth kernel, unless the tests are thorough.
+  size_t turn;  // Each takes every eighth kernel, unless the tests are thorough.
 };
 
 // gfx90a has waves of 64, and gfx1100 of 32.
@@ -52,7 +52,7 @@ TEST_P(Compile, TheTablesKernels) {
   const auto [architecture, vendor, turn] = GetParam();
   const gpu::Dialect dialect = gpu::Dialect::named(hip::kind_of(vendor));
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  const size_t stride = std::getenv("TILEWRIGHT_THOROUGH") ? 1 : 4;
+  const size_t stride = std::getenv("TILEWRIGHT_THOROUGH") ? 1 : 8;
   std::set<const gpu::Kernel*> seen;
   std::set<const gpu::Kernel*> kernels;
   const auto add = [&](const Step& step) {

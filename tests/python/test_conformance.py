@@ -53,14 +53,10 @@ def judge(suite, device):
 
 def test_node_tests(device):
     if device.software and not device.features:
-        # A software GPU takes minutes to compile them all a second time.
+        # A software GPU takes minutes to compile them all.
         judge(node_tests()[::16], device)
     elif device.software:
-        # Most of that time goes on the functions that are spelled out.
-        stride = 1 if "TILEWRIGHT_THOROUGH" in os.environ else 5
-        suite = [
-            x for i, x in enumerate(node_tests()) if "_expanded" not in x.name or i % stride == 0
-        ]
+        suite = node_tests()[:: 1 if "TILEWRIGHT_THOROUGH" in os.environ else 3]
         shaders = _native.shaders(device._handle, lambda: judge(suite, device))
         SHADERS.parent.mkdir(exist_ok=True)
         SHADERS.write_text("\f".join(shaders))

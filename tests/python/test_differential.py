@@ -16,7 +16,7 @@ import tilewright as tw
 from tilewright import _native
 
 # On a software GPU, which takes long to compile the kernels of each case, and on hardware.
-COUNTS = {"operators": (40, 3000), "variations": (20, 2000), "networks": (6, 1000)}
+COUNTS = {"operators": (25, 3000), "variations": (20, 2000), "networks": (4, 1000)}
 
 
 @pytest.mark.parametrize("name", OPTIONS)

@@ -12,7 +12,7 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Case:
-    """One operation. `axes` is a permutation or the axes to reduce; one shape for `add` adds 1.5."""
+    """One operation. `axes` is a permutation or the reduced axes; one shape for `add` adds 1.5."""
 
     op: str
     shapes: tuple[Shape, ...]

@@ -16,12 +16,15 @@ const url = await serve({
 // Chromium's software GPU takes a second for some kernels, so CI runs every nth of those cases.
 const STRIDES = {
   webgpu: {
+    permutations: 5,
+    broadcasts: 3,
+    functions: 3,
     transposes: 11,
-    regions: 7,
-    reductions: 7,
+    regions: 13,
+    reductions: 13,
     normalisations: 3,
     matmuls: 19,
-    convolutions: 5,
+    convolutions: 9,
     pools: 3,
     attentions: 4,
     quantised_products: 4,

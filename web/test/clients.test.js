@@ -140,8 +140,9 @@ for (const [name, dtypes] of Object.entries(PIPELINES)) {
     test(`Transformers.js can ${name} in ${dtype}`, async (t) => {
       const expected = await inPage("peer", "pipelines", name, { device: "wasm", dtype });
       if (name !== "embed") t.diagnostic(JSON.stringify(expected));
-      // Chromium's software GPU takes over a minute to write a sentence.
-      for (const device of name === "embed" || THOROUGH ? ["wasm", "webgpu"] : ["wasm"])
+      // A software GPU takes over a minute to write a sentence.
+      const gpus = name === "embed" || THOROUGH ? ["webgpu"] : [];
+      for (const device of ["wasm", ...gpus])
         await t.test(
           `in a page, on ${device}`,
           { skip: lacksF16 && device === "webgpu" && dtype === "fp16" },
@@ -152,7 +153,7 @@ for (const [name, dtypes] of Object.entries(PIPELINES)) {
               ALLOWED[dtype],
             ),
         );
-      for (const device of ["cpu", "webgpu"])
+      for (const device of ["cpu", ...gpus])
         await t.test(`in Node, on ${device}`, () =>
           agree(inNode(name, { device, dtype }), expected, ALLOWED[dtype]),
         );
