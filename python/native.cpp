@@ -191,21 +191,40 @@ void bind_models(nb::module_& module) {
       .def("explain", &Model::explain, Released());
 }
 
-void bind(nb::module_& module) {
+void bind_errors(nb::module_& module) {
+  nb::enum_<ErrorCode>(module, "ErrorCode", nb::is_arithmetic(), "What kind of thing went wrong.")
+      .value("INVALID_ARGUMENT", ErrorCode::invalid_argument)
+      .value("INVALID_MODEL", ErrorCode::invalid_model)
+      .value("UNSUPPORTED", ErrorCode::unsupported)
+      .value("FILE", ErrorCode::file)
+      .value("OUT_OF_MEMORY", ErrorCode::out_of_memory)
+      .value("DEVICE_LOST", ErrorCode::device_lost)
+      .value("NO_SUCH_DEVICE", ErrorCode::no_such_device)
+      .value("CANCELLED", ErrorCode::cancelled)
+      .value("INTERNAL", ErrorCode::internal)
+      .attr("__module__") = "tilewright";
   // Messages quote names from models, which need not be valid UTF-8.
   module.attr("Error") = nb::steal(PyErr_NewExceptionWithDoc(
       "tilewright.Error", "The base of every error that Tilewright raises.", nullptr, nullptr));
+  module.attr("Error").attr("code") = ErrorCode::invalid_argument;
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* type) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Error& error) {
-          PyErr_Format(static_cast<PyObject*>(type), "%s", error.what());
+          const nb::object raised = nb::handle(static_cast<PyObject*>(type))(
+              nb::steal(PyUnicode_FromFormat("%s", error.what())));
+          raised.attr("code") = error.code();
+          PyErr_SetObject(static_cast<PyObject*>(type), raised.ptr());
         }
       },
       module.attr("Error").ptr());
+}
+
+void bind(nb::module_& module) {
   module.attr("version") = TILEWRIGHT_VERSION;
   nb::set_leak_warnings(false);  // Tensors may be alive at exit.
+  bind_errors(module);
   bind_devices(module);
   bind_probes(module);
   bind_tensors(module);

@@ -19,6 +19,7 @@ from ._model import Explanation as Explanation
 from ._model import Model as Model
 from ._model import ValueInfo as ValueInfo
 from ._native import Error as Error
+from ._native import ErrorCode as ErrorCode
 from ._tensor import Tensor as Tensor
 from ._tensor import asarray as asarray
 from ._tensor import from_dlpack as from_dlpack

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from . import _native
+from ._errors import coded
 
 # Of pickled devices, tensors and models. The functions that restore them keep their names.
 # Version 2 records the size and the time of each file of a model's external data.
@@ -75,8 +76,9 @@ DeviceLike: TypeAlias = str | DeviceInfo
 
 def check_pickle(version: int) -> None:
     if version > PICKLE_VERSION:
-        raise _native.Error(
-            f"the pickle has version {version}; this release reads up to {PICKLE_VERSION}"
+        raise coded(
+            _native.ErrorCode.UNSUPPORTED,
+            f"the pickle has version {version}; this release reads up to {PICKLE_VERSION}",
         )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from . import _native
 from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
+from ._errors import coded
+from ._native import ErrorCode
 from ._tensor import NUMPY_TYPES, Tensor, as_handle
 
 
@@ -66,8 +68,9 @@ class _File:
 
     def unchanged(self) -> Path:
         if not self.path.exists() or _File.at(self.path) != self:
-            raise _native.Error(
-                f'a pickled model needs "{self.path}", which has changed or is missing'
+            raise coded(
+                ErrorCode.FILE,
+                f'a pickled model needs "{self.path}", which has changed or is missing',
             )
         return self.path
 
@@ -105,7 +108,9 @@ class Model:
         try:
             names = [value.name for value in self.inputs + self.outputs]
         except UnicodeDecodeError as error:
-            raise _native.Error(f"the name {error.object!r} in the model must be UTF-8") from None
+            raise coded(
+                ErrorCode.INVALID_MODEL, f"the name {error.object!r} in the model must be UTF-8"
+            ) from None
         self._output_names = names[len(self._handle.inputs) :]
 
     @property

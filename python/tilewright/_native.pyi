@@ -5,7 +5,19 @@ from typing import Any
 
 version: str
 
-class Error(Exception): ...
+class ErrorCode(enum.IntEnum):
+    INVALID_ARGUMENT = 1
+    INVALID_MODEL = 2
+    UNSUPPORTED = 3
+    FILE = 4
+    OUT_OF_MEMORY = 5
+    DEVICE_LOST = 6
+    NO_SUCH_DEVICE = 7
+    CANCELLED = 8
+    INTERNAL = 9
+
+class Error(Exception):
+    code: ErrorCode
 
 class DType(enum.Enum):
     bool = ...

@@ -49,13 +49,14 @@ std::pair<const BackendKind*, int> resolve(const std::string& name) {
         fail("device \"{}\": the part after the colon must be an index", name);
     }
     const Survey& found = survey(kind);
-    if (found.devices.empty()) fail("device \"{}\" is not available: {}", name, found.reason);
+    if (found.devices.empty())
+      fail(ErrorCode::no_such_device, "device \"{}\" is not available: {}", name, found.reason);
     if (index >= found.devices.size())
-      fail("device \"{}\" is not available: the last of its kind is {}", name,
-           found.devices.back().id);
+      fail(ErrorCode::no_such_device, "device \"{}\" is not available: the last of its kind is {}",
+           name, found.devices.back().id);
     return {&kind, static_cast<int>(index)};
   }
-  fail("device \"{}\" is unknown; the names are {}", name, join(names));
+  fail(ErrorCode::no_such_device, "device \"{}\" is unknown; the names are {}", name, join(names));
 }
 
 void check(const DeviceOptions& options) {
@@ -96,8 +97,9 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
       open[text("{}:{} {} {} {}", kind->name, index, variety, options.webgpu_device,
                 options.stream ? text("{}", *options.stream) : "")];
   if (kind->name != "cpu" && survey(*kind).forks != fork_count()) fail_after_fork(kind->name);
+  const auto open_backend = [&] { return kind->open(index, options); };
   if (!state || state->backend->is_lost())
-    state = new DeviceState(kind->open(index, options), options);
+    state = new DeviceState(failing_as(ErrorCode::no_such_device, open_backend), options);
   state_ = state;
 }
 

@@ -78,7 +78,7 @@ Tensor EagerCall::run_build(const Out& out, const Build& build) {
   try {
     return reporting_exhaustion([&] { return execute(out, build); });
   } catch (const Error& error) {
-    fail("{}: {}", name_, error.what());
+    fail(error.code(), "{}: {}", name_, error.what());
   }
 }
 

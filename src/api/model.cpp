@@ -11,7 +11,8 @@ using detail::ModelState;
 
 Model::Model(const std::filesystem::path& path, const Device& device)
     : state_(std::make_shared<ModelState>(
-          detail::parse_model(map_file(path).bytes, onnx::Origin::in_folder(path.parent_path()),
+          detail::parse_model(failing_as(ErrorCode::file, [&] { return map_file(path); }).bytes,
+                              onnx::Origin::in_folder(path.parent_path()),
                               text("\"{}\"", path.string())),
           Access::state(device))) {}
 

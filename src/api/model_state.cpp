@@ -9,9 +9,10 @@
 namespace tilewright::detail {
 
 onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::string_view title) try {
-  return reporting_exhaustion([&] { return onnx::read_file(bytes, origin); });
+  const auto read = [&] { return onnx::read_file(bytes, origin); };
+  return reporting_exhaustion([&] { return failing_as(ErrorCode::invalid_model, read); });
 } catch (const Error& error) {
-  fail("cannot load {} as an ONNX model: {}", title, error.what());
+  fail(error.code(), "cannot load {} as an ONNX model: {}", title, error.what());
 }
 
 ModelState::ModelState(const onnx::File& file, DeviceState& target)

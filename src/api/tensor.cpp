@@ -60,7 +60,8 @@ struct External : Buffer {
 Tensor Tensor::empty(DType dtype, const Shape& shape, const Device& device) {
   detail::DeviceState& state = Access::state(device);
   if (!state.backend->supports(dtype))
-    fail("{} has no {}; convert to float32, or use another device", device.info().id, dtype);
+    fail(ErrorCode::unsupported, "{} has no {}; convert to float32, or use another device",
+         device.info().id, dtype);
   state.backend->require_same_process();
   auto buffer = state.backend->allocate(checked_bytes(shape, size_of(dtype)));
   return Tensor(std::make_shared<TensorState>(
@@ -103,13 +104,14 @@ Tensor Tensor::wrap(const ExternalMemory& memory, const Device& device) {
 Tensor Tensor::wrap_buffer(void* buffer, DType dtype, const Shape& shape,
                            const Device& device) try {
   detail::DeviceState& state = Access::state(device);
-  if (!state.backend->supports(dtype)) fail("{} has no {}", device.info().id, dtype);
+  if (!state.backend->supports(dtype))
+    fail(ErrorCode::unsupported, "{} has no {}", device.info().id, dtype);
   auto adopted = state.backend->adopt(buffer, checked_bytes(shape, size_of(dtype)));
   if (!adopted) fail("the device is {}; it must be WebGPU", device.info().id);
   return Tensor(std::make_shared<TensorState>(
       &state, graph::Array{std::move(adopted), dtype, Layout::row_major(shape)}));
 } catch (const Error& error) {
-  fail("Tensor::wrap_buffer: {}", error.what());
+  fail(error.code(), "Tensor::wrap_buffer: {}", error.what());
 }
 
 void* Tensor::buffer() const {

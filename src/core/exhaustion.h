@@ -13,11 +13,11 @@ template <class Work>
 auto reporting_exhaustion(const Work& work) try {
   return work();
 } catch (const std::bad_alloc&) {
-  fail("the host is out of memory");
+  fail(ErrorCode::out_of_memory, "the host is out of memory");
 } catch (const std::length_error&) {
-  fail("the host is out of memory");
+  fail(ErrorCode::out_of_memory, "the host is out of memory");
 } catch (const std::system_error& error) {
-  fail("the host is out of resources: {}", error.what());
+  fail(ErrorCode::out_of_memory, "the host is out of resources: {}", error.what());
 }
 
 }  // namespace tilewright

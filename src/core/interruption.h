@@ -18,7 +18,7 @@ class Interruptible {
   ~Interruptible() { current = outer_; }
 
   static void poll() {
-    if (current && *current && (*current)()) fail("the run was cancelled");
+    if (current && *current && (*current)()) fail(ErrorCode::cancelled, "the run was cancelled");
   }
 
  private:

@@ -27,14 +27,29 @@ std::string text(fmt::string_view pattern, const Arguments&... arguments) {
   }(printable(arguments)...);
 }
 
+// To add to the message of an error that has been caught, pass its code on.
+template <class... Arguments>
+[[noreturn]] void fail(ErrorCode code, fmt::string_view pattern, const Arguments&... arguments) {
+  throw Error(code, text(pattern, arguments...));
+}
+
+// For an invalid argument.
 template <class... Arguments>
 [[noreturn]] void fail(fmt::string_view pattern, const Arguments&... arguments) {
   throw Error(text(pattern, arguments...));
 }
 
+// Calls `work`, whose invalid arguments are not the caller's, and so take another code.
+template <class Work>
+auto failing_as(ErrorCode code, const Work& work) try {
+  return work();
+} catch (const Error& error) {
+  throw Error(error.code() == ErrorCode::invalid_argument ? code : error.code(), error.what());
+}
+
 // For the library's own invariants. A broken one is reported like any other error.
 inline void expect(bool condition, const char* invariant) {
-  if (!condition) fail("internal error: expected {}", invariant);
+  if (!condition) fail(ErrorCode::internal, "internal error: expected {}", invariant);
 }
 
 template <class Range>

@@ -19,7 +19,9 @@ constexpr int kMaxDepth = 64;
 // Outside the CPU's pool, so that a weight that moves to a GPU really frees its memory.
 struct HostBuffer : Buffer {
   explicit HostBuffer(int64_t size) : Buffer{allocate_host(std::max<int64_t>(size, 1)), size} {
-    if (!handle) fail("out of memory: cannot allocate {} bytes for a constant", size);
+    if (!handle)
+      fail(ErrorCode::out_of_memory, "out of memory: cannot allocate {} bytes for a constant",
+           size);
   }
   ~HostBuffer() { free_host(handle); }
 };

@@ -19,7 +19,8 @@ void require_room(std::span<const Slot> slots, const DeviceInfo& device) {
   const auto limit = device.limits.find("max_buffer_bytes");
   for (const Slot& slot : slots) {
     if (limit != device.limits.end() && slot.bytes > limit->second)
-      fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", slot.bytes,
+      fail(ErrorCode::out_of_memory,
+           "a tensor of {} bytes is too large for {}, whose buffers hold at most {}", slot.bytes,
            device.id, limit->second);
   }
 }
@@ -36,7 +37,8 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
   steps.reserve(schedule.steps.size());
   for (Step& step : schedule.steps) {
     if (!backend.supports(DType::f64) && step.uses(DType::f64))
-      fail("{} has no float64; convert to float32, or use another device", backend.info().id);
+      fail(ErrorCode::unsupported, "{} has no float64; convert to float32, or use another device",
+           backend.info().id);
     for_each_input(step, [&](const Operand& input) { is_used_[input.slot] = true; });
     is_used_[step.output.slot] = true;
     std::string variant = choices.variant_for(step, backend);

@@ -19,10 +19,10 @@
 namespace tilewright {
 
 [[noreturn]] inline void fail_after_fork(std::string_view device) {
-  fail(
-      "{} was opened before this process was forked, and cannot be used in it; start workers with "
-      "spawn, or open the device only after the fork",
-      device);
+  fail(ErrorCode::device_lost,
+       "{} was opened before this process was forked, and cannot be used in it; start workers with "
+       "spawn, or open the device only after the fork",
+       device);
 }
 
 struct Buffer {

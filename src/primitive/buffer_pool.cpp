@@ -16,7 +16,8 @@ int64_t size_class(int64_t bytes) {
 
 std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
   if (bytes > allocator_.max_bytes) {
-    fail("a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes,
+    fail(ErrorCode::out_of_memory,
+         "a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes,
          allocator_.device, allocator_.max_bytes);
   }
   Buffer buffer{nullptr, std::min(size_class(bytes), allocator_.max_bytes)};
@@ -37,7 +38,8 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
         buffer.handle = allocator_.create(buffer.bytes);
       }
       if (!buffer.handle) {
-        fail("{} is out of memory: cannot allocate {} bytes beside the {} in use",
+        fail(ErrorCode::out_of_memory,
+             "{} is out of memory: cannot allocate {} bytes beside the {} in use",
              allocator_.device, bytes, counters_.live_bytes);
       }
       buffer.id = ++counters_.allocations;

@@ -71,14 +71,19 @@ void Driver::check(int status, std::string_view action) const {
   if (handled(status) == 0) return;
   const char* reason = hip_error_text ? hip_error_text(status) : nullptr;
   if (cuda_error_text) cuda_error_text(status, &reason);
-  fail("{} failed to {}: {} (error {})", kind_of(vendor), action,
-       reason ? reason : "no reason is given", status);
+  // After these, which both vendors number alike, the context fails every call: a memory fault, an
+  // illegal address, a timeout, a destroyed context, and the ways in which a kernel traps.
+  const bool is_fatal = status == 214 || status == 700 || status == 702 || status == 709 ||
+                        status == 710 || (status >= 714 && status <= 719);
+  const ErrorCode code = is_fatal ? ErrorCode::device_lost : ErrorCode::internal;
+  fail(status == out_of_memory ? ErrorCode::out_of_memory : code, "{} failed to {}: {} (error {})",
+       kind_of(vendor), action, reason ? reason : "no reason is given", status);
 }
 
 std::string Compiler::build(const std::string& source, const std::string& architecture) const {
   Handle program = nullptr;
   if (create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0)
-    fail("{} failed to start its compiler", kind_of(vendor));
+    fail(ErrorCode::internal, "{} failed to start its compiler", kind_of(vendor));
   const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, destroy_program);
   const std::string target =
       (vendor == Vendor::cuda ? "--gpu-architecture=" : "--offload-arch=") + architecture;
@@ -92,7 +97,7 @@ std::string Compiler::build(const std::string& source, const std::string& archit
   std::string result(size, '\0');
   const bool has_result = (succeeded ? code : log)(program, result.data()) == 0;
   if (!succeeded || !has_result)
-    fail("{} failed to compile a kernel: {}", kind_of(vendor), result.c_str());
+    fail(ErrorCode::internal, "{} failed to compile a kernel: {}", kind_of(vendor), result.c_str());
   return result;
 }
 

@@ -116,7 +116,8 @@ class Commands : public Program {
 
   std::vector<double> profile(std::span<const Buffer* const> slots) override {
     if (std::ranges::count(device_.info().features, "timestamps") == 0)
-      fail("{} has no timestamps, so its kernels cannot be timed", device_.info().id);
+      fail(ErrorCode::unsupported, "{} has no timestamps, so its kernels cannot be timed",
+           device_.info().id);
     const auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
     return device_.in_order()->time(dispatches_.size(),
                                     [&](size_t i) { queue(dispatches_[i], slots, scratch.get()); });

@@ -20,7 +20,8 @@ Object Pipelines::compile(const Key& key) const {
   }
   const DeviceInfo& device = driver_.info();
   if (std::ssize(bindings) - 1 > device.limits.at("max_bindings")) {
-    fail("the tensors of a {} kernel need {} bindings of {} bytes; {} allows {}", key.kernel->name,
+    fail(ErrorCode::unsupported,
+         "the tensors of a {} kernel need {} bindings of {} bytes; {} allows {}", key.kernel->name,
          bindings.size() - 1, window_bytes, device.id, device.limits.at("max_bindings"));
   }
   return driver_.compile(

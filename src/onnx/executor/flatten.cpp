@@ -329,14 +329,15 @@ Routine Flattener::finish() && {
   routine_.output_registers =
       add_graph(file_.graph, {nullptr, file_.opsets, {}}, fresh(routine_.inputs.size()));
   if (!refusals_.empty())
-    fail("the model cannot run on {}:{}", device_.info().id, summary_of(refusals_));
+    fail(ErrorCode::unsupported, "the model cannot run on {}:{}", device_.info().id,
+         summary_of(refusals_));
   find_kv_caches();
   find_lifetimes();
   return std::move(routine_);
 }
 
 Routine flatten(const File& file, const Backend& device) {
-  return Flattener(file, device).finish();
+  return failing_as(ErrorCode::invalid_model, [&] { return Flattener(file, device).finish(); });
 }
 
 }  // namespace tilewright::onnx

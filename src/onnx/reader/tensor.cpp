@@ -51,7 +51,8 @@ Origin Origin::in_folder(const std::filesystem::path& folder) {
     // Links are followed, since model hubs keep their caches as links to blobs.
     if (location.empty() || location.has_root_path() || *location.begin() == "..")
       fail("its data location \"{}\" must be a file inside the model's folder", location.string());
-    const SharedBytes file = map_file(folder / location);
+    const SharedBytes file =
+        failing_as(ErrorCode::file, [&] { return map_file(folder / location); });
     if (guess_file_kind(file.bytes) == kLfsPointer)
       fail("its data file \"{}\" is {}", location.string(), kLfsPointer);
     if (bytes > std::ssize(file.bytes) - offset)
@@ -107,7 +108,7 @@ NamedTensor read_tensor(Bytes message, const Origin& origin) {
            Dims(shape), bytes);
     return {name, StoredTensor{*dtype, shape, contents, bits}};
   } catch (const Error& error) {
-    fail("tensor \"{}\": {}", name, error.what());
+    fail(error.code(), "tensor \"{}\": {}", name, error.what());
   }
 }
 

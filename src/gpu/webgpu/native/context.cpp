@@ -217,8 +217,8 @@ void Context::lose(const std::string& reason) const {
 void Context::check(std::string_view action) const {
   const std::string error = take_error();
   const std::scoped_lock lock(mutex_);
-  if (!loss_.empty() || !error.empty())
-    fail("{} failed to {}: {}", info.id, action, loss_.empty() ? error : loss_);
+  if (!loss_.empty()) fail(ErrorCode::device_lost, "{} failed to {}: {}", info.id, action, loss_);
+  if (!error.empty()) fail(ErrorCode::internal, "{} failed to {}: {}", info.id, action, error);
 }
 
 Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usage,
@@ -236,7 +236,8 @@ Owned<WGPUBuffer> Context::try_create_buffer(int64_t bytes, WGPUBufferUsage usag
 Owned<WGPUBuffer> Context::create_buffer(int64_t bytes, WGPUBufferUsage usage,
                                          bool is_mapped) const {
   auto buffer = try_create_buffer(bytes, usage, is_mapped);
-  if (!buffer) fail("{} is out of memory: cannot allocate {} bytes", info.id, bytes);
+  if (!buffer)
+    fail(ErrorCode::out_of_memory, "{} is out of memory: cannot allocate {} bytes", info.id, bytes);
   return buffer;
 }
 

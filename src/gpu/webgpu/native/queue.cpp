@@ -139,7 +139,8 @@ Queue::Upload& Queue::take_upload(int64_t bytes) {
           {context_.create_buffer(bytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, true),
            bytes});
     } else if (attempt > 2) {
-      fail("{} failed to upload: no staging buffer came back", context_.info.id);
+      fail(ErrorCode::internal, "{} failed to upload: no staging buffer came back",
+           context_.info.id);
     } else {
       finish();
     }
@@ -195,7 +196,8 @@ void Queue::read_batch(std::span<const Readback> readbacks, int64_t bytes) {
   submit();
   map(staging_.get(), WGPUMapMode_Read, bytes, is_mapped_);
   finish();
-  if (!std::exchange(is_mapped_, false)) fail("{} failed to read a result back", context_.info.id);
+  if (!std::exchange(is_mapped_, false))
+    fail(ErrorCode::internal, "{} failed to read a result back", context_.info.id);
   const auto* staged =
       static_cast<const std::byte*>(wgpuBufferGetConstMappedRange(staging_.get(), 0, bytes));
   for (const Readback& readback : readbacks) {
