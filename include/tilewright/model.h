@@ -30,6 +30,28 @@ struct ValueInfo {
   std::optional<std::vector<Dimension>> shape;  ///< Absent if even the rank is open.
 };
 
+/// What a model's file says about itself.
+struct ModelMetadata {
+  std::string producer_name, producer_version;  ///< Of the tool that wrote it.
+  std::string domain;
+  std::optional<int64_t> version;
+  std::string description;
+  std::string graph_name, graph_description;
+  std::map<std::string, std::string> properties;  ///< The author's own, ONNX's metadata_props.
+};
+
+struct RunOptions {
+  /// The outputs to give, along with those in `out`. Work that only the others need is not done.
+  /// Empty means all of them.
+  std::vector<std::string> outputs = {};
+  /// Tensors to write outputs to, by name, which the run then returns. Each has its result's type
+  /// and shape, and is on the model's device or the CPU. It may share memory with an input. After
+  /// an error, its elements are unspecified.
+  std::map<std::string, Tensor> out = {};
+  /// Called on the run's thread between its steps. The run throws once it is true.
+  std::function<bool()> is_cancelled = {};
+};
+
 /// One kernel launch.
 struct Dispatch {
   std::string primitive;           ///< Such as "matmul".
@@ -56,7 +78,10 @@ class Model {
   explicit Model(std::span<const std::byte> bytes, const Device& device = {});
 
   const std::vector<ValueInfo>& inputs() const;
+  /// The inputs that have a default, which a run may give or leave out. `inputs` has the others.
+  const std::vector<ValueInfo>& optional_inputs() const;
   const std::vector<ValueInfo>& outputs() const;
+  const ModelMetadata& metadata() const;
   Device device() const;
 
   /// Inputs on the CPU are copied to the model's device. The outputs stay there, and later runs
@@ -64,6 +89,10 @@ class Model {
   Tensors run(const Tensors& inputs) const;
   /// Calls `is_cancelled` on this thread between the steps of the run, and throws once it is true.
   Tensors run(const Tensors& inputs, const std::function<bool()>& is_cancelled) const;
+  template <class = void>  // So that `run(inputs, {})` is not ambiguous.
+  Tensors run(const Tensors& inputs, const RunOptions& options) const {
+    return run_with(inputs, options);
+  }
 
   /// An input that `shapes` leaves out takes its declared shape. There, a named dimension has the
   /// size that another input gives it, else 1.
@@ -76,6 +105,8 @@ class Model {
 
  private:
   friend struct detail::Access;
+  explicit Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
+  Tensors run_with(const Tensors& inputs, const RunOptions& options) const;
   std::shared_ptr<detail::ModelState> state_;
 };
 

@@ -10,14 +10,6 @@ namespace tilewright::detail {
 
 namespace {
 
-bool overlap(const graph::Array& a, const graph::Array& b, bool has_addresses) {
-  if (!has_addresses) return a.buffer->handle == b.buffer->handle;
-  const auto start = [](const graph::Array& array) {
-    return reinterpret_cast<uintptr_t>(array.buffer->handle);
-  };
-  return start(a) < start(b) + b.buffer->bytes && start(b) < start(a) + a.buffer->bytes;
-}
-
 std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
                                      std::span<const graph::Array* const> inputs,
                                      const graph::Array* out, const EagerCall::Build& build,
@@ -94,10 +86,9 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
     const TensorState* state = &Access::state(*inputs_[i]);
     if (state->device != &device)
       state = &Access::state(*(source = &moved.emplace_front(as_input(*source, device))));
-    if (target && overlap(state->array, *target, device.backend->has_addresses())) {
+    if (target && overlap(*state, Access::state(*out))) {
       // No kernel may read what it writes.
-      state = &Access::state(moved.emplace_front(
-          EagerCall("copy").input(*source).run({}, [](auto&, auto inputs) { return inputs[0]; })));
+      state = &Access::state(moved.emplace_front(copy_of(*source)));
     }
     arrays[i] = &state->array;
     key_.add(state->array);
@@ -122,6 +113,10 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
     if (!found->is_question) return tensor;
     answers.push_back(tensor.to_vector<int64_t>().at(0));
   }
+}
+
+Tensor copy_of(const Tensor& tensor, const Out& out) {
+  return EagerCall("copy").input(tensor).run(out, [](auto&, auto inputs) { return inputs[0]; });
 }
 
 }  // namespace tilewright::detail

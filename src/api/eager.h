@@ -46,4 +46,7 @@ class EagerCall {
   std::vector<const Tensor*> inputs_;
 };
 
+// Row-major, unless it goes to `out`.
+Tensor copy_of(const Tensor& tensor, const Out& out = {});
+
 }  // namespace tilewright::detail

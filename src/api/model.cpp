@@ -1,4 +1,4 @@
-#include "api/model_state.h"
+#include "api/model_run.h"
 #include "core/exhaustion.h"
 #include "core/interruption.h"
 #include "core/platform.h"
@@ -22,22 +22,25 @@ Model::Model(std::span<const std::byte> bytes, const Device& device)
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->executor.routine.inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
+const std::vector<ValueInfo>& Model::optional_inputs() const {
+  return state_->executor.routine.optional_inputs;
+}
+const ModelMetadata& Model::metadata() const { return state_->metadata; }
 Device Model::device() const { return Access::device(state_->device); }
 
-Model::Tensors Model::run(const Tensors& given) const {
-  onnx::Run run(state_->executor, state_->registers_for(given));
-  run.finish();
-  Tensors named;
-  for (size_t i = 0; i < run.outputs.size(); ++i) {
-    named.emplace(outputs()[i].name, Access::tensor(std::make_shared<detail::TensorState>(
-                                         &state_->device, std::move(run.outputs[i]))));
-  }
-  return named;
-}
+Model::Tensors Model::run(const Tensors& given) const { return run_with(given, {}); }
 
 Model::Tensors Model::run(const Tensors& given, const std::function<bool()>& is_cancelled) const {
-  const Interruptible scope(&is_cancelled);
-  return run(given);
+  return run_with(given, {.is_cancelled = is_cancelled});
+}
+
+Model::Tensors Model::run_with(const Tensors& given, const RunOptions& options) const {
+  return reporting_exhaustion([&] {
+    const Interruptible scope(&options.is_cancelled);
+    detail::ModelRun asked(*state_, given, options);
+    asked.run().finish();
+    return asked.results();
+  });
 }
 
 Explanation Model::explain(const Shapes& shapes) const {

@@ -18,6 +18,8 @@ onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::strin
 ModelState::ModelState(const onnx::File& file, DeviceState& target)
     : device(target),
       external_files(file.external_files.begin(), file.external_files.end()),
+      metadata(file.metadata),
+      denotations(file.denotations),
       executor(reporting_exhaustion([&] { return onnx::flatten(file, *target.backend); }),
                *target.backend, *host_device().backend, target.current_choices()),
       outputs(executor.routine.outputs) {
@@ -46,33 +48,42 @@ onnx::RegisterFile ModelState::registers_for(const Model::Tensors& inputs) {
   const auto extra = inputs.size() > wanted.size() ? std::ranges::count_if(optional, is_given) : 0;
   if (std::ssize(inputs) != std::ssize(wanted) + extra || !std::ranges::all_of(wanted, is_given)) {
     for (const auto& [name, tensor] : inputs) {
-      if (std::ranges::count(optional, name, &ValueInfo::name) == 0) require_input(wanted, name);
+      if (std::ranges::count(optional, name, &ValueInfo::name) == 0)
+        place_of(wanted, name, "input");
     }
     const ValueInfo& missing = *std::ranges::find_if_not(wanted, is_given);
     fail("input \"{}\" is missing; the model wants {}", missing.name, describe(missing));
   }
   onnx::RegisterFile registers;
-  for (int number = 0; const ValueInfo& input : wanted) {
-    std::vector<onnx::Held>& held = registers[number++];
-    const Tensor& tensor = inputs.at(input.name);
-    const TensorState& given = Access::state(tensor);
-    require_match(input, given.array.dtype, given.array.layout.shape);
-    const graph::Array& array = given.array;
-    if (given.device->backend->is_host() && !device.backend->is_host() &&
-        array.layout.is_row_major() && array.layout.offset == 0) {
-      held.push_back(
-          {{nullptr, array.dtype, Layout::row_major(array.layout.shape)}, {}, array.buffer});
-    } else {
-      held.push_back({Access::state(as_input(tensor, device)).array});
-    }
-  }
+  for (int number = 0; const ValueInfo& input : wanted)
+    registers[number++].push_back(hold(input, inputs.at(input.name)));
   for (size_t i = 0; extra > 0 && i < optional.size(); ++i) {
-    if (!is_given(optional[i])) continue;
-    const graph::Array array = Access::state(as_input(inputs.at(optional[i].name), device)).array;
-    require_match(optional[i], array.dtype, array.layout.shape);
-    registers[executor.routine.optional_registers[i]] = {{array}};
+    if (is_given(optional[i]))
+      registers[executor.routine.optional_registers[i]].push_back(
+          hold(optional[i], inputs.at(optional[i].name)));
   }
   return registers;
+}
+
+onnx::Held ModelState::hold(const ValueInfo& input, const Tensor& tensor) {
+  const auto& [home, array] = Access::state(tensor);
+  require_match(input, array.dtype, array.layout.shape);
+  if (home->backend->is_host() && !device.backend->is_host() && array.layout.is_row_major() &&
+      array.layout.offset == 0)
+    return {{nullptr, array.dtype, Layout::row_major(array.layout.shape)}, {}, array.buffer};
+  return {Access::state(as_input(tensor, device)).array};
+}
+
+std::shared_ptr<onnx::Executor> ModelState::executor_for(const std::vector<bool>& is_wanted) {
+  // Each holds a copy of the routine, and a program asks for a few.
+  constexpr size_t kKeptSelections = 32;
+  if (std::ranges::find(is_wanted, false) == is_wanted.end()) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = selections_.find(is_wanted); found != selections_.end())
+    return found->second;
+  auto made = std::make_shared<onnx::Executor>(onnx::pruned(executor.routine, is_wanted), executor);
+  if (selections_.size() == kKeptSelections) selections_.erase(selections_.begin());
+  return selections_[is_wanted] = made;
 }
 
 onnx::Trace ModelState::plan(const Model::Shapes& shapes, bool is_portable) {

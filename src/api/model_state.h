@@ -14,6 +14,8 @@ struct ModelState {
 
   // Checks them, and gives them as any kind of run takes them. They must outlive the run.
   onnx::RegisterFile registers_for(const Model::Tensors& inputs);
+  // One that does only the work for these outputs. Null if that is `executor`.
+  std::shared_ptr<onnx::Executor> executor_for(const std::vector<bool>& is_wanted);
   // For row-major inputs of the shapes that Model::explain would take.
   onnx::Trace plan(const Model::Shapes& shapes, bool is_portable = false);
   // The steps of that, up to its first wait for data.
@@ -26,11 +28,17 @@ struct ModelState {
 
   DeviceState& device;
   const std::vector<std::string> external_files;
+  const ModelMetadata metadata;
+  const onnx::Denotations denotations;
   onnx::Executor executor;
   std::vector<ValueInfo> outputs;
 
  private:
   void find_output_types(const std::set<std::string>& names);
+  onnx::Held hold(const ValueInfo& input, const Tensor& tensor);
+
+  ForkSafeMutex mutex_;  // Guards the next.
+  std::map<std::vector<bool>, std::shared_ptr<onnx::Executor>> selections_;
 };
 
 }  // namespace tilewright::detail

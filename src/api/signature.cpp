@@ -14,12 +14,14 @@ std::string describe(const ValueInfo& info) {
   return text("{} [{}]", info.dtype, join(sizes));
 }
 
-void require_input(const std::vector<ValueInfo>& inputs, const std::string& name) {
-  if (std::ranges::find(inputs, name, &ValueInfo::name) != inputs.end()) return;
+size_t place_of(const std::vector<ValueInfo>& values, const std::string& name,
+                std::string_view role) {
+  const auto found = std::ranges::find(values, name, &ValueInfo::name);
+  if (found != values.end()) return found - values.begin();
   std::vector<std::string> names;
-  names.reserve(inputs.size());
-  for (const ValueInfo& input : inputs) names.push_back(text("\"{}\"", input.name));
-  fail("the model has no input \"{}\"; it has {}", name, names.empty() ? "none" : join(names));
+  names.reserve(values.size());
+  for (const ValueInfo& value : values) names.push_back(text("\"{}\"", value.name));
+  fail("the model has no {} \"{}\"; it has {}", role, name, names.empty() ? "none" : join(names));
 }
 
 void require_match(const ValueInfo& input, DType dtype, const Dims& shape) {
@@ -38,8 +40,7 @@ std::vector<Dims> complete_shapes(const std::vector<ValueInfo>& inputs,
                                   const Model::Shapes& given) {
   std::map<std::string, int64_t> named;
   for (const auto& [name, shape] : given) {
-    require_input(inputs, name);
-    const ValueInfo& input = *std::ranges::find(inputs, name, &ValueInfo::name);
+    const ValueInfo& input = inputs[place_of(inputs, name, "input")];
     require_match(input, input.dtype, shape);
     for (size_t axis = 0; input.shape && axis < shape.size(); ++axis) {
       const auto* label = std::get_if<std::string>(&(*input.shape)[axis]);

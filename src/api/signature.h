@@ -9,8 +9,9 @@ namespace tilewright::detail {
 // Such as "int64 [batch, 128]".
 std::string describe(const ValueInfo& info);
 
-// Throws for a name that is not an input.
-void require_input(const std::vector<ValueInfo>& inputs, const std::string& name);
+// Throws for a name that is not among them. `role` is "input" or "output".
+size_t place_of(const std::vector<ValueInfo>& values, const std::string& name,
+                std::string_view role);
 
 // Throws, saying what the model wants, unless the type, the rank and the fixed sizes match. Named
 // sizes are left to the operators, since exporters often reuse a name for sizes that differ.

@@ -45,10 +45,19 @@ struct Access {
   static ModelState& state(const Model& model) { return *model.state_; }
   static Device device(DeviceState& state) { return Device(&state); }
   static Tensor tensor(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
+  static Model model(std::shared_ptr<ModelState> state) { return Model(std::move(state)); }
 };
 
 // The CPU with its default options, which evaluates constants for every device.
 DeviceState& host_device();
+
+// Whether work on one can use the other's buffers as they are.
+inline bool share_memory_space(const DeviceState& a, const DeviceState& b) {
+  return &a == &b || (a.backend->is_host() && b.backend->is_host());
+}
+
+// Whether their buffers have any memory in common.
+bool overlap(const TensorState& a, const TensorState& b);
 
 // `tensor` as work on `device` can read it. Host memory is uploaded; nothing leaves a GPU unasked.
 Tensor as_input(const Tensor& tensor, DeviceState& device);

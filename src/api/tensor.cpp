@@ -10,9 +10,7 @@ namespace {
 int64_t bytes_of(const graph::Array& array) { return array.layout.count() * size_of(array.dtype); }
 
 Tensor row_major(const Tensor& tensor) {
-  if (Access::state(tensor).array.layout.is_row_major()) return tensor;
-  return detail::EagerCall("copy").input(tensor).run({},
-                                                     [](auto&, auto inputs) { return inputs[0]; });
+  return Access::state(tensor).array.layout.is_row_major() ? tensor : detail::copy_of(tensor);
 }
 
 void require_addresses(const Backend& backend, std::string_view function) {
@@ -192,9 +190,20 @@ void Tensor::require_dtype(DType wanted) const {
     fail("Tensor::to_vector: the tensor is {}, not {}; convert it with astype", dtype(), wanted);
 }
 
+bool detail::overlap(const TensorState& a, const TensorState& b) {
+  if (!share_memory_space(*a.device, *b.device)) return false;
+  const Buffer& one = *a.array.buffer;
+  const Buffer& other = *b.array.buffer;
+  if (!a.device->backend->has_addresses()) return one.handle == other.handle;
+  const auto start = [](const Buffer& buffer) {
+    return reinterpret_cast<uintptr_t>(buffer.handle);
+  };
+  return start(one) < start(other) + other.bytes && start(other) < start(one) + one.bytes;
+}
+
 Tensor detail::as_input(const Tensor& tensor, DeviceState& device) {
+  if (share_memory_space(*Access::state(tensor).device, device)) return tensor;
   const Backend& home = *Access::state(tensor).device->backend;
-  if (&home == device.backend.get() || (home.is_host() && device.backend->is_host())) return tensor;
   if (!home.is_host()) {
     const std::string& here = device.backend->info().id;
     fail("a tensor is on {}, but the work is on {}{}; move it there first", home.info().id, here,

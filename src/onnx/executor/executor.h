@@ -14,7 +14,14 @@ class Executor {
         choices(std::move(choices)),
         device_(device),
         host_(host),
-        constants_(host) {}
+        shared_(std::make_shared<Shared>(host)) {}
+  // For a part of that one's routine, with the same constants.
+  Executor(Routine part, const Executor& whole)
+      : routine(std::move(part)),
+        choices(whole.choices),
+        device_(whole.device_),
+        host_(whole.host_),
+        shared_(whole.shared_) {}
 
   // The one that starts there, compiled for these shapes the first time that they are met.
   std::shared_ptr<const Segment> cached_segment(const Progress& progress);
@@ -37,7 +44,7 @@ class Executor {
   graph::Array with_capacity(const graph::Array& cache, int64_t capacity);
 
   // Where a run's random operators start. A run can draw 65,537 times before it meets the next's.
-  uint32_t next_seed() { return runs_++ * 0x10001U; }
+  uint32_t next_seed() { return shared_->runs++ * 0x10001U; }
   Backend& device() const { return device_; }
 
   const Routine routine;
@@ -47,15 +54,22 @@ class Executor {
   // A segment holds a few hundred bytes for each dispatch, and the constants of its own shapes.
   static constexpr size_t kKeptSegments = 512;
 
+  struct Shared {
+    explicit Shared(Backend& host) : constants(host) {}
+    std::atomic<uint32_t> runs = 0;
+    ForkSafeMutex mutex;
+    graph::ConstantStore constants;
+  };
+
   std::shared_ptr<Segment> make_segment(const Progress& progress);
   Target target(bool is_portable) const;
   graph::Schedule optimised(graph::Graph graph, bool is_portable) const;
 
   Backend& device_;
   Backend& host_;
-  std::atomic<uint32_t> runs_ = 0;
-  ForkSafeMutex mutex_;  // Guards the rest, and every constant.
-  graph::ConstantStore constants_;
+  const std::shared_ptr<Shared> shared_;
+  ForkSafeMutex& mutex_ = shared_->mutex;  // Guards the rest, and every constant.
+  graph::ConstantStore& constants_ = shared_->constants;
   graph::PlanCache<Segment> segments_{kKeptSegments};
   // By line, the lists of registers that the segments which start there read.
   std::map<size_t, std::vector<std::vector<int>>> reads_;

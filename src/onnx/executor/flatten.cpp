@@ -209,7 +209,7 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
     routine_.registers[number].is_default = true;
     routine_.registers[number].first = 0;
     if (std::ranges::count(routine_.optional_registers, number) > 0) continue;
-    routine_.optional_inputs.push_back(input);
+    routine_.optional_inputs.emplace_back(input).dtype = routine_.registers[number].constant->dtype;
     routine_.optional_registers.push_back(number);
   }
   for (const FileNode& node : graph.nodes) {

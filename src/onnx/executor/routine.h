@@ -47,7 +47,7 @@ struct Routine {
   std::vector<int> optional_registers;
   std::vector<Line> lines;
   std::vector<Register> registers;    // The inputs come first.
-  std::vector<int> output_registers;  // -1 for a cache.
+  std::vector<int> output_registers;  // -1 for a cache, or an output that is not wanted.
   int entropy = -1;  // The register that random operators draw from, if there are any.
   // A `grow_kv_caches` line takes the queries, the last positions and the total length. It replaces
   // each cache with one that has room, whose shape seldom changes and which attention updates in
@@ -61,5 +61,8 @@ struct Routine {
 
 // Throws if the model is malformed, or lists everything in it that `device` cannot run.
 Routine flatten(const File& file, const Backend& device);
+
+// The same, without the work that the wanted outputs do not need.
+Routine pruned(Routine routine, const std::vector<bool>& is_wanted);
 
 }  // namespace tilewright::onnx

@@ -75,6 +75,7 @@ std::vector<Held> Run::run_plans(const Segment& segment, std::span<Held* const> 
     arrays.push_back(&held->array);
   }
   std::vector<graph::Array> from_device(segment.plan->outputs().size());
+  if (segment.is_final) offer_outputs(*segment.plan, from_device);
   checks_ = segment.plan->run(arrays, from_device, checks_, seconds);
 
   std::vector<Held> results(from_host.size() + from_device.size());
@@ -86,6 +87,18 @@ std::vector<Held> Run::run_plans(const Segment& segment, std::span<Held* const> 
     }
   }
   return results;
+}
+
+void Run::offer_outputs(const graph::Plan& plan, std::span<graph::Array> results) const {
+  for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
+    if (executor_.routine.output_registers[i] < 0) continue;
+    const graph::Array& given = outputs[i];
+    const Operand& planned = plan.outputs()[next];
+    if (given.buffer && given.dtype == planned.dtype && given.layout.offset == 0 &&
+        given.layout.shape == planned.layout.shape && given.layout.is_row_major())
+      results[next] = given;
+    ++next;
+  }
 }
 
 // The KV caches are among the outputs already.

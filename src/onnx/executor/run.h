@@ -19,7 +19,8 @@ class Run {
   virtual bool advance();
   void finish();
 
-  std::vector<graph::Array> outputs;  // At the end.
+  // At the end. One that is put here beforehand is written to, if it is laid out as its result.
+  std::vector<graph::Array> outputs;
 
  protected:
   Run(Executor& executor, RegisterFile inputs, uint32_t seed);
@@ -49,6 +50,7 @@ class Run {
 
  private:
   void answer_question();
+  void offer_outputs(const graph::Plan& plan, std::span<graph::Array> results) const;
   void take_outputs(std::vector<Held> results);
   void write_registers(const Segment& segment, std::span<Held* const> inputs,
                        const std::vector<Held>& results);

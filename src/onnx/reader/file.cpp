@@ -98,7 +98,7 @@ FileNode read_node(Bytes message, const Context& context) {
   return node;
 }
 
-std::vector<Dimension> read_shape(Bytes message) {
+std::vector<Dimension> read_shape(Bytes message, std::map<size_t, std::string>& denotations) {
   std::vector<Dimension> shape;
   for (Fields axis(message); axis.next();) {
     if (axis.number() != 1) continue;
@@ -106,6 +106,7 @@ std::vector<Dimension> read_shape(Bytes message) {
     for (Fields field(axis.bytes()); field.next();) {
       if (field.number() == 1 && field.integer() >= 0) dimension = field.integer();
       if (field.number() == 2) dimension = field.string();
+      if (field.number() == 3) denotations[shape.size() - 1] = field.string();
     }
   }
   return shape;
@@ -114,6 +115,7 @@ std::vector<Dimension> read_shape(Bytes message) {
 ValueInfo read_value_info(Bytes message, std::string_view role, const Context& context) {
   ValueInfo info;
   std::optional<int64_t> code;
+  std::map<size_t, std::string> denotations;
   bool is_tensor = true;
   for (Fields field(message); field.next();) {
     if (field.number() == 1) info.name = field.string();
@@ -125,10 +127,12 @@ ValueInfo read_value_info(Bytes message, std::string_view role, const Context& c
       }
       for (Fields tensor(type.bytes()); tensor.next();) {
         if (tensor.number() == 1) code = tensor.integer();
-        if (tensor.number() == 2) info.shape = read_shape(tensor.bytes());
+        if (tensor.number() == 2) info.shape = read_shape(tensor.bytes(), denotations);
       }
     }
   }
+  if (context.nesting == 0 && !denotations.empty())
+    context.file.denotations[info.name] = denotations;
   if (const auto dtype = dtype_for(code.value_or(0))) {
     info.dtype = *dtype;
   } else if (context.nesting == 0 && role == "output" && is_tensor && code.value_or(0) == 0) {
@@ -209,6 +213,26 @@ void read_function(Bytes message, const Context& context, File& file) {
   file.functions[key] = std::move(function);
 }
 
+ModelMetadata read_metadata(Bytes model, Bytes graph) {
+  ModelMetadata metadata;
+  for (Fields field(model); field.next();) {
+    switch (field.number()) {
+      case 2: metadata.producer_name = field.string(); break;
+      case 3: metadata.producer_version = field.string(); break;
+      case 4: metadata.domain = field.string(); break;
+      case 5: metadata.version = field.integer(); break;
+      case 6: metadata.description = field.string(); break;
+      case 14: read_entry(field.bytes(), metadata.properties); break;
+      default: break;
+    }
+  }
+  for (Fields field(graph); field.next();) {
+    if (field.number() == 2) metadata.graph_name = field.string();
+    if (field.number() == 10) metadata.graph_description = field.string();
+  }
+  return metadata;
+}
+
 File read_model(Bytes bytes, const Origin& origin) {
   File file;
   std::optional<Bytes> graph;
@@ -228,6 +252,7 @@ File read_model(Bytes bytes, const Origin& origin) {
   }
   if (!graph) fail("it has no graph");
   if (file.opsets.empty()) fail("it names no operator set");
+  file.metadata = read_metadata(bytes, *graph);
   file.graph = read_graph(*graph, context);
   if (file.graph.outputs.empty()) fail("its graph has no outputs");
   return file;

@@ -50,7 +50,12 @@ struct Refusal {
   std::string subject, reason;
 };
 
+// For each of a model's inputs and outputs that has any, what its axes mean, such as "DATA_BATCH".
+using Denotations = std::map<std::string, std::map<size_t, std::string>>;
+
 struct File {
+  ModelMetadata metadata;
+  Denotations denotations;
   Opsets opsets;
   FileGraph graph;
   std::map<std::array<std::string, 3>, Function> functions;  // By domain, name and overload.

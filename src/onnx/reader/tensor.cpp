@@ -14,17 +14,6 @@ namespace tilewright::onnx {
 
 namespace {
 
-using Entries = std::map<std::string, std::string>;
-
-void read_entry(Bytes message, Entries& entries) {
-  std::string key;
-  std::string value;
-  for (Fields field(message); field.next();) {
-    if (field.number() <= 2) (field.number() == 1 ? key : value) = field.string();
-  }
-  entries[key] = value;
-}
-
 std::shared_ptr<graph::Constant> read_external(Entries& entries, int64_t bytes,
                                                const Origin& origin) {
   if (!origin.external)
@@ -44,6 +33,15 @@ std::shared_ptr<graph::Constant> read_external(Entries& entries, int64_t bytes,
 }
 
 }  // namespace
+
+void read_entry(Bytes message, Entries& entries) {
+  std::string key;
+  std::string value;
+  for (Fields field(message); field.next();) {
+    if (field.number() <= 2) (field.number() == 1 ? key : value) = field.string();
+  }
+  entries[key] = value;
+}
 
 Origin Origin::in_folder(const std::filesystem::path& folder) {
   const auto external = [folder](const std::string& name, int64_t offset, int64_t bytes) {
@@ -95,6 +93,13 @@ NamedTensor read_tensor(Bytes message, const Origin& origin) {
   const int bits = packed ? packed->second : 0;
   if (!dtype) return {name, Unsupported{"the element type " + type_name(code)}};
   try {
+    if (const auto given = origin.replacements.find(name); given != origin.replacements.end()) {
+      const StoredTensor& other = given->second;
+      if (packed || other.dtype != *dtype || other.shape != Dims(shape))
+        fail("it is given as {} of shape {}, which must match the model's, {} of shape {}",
+             other.dtype, other.shape, *dtype, Dims(shape));
+      return {name, other};
+    }
     const int64_t bytes = ceil_div(checked_bytes(shape, size_of(*dtype)), packed ? 8 / bits : 1);
     for (const int64_t& integer : integers) {
       std::ranges::copy(std::as_bytes(std::span(&integer, 1)).first(size_of(*dtype)),

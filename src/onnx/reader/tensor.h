@@ -37,12 +37,18 @@ struct Origin {
       external = {};
   // Told of each stretch of the model's own bytes that has been copied.
   void (*copied)(Bytes) = nullptr;
+  // By name, tensors that stand in for the file's own.
+  std::map<std::string, StoredTensor> replacements = {};
 
   mutable int64_t sparse_bytes = 0;  // Filled out so far.
 
   // For a mapped file in this folder.
   static Origin in_folder(const std::filesystem::path& folder);
 };
+
+// Adds a StringStringEntryProto.
+using Entries = std::map<std::string, std::string>;
+void read_entry(Bytes message, Entries& entries);
 
 NamedTensor read_tensor(Bytes message, const Origin& origin);
 // It is filled out with zeros.
