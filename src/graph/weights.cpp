@@ -135,9 +135,10 @@ bool can_merge(Graph& graph, const Readers& readers, int number) {
   const auto is_constant = [&](const Operand& input) {
     return graph.nodes[input.slot].constant != nullptr;
   };
-  const bool has_weights = step.is<QuantisedMatmul>()
-                               ? std::ranges::all_of(step.inputs, is_constant)
-                               : step.is<Matmul>() && weights_of(graph, step);
+  const auto* packed = std::get_if<QuantisedMatmul>(&step.primitive);
+  const bool has_weights =
+      packed ? packed->tile_rows == 0 && std::ranges::all_of(step.inputs, is_constant)
+             : step.is<Matmul>() && weights_of(graph, step);
   // The columns of each stay aligned to vectors and to panels.
   if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 || !output.is_row_major())
     return false;

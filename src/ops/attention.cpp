@@ -67,9 +67,11 @@ std::array<Value, 4> attention_scores(const Value& queries, const Value& keys,
   Value masked =
       options.bias ? capped + broadcast_to(cast(*options.bias, capped.dtype), shape) : capped;
   if (options.allowed) masked = where(broadcast_to(*options.allowed, shape), masked, -INFINITY);
-  if (options.ends)
-    masked = where(coordinates(*queries.graph, shape, 3) < cast(*options.ends, DType::i32), masked,
+  if (options.ends) {
+    const Value ahead = cast(*options.ends, DType::i32) - coordinates(*queries.graph, shape, 3);
+    masked = where(options.window > 0 ? (ahead > 0) & (ahead <= options.window) : ahead > 0, masked,
                    -INFINITY);
+  }
   Value rivals = masked;
   if (options.sinks)
     rivals = concatenate(
@@ -97,8 +99,9 @@ Value attention(const Value& queries, const Value& keys, const Value& values,
   require_rank(values, 4, "the value");
   const int64_t width = values.shape()[3];
   require_shape(values, keys.shape().slice(0, 3) + Dims{width}, "the value");
-  if (options.sinks || queries.dtype == DType::f64 || values.dtype == DType::f64 ||
-      keys.count() == 0 || std::max(width, keys.shape()[3]) > Attention::kMaxHead)
+  if ((options.sinks && (!options.ends || (options.bias && options.allowed))) ||
+      queries.dtype == DType::f64 || values.dtype == DType::f64 || keys.count() == 0 ||
+      std::max(width, keys.shape()[3]) > Attention::kMaxHead)
     return cast(weigh_values(attention_scores(queries, keys, options)[3], values), queries.dtype);
 
   const int64_t shared = keys.shape()[1];
@@ -110,11 +113,13 @@ Value attention(const Value& queries, const Value& keys, const Value& values,
                         {shape[0], shared, shape[1] / shared, shape[3], x.shape()[3]})
         .operand();
   };
-  Step step{.primitive = Attention{Attention::Masked::zeros},
+  Step step{.primitive = Attention{Attention::Masked::zeros, options.window},
             .inputs = {for_queries(queries, queries.shape()[3]), for_keys(keys), for_keys(values)},
             .prologue = Formula::of_result(DType::f32),
             .epilogue = Formula::of_result(DType::f32)};
   if (options.ends) step.inputs.push_back(for_queries(cast(*options.ends, DType::i32), 1));
+  if (options.sinks)
+    step.inputs.push_back(for_queries(reshape(cast(*options.sinks, DType::f32), {-1, 1, 1}), 1));
   Formula& scores = step.prologue;
   const auto number = [&](double value) { return scores.constant(value, DType::f32); };
   int score = scores.apply(
@@ -137,6 +142,44 @@ Value attention(const Value& queries, const Value& keys, const Value& values,
       queries.dtype,
       Layout::dense({shape[0], shared, shape[1] / shared, shape[2], width}, {0, 3, 1, 2, 4}),
       std::move(step)));
+}
+
+LinearAttentionResults linear_attention(const LinearAttentionInputs& inputs, int64_t states) {
+  const Dims& q = inputs.queries.shape();
+  const Dims& v = inputs.values.shape();
+  const int64_t steps = q[2];
+  if (q[3] < 1 || q[3] > LinearAttention::kMaxHead || v[3] < 1)
+    fail("the heads have {} and {} features; both must be positive, and the keys' at most {}", q[3],
+         v[3], LinearAttention::kMaxHead);
+  // Two axes of heads, so that sharing one is a stride of zero.
+  const auto [outer, heads] = std::minmax({q[1], inputs.keys.shape()[1], v[1]});
+  const auto shared = [&](const Value& x, const Dims& rest, std::string_view role) {
+    require_float(x, role);
+    const int64_t own = x.shape()[1];
+    if (x.dtype == DType::f64 || own < 1 || heads % own != 0 || heads % outer != 0)
+      fail("{} is {} with {} heads; it must have at most 32 bits, and they must divide {}", role,
+           x.dtype, own, heads);
+    require_shape(x, Dims{q[0], own} + rest, role);
+    const Value spread = broadcast_to(unsqueeze(x, {2}), Dims{q[0], own, heads / own} + rest);
+    return reshape(spread, Dims{q[0], outer, heads / outer} + rest).operand();
+  };
+  Value gains = inputs.gains.value_or(filled(inputs.queries, 1.0, {q[0], 1, steps, 1}));
+  gains = broadcast_to(gains, gains.shape().slice(0, 3) + Dims{q[3]});
+  Step step{.primitive = LinearAttention{states},
+            .inputs = {shared(inputs.queries, {steps, q[3]}, "the query"),
+                       shared(inputs.keys, {steps, q[3]}, "the key"),
+                       shared(inputs.values, {steps, v[3]}, "the value"),
+                       shared(inputs.state, {q[3], v[3]}, "the state"),
+                       shared(gains, {steps, q[3]}, "the decay")}};
+  if (inputs.rates) step.inputs.push_back(shared(*inputs.rates, {steps, 1}, "beta"));
+  const Dims rows = {steps + checked_bytes({states, q[3]}, 1), v[3]};
+  const Value both = reshape(
+      inputs.queries.graph->emit(
+          DType::f32, Layout::row_major(Dims{q[0], outer, heads / outer} + rows), std::move(step)),
+      Dims{q[0], heads} + rows);
+  return {slice(both, 2, 0, steps),
+          reshape(slice(slice(both, 2, steps, INT64_MAX), 1, 0, heads, heads / v[1]),
+                  {q[0], v[1], states, q[3], v[3]})};
 }
 
 Value rotate(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {

@@ -95,8 +95,6 @@ Value product(const Value& a, const Value& b, DType dtype) {
 Value matmul(const Value& a, const Value& b) { return product(a, b, a.dtype); }
 
 Value matmul_of_bytes(const Value& a, const Value& b) {
-  // f16 holds each factor, and f32 the sum of this many of their products.
-  constexpr int64_t kExactTerms = 256;
   if (a.rank() < 2 || b.rank() < 2 || a.shape().back() != b.shape()[b.rank() - 2] ||
       a.count() == 0 || b.count() == 0)
     return matmul(cast(a, DType::i32), cast(b, DType::i32));

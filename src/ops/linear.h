@@ -11,6 +11,8 @@ using graph::Value;
 // As NumPy's: vectors gain an axis, and leading axes broadcast.
 Value matmul(const Value& a, const Value& b);
 
+// f32 holds the sum of this many products of two bytes exactly.
+constexpr int64_t kExactTerms = 256;
 // The exact i32 product of matrices of whole numbers no larger than 255, which may have any type.
 Value matmul_of_bytes(const Value& a, const Value& b);
 // As NumPy's.

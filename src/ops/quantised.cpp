@@ -70,18 +70,20 @@ Value pack(const Value& values, int bits) {
 }
 
 Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
-                       const std::optional<Value>& zeros, int bits) {
+                       const std::optional<Value>& zeros, int bits,
+                       const std::optional<TileChoices>& choices) {
   constexpr int64_t kPanel = QuantisedMatmul::kPanel;
-  const int64_t columns = weights.shape()[0];
-  const int64_t block = weights.shape()[2] * 8 / bits;
-  const int64_t k = weights.shape()[1] * block;
+  const Dims by_column = scales.shape().slice(0, scales.rank() - 1);
+  const int64_t columns = by_column.back();
+  const int64_t block = weights.shape().back() * 8 / bits;
+  const int64_t k = scales.shape().back() * block;
   if (compute_type(x.dtype) != DType::f32 || weights.dtype != DType::u8)
     fail("the factors are {} and {}; they must be a float of at most 32 bits, and uint8", x.dtype,
          weights.dtype);
-  const auto in_panels = [&](const Value& by_column) {
-    const Value padded = pad_to(by_column, 0, round_up(columns, kPanel));
-    const Value transposed = transpose(
-        reshape(padded, {ceil_div(columns, kPanel), kPanel, by_column.shape()[1]}), {0, 2, 1});
+  const auto in_panels = [&](const Value& rows) {
+    const Value padded = pad_to(rows, -2, round_up(columns, kPanel));
+    const Value transposed =
+        transpose(reshape(padded, {-1, kPanel, rows.shape().back()}), {0, 2, 1});
     return x.graph
         ->emit(transposed.dtype, Layout::row_major(transposed.shape()),
                Step{.primitive = Copy{}, .inputs = {transposed.operand()}})
@@ -89,12 +91,14 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
   };
   const Dims leading = x.shape().slice(0, x.rank() - 1);
   const Value left = reshape(pad_to(x, -1, k), {leading.product(), k});
-  Step step{.primitive = QuantisedMatmul{bits, block},
-            .inputs = {in_panels(bitcast(reshape(weights, {columns, k * bits / 8}), DType::u32)),
-                       in_panels(cast(scales, DType::f32))},
-            .prologue = Formula::of_operand(left.operand()),
-            .epilogue = Formula::of_result(x.dtype)};
+  Step step{
+      .primitive = QuantisedMatmul{bits, block, {}, choices ? choices->tile_rows : 0},
+      .inputs = {in_panels(bitcast(reshape(weights, by_column + Dims{k * bits / 8}), DType::u32)),
+                 in_panels(cast(scales, DType::f32))},
+      .prologue = Formula::of_operand(left.operand()),
+      .epilogue = Formula::of_result(x.dtype)};
   if (zeros) step.inputs.push_back(in_panels(cast(*zeros, DType::f32)));
+  if (choices) step.inputs.push_back(row_major(choices->matrices).operand());
   return reshape(
       x.graph->emit(x.dtype, Layout::row_major({leading.product(), columns}), std::move(step)),
       leading + Dims{columns});

@@ -20,10 +20,18 @@ Value dequantise(const Value& x, const Value& scale, const Value& zero, DType dt
 Value unpack(const Value& bytes, int bits, bool is_signed = false);
 Value pack(const Value& values, int bits);
 
+// Which of several matrices each tile of rows takes. See QuantisedMatmul::tile_rows.
+struct TileChoices {
+  Value matrices;
+  int64_t tile_rows;
+};
+
 // `x` times the transpose of weights that stay packed. They are u8 [columns, blocks, bytes in a
-// block], and the scales and the zero points are [columns, blocks].
+// block], and the scales and the zero points are [columns, blocks]. With `choices`, all three have
+// a further, first axis of matrices.
 Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
-                       const std::optional<Value>& zeros, int bits);
+                       const std::optional<Value>& zeros, int bits,
+                       const std::optional<TileChoices>& choices = {});
 
 // (a - a_zeros) times (b - b_zeros), in i32, for a device with `has_integer_gemm`. Each factor is
 // of u8 or i8 and has elements, and `b` is a matrix. Zero points have their factor's type, and

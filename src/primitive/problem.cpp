@@ -181,7 +181,21 @@ AttentionProblem::AttentionProblem(const Step& step)
       batch(space_of(step.output.layout.shape, operands)),
       keys(operands[kKeys].layout.shape[batch.rank() - 2]),
       head(operands[kKeys].layout.shape.back()),
-      has_ends(step.inputs.size() > kEnds) {
+      window(std::get<Attention>(step.primitive).window),
+      has_ends(step.inputs.size() > kEnds),
+      has_sinks(step.inputs.size() > kSinks) {
+  columns = batch.pop_axis();
+  rows = batch.pop_axis();
+  batch = batch.merged();
+}
+
+LinearAttentionProblem::LinearAttentionProblem(const Step& step)
+    : LinearAttention(std::get<LinearAttention>(step.primitive)),
+      operands(operands_of(step)),
+      batch(space_of(step.output.layout.shape, operands)),
+      steps(operands[kKeys].layout.shape[batch.rank() - 2]),
+      head(operands[kKeys].layout.shape.back()),
+      has_rates(step.inputs.size() > kRates) {
   columns = batch.pop_axis();
   rows = batch.pop_axis();
   batch = batch.merged();
@@ -192,7 +206,10 @@ QuantisedProblem::QuantisedProblem(const Step& step)
       operands(operands_of(step)),
       m(space_of(step.output.layout.shape, operands)),
       k(step.inputs[kScales].layout.shape[1] * block),
-      has_zeros(step.inputs.size() > kZeros) {
+      has_zeros(step.inputs.size() - (tile_rows > 0) > kZeros),
+      choices(static_cast<int>(step.inputs.size()) - 1),
+      panels(ceil_div(step.output.layout.shape[1], kPanel)),
+      matrices(step.inputs[kScales].layout.shape[0] / panels) {
   for (size_t i = kWeights; i < step.inputs.size(); ++i) m.strides[i] = {0, 0};
   n = m.pop_axis();
 }

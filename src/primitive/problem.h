@@ -82,13 +82,24 @@ struct GemmProblem {
 
 // Attention. Each operand has rows and columns of its own, whose strides `rows` and `columns` hold.
 struct AttentionProblem {
-  enum Input : uint8_t { kQueries, kKeys, kValues, kEnds };
+  enum Input : uint8_t { kQueries, kKeys, kValues, kEnds, kSinks };
   std::vector<Operand> operands;
   Space batch, rows, columns;  // Of the output. The last two have rank 1.
-  int64_t keys, head;
-  bool has_ends;
+  int64_t keys, head, window;
+  bool has_ends, has_sinks;
 
   explicit AttentionProblem(const Step& step);
+};
+
+// Linear attention. As for attention, `rows` and `columns` hold each operand's own strides.
+struct LinearAttentionProblem : LinearAttention {
+  enum Input : uint8_t { kQueries, kKeys, kValues, kState, kGains, kRates };
+  std::vector<Operand> operands;
+  Space batch, rows, columns;
+  int64_t steps, head;
+  bool has_rates;
+
+  explicit LinearAttentionProblem(const Step& step);
 };
 
 // A GEMM whose B is quantised. A is the prologue, whose operands have their strides along K in `n`.
@@ -98,6 +109,8 @@ struct QuantisedProblem : QuantisedMatmul {
   Space m, n;  // Both have rank 1.
   int64_t k;
   bool has_zeros;
+  int choices;               // The input that picks each tile's matrix, if it is grouped.
+  int64_t panels, matrices;  // The first counts those of one matrix.
 
   explicit QuantisedProblem(const Step& step);
 };

@@ -18,8 +18,10 @@ int64_t Window::positions(int axis, int64_t input_size, bool ceil_mode) const {
 
 std::string_view Step::name() const {
   static constexpr std::array<std::string_view, std::variant_size_v<Primitive>> kNames = {
-      "copy",    "map",  "reduce", "normalise", "matmul",    "conv",      "pool",   "gather",
-      "scatter", "scan", "sort",   "suppress",  "attention", "quantised", "integer"};
+      "copy",      "map",       "reduce",  "normalise",
+      "matmul",    "conv",      "pool",    "gather",
+      "scatter",   "scan",      "sort",    "suppress",
+      "attention", "quantised", "integer", "linear_attention"};
   return kNames.at(primitive.index());
 }
 

@@ -129,12 +129,29 @@ struct Suppress {
 // inputs are queries [..., s, d], keys [..., t, d] and values [..., t, e], with the same leading
 // axes. The prologue runs over
 // [..., s, t]. A fourth input [..., s, 1] of i32, which may not fall with s, ends each query's keys
-// early.
+// early. A fifth of that shape, of f32, is a sink: one more score, which has no value.
 struct Attention {
   static constexpr int64_t kMaxHead = 256;  // Of d and e.
   // What a query gives whose every key is masked. With ends, it is not NaN.
   enum class Masked : uint8_t { nan, zeros, zeros_for_any_nan } masked = Masked::nan;
+  // If this is not 0, a query sees only so many keys before its end. The ends then rise by at most
+  // one from a query to the next.
+  int64_t window = 0;
   auto operator<=>(const Attention&) const = default;
+};
+
+// The recurrence of linear attention, in f32. The inputs are queries and keys [..., t, d], values
+// [..., t, e], a state S [..., d, e] and gains [..., t, d], with the same leading axes. For each t:
+//
+//   S = gains[t] * S;  S += keys[t] ⊗ u;  output[t] = queries[t] S
+//
+// u is values[t]. Given a sixth input, rates [..., t, 1], it is the delta rule's
+// rates[t] * (values[t] - keys[t] S). The output is row-major [..., t + states * d, e]: the rows
+// above, and then S after each of the last `states` steps.
+struct LinearAttention {
+  static constexpr int64_t kMaxHead = 4096;  // Of d, since S is held in registers.
+  int64_t states = 1;                        // From 1 to t.
+  auto operator<=>(const LinearAttention&) const = default;
 };
 
 // output[m, n] = epilogue(prologue[m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k /
@@ -146,11 +163,15 @@ struct QuantisedMatmul {
   // Every workgroup computes the prologue anew, which only this many rows repay.
   static constexpr int64_t kFewRows = 4;
 
-  int bits = 4;        // 2, 4 or 8.
+  int bits = 4;        // 2, 4 or 8; or 16 or 32, for floats, whose zero is 0.
   int64_t block = 32;  // A power of two that divides k, and at least 16.
   // Given its bits, each row is also divided by sqrt(epsilon + the mean square of that row of the
   // prologue's first operand).
   std::optional<uint64_t> epsilon = {};
+  // If this is not 0, it is a grouped GEMM, as in a mixture of experts. The panels of several
+  // matrices follow each other, and a last input, a row-major list of i32, picks one for each tile
+  // of this many rows: 1, 4 or 8. A number past the last matrix picks zeros.
+  int64_t tile_rows = 0;
   auto operator<=>(const QuantisedMatmul&) const = default;
 };
 
@@ -169,8 +190,9 @@ struct IntegerMatmul {
   auto operator<=>(const IntegerMatmul&) const = default;
 };
 
-using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter,
-                               Scan, Sort, Suppress, Attention, QuantisedMatmul, IntegerMatmul>;
+using Primitive =
+    std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter, Scan, Sort,
+                 Suppress, Attention, QuantisedMatmul, IntegerMatmul, LinearAttention>;
 
 // WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
 constexpr int kMaxInputs = 6;

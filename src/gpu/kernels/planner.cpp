@@ -47,6 +47,7 @@ void Planner::plan(const Step& step) {
                  [](const Sort&) { return plan_sort; },
                  [](const Suppress&) { return plan_suppress; },
                  [](const Attention&) { return plan_attention; },
+                 [](const LinearAttention&) { return plan_linear_attention; },
                  [](const QuantisedMatmul&) { return plan_quantised; },
                  [](const IntegerMatmul&) -> decltype(&plan_gemm) {
                    fail("internal error: a GPU has no integer GEMM");

@@ -110,6 +110,7 @@ void plan_scan(Planner& planner, const Step& step);
 void plan_sort(Planner& planner, const Step& step);
 void plan_suppress(Planner& planner, const Step& step);
 void plan_attention(Planner& planner, const Step& step);
+void plan_linear_attention(Planner& planner, const Step& step);
 void plan_quantised(Planner& planner, const Step& step);
 
 constexpr int64_t kMaxGridSide = 65535;

@@ -13,9 +13,6 @@ constexpr int64_t kOldestOpset = 7;
 // A later one may give an operator another meaning.
 constexpr int64_t kNewestOpset = 29;
 
-// The inputs of GroupQueryAttention.
-enum : uint8_t { kQuery = 0, kPastKey = 3, kPastValue, kLastPositions, kTotalLength };
-
 std::string describe(const FileNode& node) {
   return text("{} \"{}\"", node.op_type,
               node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
@@ -166,14 +163,7 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
         {routine_.entropy});
     inputs.push_back(routine_.entropy);
   }
-  if (node.op_type == "GroupQueryAttention" && nesting_ == 1 && inputs.size() > kTotalLength &&
-      node.outputs.size() == 3 && inputs[kQuery] >= 0 &&
-      std::ranges::min(std::span(inputs).subspan(kPastKey, 4)) >= 0) {
-    if (!growth_)
-      growth_ = add(Line::Kind::grow_kv_caches,
-                    {inputs[kQuery], inputs[kLastPositions], inputs[kTotalLength]}, fresh(1));
-    cache_users_.push_back(routine_.lines.size());
-  }
+  if (node.op_type == "GroupQueryAttention" && nesting_ == 1) note_cache_user(node, inputs);
   Line& line =
       routine_.lines[add(Line::Kind::apply, std::move(inputs), fresh(node.outputs.size()))];
   for (size_t i = 0; i < node.outputs.size(); ++i)
@@ -237,64 +227,6 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
   --nesting_;
   name_ = caller;
   return outputs;
-}
-
-// A cache can be updated in place if, once it has grown, nothing else reads it or what it becomes.
-void Flattener::find_kv_caches() {
-  if (!growth_) return;
-  const Line& growth = routine_.lines[*growth_];
-  Registers& outputs = routine_.output_registers;
-  std::vector<int> reads(routine_.registers.size());
-  for (const Line& line : std::span(routine_.lines).subspan(*growth_)) {
-    for (const int input : line.inputs) reads[std::max(input, 0)] += input >= 0;
-  }
-  for (const int output : outputs) ++reads[output];
-  for (const size_t user : cache_users_) {
-    Line& line = routine_.lines[user];
-    std::vector<KvCache> found;
-    for (const int part : {0, 1}) {
-      const int past = line.inputs[kPastKey + part];
-      const auto output = std::ranges::find(outputs, line.outputs[1 + part]);
-      if (past < std::ssize(routine_.inputs) && reads[past] == 1 && output != outputs.end() &&
-          *output >= 0 && reads[*output] == 1)
-        found.push_back({past, static_cast<size_t>(output - outputs.begin())});
-    }
-    if (found.size() < 2 || line.inputs[kLastPositions] != growth.inputs[1] ||
-        line.inputs[kTotalLength] != growth.inputs[2])
-      continue;
-    for (const KvCache& cache : found) outputs[routine_.kv_caches.emplace_back(cache).output] = -1;
-    line.inputs[kTotalLength] = growth.outputs[0];
-    line.node.attributes["in place"] = int64_t{1};
-  }
-  if (routine_.kv_caches.empty()) {
-    routine_.lines[*growth_] = {Line::Kind::move, growth.name};
-    return;
-  }
-  lead_with_lengths({growth.inputs[1], growth.inputs[2]});
-}
-
-// The lengths change at every token. Their lines get a segment of their own, ahead of all the
-// others where that can be, so that no other segment depends on them.
-void Flattener::lead_with_lengths(const Registers& lengths) {
-  std::vector<bool> is_needed(routine_.registers.size());
-  for (const int length : lengths) is_needed[length] = true;
-  const auto is_wanted = [&](const Line& line) {
-    return std::ranges::any_of(line.outputs,
-                               [&](int number) { return number >= 0 && is_needed[number]; });
-  };
-  std::vector<Line>& lines = routine_.lines;
-  const auto last = std::ranges::find_if(lines.rbegin(), lines.rend(), is_wanted);
-  if (last == lines.rend()) return;
-  last->ends_segment = true;
-  if (std::ranges::count(last, lines.rend(), Line::Kind::apply, &Line::kind) < lines.rend() - last)
-    return;
-  for (auto line = last; line != lines.rend(); ++line) {
-    if (!is_wanted(*line)) continue;
-    for (const int input : line->inputs) {
-      if (input >= 0) is_needed[input] = true;
-    }
-  }
-  std::stable_partition(lines.begin(), last.base(), is_wanted);
 }
 
 void Flattener::find_lifetimes() {

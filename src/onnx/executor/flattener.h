@@ -33,6 +33,7 @@ class Flattener {
   void check_type(const std::string& holder, DType dtype);
   void refuse(std::string reason) { refusals_.push_back({name_, std::move(reason)}); }
   void spend(int64_t nodes, int64_t bytes);
+  void note_cache_user(const FileNode& node, const Registers& inputs);
   void find_kv_caches();
   void lead_with_lengths(const Registers& lengths);
   void find_lifetimes();

@@ -79,7 +79,7 @@ void Run::grow_kv_caches() try {
     held = {std::move(whole)};
   }
 } catch (const Error& error) {
-  fail("{}: {}", executor_.routine.lines[progress_.line].name, error.what());
+  fail(error.code(), "{}: {}", executor_.routine.lines[progress_.line].name, error.what());
 }
 
 }  // namespace tilewright::onnx

@@ -26,7 +26,7 @@ class Lowerer {
       try {
         segment_.last = std::exchange(next, follow(line, next));
       } catch (const Error& error) {
-        fail("{}: {}", line.name, error.what());
+        fail(error.code(), "{}: {}", line.name, error.what());
       } catch (const graph::ContentsNeeded& needed) {
         ask(line, needed.value);
         break;

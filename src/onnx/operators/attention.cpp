@@ -13,7 +13,7 @@ namespace {
 
 using namespace ops;
 
-AttentionOptions scaled(const Node& node) {
+AttentionOptions scaling(const Node& node) {
   return {.scale = node.has("scale") ? std::optional(node.real("scale", 0)) : std::nullopt};
 }
 
@@ -33,7 +33,7 @@ Outputs attention_operator(const Node& node) {
   const int64_t length = queries.shape()[2];
   const int64_t total = keys.shape()[2];
 
-  AttentionOptions options = scaled(node);
+  AttentionOptions options = scaling(node);
   options.softcap = node.real("softcap", 0);
   if (const auto mask = node.optional_input(3)) {
     const bool is_flag = mask->dtype == DType::boolean;
@@ -90,7 +90,7 @@ Outputs rotary_embedding_operator(const Node& node) {
 Outputs flex_attention_operator(const Node& node) {
   if (node.flag("step"))
     return cast(weigh_values(widened(node.input(0)), node.input(1)), node.input(1).dtype);
-  const Value scores = attention_scores(node.input(0), node.input(1), scaled(node))[0];
+  const Value scores = attention_scores(node.input(0), node.input(1), scaling(node))[0];
   return round_to(scores, node.type("softmax_precision", scores.dtype));
 }
 

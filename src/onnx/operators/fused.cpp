@@ -27,18 +27,9 @@ Outputs skip_layer_normalization_operator(const Node& node) {
 }
 
 Outputs embed_layer_normalization_operator(const Node& node) {
-  const Value& ids = node.input(0);
-  require_rank(ids, 2, "input_ids");
-  Value sum =
-      take(node.input(2), ids, 0) +
-      take(node.input(3), node.given(8) ? node.input(8) : arange(node.graph, ids.shape()[1]), 0);
-  if (node.given(1)) sum = sum + take(node.input(4), node.input(1), 0);
-  const Value lengths = node.given(7)
-                            ? reduce(Op::add, cast(equal(node.input(7), 1), DType::i32), {1}, false)
-                            : broadcast_to(node.graph.scalar(0.0, DType::i32), {ids.shape()[0]});
-  return std::vector{
-      layer_norm(sum, {node.input(5), node.input(6), -1, node.real("epsilon", 1e-12F)}), lengths,
-      sum};
+  return embed(
+      node, [&](size_t table, const Value& ids) { return take(node.input(table), ids, 0); },
+      [&](size_t index) { return node.input(index); }, node.optional_input(8));
 }
 
 Outputs group_norm_operator(const Node& node) {
@@ -145,6 +136,21 @@ constexpr auto kFusedOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Outputs embed(const Node& node, const std::function<Value(size_t, const Value&)>& rows,
+              const std::function<Value(size_t)>& parameter,
+              const std::optional<Value>& positions) {
+  const Value& ids = node.input(0);
+  require_rank(ids, 2, "input_ids");
+  Value sum = rows(2, ids) + rows(3, positions.value_or(arange(node.graph, ids.shape()[1])));
+  if (node.given(1)) sum = sum + rows(4, node.input(1));
+  const Value lengths = node.given(7)
+                            ? reduce(Op::add, cast(equal(node.input(7), 1), DType::i32), {1}, false)
+                            : broadcast_to(node.graph.scalar(0.0, DType::i32), {ids.shape()[0]});
+  return std::vector{
+      layer_norm(sum, {parameter(5), parameter(6), -1, node.real("epsilon", 1e-12F)}), lengths,
+      sum};
+}
 
 std::span<const Operator> fused_operators() { return kFusedOperators; }
 

@@ -22,18 +22,35 @@ Outputs gather_nd_operator(const Node& node) {
   return gather_nd(node.input(0), node.input(1), node.integer("batch_dims", 0));
 }
 
-std::optional<Op> reduction_of(const Node& node) {
-  constexpr std::array<std::optional<Op>, 5> kFolds = {std::nullopt, Op::add, Op::multiply,
-                                                       Op::maximum, Op::minimum};
-  return kFolds[node.choice("reduction", {"none", "add", "mul", "max", "min"})];
+// `put` takes the data, the updates, and how to combine them.
+template <class Put>
+Value scatter(const Node& node, const Put& put) {
+  constexpr std::array<std::optional<Op>, 5> kReductions = {std::nullopt, Op::add, Op::multiply,
+                                                            Op::maximum, Op::minimum};
+  const Value& x = node.input(0);
+  const Value& updates = node.input(2);
+  const size_t reduction = node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (reduction < kReductions.size()) return put(x, updates, kReductions[reduction]);
+  require_same_type(x, updates);
+  if (!is_float(x.dtype)) require_integer(x);
+  const DType wide =
+      is_float(x.dtype) ? compute_type(x.dtype) : (x.dtype == DType::u64 ? x.dtype : DType::i64);
+  const Value one = node.graph.scalar(1.0, wide);
+  const Value sums = put(cast(x, wide), cast(updates, wide), Op::add);
+  const Value counts =
+      put(broadcast_to(one, x.shape()), broadcast_to(one, updates.shape()), Op::add);
+  return cast(is_float(wide) ? sums / counts : floor_divide(sums, counts), x.dtype);
 }
 
 Outputs scatter_elements_operator(const Node& node) {
-  return put_along_axis(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
-                        reduction_of(node));
+  return scatter(node, [&](const Value& x, const Value& updates, std::optional<Op> combine) {
+    return put_along_axis(x, node.input(1), updates, node.integer("axis", 0), combine);
+  });
 }
 Outputs scatter_nd_operator(const Node& node) {
-  return scatter_nd(node.input(0), node.input(1), node.input(2), reduction_of(node));
+  return scatter(node, [&](const Value& x, const Value& updates, std::optional<Op> combine) {
+    return scatter_nd(x, node.input(1), updates, combine);
+  });
 }
 
 Outputs tensor_scatter_operator(const Node& node) {
@@ -124,9 +141,9 @@ constexpr auto kIndexingOperators = std::to_array<Operator>({
     {"ReverseSequence", reverse_sequence_operator, 2, "batch_axis time_axis"},
     {"Scatter", scatter_elements_operator, 3, "axis"},
     {"ScatterElements", scatter_elements_operator, 3,
-     "axis reduction=none reduction=add reduction=mul reduction=max reduction=min"},
+     "axis reduction=none reduction=add reduction=mul reduction=max reduction=min reduction=mean"},
     {"ScatterND", scatter_nd_operator, 3,
-     "reduction=none reduction=add reduction=mul reduction=max reduction=min"},
+     "reduction=none reduction=add reduction=mul reduction=max reduction=min reduction=mean"},
     {"TensorScatter", tensor_scatter_operator, 3, "axis mode"},
     {"TopK", top_k_operator, 2, "axis k largest sorted", 2},
     {"Unique", unique_operator, 1, "axis sorted", 4},

@@ -50,24 +50,6 @@ Outputs conv_transpose_operator(const Node& node) {
   return conv_transpose(x, node.input(1), node.optional_input(2), window, node.integer("group", 1));
 }
 
-Outputs causal_conv_operator(const Node& node) {
-  const Value& x = node.input(0);
-  require_rank(x, 3);
-  require_rank(node.input(1), 3, "the weight");
-  const Window window{{node.input(1).shape()[2]}, {1}, {node.integer("dilation", 1)}, {0}, {0}};
-  check_window(x, window);
-  const int64_t carried = (window.size[0] - 1) * window.dilation[0];
-  const Dims shape = {x.shape()[0], x.shape()[1], carried};
-  const Value state = node.given(3) ? node.input(3) : filled(x, 0.0, shape);
-  require_shape(state, shape, "past_state");
-  const Value joined = concatenate(std::array{state, x}, 2);
-  const Value y = x.count() == 0
-                      ? x
-                      : conv(joined, node.input(1), node.optional_input(2), window, x.shape()[1]);
-  return std::vector{node.choice("activation", {"none", "silu", "swish"}) == 0 ? y : swish(y),
-                     slice(joined, 2, x.shape()[2], INT64_MAX)};
-}
-
 // Elimination with partial pivoting. Each round takes away the first column and the pivot's row.
 Outputs det_operator(const Node& node) {
   const Value& x = node.input(0);
@@ -93,7 +75,6 @@ Outputs det_operator(const Node& node) {
 }
 
 constexpr auto kLinearOperators = std::to_array<Operator>({
-    {"CausalConvWithState", causal_conv_operator, 4, "activation dilation", 2},
     {"Conv", conv_operator, 3, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", conv_transpose_operator, 3,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},

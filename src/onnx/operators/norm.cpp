@@ -60,6 +60,16 @@ Outputs batch_normalization_operator(const Node& node) {
               node.input(0).dtype);
 }
 
+// It was dropped from the standard at opset 10, and older converters wrote it.
+Outputs image_scaler_operator(const Node& node) {
+  return in_floats(node.input(0), [&](const Value& x) {
+    const Value scaled = x * node.real("scale", 1);
+    if (!node.has("bias")) return scaled;
+    const Value bias = node.graph.literal(node.attribute<std::vector<float>>("bias"));
+    return scaled + per_channel(cast(bias, x.dtype), x, "the bias");
+  });
+}
+
 Outputs mean_variance_normalization_operator(const Node& node) {
   Dims axes = node.dims("axes", {0, 2, 3});
   if (axes.empty()) axes = Dims::iota(node.input(0).rank());
@@ -96,6 +106,7 @@ constexpr auto kNormOperators = std::to_array<Operator>({
     {"BatchNormalization", batch_normalization_operator, 5,
      "epsilon momentum spatial training_mode=0"},
     {"GroupNormalization", group_normalization_operator, 3, "epsilon num_groups stash_type"},
+    {"ImageScaler", image_scaler_operator, 1, "bias scale"},
     {"InstanceNormalization", instance_normalization_operator, 3, "epsilon"},
     {"LRN", lrn_operator, 1, "alpha beta bias size"},
     {"LayerNormalization", layer_normalization_operator, 3, "axis epsilon stash_type", 3},

@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "core/arithmetic.h"
-#include "onnx/operators/registry.h"
+#include "onnx/operators/integers.h"
 #include "onnx/operators/shared.h"
 #include "ops/functions.h"
 #include "ops/indexing.h"
@@ -55,74 +55,27 @@ Values quantise_to_range(const Value& x) {
 
 Outputs dynamic_quantize_operator(const Node& node) { return quantise_to_range(node.input(0)); }
 
-// Less its zero point, which broadcasts. f16 holds the difference exactly.
-Value centred(const Value& x, const std::optional<Value>& zero) {
-  if (x.dtype != DType::u8 && x.dtype != DType::i8)
-    fail("a factor is {}; it must be uint8 or int8", x.dtype);
-  const Value wide = cast(x, DType::f32);
-  return cast(
-      zero ? wide - broadcast_to(cast(zero->count() == 1 ? reshape(*zero, {}) : *zero, DType::f32),
-                                 x.shape())
-           : wide,
-      DType::f16);
-}
-
 // A left factor's scales and zero points may be a vector with one for each row.
 std::optional<Value> by_row(const std::optional<Value>& parameter) {
   if (!parameter || parameter->rank() != 1) return parameter;
   return reshape(*parameter, parameter->count() == 1 ? Dims{} : Dims{-1, 1});
 }
 
-struct Quantised {
-  Value values;
-  std::optional<Value> zero;
-
-  bool is_plain() const {
-    return (values.dtype == DType::u8 || values.dtype == DType::i8) && values.count() > 0 &&
-           (!zero || zero->dtype == values.dtype);
-  }
-  bool has_one_zero() const { return !zero || zero->count() == 1; }
-  Value zeros() const {
-    if (!zero) return scalar(values, 0.0);
-    return has_one_zero() ? reshape(*zero, {}) : *zero;
-  }
-};
-
-Value integer_product(const Node& node, const Quantised& a, const Quantised& b) {
-  const Dims& left = a.values.shape();
-  const Dims& right = b.values.shape();
-  // All else, and all that is wrong, takes the general way.
-  if (node.target.has_integer_gemm && a.is_plain() && b.is_plain() && !left.empty() &&
-      right.size() == 2 && left.back() == right[0] &&
-      (a.has_one_zero() || (a.zero->rank() <= left.size() && a.zero->shape().back() == 1)) &&
-      (b.has_one_zero() || b.zero->shape() == Dims{right[1]}))
-    return integer_matmul(a.values, a.zeros(), b.values, b.zeros());
-  return matmul_of_bytes(centred(a.values, a.zero), centred(b.values, b.zero));
-}
-
-Value integer_product(const Node& node, size_t b, size_t a_zero, size_t b_zero) {
+Value product_of_inputs(const Node& node, size_t b, size_t a_zero, size_t b_zero) {
   return integer_product(node, {node.input(0), by_row(node.optional_input(a_zero))},
                          {node.input(b), node.optional_input(b_zero)});
 }
 
-Value scaled(const Value& sums, const Value& first, const Value& second) {
-  return cast(sums, DType::f32) * (cast(first, DType::f32) * cast(second, DType::f32));
-}
-
-Value requantised(const Node& node, const Value& reals) {
-  return quantise(reals, cast(reshape(node.input(6), {}), DType::f32), reshape(node.input(7), {}),
-                  8 * size_of(node.input(7).dtype));
-}
-
-Outputs matmul_integer_operator(const Node& node) { return integer_product(node, 1, 2, 3); }
+Outputs matmul_integer_operator(const Node& node) { return product_of_inputs(node, 1, 2, 3); }
 Outputs qlinear_matmul_operator(const Node& node) {
-  return requantised(node,
-                     scaled(integer_product(node, 3, 2, 5), *by_row(node.input(1)), node.input(4)));
+  return requantised(
+      node, scaled(product_of_inputs(node, 3, 2, 5), *by_row(node.input(1)), node.input(4)), 6,
+      node.input(7).dtype);
 }
 
 Outputs matmul_integer_to_float_operator(const Node& node) {
   const Value y =
-      cast(scaled(integer_product(node, 1, 4, 5), *by_row(node.input(2)), node.input(3)),
+      cast(scaled(product_of_inputs(node, 1, 4, 5), *by_row(node.input(2)), node.input(3)),
            node.input(2).dtype);
   return node.given(6) ? y + node.input(6) : y;
 }
@@ -135,38 +88,11 @@ Outputs dynamic_quantize_matmul_operator(const Node& node) {
   return node.given(4) ? y + node.input(4) : y;
 }
 
-Value integer_conv(const Node& node, size_t weight, size_t x_zero, size_t weight_zero) {
-  const Value& x = node.input(0);
-  const Value& given = node.input(weight);
-  const Window window = window_of(node, x, kernel_shape_of(node, given));
-  const Value weights =
-      centred(given, node.given(weight_zero)
-                         ? std::optional(spread_over(node.input(weight_zero), given.shape(), 0, 0))
-                         : std::nullopt);
-  const int64_t groups = node.integer("group", 1);
-  if (groups < 1 || weights.shape()[0] % groups != 0 || x.shape()[1] / groups != weights.shape()[1])
-    fail("the input {} does not suit the weights {} in {} groups", x.shape(), weights.shape(),
-         groups);
-  const Value taps = im2col(centred(x, node.optional_input(x_zero)), window, 0.0);
-  const Dims all = Dims::iota(taps.rank());
-  const Dims positions = taps.shape().slice(2, x.rank());
-  const int64_t k = weights.shape()[1] * window.size.product();
-  const Value columns = reshape(
-      transpose(taps, Dims{0, 1} + all.slice(x.rank(), taps.rank()) + all.slice(2, x.rank())),
-      {x.shape()[0], groups, k, positions.product()});
-  return reshape(
-      matmul_of_bytes(reshape(weights, {groups, weights.shape()[0] / groups, k}), columns),
-      Dims{x.shape()[0], weights.shape()[0]} + positions);
+Outputs conv_integer_operator(const Node& node) {
+  return integer_conv(node, {node.input(0), node.optional_input(2)},
+                      {node.input(1), node.optional_input(3)});
 }
-
-Outputs conv_integer_operator(const Node& node) { return integer_conv(node, 1, 2, 3); }
-
-Outputs qlinear_conv_operator(const Node& node) {
-  Value sums = integer_conv(node, 3, 2, 5);
-  if (node.given(8)) sums = sums + per_channel(node.input(8), sums, "the bias");
-  return requantised(node, scaled(sums, reshape(node.input(1), {}),
-                                  spread_over(node.input(4), sums.shape(), 1, 0)));
-}
+Outputs qlinear_conv_operator(const Node& node) { return qlinear_conv(node, node.input(0)); }
 
 // The activations stay floats, which is closer to the original layer.
 Outputs dynamic_quantize_lstm_operator(const Node& node) {

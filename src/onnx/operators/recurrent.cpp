@@ -4,7 +4,6 @@
 
 #include "onnx/operators/registry.h"
 #include "onnx/operators/shared.h"
-#include "ops/attention.h"
 #include "ops/functions.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
@@ -159,35 +158,6 @@ Outputs gru_operator(const Node& node) {
 }
 Outputs lstm_operator(const Node& node) { return lstm_with(node, node.input(1), node.input(2)); }
 
-Outputs linear_attention_operator(const Node& node) {
-  const int64_t shared = node.attribute<int64_t>("kv_num_heads");
-  const Value queries = split_heads(widened(node.input(0)), node.attribute<int64_t>("q_num_heads"));
-  const Value keys = split_heads(widened(node.input(1)), shared);
-  const Value values = split_heads(widened(node.input(2)), shared);
-  const size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
-  const Dims shape = {keys.shape()[0], shared, keys.shape()[3], values.shape()[3]};
-  Value state = node.given(3) ? widened(node.input(3)) : filled(keys, 0.0, shape);
-  require_shape(state, shape, "past_state");
-  Values outputs;
-  require_few_steps(keys.shape()[2]);
-  for (int64_t time = 0; time < keys.shape()[2]; ++time) {
-    const Value key = slice(keys, 2, time, time + 1);
-    Value value = slice(values, 2, time, time + 1);
-    if (rule < 2)
-      state =
-          state * exp(reshape(widened(pick(node.input(4), 1, time)), {shape[0], shared, -1, 1}));
-    if (rule % 2 == 0)
-      value = reshape(widened(pick(node.input(5), 1, time)), {shape[0], -1, 1, 1}) *
-              (value - matmul(key, state));
-    state = state + move_axis(key, 2, 3) * value;
-    outputs.push_back(weigh_values(slice(queries, 2, time, time + 1), state));
-  }
-  const double scale = node.real("scale", 0) != 0 ? node.real("scale", 0)
-                                                  : 1 / std::sqrt(static_cast<double>(shape[2]));
-  return std::vector{cast(join_heads(concatenate(outputs, 2)) * scale, node.input(0).dtype),
-                     cast(state, node.input(node.given(3) ? 3 : 0).dtype)};
-}
-
 constexpr auto kRecurrentOperators = std::to_array<Operator>({
     {"GRU", gru_operator, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
@@ -196,8 +166,6 @@ constexpr auto kRecurrentOperators = std::to_array<Operator>({
     {"LSTM", lstm_operator, 8,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
      3},
-    {"LinearAttention", linear_attention_operator, 6,
-     "chunk_size kv_num_heads q_num_heads scale update_rule", 2},
     {"RNN", rnn_operator, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout", 2},
 });

@@ -121,12 +121,19 @@ std::span<const Family> families() {
       {"Signals and noise", "", signal_operators()},
       {"Recurrent", "", recurrent_operators()},
       {"Attention", "", attention_operators()},
+      {"Layers with a state", "", stateful_operators()},
+      {"Mixtures of experts", "", expert_operators()},
       {"Quantisation", "", quantised_operators()},
+      {"Packed codes", "", packing_operators()},
       {"Control and sequences", "", control_operators()},
       {"Preview", "ai.onnx.preview", preview_operators()},
       {"Fused layers", "com.microsoft", fused_operators()},
       {"Attention", "com.microsoft", fused_attention_operators()},
+      {"Attention over a KV cache", "com.microsoft", decoder_attention_operators()},
+      {"Layers with a state", "com.microsoft", fused_stateful_operators()},
+      {"Mixtures of experts", "com.microsoft", fused_expert_operators()},
       {"Quantisation", "com.microsoft", fused_quantised_operators()},
+      {"Layers on 8-bit tensors", "com.microsoft", qlinear_operators()},
   });
   return kFamilies;
 }

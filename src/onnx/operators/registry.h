@@ -127,11 +127,18 @@ std::span<const Operator> signal_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> quantised_operators();
+std::span<const Operator> packing_operators();
+std::span<const Operator> stateful_operators();
+std::span<const Operator> expert_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> preview_operators();
 std::span<const Operator> fused_operators();
 std::span<const Operator> fused_attention_operators();
+std::span<const Operator> decoder_attention_operators();
+std::span<const Operator> fused_stateful_operators();
+std::span<const Operator> fused_expert_operators();
 std::span<const Operator> fused_quantised_operators();
+std::span<const Operator> qlinear_operators();
 
 struct Family {
   std::string_view title, domain;

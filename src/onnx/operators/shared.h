@@ -16,6 +16,11 @@ Value gemm(const Node& node);
 // alpha * product + beta * addend, by the node's attributes.
 Value scaled_sum(const Node& node, const Value& product, const std::optional<Value>& addend);
 
+// The word, position and segment embeddings, summed and normalised as EmbedLayerNormalization does.
+// `rows` looks up those of the table that is this input, and `parameter` gives a whole input.
+Outputs embed(const Node& node, const std::function<Value(size_t, const Value&)>& rows,
+              const std::function<Value(size_t)>& parameter, const std::optional<Value>& positions);
+
 // The mean, and one over the standard deviation, that a norm uses.
 std::array<Value, 2> norm_statistics(const Value& x, const ops::LayerNorm& norm, DType dtype);
 
@@ -24,6 +29,11 @@ std::array<Value, 2> norm_statistics(const Value& x, const ops::LayerNorm& norm,
 using NamedActivation = std::function<Value(const Value&)>;
 NamedActivation activation_named(std::string name, std::vector<float>& alphas,
                                  std::vector<float>& betas);
+
+// The attribute `scale` of com.microsoft, where 0 asks for the default.
+inline std::optional<double> scale_of(const Node& node) {
+  return node.real("scale", 0) != 0 ? std::optional(node.real("scale", 0)) : std::nullopt;
+}
 
 // An LSTM with these weights in place of its own.
 Outputs lstm_with(const Node& node, const Value& input_weights, const Value& hidden_weights);

@@ -27,6 +27,8 @@ from .sketch import BOOL, TYPES, is_float, real
 EVERY_TYPE = list(dict.fromkeys(TYPES))
 # A share of the largest value.
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-4, "float64": 2e-4}
+CASE_MODULES = ["microsoft_operators", "standard_operators", "operators", "agreement"]
+CASE_MODULES += ["decoder_operators", "mixtures", "qlinear", "packing"]
 ort.set_default_logger_severity(4)
 
 
@@ -110,7 +112,7 @@ def known_cases():
             names, arrays = (v.name for v in graph.input), map(as_array, case.data_sets[0][0])
             opset = case.model.opset_import[0].version
             found.append(variation_of(graph.node[0], opset, dict(zip(names, arrays, strict=True))))
-    for name in ("microsoft_operators", "standard_operators", "operators", "agreement"):
+    for name in CASE_MODULES:
         for case in cases_in(
             [
                 x

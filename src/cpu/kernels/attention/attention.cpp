@@ -5,7 +5,7 @@
 //
 //   pack Kᵀ and V as panels for the GEMM microkernel
 //   for each band of queries:
-//     S = prologue(Q Kᵀ), up to the last key that the band sees
+//     S = prologue(Q Kᵀ), from the first to the last key that the band sees
 //     P = softmax of each row of S
 //     O = epilogue(P V)
 //
@@ -48,6 +48,18 @@ class AttentionKernel : public Kernel {
   }
 
  private:
+  struct Keys {
+    int64_t start, end;
+  };
+
+  Keys keys_of(const Patches& inputs, int64_t row) const {
+    if (!problem_.has_ends) return {0, problem_.keys};
+    const int64_t end =
+        *reinterpret_cast<const int32_t*>(inputs[kEnds].moved(row, 0, sizeof(int32_t)).data);
+    return {problem_.window > 0 ? std::clamp<int64_t>(end - problem_.window, 0, problem_.keys) : 0,
+            std::clamp<int64_t>(end, 0, problem_.keys)};
+  }
+
   void run_head(const Addresses& addresses, int64_t batch, int64_t first_row,
                 int64_t last_row) const {
     const auto patches_at = [&](int first, int count, int64_t row) {
@@ -55,14 +67,13 @@ class AttentionKernel : public Kernel {
           problem_.operands, addresses, first, count, problem_.rows, problem_.columns,
           [&](int i) { return problem_.batch.offset(i, batch) + problem_.rows.offset(i, row); });
     };
-    const Patches inputs = patches_at(0, first_score_operand_, 0);
-    const auto end_of = [&](int64_t row) {
-      return problem_.has_ends
-                 ? std::clamp<int64_t>(*reinterpret_cast<const int32_t*>(
-                                           inputs[kEnds].moved(row, 0, sizeof(int32_t)).data),
-                                       0, problem_.keys)
-                 : problem_.keys;
-    };
+    Patches inputs = patches_at(0, first_score_operand_, 0);
+    // Keys are counted from the first that this task sees.
+    const int64_t base = keys_of(inputs, first_row).start;
+    for (const int input : {kKeys, kValues})
+      inputs[input] = inputs[input].moved(base, 0, size_of(problem_.operands[input].dtype));
+    const auto end_of = [&](int64_t row) { return keys_of(inputs, row).end - base; };
+    const auto start_of = [&](int64_t row) { return keys_of(inputs, row).start - base; };
     const int64_t head = problem_.head;
     const int64_t width = problem_.columns.count();
     const int64_t count = end_of(last_row - 1);
@@ -92,7 +103,8 @@ class AttentionKernel : public Kernel {
     const DType query_type = problem_.operands[kQueries].dtype;
     for (int64_t row = first_row; row < last_row; row += kBandRows) {
       const int64_t rows = std::min(kBandRows, last_row - row);
-      const int64_t end = end_of(row + rows - 1);
+      const int64_t skipped = start_of(row) / loops_.nr * loops_.nr;
+      const int64_t end = end_of(row + rows - 1) - skipped;
       for (int64_t i = 0; i < rows; ++i)
         load_loop(query_type)(inputs[kQueries].moved(row + i, 0, size_of(query_type)).data,
                               inputs[kQueries].column_stride, queries + i * head * kBytes, 1, head);
@@ -100,7 +112,7 @@ class AttentionKernel : public Kernel {
         loops_.gemv(inputs[kKeys].data, inputs[kKeys].row_stride, {end, head}, queries, dots);
       } else {
         multiply({.a = queries,
-                  .b = keys,
+                  .b = keys + skipped * head * kBytes,
                   .c = dots,
                   .a_pitch = head,
                   .b_pitch = loops_.nr,
@@ -109,13 +121,20 @@ class AttentionKernel : public Kernel {
                  head, {rows, end});
       }
       Patches scored = patches_at(first_score_operand_, score_operands_, row);
+      for (int i = 0; i < score_operands_; ++i)
+        scored[i] = scored[i].moved(0, base + skipped,
+                                    size_of(problem_.operands[first_score_operand_ + i].dtype));
       scored[score_operands_] = {dots, pitch, 1};
       if (end > 0) prologue_.write(scored, {weights, pitch, 1}, {rows, end});
-      for (int64_t i = 0; i < rows; ++i)
-        softmax_row(reinterpret_cast<float*>(weights) + i * pitch, std::min(end_of(row + i), end),
-                    end);
+      for (int64_t i = 0; i < rows; ++i) {
+        const auto* sink =
+            problem_.has_sinks ? inputs[kSinks].moved(row + i, 0, kBytes).data : nullptr;
+        softmax_row({reinterpret_cast<float*>(weights) + i * pitch, static_cast<size_t>(end)},
+                    {start_of(row + i) - skipped, std::min(end_of(row + i) - skipped, end)},
+                    reinterpret_cast<const float*>(sink));
+      }
       multiply({.a = weights,
-                .b = values,
+                .b = values + skipped * loops_.nr * kBytes,
                 .c = sums,
                 .a_pitch = pitch,
                 .b_pitch = is_direct ? inputs[kValues].row_stride : loops_.nr,
@@ -141,14 +160,19 @@ class AttentionKernel : public Kernel {
     }
   }
 
-  // Makes the first `count` of a row's scores into weights, and the rest into zeros.
-  void softmax_row(float* scores, int64_t count, int64_t length) const {
+  // Makes the scores of the keys that are seen into weights, and the rest into zeros. There is room
+  // after the row for its sink, which may be null.
+  void softmax_row(std::span<float> row, Keys seen, const float* sink) const {
+    float* scores = row.data();
+    int64_t count = seen.end;
+    std::fill_n(scores, std::min(seen.start, count), -INFINITY);
     if (masked_ == Attention::Masked::zeros &&
         std::all_of(scores, scores + count, [](float score) { return score == -INFINITY; }))
       count = 0;
-    if (count > 0) softmax_(reinterpret_cast<std::byte*>(scores), count, 0);
+    if (sink) scores[count] = *sink;
+    if (count > 0) softmax_(reinterpret_cast<std::byte*>(scores), count + (sink != nullptr), 0);
     if (masked_ == Attention::Masked::zeros_for_any_nan && std::isnan(scores[0])) count = 0;
-    std::fill(scores + count, scores + length, 0.0F);
+    std::fill(scores + count, scores + row.size(), 0.0F);
   }
 
   AttentionProblem problem_;

@@ -5,6 +5,9 @@
 //     evaluate it once, with its sum over each block, and any fused RMS norm
 //     for each task, which owns some panels of W:
 //       C = epilogue(the band times each panel)                     simd_quantised.cpp
+//
+// In a grouped GEMM, a band is a run of tiles that take the same matrix.
+#include <climits>
 #include <cmath>
 #include <numeric>
 
@@ -35,20 +38,22 @@ class QuantisedGemv : public Kernel {
         a_operands_(static_cast<int>(step.prologue.operands.size())),
         loop_(quantised_loop(problem_.bits)) {
     for (int shift = 0; shift < kWordBits; shift += problem_.bits)
-      place_values_.push_back(
-          shift + problem_.bits == kWordBits ? 1 : 1 / static_cast<float>(1U << shift));
+      place_values_.push_back(problem_.bits > CHAR_BIT || shift + problem_.bits == kWordBits
+                                  ? 1
+                                  : 1 / static_cast<float>(1U << shift));
   }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     const int64_t k = problem_.k;
     const int64_t blocks = k / problem_.block;
     const int64_t columns = problem_.n.count();
-    for (int64_t first_row = 0; first_row < problem_.m.count(); first_row += kRowsInBand) {
-      const int64_t rows = std::min(kRowsInBand, problem_.m.count() - first_row);
+    for (int64_t first_row = 0, rows = 0; first_row < problem_.m.count(); first_row += rows) {
+      const Band band = band_from(addresses, first_row);
+      rows = band.rows;
       auto* a =
           reinterpret_cast<float*>(thread_memory(Use::shared, rows * (k + blocks) * sizeof(float)));
       float* a_sums = a + rows * k;
-      for (int64_t row = 0; row < rows; ++row)
+      for (int64_t row = 0; band.first_column && row < rows; ++row)
         prepare(addresses, first_row + row, a + row * k, a_sums + row * blocks);
 
       const int64_t width = round_up(
@@ -58,7 +63,9 @@ class QuantisedGemv : public Kernel {
         std::byte* sums = thread_memory(Use::results, rows * width * sizeof(float));
         const int64_t first = task * width;
         const int64_t count = std::min(width, columns - first);
-        for (int64_t column = first; column < first + count; column += kPanel) {
+        if (!band.first_column) std::fill_n(reinterpret_cast<float*>(sums), rows * width, 0.0F);
+        for (int64_t n = first; band.first_column && n < first + count; n += kPanel) {
+          const int64_t column = *band.first_column + n;
           const auto by_block = [&](int input) {
             return reinterpret_cast<const float*>(addresses[input]) + column * blocks;
           };
@@ -68,7 +75,7 @@ class QuantisedGemv : public Kernel {
                           column * (k / std::ssize(place_values_)),
                  .scales = by_block(kScales),
                  .zeros = problem_.has_zeros ? by_block(kZeros) : nullptr,
-                 .c = reinterpret_cast<float*>(sums) + (column - first),
+                 .c = reinterpret_cast<float*>(sums) + (n - first),
                  .m = rows,
                  .k = k,
                  .block = problem_.block,
@@ -82,6 +89,23 @@ class QuantisedGemv : public Kernel {
   }
 
  private:
+  struct Band {
+    int64_t rows;
+    std::optional<int64_t> first_column;  // Among those of all the matrices. Absent for zeros.
+  };
+
+  Band band_from(const Addresses& addresses, int64_t row) const {
+    const int64_t most = std::min(kRowsInBand, problem_.m.count() - row);
+    const int64_t tile = problem_.tile_rows;
+    if (tile == 0) return {most, 0};
+    const auto* choices =
+        reinterpret_cast<const uint32_t*>(addresses[problem_.choices]) + row / tile;
+    int64_t rows = tile;
+    while (rows < most && choices[rows / tile] == choices[0]) rows += tile;
+    if (choices[0] >= problem_.matrices) return {rows, std::nullopt};
+    return {rows, choices[0] * problem_.panels * kPanel};
+  }
+
   // A row of A as QuantisedTile wants it.
   void prepare(const Addresses& addresses, int64_t row, float* values, float* sums) const {
     const Patches a = patches_of(problem_.operands, addresses, first_a_, a_operands_, problem_.m,

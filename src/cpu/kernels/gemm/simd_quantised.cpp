@@ -8,7 +8,8 @@
 //     acc += (sum - zero * Σ A[row, the block]) * scale
 //
 // A weight is masked and not shifted, which saves an instruction: A has been divided by its place
-// value beforehand. The zero point costs one multiplication for each block.
+// value beforehand. The zero point costs one multiplication for each block. Floats of 16 or
+// 32 bits take the same way, with neither.
 #include "cpu/kernels/gemm/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -27,14 +28,32 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr int kWordBits = 32;
 constexpr int64_t kWordsAhead = 64;  // Of each column, to prefetch.
 
+template <int kBits, class D, class Words>
+HWY_INLINE auto weights_in(D d, Words words, int i) {
+  const hn::RebindToUnsigned<D> du;
+  if constexpr (kBits == kWordBits) {
+    return hn::BitCast(d, words);
+  } else if constexpr (kBits == kWordBits / 2) {
+    const auto halves =
+        hn::TruncateTo(hn::Rebind<uint16_t, D>(), i == 0 ? words : hn::ShiftRight<kBits>(words));
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
+  } else {
+    const auto masked = (i + 1) * kBits == kWordBits
+                            ? hn::ShiftRight<kWordBits - kBits>(words)
+                            : hn::And(words, hn::Set(du, ((1U << kBits) - 1) << (kBits * i)));
+    return hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<D>(), masked));
+  }
+}
+
 template <int kBits, int kRows>
 HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, int64_t column) {
   constexpr int64_t kPanel = QuantisedMatmul::kPanel;
   constexpr int kInWord = kWordBits / kBits;
+  constexpr int kStep = std::max(kInWord, QuantisedTile::kMr);
+  constexpr bool kIsFloat = kBits >= kWordBits / 2;
   constexpr int kChains = QuantisedTile::kMr / kRows;  // They hide the latency of the sums.
   const hn::CappedTag<float, kPanel> d;
   const hn::RebindToUnsigned<decltype(d)> du;
-  const hn::RebindToSigned<decltype(d)> di;
   const int64_t k = tile.k;
   const int64_t blocks = k / tile.block;
   const float* a = tile.a + first_row * k;
@@ -44,15 +63,13 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
   for (int64_t block = 0; block < blocks; ++block) {
     std::array<hn::Vec<decltype(d)>, QuantisedTile::kMr> sums;
     sums.fill(hn::Zero(d));
-    for (const float* end = a + tile.block; a != end; a += kInWord, words += kPanel) {
-      hwy::Prefetch(words + kWordsAhead * kPanel);
-      const auto word = hn::LoadU(du, words);
+    for (const float* end = a + tile.block; a != end;
+         a += kStep, words += kStep / kInWord * kPanel) {
       HWY_UNROLL(16)
-      for (int i = 0; i < kInWord; ++i) {
-        const auto weights = hn::ConvertTo(
-            d, hn::BitCast(di, i + 1 == kInWord ? hn::ShiftRight<kWordBits - kBits>(word)
-                                                : hn::And(word, hn::Set(du, ((1U << kBits) - 1)
-                                                                                << (kBits * i)))));
+      for (int i = 0; i < kStep; ++i) {
+        const uint32_t* word = words + i / kInWord * kPanel;
+        if (i % kInWord == 0) hwy::Prefetch(word + kWordsAhead * kPanel);
+        const auto weights = weights_in<kBits>(d, hn::LoadU(du, word), i % kInWord);
         HWY_UNROLL(4)
         for (int row = 0; row < kRows; ++row) {
           auto& sum = sums[row + i % kChains];
@@ -62,11 +79,12 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
     }
     for (int chain = 1; chain < kChains; ++chain) sums[0] = hn::Add(sums[0], sums[chain]);
     const int64_t place = block * kPanel + column;
-    const auto zeros = tile.zeros ? hn::LoadU(d, tile.zeros + place) : hn::Set(d, 1 << (kBits - 1));
+    const auto zeros =
+        tile.zeros ? hn::LoadU(d, tile.zeros + place) : hn::Set(d, 1U << (kBits - 1));
     HWY_UNROLL(4)
     for (int row = 0; row < kRows; ++row) {
       const auto a_sum = hn::Set(d, tile.a_sums[(first_row + row) * blocks + block]);
-      acc[row] = hn::MulAdd(hn::NegMulAdd(zeros, a_sum, sums[row]),
+      acc[row] = hn::MulAdd(kIsFloat ? sums[row] : hn::NegMulAdd(zeros, a_sum, sums[row]),
                             hn::LoadU(d, tile.scales + place), acc[row]);
     }
   }
@@ -90,6 +108,7 @@ void multiply_quantised(const QuantisedTile& tile) {
 
 QuantisedLoop find_quantised(int bits) {
   if (bits == 2) return multiply_quantised<2>;
+  if (bits > 8) return bits == 16 ? multiply_quantised<16> : multiply_quantised<32>;
   return bits == 4 ? multiply_quantised<4> : multiply_quantised<8>;
 }
 

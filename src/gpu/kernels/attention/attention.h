@@ -10,7 +10,7 @@ namespace tilewright::gpu {
 struct AttentionArguments {
   OperandArguments operands;
   SpaceArguments batch, rows, columns;  // Of O. The batch includes the heads, and a row is a query.
-  int64_t keys, query_tiles;
+  int64_t keys, window, query_tiles;
   int64_t splits, split_keys;
 };
 
@@ -26,7 +26,7 @@ struct AttentionForm {
   Signature signature;
   int batch_rank;
   Attention::Masked masked;
-  bool has_ends, subgroups, is_split;
+  bool has_ends, has_window, has_sinks, subgroups, is_split;
 
   auto operator<=>(const AttentionForm&) const = default;
 };
@@ -38,6 +38,8 @@ class AttentionWork {
                 const AttentionArguments& args);
 
   Val first_key() const;
+  // The first key in the sliding window of one of the workgroup's queries.
+  Val window_start(Val query) const;
   // The key before which one of the workgroup's queries stops, as under a causal mask. Those past
   // the last query repeat it.
   Val end_key(Val query) const;
@@ -47,10 +49,12 @@ class AttentionWork {
   Val score(Val query, Val key, Val dot) const;
   // Divides a vec4 of a query's accumulator by its softmax's sum, and runs the epilogue. A split
   // stores its state as it is.
-  void store(Val query, Val vec4, const Vals& acc, Val max, Val sum) const;
+  void store(Val query, Val vec4, Vals acc, Val max, Val sum) const;
 
  private:
   Val row_of(Val query) const;
+  Val stated_end(Val query) const;
+  void add_sink(Val query, Vals& acc, Val& max, Val& sum) const;
   Val offset(int operand, Val row, Val column) const;
 
   Builder& kernel_;
@@ -80,6 +84,9 @@ class OnlineSoftmax {
   Variable max_, sum_;
   std::vector<Variable> acc_;
 };
+
+// A finite start keeps a tile of masked scores from subtracting one infinity from another.
+Val least_score(Builder& kernel);
 
 inline Val add_dot(Val sum, const Vals& a, const Vals& b) {
   for (int lane = 0; lane < kVec4; ++lane) sum = multiply_add(a[lane], b[lane], sum);

@@ -5,7 +5,7 @@
 // four keys of a tile against them, and keeps some columns of their rows of O in registers.
 //
 //   Q_shared = the tile of queries
-//   for each tile of keys, up to the last that any of these queries sees:
+//   for each tile of keys, from the first to the last that any of these queries sees:
 //     prefetch the next tiles of K and V into registers
 //     S = prologue(Q_shared K_sharedᵀ)         this thread's queries by its four keys
 //     P_shared = softmax.update(S); barrier    rescales acc if the max has grown
@@ -68,7 +68,7 @@ class SharedTile {
 struct ThreadShare {
   Val rank;
   int group_size;
-  Vals queries = {}, end_keys = {};
+  Vals queries = {}, window_starts = {}, end_keys = {};
   std::vector<OnlineSoftmax> softmaxes = {};  // One for each query.
 
   Val key(int number) const { return rank + number * group_size; }
@@ -143,6 +143,7 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
   ThreadShare own{.rank = group.rank(kernel), .group_size = group.size};
   for (int i = 0; i < tile.group_queries; ++i) {
     own.queries.push_back(group.row_in_workgroup(kernel) + i * tile.groups);
+    own.window_starts.push_back(work.window_start(own.queries.back()));
     own.end_keys.push_back(work.end_key(own.queries.back()));
     own.softmaxes.emplace_back(kernel, thread_vec4s());
   }
@@ -167,7 +168,8 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
         const Val key = first + own.rank + j * group.size;
         scores.push_back(
             work.score(own.queries[i], min(key, last), dots[i * kThreadKeys + j].get()));
-        inside.push_back(key < own.end_keys[i]);
+        inside.push_back(key < own.end_keys[i] &&
+                         (form.has_window ? own.window_starts[i] <= key : 1));
       }
       p.put(own.queries[i], own.rank, own.softmaxes[i].update(all_reduce, scores, inside));
     }

@@ -11,14 +11,9 @@
 
 namespace tilewright::gpu {
 
-namespace {
-
-// A finite start keeps a tile of masked scores from subtracting one infinity from another.
 Val least_score(Builder& kernel) {
   return kernel.literal(double{std::numeric_limits<float>::lowest()}, DType::f32);
 }
-
-}  // namespace
 
 OnlineSoftmax::OnlineSoftmax(Builder& kernel, int vec4s)
     : kernel_(kernel),

@@ -24,6 +24,11 @@ struct AttentionCandidate {
 
   int queries() const { return tile ? tile->queries() : 1; }
   int keys() const { return tile ? tile->keys() : kThreads; }
+  // The most keys that a workgroup's queries see between them.
+  int64_t reach(const AttentionProblem& problem) const {
+    return problem.window > 0 ? std::min(problem.keys, problem.window + queries() - 1)
+                              : problem.keys;
+  }
 };
 
 // In cycles of a typical compute unit. A tile of keys takes the longer of its latency and its share
@@ -43,8 +48,8 @@ double estimate(const AttentionProblem& problem, const AttentionCandidate& candi
   const double work = candidate.queries() * candidate.keys() * (features + kSoftmaxMultiplies) /
                       kUnitMultiplies * slowdown;
   const double latency = 1500 + features * (8 + 6 * reuse);
-  const auto key_tiles =
-      static_cast<double>(ceil_div(ceil_div(problem.keys, candidate.keys()), candidate.splits));
+  const auto key_tiles = static_cast<double>(
+      ceil_div(ceil_div(candidate.reach(problem), candidate.keys()), candidate.splits));
   return (key_tiles + 0.5) * std::max(latency + work * (on_unit - 1) / 2, work * on_unit) +
          (candidate.splits > 1 ? kMergeCycles : 0);
 }
@@ -56,9 +61,11 @@ AttentionArguments arguments_of(const Step& step, const AttentionProblem& proble
           .rows = SpaceArguments(problem.rows),
           .columns = SpaceArguments(problem.columns),
           .keys = problem.keys,
+          .window = problem.window,
           .query_tiles = ceil_div(problem.rows.count(), candidate.queries()),
           .splits = candidate.splits,
-          .split_keys = round_up(ceil_div(problem.keys, candidate.splits), candidate.keys())};
+          .split_keys =
+              round_up(ceil_div(candidate.reach(problem), candidate.splits), candidate.keys())};
 }
 
 // It reads the splits' records, and takes over the step's epilogue.
@@ -121,7 +128,7 @@ void plan_attention(Planner& planner, const Step& step) {
   const AttentionForm form(step, problem, planner.device(), false);
   std::vector<AttentionCandidate> candidates;
   const auto add_splits_of = [&](AttentionCandidate candidate) {
-    const int64_t key_tiles = ceil_div(problem.keys, candidate.keys());
+    const int64_t key_tiles = ceil_div(candidate.reach(problem), candidate.keys());
     for (const int64_t wanted : {1, 2, 3, 4, 7, 16}) {
       candidate.splits = ceil_div(key_tiles, ceil_div(key_tiles, wanted));
       candidate.cycles = estimate(problem, candidate, planner.device());

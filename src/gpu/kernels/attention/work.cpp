@@ -29,6 +29,8 @@ AttentionForm::AttentionForm(const Step& step, const AttentionProblem& problem,
       batch_rank(problem.batch.rank()),
       masked(std::get<Attention>(step.primitive).masked),
       has_ends(problem.has_ends),
+      has_window(problem.window > 0),
+      has_sinks(problem.has_sinks),
       subgroups(device.subgroups),
       is_split(splits) {}
 
@@ -48,7 +50,18 @@ AttentionWork::AttentionWork(Builder& kernel, const AttentionForm& form, int que
       batch_(kernel, args.batch, form.batch_rank, batch_number_) {}
 
 Val AttentionWork::first_key() const {
-  return convert(split_, DType::u32) * kernel_.argument(args_.split_keys, DType::u32);
+  return window_start(0) +
+         convert(split_, DType::u32) * kernel_.argument(args_.split_keys, DType::u32);
+}
+
+Val AttentionWork::stated_end(Val query) const {
+  return to_words(max(operands_.read(kEnds, offset(kEnds, row_of(query), 0), 1)[0], 0))[0];
+}
+
+Val AttentionWork::window_start(Val query) const {
+  if (!form_.has_window) return 0;
+  const Val window = kernel_.argument(args_.window, DType::u32);
+  return max(stated_end(query), window) - window;
 }
 
 Val AttentionWork::row_of(Val query) const {
@@ -65,9 +78,7 @@ Val AttentionWork::offset(int operand, Val row, Val column) const {
 Val AttentionWork::end_key(Val query) const {
   const Val keys = min(kernel_.argument(args_.keys, DType::u32),
                        first_key() + kernel_.argument(args_.split_keys, DType::u32));
-  if (!form_.has_ends) return keys;
-  return min(to_words(max(operands_.read(kEnds, offset(kEnds, row_of(query), 0), 1)[0], 0))[0],
-             keys);
+  return form_.has_ends ? min(stated_end(query), keys) : keys;
 }
 
 Vals AttentionWork::read(AttentionProblem::Input input, Val row, Val vec4) const {
@@ -92,7 +103,20 @@ Val AttentionWork::score(Val query, Val key, Val dot) const {
                             Vals{dot})[0];
 }
 
-void AttentionWork::store(Val query, Val vec4, const Vals& acc, Val max, Val sum) const {
+// The first split takes it in as one more score.
+void AttentionWork::add_sink(Val query, Vals& acc, Val& max, Val& sum) const {
+  const Val sink = operands_.read(kSinks, offset(kSinks, row_of(query), 0), 1)[0];
+  const Val counts = equal(split_, 0);
+  const Val new_max = larger(max, select(counts, sink, least_score(kernel_)));
+  const Val rescale = apply(Op::exp, max - new_max);
+  for (Val& value : acc) value = value * rescale;
+  sum = sum * rescale +
+        select(counts, apply(Op::exp, sink - new_max), kernel_.literal(0.0, DType::f32));
+  max = new_max;
+}
+
+void AttentionWork::store(Val query, Val vec4, Vals acc, Val max, Val sum) const {
+  if (form_.has_sinks) add_sink(query, acc, max, sum);
   const Val row = first_row_ + query;
   kernel_.when(row < kernel_.argument(args_.rows.count), [&] {
     if (!form_.is_split) {

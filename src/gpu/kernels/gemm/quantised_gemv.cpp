@@ -11,7 +11,9 @@
 //     for each row:  acc[row] += scale * dot(A[row, the word's k], w)
 //   C = epilogue(all_reduce(acc))
 //
-// A fused RMS norm also sums the squares of A, and scales the sums by that at the end.
+// A fused RMS norm also sums the squares of A, and scales the sums by that at the end. In a grouped
+// GEMM, a workgroup first looks up which matrix its rows take. Its weights may be floats, of which
+// a "word" here is as many real words as hold four.
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "gpu/kernels/common/row_group.h"
@@ -32,6 +34,8 @@ struct PanelColumns {
   Val offset(Val k, Val k_size) const { return (panel * k_size + k) * kPanel + n % kPanel; }
 };
 
+int weights_in_word_of(int bits) { return std::max(kWordBits / bits, kVec4); }
+
 struct QuantisedGemv {
   static constexpr auto kName = "quantised";
   struct Arguments {
@@ -40,16 +44,35 @@ struct QuantisedGemv {
     int64_t words, blocks;  // Along K.
     int64_t block_shift;    // From a word's number to its block's.
     int64_t n_workgroups, epsilon;
+    int64_t panels, matrices;
   };
 
   Signature signature;
   RowGroup group;
   int bits, rows, unroll, output_lanes;
   bool has_zeros, normalises;
+  int choices;  // The operand that picks a matrix, or -1.
 
   auto operator<=>(const QuantisedGemv&) const = default;
 
-  int weights_in_word() const { return kWordBits / bits; }
+  int weights_in_word() const { return weights_in_word_of(bits); }
+
+  // As [k][column].
+  Vals read_floats(const Operands& operands, const PanelColumns& columns, Val word,
+                   Val words) const {
+    const int real_words = kVec4 * bits / kWordBits;
+    Vals weights;
+    for (int i = 0; i < real_words; ++i) {
+      const Vals stored =
+          operands.read(kWeights, columns.offset(word * real_words + i, words * real_words), kVec4);
+      for (int shift = 0; shift < kWordBits; shift += bits) {
+        for (const Val& x : stored)
+          weights.push_back(bits == kWordBits ? from_words({&x, 1}, DType::f32)
+                                              : from_half(x >> shift));
+      }
+    }
+    return weights;
+  }
 
   // As [k][column].
   Vals unpack(const Vals& words, const Vals& zeros) const {
@@ -71,8 +94,15 @@ struct QuantisedGemv {
                   kVec4;
     const Val m_size = kernel.argument(args.m.count);
     const Val n_size = kernel.argument(args.n.count);
-    const PanelColumns columns{.panel = select(n < n_size, n / kPanel, 0), .n = n};
+    PanelColumns columns{.panel = select(n < n_size, n / kPanel, 0), .n = n};
     const Val words = kernel.argument(args.words);
+    Val end = words;
+    if (choices >= 0) {
+      const Val choice =
+          convert(to_words(operands.read(choices, first_m / rows, 1)[0])[0], words.type);
+      columns.panel = columns.panel + choice * kernel.argument(args.panels);
+      end = select(choice < kernel.argument(args.matrices), words, 0);
+    }
     const std::vector<Variable> acc = zeroed(kernel, rows * kVec4, DType::f32);
     const std::vector<Variable> squares = zeroed(kernel, rows, DType::f32);
 
@@ -95,10 +125,13 @@ struct QuantisedGemv {
     const auto add_word = [&](Val word, Val inside) {
       const Val block =
           columns.offset(word >> kernel.argument(args.block_shift), kernel.argument(args.blocks));
-      const Vals packed = operands.read(kWeights, columns.offset(word, words), kVec4);
+      const bool is_float = bits > CHAR_BIT;
+      Vals w = is_float ? read_floats(operands, columns, word, words)
+                        : operands.read(kWeights, columns.offset(word, words), kVec4);
       const Vals scales = operands.read(kScales, block, kVec4);
-      const Vals w = unpack(
-          packed, has_zeros ? operands.read(kZeros, block, kVec4) : Vals(kVec4, 1 << (bits - 1)));
+      if (!is_float)
+        w = unpack(w,
+                   has_zeros ? operands.read(kZeros, block, kVec4) : Vals(kVec4, 1 << (bits - 1)));
       for (int row = 0; row < rows; ++row) {
         const Vals a = read_a(row, word, inside);
         for (int lane = 0; lane < kVec4; ++lane) {
@@ -110,14 +143,13 @@ struct QuantisedGemv {
         }
       }
     };
-    kernel.loop(convert(group.rank(kernel), words.type), words, group.size * unroll,
-                [&](Val first) {
-                  for (int i = 0; i < unroll; ++i) {
-                    // A clamped index in place of a branch lets the loads go out together.
-                    const Val inside = i == 0 ? 1 : first + i * group.size < words;
-                    add_word(select(inside, first + i * group.size, first), inside);
-                  }
-                });
+    kernel.loop(convert(group.rank(kernel), words.type), end, group.size * unroll, [&](Val first) {
+      for (int i = 0; i < unroll; ++i) {
+        // A clamped index in place of a branch lets the loads go out together.
+        const Val inside = i == 0 ? 1 : first + i * group.size < words;
+        add_word(select(inside, first + i * group.size, first), inside);
+      }
+    });
 
     AllReduce all_reduce(kernel, group);
     for (int row = 0; row < rows; ++row) {
@@ -155,7 +187,7 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
                        .across = true,
                        .lanes = kVec4,
                        .subgroups = planner.device().subgroups};
-  const int64_t words = problem.k * problem.bits / kWordBits;
+  const int64_t words = problem.k / weights_in_word_of(problem.bits);
   const int output_lanes = alignment_of(problem.n.count(), kVec4);
   const Signature signature(step, [&](int operand) {
     const bool is_read_along_k =
@@ -172,15 +204,18 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
                                .unroll = static_cast<int>(unroll),
                                .output_lanes = output_lanes,
                                .has_zeros = problem.has_zeros,
-                               .normalises = problem.epsilon.has_value()},
+                               .normalises = problem.epsilon.has_value(),
+                               .choices = problem.tile_rows > 0 ? problem.choices : -1},
                  {.operands = OperandArguments(step),
                   .m = SpaceArguments(problem.m),
                   .n = SpaceArguments(problem.n),
                   .words = words,
                   .blocks = problem.k / problem.block,
-                  .block_shift = log2_of(problem.block * problem.bits / kWordBits),
+                  .block_shift = log2_of(problem.block / weights_in_word_of(problem.bits)),
                   .n_workgroups = n_workgroups,
-                  .epsilon = static_cast<int64_t>(problem.epsilon.value_or(0))},
+                  .epsilon = static_cast<int64_t>(problem.epsilon.value_or(0)),
+                  .panels = problem.panels,
+                  .matrices = problem.matrices},
                  {.workgroups = n_workgroups * ceil_div(problem.m.count(), rows),
                   .slots = slots_of(problem.operands)});
 }
@@ -197,9 +232,11 @@ void plan_quantised(Planner& planner, const Step& step) {
   constexpr int64_t kLongPrompt = 64;
   const QuantisedProblem problem(step);
   const int64_t m = problem.m.count();
-  const int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
+  int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
+  if (problem.tile_rows > 0) rows = static_cast<int>(problem.tile_rows);
   const int64_t groups = ceil_div(m, rows) * ceil_div(problem.n.count(), kVec4);
-  const int64_t most = std::min(power_below(problem.k * problem.bits / kWordBits), kMaxGroupSize);
+  const int64_t most =
+      std::min(power_below(problem.k / weights_in_word_of(problem.bits)), kMaxGroupSize);
   const auto size = static_cast<int>(
       std::min(power_above(planner.device().compute_units * kBusyThreads / groups), most));
   for (const int group_size : {size, std::max(size / 2, 1), std::max(size / 4, 1), 2 * size})

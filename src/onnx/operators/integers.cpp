@@ -1,0 +1,115 @@
+#include "onnx/operators/integers.h"
+
+#include "onnx/operators/shared.h"
+#include "ops/functions.h"
+#include "ops/linear.h"
+#include "ops/quantised.h"
+#include "ops/shape.h"
+
+namespace tilewright::onnx {
+
+using namespace ops;
+
+namespace {
+
+bool suits_integer_gemm(const Quantised& x) {
+  return (x.values.dtype == DType::u8 || x.values.dtype == DType::i8) && x.values.count() > 0 &&
+         (!x.zero || x.zero->dtype == x.values.dtype);
+}
+bool has_one_zero(const Quantised& x) { return !x.zero || x.zero->count() == 1; }
+
+Value zeros_of(const Quantised& x) {
+  if (!x.zero) return scalar(x.values, 0.0);
+  return has_one_zero(x) ? reshape(*x.zero, {}) : *x.zero;
+}
+
+// Less its zero point. f16 holds the difference exactly.
+Value centred(const Quantised& x, DType dtype = DType::f16) {
+  if (x.values.dtype != DType::u8 && x.values.dtype != DType::i8)
+    fail("a factor is {}; it must be uint8 or int8", x.values.dtype);
+  const Value wide = cast(x.values, DType::f32);
+  return cast(x.zero ? wide - broadcast_to(cast(zeros_of(x), DType::f32), wide.shape()) : wide,
+              dtype);
+}
+
+// The image's bytes, as rows of [taps, channels], meet the weights in the integer GEMM.
+Value conv_by_integer_gemm(const Quantised& x, const Quantised& weights, Window window) {
+  const int rank = x.values.rank();
+  const Dims none = Dims::filled(window.rank(), 0);
+  const Dims spatial = Dims::iota(rank).slice(2, rank);
+  const Value padded = pad(move_axis(x.values, 1, -1), Dims{0} + window.pad_before + Dims{0},
+                           Dims{0} + window.pad_after + Dims{0}, Edge::constant, zeros_of(x));
+  window.pad_before = window.pad_after = none;
+  const Value taps = move_axis(im2col(move_axis(padded, -1, 1), window, 0.0), 1, -1);
+  const Value matrix =
+      reshape(transpose(weights.values, spatial + Dims{1, 0}), {-1, weights.values.shape()[0]});
+  const Value rows = reshape(taps, taps.shape().slice(0, rank - 1) + Dims{matrix.shape()[0]});
+  return move_axis(integer_matmul(rows, zeros_of(x), matrix, zeros_of(weights)), -1, 1);
+}
+
+}  // namespace
+
+Value integer_product(const Node& node, const Quantised& a, const Quantised& b) {
+  const Dims& left = a.values.shape();
+  const Dims& right = b.values.shape();
+  // All else, and all that is wrong, takes the general way.
+  if (node.target.has_integer_gemm && suits_integer_gemm(a) && suits_integer_gemm(b) &&
+      !left.empty() && right.size() == 2 && left.back() == right[0] &&
+      (has_one_zero(a) || (a.zero->rank() <= left.size() && a.zero->shape().back() == 1)) &&
+      (has_one_zero(b) || b.zero->shape() == Dims{right[1]}))
+    return integer_matmul(a.values, zeros_of(a), b.values, zeros_of(b));
+  return matmul_of_bytes(centred(a), centred(b));
+}
+
+Value integer_conv(const Node& node, const Quantised& x, const Quantised& weights) {
+  const Dims& image = x.values.shape();
+  const Dims& filters = weights.values.shape();
+  const Window window = window_of(node, x.values, kernel_shape_of(node, weights.values));
+  const Quantised by_filter{
+      weights.values,
+      weights.zero ? std::optional(spread_over(*weights.zero, filters, 0, 0)) : std::nullopt};
+  const int64_t groups = node.integer("group", 1);
+  if (groups < 1 || filters[0] % groups != 0 || image[1] / groups != filters[1])
+    fail("the input {} does not suit the weights {} in {} groups", image, filters, groups);
+  if (node.target.has_integer_gemm && groups == 1 && suits_integer_gemm(x) &&
+      suits_integer_gemm(weights) && has_one_zero(x))
+    return conv_by_integer_gemm(x, weights, window);
+  const int64_t k = filters[1] * window.size.product();
+  if (k <= kExactTerms)
+    return cast(conv(centred(x, DType::f32), centred(by_filter, DType::f32), {}, window, groups),
+                DType::i32);
+
+  const Value taps = im2col(centred(x), window, 0.0);
+  const int rank = image.size();
+  const Dims all = Dims::iota(taps.rank());
+  const Dims positions = taps.shape().slice(2, rank);
+  const Value columns =
+      reshape(transpose(taps, Dims{0, 1} + all.slice(rank, taps.rank()) + all.slice(2, rank)),
+              {image[0], groups, k, positions.product()});
+  return reshape(
+      matmul_of_bytes(reshape(centred(by_filter), {groups, filters[0] / groups, k}), columns),
+      Dims{image[0], filters[0]} + positions);
+}
+
+Value scaled(const Value& sums, const Value& first, const Value& second) {
+  return cast(sums, DType::f32) * (cast(first, DType::f32) * cast(second, DType::f32));
+}
+
+Value requantised(const Node& node, const Value& reals, size_t scale, DType dtype) {
+  const Value zero =
+      node.given(scale + 1) ? reshape(node.input(scale + 1), {}) : node.graph.scalar(0.0, dtype);
+  return quantise(reals, cast(reshape(node.input(scale), {}), DType::f32), zero,
+                  8 * size_of(zero.dtype));
+}
+
+Value qlinear_conv(const Node& node, const Value& x) {
+  Value sums =
+      integer_conv(node, {x, node.optional_input(2)}, {node.input(3), node.optional_input(5)});
+  if (node.given(8)) sums = sums + per_channel(node.input(8), sums, "the bias");
+  return requantised(
+      node,
+      scaled(sums, reshape(node.input(1), {}), spread_over(node.input(4), sums.shape(), 1, 0)), 6,
+      x.dtype);
+}
+
+}  // namespace tilewright::onnx

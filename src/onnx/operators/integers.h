@@ -1,0 +1,26 @@
+// Exact products of 8-bit integers, which the quantised operators share.
+#pragma once
+
+#include "onnx/operators/registry.h"
+
+namespace tilewright::onnx {
+
+// u8 or i8 values, and their zero points, which broadcast against them.
+struct Quantised {
+  Value values;
+  std::optional<Value> zero;
+};
+
+// Both give i32. The weights of a convolution may have a zero point for each filter.
+Value integer_product(const Node& node, const Quantised& a, const Quantised& b);
+Value integer_conv(const Node& node, const Quantised& x, const Quantised& weights);
+
+// Such sums as f32, by the scales of their two factors.
+Value scaled(const Value& sums, const Value& first, const Value& second);
+// By the scale that is this input, and the zero point after it. Without one, it gives `dtype`.
+Value requantised(const Node& node, const Value& reals, size_t scale, DType dtype);
+
+// QLinearConv, with this in place of its first input.
+Value qlinear_conv(const Node& node, const Value& x);
+
+}  // namespace tilewright::onnx
