@@ -120,6 +120,14 @@ void bind_devices(nb::module_& module) {
                          backend_of(device).streams() ? backend_of(device).streams()->own_stream()
                                                       : nullptr);
                    })
+      .def(
+          "finish_all_streams",
+          [](const Device& device) {
+            if (Streams* streams = backend_of(device).streams()) streams->finish_all_streams();
+          },
+          Released())
+      .def("release_memory", &Device::release_memory, Released())
+      .def("set_cache_limit", &Device::set_cache_limit, nb::arg().none(), Released())
       .def("synchronize", &Device::synchronize, Released());
   module.def("devices", devices).def("missing_devices", missing_devices);
 }
@@ -135,23 +143,92 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro(
           "is_cache",
           [](const Tensor& tensor) { return detail::Access::state(tensor).array.room != nullptr; })
+      .def_prop_ro("address",
+                   [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); })
+      .def_prop_ro("is_row_major",
+                   [](const Tensor& tensor) {
+                     return detail::Access::state(tensor).array.layout.is_row_major();
+                   })
       .def("strided", &Tensor::strided)
       .def("to", &Tensor::to, Released());
+  module.def("wrap_address",
+             [](uintptr_t address, DType dtype, const Shape& shape, const Device& device) {
+               return Tensor::wrap({reinterpret_cast<void*>(address), dtype, shape},
+                                   device);  // NOLINT(performance-no-int-to-ptr)
+             });
+  module.def("wrap_host", [](const nb::ndarray<nb::ro>& array, const Device& device) {
+    if (array.device_type() != nb::device::cpu::value)
+      fail("the capsule is of DLPack device type {}; give the object that has __dlpack__ instead",
+           array.device_type());
+    return wrap(array, std::nullopt, device);
+  });
+  module.def("allocate", Tensor::empty);
   module.def("wrap", wrap).def("expose", expose).def("is_read_only", is_read_only);
 }
 
 // Python's signal handlers run between the steps of a long run, and an exception from one ends it.
 Model::Tensors run_interruptibly(const Model& model, const Model::Tensors& inputs,
+                                 std::vector<std::string> outputs, Model::Tensors out,
                                  nb::handle is_cancelled) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point polled = Clock::now();
-  return model.run(inputs, [&] {
+  const auto poll = [&] {
     if (Clock::now() - polled < std::chrono::milliseconds(50)) return false;
     polled = Clock::now();
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     return !is_cancelled.is_none() && nb::bool_(is_cancelled());
-  });
+  };
+  return model.run(inputs, RunOptions{std::move(outputs), std::move(out), poll});
+}
+
+using Contents = nb::ndarray<const uint8_t, nb::c_contig>;
+
+onnx::Bytes bytes_of(const Contents& contents) {
+  return std::as_bytes(std::span(contents.data(), contents.size()));
+}
+
+// Loads a model whose weights come from elsewhere too: external data from `files`, else from
+// `folder`, and `weights` in place of the model's own.
+Model assemble(const Contents& contents, const Device& device,
+               const std::optional<std::filesystem::path>& folder,
+               const std::map<std::string, Contents>& files, const Model::Tensors& weights,
+               std::optional<uint32_t> seed) {
+  const auto from_folder = folder ? onnx::Origin::in_folder(*folder).external : nullptr;
+  onnx::Origin origin{[&](const std::string& name, int64_t offset, int64_t bytes) {
+    const auto found = files.find(name);
+    if (found == files.end() && from_folder) return from_folder(name, offset, bytes);
+    if (found == files.end()) fail(ErrorCode::file, "its data file \"{}\" was not given", name);
+    const onnx::Bytes file = bytes_of(found->second);
+    if (bytes > std::ssize(file) - offset)
+      fail("it needs {} bytes at offset {} of \"{}\", which has only {}", bytes, offset, name,
+           file.size());
+    return std::make_shared<graph::Constant>(file.subspan(offset, bytes));
+  }};
+  for (const auto& [name, tensor] : weights) {
+    std::vector<std::byte> elements(tensor.size() * size_of(tensor.dtype()));
+    tensor.read(elements);
+    origin.replacements[name] = {tensor.dtype(), tensor.shape(),
+                                 std::make_shared<graph::Constant>(elements)};
+  }
+  return detail::Access::model(std::make_shared<detail::ModelState>(
+      detail::parse_model(bytes_of(contents), origin, "the bytes"), detail::Access::state(device),
+      seed.value_or(random_bits())));
+}
+
+// A file's text need not be valid UTF-8.
+nb::object decoded(const std::string& words) {
+  return nb::steal(PyUnicode_DecodeUTF8(words.data(), std::ssize(words), "replace"));
+}
+
+nb::tuple metadata_of(const Model& model) {
+  const ModelMetadata& metadata = model.metadata();
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[decoded(key)] = decoded(value);
+  return nb::make_tuple(decoded(metadata.producer_name), decoded(metadata.producer_version),
+                        decoded(metadata.domain), metadata.version, decoded(metadata.description),
+                        decoded(metadata.graph_name), decoded(metadata.graph_description),
+                        properties);
 }
 
 void bind_models(nb::module_& module) {
@@ -177,16 +254,22 @@ void bind_models(nb::module_& module) {
           Released())
       .def_static(
           "from_bytes",
-          [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const Device& device) {
-            return Model(std::as_bytes(std::span(bytes.data(), bytes.size())), device);
+          [](const Contents& bytes, const Device& device) {
+            return Model(bytes_of(bytes), device);
           },
           Released())
+      .def_static("assemble", assemble, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+                  nb::arg(), nb::arg().none(), Released())
+      .def_prop_ro("metadata", metadata_of)
+      .def_prop_ro("denotations",
+                   [](const Model& model) { return detail::Access::state(model).denotations; })
+      .def_prop_ro("optional_inputs", &Model::optional_inputs)
       .def_prop_ro("external_files",
                    [](const Model& model) { return detail::Access::state(model).external_files; })
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)
-      .def("run", run_interruptibly, nb::arg(), nb::arg().none(), Released())
+      .def("run", run_interruptibly, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Released())
       .def("emit", &Model::emit, Released())
       .def("explain", &Model::explain, Released());
 }

@@ -41,9 +41,13 @@ void bind_probes(nb::module_& module) {
   module.def("counters", [](const Device& device) {
     const Counters counters = detail::Access::state(device).backend->counters();
     return std::map<std::string, int64_t>{
-        {"live_bytes", counters.live_bytes}, {"pooled_bytes", counters.pooled_bytes},
-        {"peak_bytes", counters.peak_bytes}, {"allocations", counters.allocations},
-        {"pipelines", counters.pipelines},   {"bindings", counters.bindings}};
+        {"live_bytes", counters.live_bytes},
+        {"pooled_bytes", counters.pooled_bytes},
+        {"peak_bytes", counters.peak_bytes},
+        {"allocations", counters.allocations},
+        {"pipelines", counters.pipelines},
+        {"bindings", counters.bindings},
+        {"plan_bytes", detail::Access::state(device).plans.bytes()}};
   });
   module.def("operators", [] {
     nb::list rows;

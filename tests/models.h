@@ -21,6 +21,16 @@ inline std::string field(uint64_t number, const std::string& bytes) {
   return varint(number << 3 | 2) + varint(bytes.size()) + bytes;
 }
 
+template <class Call>
+std::optional<ErrorCode> code_of(const Call& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return error.code();
+  }
+  return std::nullopt;
+}
+
 // y = x times w, where x is f32 [rows, 64], and w is [64, 64] and all ones.
 inline Model summing_model(const Device& device) {
   const std::vector<float> ones(size_t{64} * 64, 1);

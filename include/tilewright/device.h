@@ -54,6 +54,14 @@ class Device {
   /// Waits for all the work given to it so far.
   void synchronize() const;
 
+  /// Gives back the memory that it keeps only to repeat work faster: plans, other than each
+  /// model's latest, and idle buffers. Tensors and models are unaffected.
+  void release_memory() const;
+
+  /// Bounds that memory, with half for the plans and half for the buffers. With no limit, plans
+  /// take 128 MiB, and the buffers follow the size of the work.
+  void set_cache_limit(std::optional<int64_t> bytes) const;
+
   bool operator==(const Device&) const = default;
 
  private:

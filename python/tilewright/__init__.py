@@ -17,6 +17,7 @@ from ._generated import *  # noqa: F403
 from ._model import Dispatch as Dispatch
 from ._model import Explanation as Explanation
 from ._model import Model as Model
+from ._model import ModelMetadata as ModelMetadata
 from ._model import ValueInfo as ValueInfo
 from ._native import Error as Error
 from ._native import ErrorCode as ErrorCode

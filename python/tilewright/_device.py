@@ -58,6 +58,20 @@ class Device(DeviceInfo):
         """Waits for all the work given to the device so far."""
         self._handle.synchronize()
 
+    def release_memory(self) -> None:
+        """Gives back the memory that the device keeps only to repeat work faster.
+
+        That is its idle buffers, and its plans other than each model's latest.
+        """
+        self._handle.release_memory()
+
+    def set_cache_limit(self, limit: int | None) -> None:
+        """Bounds that memory in bytes, with half for the plans and half for the buffers.
+
+        With `None`, plans take 128 MiB, and the buffers follow the size of the work.
+        """
+        self._handle.set_cache_limit(limit)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and self._handle.identity == other._handle.identity
 

@@ -1,7 +1,7 @@
 """Loading and running ONNX models."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +12,7 @@ from . import _native
 from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
 from ._errors import coded
 from ._native import ErrorCode
-from ._tensor import NUMPY_TYPES, Tensor, as_handle
+from ._tensor import NUMPY_TYPES, Tensor, as_handle, target_handle
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,20 @@ class ValueInfo:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...] | None
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about itself. `properties` are ONNX's `metadata_props`."""
+
+    producer_name: str
+    producer_version: str
+    domain: str
+    version: int | None
+    description: str
+    graph_name: str
+    graph_description: str
+    properties: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -94,7 +108,7 @@ class Model:
         if isinstance(source, str | os.PathLike):
             self._handle = _native.Model.from_path(source, handle_of(device))
             path = Path(source).absolute()
-            self._source: _File | bytes = _File.at(path)
+            self._source: _File | bytes | None = _File.at(path)
             self._data = [_File.at(path.parent / name) for name in self._handle.external_files]
         else:
             self._source = source.read() if hasattr(source, "read") else bytes(source)
@@ -105,13 +119,24 @@ class Model:
                 np.frombuffer(self._source, np.uint8), handle_of(device)
             )
         self._is_automatic = isinstance(device, str) and device == "auto"
+        self._read_names()
+
+    @classmethod
+    def _of(cls, handle: _native.Model) -> "Model":
+        """For one that is more than its file, and so cannot be pickled."""
+        model = cls.__new__(cls)
+        model._handle, model._source = handle, None
+        model._read_names()
+        return model
+
+    def _read_names(self) -> None:
         try:
-            names = [value.name for value in self.inputs + self.outputs]
+            names = [v.name for v in self.inputs + self.optional_inputs + self.outputs]
         except UnicodeDecodeError as error:
             raise coded(
                 ErrorCode.INVALID_MODEL, f"the name {error.object!r} in the model must be UTF-8"
             ) from None
-        self._output_names = names[len(self._handle.inputs) :]
+        self._output_names = names[-len(self._handle.outputs) :]
 
     @property
     def device(self) -> Device:
@@ -122,21 +147,45 @@ class Model:
         return _described(self._handle.inputs)
 
     @property
+    def optional_inputs(self) -> list[ValueInfo]:
+        """Those with a default, which a run may give or leave out. `inputs` has the others."""
+        return _described(self._handle.optional_inputs)
+
+    @property
     def outputs(self) -> list[ValueInfo]:
         return _described(self._handle.outputs)
 
+    @property
+    def metadata(self) -> ModelMetadata:
+        return ModelMetadata(*self._handle.metadata)
+
     def run(
-        self, inputs: Mapping[str, Any], *, is_cancelled: Callable[[], object] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        outputs: Iterable[str] | None = None,
+        out: Mapping[str, Any] | None = None,
+        is_cancelled: Callable[[], object] | None = None,
     ) -> dict[str, Tensor]:
-        """The outputs in order, still on the device. Later runs do not change them.
+        """The outputs in the model's order, still on the device. Later runs do not change them.
+
+        If `outputs` names any, the run gives only those and the ones in `out`, and does not do the
+        work that only the others need. `out` has tensors or arrays to write outputs to, on the
+        model's device or the CPU, each with its result's type and shape.
 
         A long run calls `is_cancelled` now and then, such as the `is_set` of a `threading.Event`,
         and raises `Error` once it is true.
         """
-        handles = {name: as_handle(value) for name, value in inputs.items()}
-        results = self._handle.run(handles, is_cancelled)
+        results = self._handle.run(
+            {name: as_handle(value) for name, value in inputs.items()},
+            [outputs] if isinstance(outputs, str) else list(outputs or ()),
+            {name: target_handle(value) for name, value in out.items()} if out else {},
+            is_cancelled,
+        )
         return {
-            name: Tensor(results[name], not results[name].is_cache) for name in self._output_names
+            name: Tensor(results[name], not results[name].is_cache)
+            for name in self._output_names
+            if name in results
         }
 
     def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Explanation:
@@ -149,6 +198,8 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = self._source
+        if source is None:
+            raise _native.Error("a model that was given weights or a seed cannot be pickled")
         if isinstance(source, _File) and not self._data:
             source = source.unchanged().read_bytes()
         plain = source if isinstance(source, bytes) else source.fields()

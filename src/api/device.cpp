@@ -3,6 +3,7 @@
 
 #include "api/backends.h"
 #include "api/state.h"
+#include "primitive/buffer_pool.h"
 
 namespace tilewright {
 
@@ -110,6 +111,21 @@ void Device::synchronize() const {
   state_->backend->finish();
 }
 
+void Device::release_memory() const {
+  state_->backend->require_same_process();
+  state_->plans.clear();
+  state_->backend->pool().release_idle();
+  state_->backend->release_staging();
+}
+
+void Device::set_cache_limit(std::optional<int64_t> bytes) const {
+  if (bytes && *bytes < 0) fail("set_cache_limit: bytes is {}; it must not be negative", *bytes);
+  state_->backend->require_same_process();
+  if (bytes) *bytes /= 2;
+  state_->plans.set_limit(bytes.value_or(graph::PlanCache::kDefaultLimit));
+  state_->backend->pool().set_limit(bytes);
+}
+
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> all;
   for (const BackendKind& kind : detail::backend_kinds())
@@ -142,7 +158,7 @@ DeviceState::DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with)
 void DeviceState::set_choices(graph::Choices replacement) {
   const std::scoped_lock lock(mutex);
   choices = std::move(replacement);
-  eager_plans.clear();
+  plans.forget(&EagerPlan::kOwner);
 }
 
 graph::Choices DeviceState::current_choices() {

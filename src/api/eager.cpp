@@ -97,11 +97,12 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
   if (target) key_.add(*target);
 
   for (std::vector<int64_t> answers;; key_.add(answers.back())) {
-    std::unique_lock lock(device.mutex);
-    auto found = device.eager_plans.find(key_);
-    if (!found)
-      device.eager_plans.insert(key_, found = make_plan(device, arrays, target, build, answers));
-    lock.unlock();
+    auto found = device.plans.find<EagerPlan>(key_);
+    if (!found) {
+      const std::scoped_lock lock(device.mutex);
+      found = make_plan(device, arrays, target, build, answers);
+      device.plans.insert(key_, found, found->plan.held_bytes());
+    }
     if (out && !found->is_question) {
       found->plan.run(arrays, {target, 1});
       return *out;

@@ -42,7 +42,7 @@ class EagerCall {
   DeviceState& choose_device(const Out& out) const;
 
   const char* name_;
-  graph::PlanKey key_;
+  graph::PlanKey key_{&EagerPlan::kOwner};
   std::vector<const Tensor*> inputs_;
 };
 

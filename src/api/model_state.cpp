@@ -5,6 +5,7 @@
 #include "api/signature.h"
 #include "core/exhaustion.h"
 #include "core/pending.h"
+#include "primitive/buffer_pool.h"
 
 namespace tilewright::detail {
 
@@ -15,15 +16,23 @@ onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::strin
   fail(error.code(), "cannot load {} as an ONNX model: {}", title, error.what());
 }
 
-ModelState::ModelState(const onnx::File& file, DeviceState& target)
-    : device(target),
+ModelState::ModelState(const onnx::File& file, DeviceState& target, uint32_t seed)
+    : release{*target.backend},
+      device(target),
       external_files(file.external_files.begin(), file.external_files.end()),
       metadata(file.metadata),
       denotations(file.denotations),
-      executor(reporting_exhaustion([&] { return onnx::flatten(file, *target.backend); }),
-               *target.backend, *host_device().backend, target.current_choices()),
+      executor(reporting_exhaustion([&] { return onnx::flatten(file, *target.backend, seed); }),
+               *target.backend, *host_device().backend, target.current_choices(), target.plans),
       outputs(executor.routine.outputs) {
   if (!file.untyped_outputs.empty()) find_output_types(file.untyped_outputs);
+}
+
+ModelState::Release::~Release() {
+  try {
+    backend.pool().release_idle();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call reports it
+  }
 }
 
 // From a plan with open sizes of 1. Where there is none, they are described as float32, and a run

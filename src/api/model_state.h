@@ -10,7 +10,7 @@ namespace tilewright::detail {
 onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::string_view title);
 
 struct ModelState {
-  ModelState(const onnx::File& file, DeviceState& target);
+  ModelState(const onnx::File& file, DeviceState& target, uint32_t seed = random_bits());
 
   // Checks them, and gives them as any kind of run takes them. They must outlive the run.
   onnx::RegisterFile registers_for(const Model::Tensors& inputs);
@@ -26,6 +26,11 @@ struct ModelState {
   // A wait takes a place among the dispatches.
   Explanation explain(const onnx::Trace& trace) const;
 
+  // Comes first, so that it acts once the rest has gone back to the device's pool.
+  struct Release {
+    ~Release();
+    Backend& backend;
+  } release;
   DeviceState& device;
   const std::vector<std::string> external_files;
   const ModelMetadata metadata;

@@ -6,21 +6,21 @@
 
 #include "core/platform.h"
 #include "graph/plan.h"
+#include "graph/plan_cache.h"
 #include "graph/tuning.h"
 #include "tilewright/model.h"
 
 namespace tilewright::detail {
 
 struct EagerPlan {
+  static constexpr char kOwner = 0;  // Its address marks them in a device's cache.
+
   graph::Plan plan;
   bool is_question;  // It gives a size that the operation needs to know, and not the result.
 };
 
 // Never destroyed: tensors may outlive every handle, and drivers do not survive exit-time teardown.
 struct DeviceState {
-  // Enough for every distinct call of a large eager pipeline.
-  static constexpr size_t kEagerPlans = 512;
-
   explicit DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with = {});
 
   // Replaces the overrides of variants. Models that are already loaded keep theirs.
@@ -29,9 +29,9 @@ struct DeviceState {
 
   const std::unique_ptr<Backend> backend;
   const DeviceOptions options;
-  ForkSafeMutex mutex;  // Guards the rest.
+  graph::PlanCache plans;
+  ForkSafeMutex mutex;  // Guards the choices, and the making of eager plans.
   graph::Choices choices;
-  graph::PlanCache<EagerPlan> eager_plans{kEagerPlans};
 };
 
 struct TensorState {

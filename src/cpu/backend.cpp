@@ -107,6 +107,7 @@ class Cpu : public Backend {
                    target.size());
   }
   void finish() override {}
+  BufferPool& pool() override { return buffers_; }
 
   std::vector<std::string> variants(const Step& step) const override {
     Chooser chooser(std::nullopt);

@@ -1,5 +1,7 @@
 #include "graph/constant.h"
 
+#include <utility>
+
 #include "core/arithmetic.h"
 #include "core/platform.h"
 #include "core/space.h"
@@ -33,7 +35,9 @@ std::span<std::byte> contents_of(const Buffer& buffer) {
 }  // namespace
 
 Constant::Constant(std::span<const std::byte> contents, void (*copied)(std::span<const std::byte>))
-    : bytes_(std::ssize(contents)), host_buffer_(std::make_shared<HostBuffer>(bytes_)) {
+    : bytes_(std::ssize(contents)),
+      stored_bytes_(bytes_),
+      host_buffer_(std::make_shared<HostBuffer>(bytes_)) {
   constexpr int64_t kStretch = 4 * kMiB;
   for (int64_t done = 0; done < bytes_; done += kStretch) {
     const auto stretch = contents.subspan(done, std::min(kStretch, bytes_ - done));
@@ -46,6 +50,7 @@ Constant::Constant(int64_t bytes, Recipe recipe, Backend& host)
     : bytes_(bytes), depth_(1), recipe_(std::move(recipe)), evaluator_(&host) {
   for (const auto& input : recipe_.inputs) {
     depth_ = std::max(depth_, input->depth_ + 1);
+    stored_bytes_ = std::max(stored_bytes_, input->stored_bytes_);
     is_from_remote_ |= input->is_from_remote_;
   }
 }
@@ -150,11 +155,23 @@ const Buffer& Constant::reserve(Backend& device) {
   return *(reserved_ = device.allocate_once(bytes_));
 }
 
+int64_t Constant::claim() {
+  if (std::exchange(is_claimed_, true)) return 0;
+  // A weight may be a part of a stored tensor, several of them merged, or one with its bits
+  // unpacked. What is much smaller or larger, such as a mask, is for one shape.
+  const bool is_weight = bytes_ >= stored_bytes_ / 4 && bytes_ / 32 < stored_bytes_;
+  int64_t bytes = !is_weight && (host_buffer_ || device_buffer_) ? bytes_ : 0;
+  for (const auto& input : recipe_.inputs) bytes += input->claim();
+  return bytes;
+}
+
 std::shared_ptr<Constant> ConstantStore::literal(std::span<const std::byte> contents) {
   forget_unused();
   auto& entry = literals_[{reinterpret_cast<const char*>(contents.data()), contents.size()}];
   auto constant = entry.lock();
-  if (!constant) entry = constant = std::make_shared<Constant>(contents);
+  if (constant) return constant;
+  entry = constant = std::make_shared<Constant>(contents);
+  constant->stored_bytes_ = 0;
   return constant;
 }
 

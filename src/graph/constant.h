@@ -36,7 +36,7 @@ class Constant {
                     void (*copied)(std::span<const std::byte>) = nullptr);
   Constant(int64_t bytes, Recipe recipe, Backend& host);
   Constant(int64_t bytes, std::unique_ptr<Remote> remote)
-      : bytes_(bytes), is_from_remote_(true), remote_(std::move(remote)) {}
+      : bytes_(bytes), stored_bytes_(bytes), is_from_remote_(true), remote_(std::move(remote)) {}
 
   int64_t bytes() const { return bytes_; }
   int depth() const { return depth_; }  // The longest chain of recipes behind it.
@@ -48,12 +48,20 @@ class Constant {
   // use, which may only be to make another constant.
   const Buffer& reserve(Backend& device);
 
+  // The bytes that it keeps alive and that no earlier claim has counted. Weights do not count,
+  // since a model needs them whatever plans it keeps.
+  int64_t claim();
+
  private:
+  friend class ConstantStore;
+
   std::shared_ptr<Buffer> evaluate(Backend& device, std::shared_ptr<Buffer> result);
   std::shared_ptr<Buffer> copy_on(Backend& device);
   bool is_computed_on(const Backend& device) const;  // Otherwise it is there, or is copied there.
 
   int64_t bytes_;
+  int64_t stored_bytes_ = 0;  // Of the largest tensor in the model's file that it is made from.
+  bool is_claimed_ = false;
   int depth_ = 0;
   bool is_from_remote_ = false;
   Recipe recipe_;

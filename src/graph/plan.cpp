@@ -2,6 +2,8 @@
 
 #include <future>
 
+#include "core/arithmetic.h"
+
 namespace tilewright::graph {
 
 namespace {
@@ -12,6 +14,11 @@ constexpr size_t kMaxPendingChecks = 256;
 constexpr int kProfileRounds = 5;
 // With fewer steps, a thread costs more than it saves.
 constexpr size_t kManySteps = 16;
+
+// A step is a kernel on the CPU, and arguments and bind groups on a GPU. A plan's own share also
+// stands for the driver's objects, of which there must not be very many.
+constexpr int64_t kStepBytes = 2 * kKiB;
+constexpr int64_t kPlanBytes = 32 * kKiB;
 
 }  // namespace
 
@@ -30,7 +37,8 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
       slots_(std::move(schedule.slots)),
       is_used_(slots_.size()),
       outputs_(std::move(schedule.outputs)),
-      checks_(std::move(schedule.checks)) {
+      checks_(std::move(schedule.checks)),
+      held_bytes_(kPlanBytes + kStepBytes * std::ssize(schedule.steps)) {
   backend.require_same_process();
   require_room(slots_, backend.info());
   std::vector<ScheduledStep> steps;
@@ -56,6 +64,7 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
   for (const Slot& slot : slots_)
     constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
   program_ = program.get();
+  for (const Slot& slot : slots_) held_bytes_ += slot.constant ? slot.constant->claim() : 0;
 }
 
 PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs,
@@ -113,15 +122,6 @@ PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> o
   }
   for (Array& output : outputs) output.checks = pending;
   return pending;
-}
-
-void PlanKey::add(const Array& array) {
-  const Layout& layout = array.layout;
-  add(static_cast<int64_t>(array.dtype) | layout.rank() << 8 | layout.offset << 16);
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    add(layout.shape[axis]);
-    add(layout.strides[axis]);
-  }
 }
 
 }  // namespace tilewright::graph

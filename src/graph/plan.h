@@ -1,10 +1,8 @@
-// A schedule compiled for a device, and a cache of them.
+// A schedule compiled for a device.
 #pragma once
 
 #include <functional>
 #include <mutex>
-#include <string_view>
-#include <unordered_map>
 
 #include "graph/array.h"
 #include "graph/choices.h"
@@ -25,6 +23,9 @@ class Plan {
   // Otherwise that input needs no buffer.
   bool uses(size_t input) const { return is_used_[input]; }
 
+  // About what keeping it costs: its program, and the constants made for it but for weights.
+  int64_t held_bytes() const { return held_bytes_; }
+
   // Queues the work. An output that has a buffer already is written there; the others get one.
   // Given `seconds`, it runs several times, and puts there the least time of each dispatch.
   // It returns the checks that the outputs carry: `pending`, those of the inputs, and its own.
@@ -39,59 +40,7 @@ class Plan {
   std::vector<Operand> outputs_;
   std::vector<Schedule::ScheduledCheck> checks_;
   std::unique_ptr<Program> program_;
-};
-
-// Everything that a plan depends on, as bytes.
-class PlanKey {
- public:
-  PlanKey() { words_.reserve(48); }  // An eager call then grows it no further.
-
-  void add(int64_t word) { words_.push_back(word); }
-  void add(std::span<const int64_t> words) {
-    add(std::ssize(words));
-    for (const int64_t word : words) add(word);
-  }
-  void add(const Array& array);
-  std::string_view bytes() const {
-    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
-  }
-
- private:
-  std::vector<int64_t> words_;
-};
-
-// Keeps the most recently used plans, or things that hold one. Not thread-safe.
-template <class Item>
-class PlanCache {
- public:
-  explicit PlanCache(size_t capacity) : capacity_(capacity) {}
-
-  std::shared_ptr<Item> find(const PlanKey& key) {
-    const auto found = entries_.find(key.bytes());
-    if (found == entries_.end()) return nullptr;
-    found->second.used_at = ++clock_;
-    return found->second.item;
-  }
-  void insert(const PlanKey& key, std::shared_ptr<Item> item) {
-    if (entries_.size() >= capacity_)
-      entries_.erase(std::ranges::min_element(
-          entries_, {}, [](const auto& entry) { return entry.second.used_at; }));
-    entries_.insert_or_assign(std::string(key.bytes()), Entry{std::move(item), ++clock_});
-  }
-  void clear() { entries_.clear(); }
-
- private:
-  struct Entry {
-    std::shared_ptr<Item> item;
-    uint64_t used_at;
-  };
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming)
-  };
-
-  size_t capacity_;
-  uint64_t clock_ = 0;
-  std::unordered_map<std::string, Entry, Hash, std::equal_to<>> entries_;
+  int64_t held_bytes_;
 };
 
 }  // namespace tilewright::graph

@@ -25,6 +25,8 @@ namespace tilewright {
        device);
 }
 
+class BufferPool;
+
 struct Buffer {
   void* handle = nullptr;  // An address where the device has them, else the API's own object.
   int64_t bytes = 0;
@@ -103,6 +105,9 @@ class Backend {
   virtual void read(std::span<const Readback> readbacks) = 0;
   virtual void submit() {}  // Hands over any work that is being gathered.
   virtual void finish() = 0;
+
+  virtual BufferPool& pool() = 0;    // The one that `allocate` draws on.
+  virtual void release_staging() {}  // Frees the buffers that `write` and `read` go through.
 
   // The ways to run a step, with the default first.
   virtual std::vector<std::string> variants(const Step& step) const = 0;

@@ -31,7 +31,7 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
       idle_.erase(found);
     } else {
       // Shapes that keep changing would otherwise leave idle buffers of every size behind.
-      trim(counters_.peak_bytes / 2 + 64 * kMiB);
+      trim(limit_.value_or(recent_peak_ / 2 + 64 * kMiB));
       buffer.handle = allocator_.create(buffer.bytes);
       if (!buffer.handle) {
         trim(0);
@@ -46,6 +46,7 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
     }
     counters_.live_bytes += buffer.bytes;
     counters_.peak_bytes = std::max(counters_.peak_bytes, counters_.live_bytes);
+    recent_peak_ = std::max(recent_peak_, counters_.live_bytes);
   }
 
   struct Lease : Buffer {
@@ -58,12 +59,27 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
   return std::make_shared<Lease>(buffer, this, fate);
 }
 
-void BufferPool::release(const Buffer& buffer, Fate fate) {
+void BufferPool::release(const Buffer& buffer, Fate fate) noexcept try {
   const std::scoped_lock lock(mutex_);
   counters_.live_bytes -= buffer.bytes;
-  if (fate == Fate::destroyed) return allocator_.destroy(buffer.handle);
+  if (fate == Fate::destroyed || buffer.bytes > limit_.value_or(INT64_MAX))
+    return allocator_.destroy(buffer.handle);
   idle_.emplace(std::pair(buffer.bytes, buffer.id), Idle{buffer.handle, ++clock_});
   counters_.pooled_bytes += buffer.bytes;
+  if (limit_) trim(*limit_);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call reports it
+}
+
+void BufferPool::set_limit(std::optional<int64_t> bytes) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = bytes;
+  if (bytes) trim(*bytes);
+}
+
+void BufferPool::release_idle() {
+  const std::scoped_lock lock(mutex_);
+  trim(0);
+  recent_peak_ = counters_.live_bytes;
 }
 
 // It goes an eighth further than it must, so that the next few calls have nothing to sort.

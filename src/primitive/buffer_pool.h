@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "core/platform.h"
 #include "primitive/backend.h"
@@ -29,19 +30,25 @@ class BufferPool {
   std::shared_ptr<Buffer> allocate(int64_t bytes, Fate fate = Fate::kept);
   Counters counters() const;
 
+  // The most that idle buffers may hold. With none, that follows the size of the work.
+  void set_limit(std::optional<int64_t> bytes);
+  void release_idle();
+
  private:
   struct Idle {
     void* handle;
     uint64_t released_at;
   };
 
-  void release(const Buffer& buffer, Fate fate);
+  void release(const Buffer& buffer, Fate fate) noexcept;
   void trim(int64_t keep_bytes);
 
   Allocator allocator_;
   mutable ForkSafeMutex mutex_;
   std::map<std::pair<int64_t, uint64_t>, Idle> idle_;  // By size, then id.
   Counters counters_;
+  std::optional<int64_t> limit_;
+  int64_t recent_peak_ = 0;  // Of the live bytes, since `release_idle`.
   uint64_t clock_ = 0;
 };
 

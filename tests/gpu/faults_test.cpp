@@ -100,6 +100,7 @@ TEST_F(Faults, AShaderDoesNotCompile) {
   driver.spoils_shaders = true;
   EXPECT_NE(error_of([&] { sums(model, 40, 2); }).find("failed to compile"), std::string::npos);
   EXPECT_NE(error_of([&] { tanh(earlier); }).find("failed to compile"), std::string::npos);
+  EXPECT_EQ(code_of([&] { tanh(earlier); }), ErrorCode::internal);
   driver.spoils_shaders = false;
   EXPECT_EQ(earlier.to_vector<float>(), (std::vector<float>{2, 3}));
   EXPECT_TRUE(sums(model, 40, 2));
@@ -120,6 +121,7 @@ TEST_F(Faults, ALostDeviceFailsEverythingAndOpensAgain) {
            [&] { sums(model, 400, 2); }, [&] { tanh(unread).to_vector<float>(); },
            [&] { device.synchronize(); }})
     EXPECT_NE(error_of(work).find("the device was lost"), std::string::npos);
+  EXPECT_EQ(code_of([&] { sums(model, 40, 2); }), ErrorCode::device_lost);
   EXPECT_EQ(saved.to_vector<float>(), (std::vector<float>{2, 3}));
   EXPECT_TRUE(sums(summing_model(Device("webgpu", options)), 40, 2));
 }

@@ -50,6 +50,7 @@ class Gpu : public Backend, public Streams {
     finish_stream();
     release_finished();
   }
+  BufferPool& pool() override { return pool_; }
 
   std::vector<std::string> variants(const Step& step) const override {
     return gpu::Planner::variants(step, context.capabilities);
@@ -103,6 +104,7 @@ class Gpu : public Backend, public Streams {
   }
 
   void destroy(void* data) const {
+    require_same_process();
     const Context::Current current(context);
     finish_stream();
     driver_.check(driver_.free(data), "free memory");

@@ -22,7 +22,10 @@ class WebGpu : public Backend {
         pool_({driver->info().id,
                driver->info().limits.at("max_buffer_bytes") / kBindingAlignment * kBindingAlignment,
                [this](int64_t bytes) { return driver->create_tensor_buffer(bytes); },
-               [this](void* handle) { in_order()->destroy_tensor_buffer(handle); }}) {}
+               [this](void* handle) {
+                 require_same_process();
+                 in_order()->destroy_tensor_buffer(handle);
+               }}) {}
 
   // The driver, for one thread at a time. The pool is never called meanwhile.
   struct LockedDriver {
@@ -57,6 +60,8 @@ class WebGpu : public Backend {
   void read(std::span<const Readback> readbacks) override { in_order()->read(readbacks); }
   void submit() override { in_order()->submit(); }
   void finish() override { in_order()->finish(); }
+  BufferPool& pool() override { return pool_; }
+  void release_staging() override { in_order()->release_staging(); }
 
   std::vector<std::string> variants(const Step& step) const override {
     return gpu::Planner::variants(step, driver->capabilities());

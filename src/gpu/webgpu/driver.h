@@ -48,6 +48,7 @@ class Driver {
   virtual void read(std::span<const Readback> readbacks) = 0;
   virtual void submit() = 0;
   virtual void finish() = 0;
+  virtual void release_staging() {}
 };
 
 std::unique_ptr<Backend> backend_on(std::unique_ptr<Driver> driver);

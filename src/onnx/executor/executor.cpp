@@ -9,8 +9,9 @@ namespace tilewright::onnx {
 
 namespace {
 
-graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
-  graph::PlanKey key;
+graph::PlanKey key_of(const Executor* owner, const Progress& progress,
+                      const std::vector<int>& reads) {
+  graph::PlanKey key(owner);
   const auto add = [&](int64_t number, const std::vector<Held>& values) {
     key.add(number << 32 | std::ssize(values));
     for (const Held& held : values) {
@@ -25,6 +26,14 @@ graph::PlanKey key_of(const Progress& progress, const std::vector<int>& reads) {
       add(number, found->second);
   }
   return key;
+}
+
+int64_t held_bytes(const Segment& segment) {
+  int64_t bytes = 0;
+  for (const auto* plan : {&segment.plan, &segment.host_plan})
+    bytes += *plan ? (*plan)->held_bytes() : 0;
+  for (const auto& constant : segment.known) bytes += constant->claim();
+  return bytes;
 }
 
 }  // namespace
@@ -62,14 +71,24 @@ std::shared_ptr<Segment> Executor::make_segment(const Progress& progress) {
 
 std::shared_ptr<const Segment> Executor::cached_segment(const Progress& progress) {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::vector<int>>& lists = reads_[progress.line];
-  for (const std::vector<int>& reads : lists) {
-    auto segment = segments_.find(key_of(progress, reads));
-    if (segment && segment->reads == reads) return segment;
+  std::vector<Latest>& kinds = latest_[progress.line];
+  const auto is_kind = [&](const Latest& latest, const Segment& segment) {
+    return latest.answers == progress.answers.size() && latest.segment->reads == segment.reads;
+  };
+  for (Latest& latest : kinds) {
+    if (latest.answers != progress.answers.size()) continue;
+    const graph::PlanKey key = key_of(this, progress, latest.segment->reads);
+    const auto segment = plans_.find<Segment>(key);
+    if (key.bytes() == latest.key) return latest.segment;
+    if (!segment || !is_kind(latest, *segment)) continue;
+    latest.key = key.bytes();
+    return latest.segment = segment;
   }
-  auto segment = make_segment(progress);
-  if (std::ranges::find(lists, segment->reads) == lists.end()) lists.push_back(segment->reads);
-  segments_.insert(key_of(progress, segment->reads), segment);
+  const auto segment = make_segment(progress);
+  const graph::PlanKey key = key_of(this, progress, segment->reads);
+  plans_.insert(key, segment, held_bytes(*segment));
+  std::erase_if(kinds, [&](const Latest& latest) { return is_kind(latest, *segment); });
+  kinds.push_back({std::string(key.bytes()), progress.answers.size(), segment});
   return segment;
 }
 
@@ -115,11 +134,11 @@ std::vector<Number> Executor::numbers(const Held& constant) {
 }
 
 graph::Array Executor::with_capacity(const graph::Array& cache, int64_t capacity) {
-  graph::PlanKey key;
+  graph::PlanKey key(this);
   key.add(-capacity);
   key.add(cache);
   std::unique_lock lock(mutex_);
-  auto segment = segments_.find(key);
+  auto segment = plans_.find<Segment>(key);
   if (!segment) {
     graph::Graph graph(constants_);
     const Value padded =
@@ -127,7 +146,7 @@ graph::Array Executor::with_capacity(const graph::Array& cache, int64_t capacity
     graph.output(padded, Layout::row_major(padded.shape()));
     segment = std::make_shared<Segment>();
     segment->plan.emplace(graph::Schedule(std::move(graph)), device_, choices);
-    segments_.insert(key, segment);
+    plans_.insert(key, segment, held_bytes(*segment));
   }
   lock.unlock();
   graph::Array result;

@@ -3,17 +3,20 @@
 #pragma once
 
 #include "core/platform.h"
+#include "graph/plan_cache.h"
 #include "onnx/executor/segment.h"
 
 namespace tilewright::onnx {
 
 class Executor {
  public:
-  Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices)
+  Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices,
+           graph::PlanCache& plans)
       : routine(std::move(routine)),
         choices(std::move(choices)),
         device_(device),
         host_(host),
+        plans_(plans),
         shared_(std::make_shared<Shared>(host)) {}
   // For a part of that one's routine, with the same constants.
   Executor(Routine part, const Executor& whole)
@@ -21,7 +24,10 @@ class Executor {
         choices(whole.choices),
         device_(whole.device_),
         host_(whole.host_),
+        plans_(whole.plans_),
         shared_(whole.shared_) {}
+  Executor(const Executor&) = delete;
+  ~Executor() { plans_.forget(this); }
 
   // The one that starts there, compiled for these shapes the first time that they are met.
   std::shared_ptr<const Segment> cached_segment(const Progress& progress);
@@ -51,9 +57,13 @@ class Executor {
   const graph::Choices choices;
 
  private:
-  // A segment holds a few hundred bytes for each dispatch, and the constants of its own shapes.
-  static constexpr size_t kKeptSegments = 512;
-
+  // The last segment to be used, of those that start at one line and read the same things. It is
+  // kept whatever the budget, so that a run can be repeated, and the weights stay as it has them.
+  struct Latest {
+    std::string key;
+    size_t answers;
+    std::shared_ptr<const Segment> segment;
+  };
   struct Shared {
     explicit Shared(Backend& host) : constants(host) {}
     std::atomic<uint32_t> runs = 0;
@@ -67,12 +77,11 @@ class Executor {
 
   Backend& device_;
   Backend& host_;
+  graph::PlanCache& plans_;
   const std::shared_ptr<Shared> shared_;
   ForkSafeMutex& mutex_ = shared_->mutex;  // Guards the rest, and every constant.
   graph::ConstantStore& constants_ = shared_->constants;
-  graph::PlanCache<Segment> segments_{kKeptSegments};
-  // By line, the lists of registers that the segments which start there read.
-  std::map<size_t, std::vector<std::vector<int>>> reads_;
+  std::map<size_t, std::vector<Latest>> latest_;  // By line.
 };
 
 }  // namespace tilewright::onnx

@@ -1,7 +1,6 @@
 #include <utility>
 
 #include "core/limits.h"
-#include "core/platform.h"
 #include "onnx/executor/flattener.h"
 
 namespace tilewright::onnx {
@@ -157,7 +156,8 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
   }
   if (row->kind == Operator::Kind::random) {
     // As a float, 24 bits are exact.
-    node.attributes.try_emplace("seed", static_cast<float>(random_bits() >> 8));
+    node.attributes.try_emplace("seed", static_cast<float>(seed_ % (1 << 24)));
+    seed_ += 0x9E3779;  // Odd, so that no two of a model's nodes draw alike.
     if (routine_.entropy < 0) routine_.entropy = fresh(1)[0];
     add(Line::Kind::move, {apply("Add", {routine_.entropy, constant(1, DType::u32)})},
         {routine_.entropy});
@@ -268,8 +268,9 @@ Routine Flattener::finish() && {
   return std::move(routine_);
 }
 
-Routine flatten(const File& file, const Backend& device) {
-  return failing_as(ErrorCode::invalid_model, [&] { return Flattener(file, device).finish(); });
+Routine flatten(const File& file, const Backend& device, uint32_t seed) {
+  return failing_as(ErrorCode::invalid_model,
+                    [&] { return Flattener(file, device, seed).finish(); });
 }
 
 }  // namespace tilewright::onnx

@@ -20,8 +20,8 @@ struct Scope {
 
 class Flattener {
  public:
-  Flattener(const File& file, const Backend& device)
-      : file_(file), device_(device), refusals_(file.refusals) {}
+  Flattener(const File& file, const Backend& device, uint32_t seed)
+      : file_(file), device_(device), seed_(seed), refusals_(file.refusals) {}
   Routine finish() &&;
 
  private:
@@ -59,6 +59,7 @@ class Flattener {
 
   const File& file_;
   const Backend& device_;
+  uint32_t seed_;
   std::vector<Refusal> refusals_;
   Routine routine_;
   std::string name_;  // Of the node in hand.

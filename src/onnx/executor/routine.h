@@ -59,8 +59,9 @@ struct Routine {
   }
 };
 
-// Throws if the model is malformed, or lists everything in it that `device` cannot run.
-Routine flatten(const File& file, const Backend& device);
+// Throws if the model is malformed, or lists everything in it that `device` cannot run. Random
+// operators with no seed of their own take theirs from `seed`.
+Routine flatten(const File& file, const Backend& device, uint32_t seed);
 
 // The same, without the work that the wanted outputs do not need.
 Routine pruned(Routine routine, const std::vector<bool>& is_wanted);

@@ -136,6 +136,10 @@ class NativeDriver : public Driver {
     const Context::Watch watch(context_);
     queue_.finish();
   }
+  void release_staging() override {
+    const Context::Watch watch(context_);
+    queue_.release_staging();
+  }
 
  private:
   static constexpr WGPUBufferUsage kTensorUsage = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc;

@@ -123,6 +123,14 @@ void Queue::finish() {
   context_.check("finish its work");
 }
 
+void Queue::release_staging() {
+  finish();  // No callback is left to refer to them.
+  uploads_.clear();
+  staging_.reset();
+  staging_bytes_ = 0;
+  wgpuDevicePoll(context_.device(), true, nullptr);
+}
+
 Queue::Upload& Queue::take_upload(int64_t bytes) {
   bytes = std::max(power_above(bytes), kLeastUploadBytes);
   for (int attempt = 0;; ++attempt) {

@@ -25,6 +25,7 @@ class Queue {
   void read(std::span<const Readback> readbacks);
   void submit();
   void finish();
+  void release_staging();
 
  private:
   WGPUCommandEncoder encoder();
