@@ -1,5 +1,5 @@
 // What the JavaScript package calls: devices, tensors, models and the operations.
-#include "api/model_state.h"
+#include "api/model_run.h"
 #include "bindings.h"
 #include "core/pending.h"
 #include "gpu/webgpu/browser/driver.h"
@@ -64,34 +64,57 @@ void parse(Loading* loading, const Tensor& bytes, const std::string& title) {
 
 using Loaded = std::shared_ptr<detail::ModelState>;
 
+using Named = std::vector<std::tuple<std::string, Tensor>>;
+
+Model::Tensors by_name(const Named& named) {
+  Model::Tensors tensors;
+  for (const auto& [name, tensor] : named) tensors.emplace(name, tensor);
+  return tensors;
+}
+
+// It has one of the two kinds of run.
 struct Running {
+  onnx::Run& run() const { return timed ? *timed : asked->run(); }
+
   Loaded model;
-  Model::Tensors inputs = {};
-  std::unique_ptr<onnx::Run> run = {};
+  Model::Tensors inputs;
+  std::unique_ptr<detail::ModelRun> asked = {};
+  std::unique_ptr<onnx::TimedRun> timed = {};
 };
 
-Running* start(Loaded* model, const std::vector<std::string>& names,
-               const std::vector<Tensor>& tensors, bool is_timed) {
-  auto running = std::make_unique<Running>(*model);
-  for (size_t i = 0; i < names.size(); ++i) running->inputs.emplace(names[i], tensors[i]);
-  onnx::Executor& executor = (*model)->executor;
-  onnx::RegisterFile inputs = (*model)->registers_for(running->inputs);
-  running->run = is_timed ? std::make_unique<onnx::TimedRun>(executor, std::move(inputs))
-                          : std::make_unique<onnx::Run>(executor, std::move(inputs));
+Running* start(Loaded* model, const Named& inputs, const std::vector<std::string>& outputs,
+               const Named& out) {
+  auto running = std::make_unique<Running>(*model, by_name(inputs));
+  running->asked = std::make_unique<detail::ModelRun>(**model, running->inputs,
+                                                      RunOptions{outputs, by_name(out)});
   return running.release();
 }
 
-std::vector<Tensor> outputs_of(Running* running) {
-  std::vector<Tensor> outputs;
-  for (const graph::Array& array : running->run->outputs)
-    outputs.push_back(
-        Access::tensor(std::make_shared<detail::TensorState>(&running->model->device, array)));
+Running* start_timed(Loaded* model, const Named& inputs) {
+  auto running = std::make_unique<Running>(*model, by_name(inputs));
+  running->timed = std::make_unique<onnx::TimedRun>((*model)->executor,
+                                                    (*model)->registers_for(running->inputs));
+  return running.release();
+}
+
+Named outputs_of(Running* running) {
+  Named outputs;
+  for (const auto& [name, tensor] : running->asked->results()) outputs.emplace_back(name, tensor);
   return outputs;
+}
+
+auto metadata_of(const ModelMetadata& metadata) {
+  std::vector<std::tuple<std::string, std::string>> properties;
+  for (const auto& [key, value] : metadata.properties) properties.emplace_back(key, value);
+  // As text, since it may not fit a double.
+  return std::tuple(metadata.producer_name, metadata.producer_version, metadata.domain,
+                    metadata.version ? text("{}", *metadata.version) : "", metadata.description,
+                    metadata.graph_name, metadata.graph_description, properties);
 }
 
 auto times_of(Running* running) {
   std::vector<double> seconds;
-  const onnx::Trace& trace = static_cast<const onnx::TimedRun&>(*running->run).trace;
+  const onnx::Trace& trace = running->timed->trace;
   for (const onnx::TracedSegment& segment : trace)
     std::ranges::copy(segment.seconds, std::back_inserter(seconds));
   return std::tuple(running->model->explain(trace).dispatches, seconds);
@@ -146,6 +169,9 @@ std::vector<Function> all_functions() {
     const Counters counters = Access::state(device).backend->counters();
     return std::tuple(counters.live_bytes, counters.pooled_bytes, counters.pipelines);
   });
+  bind("release_memory", [](const Device& device) { device.release_memory(); });
+  bind("set_cache_limit",
+       [](const Device& device, std::optional<int64_t> bytes) { device.set_cache_limit(bytes); });
   bind("force", [](const Device& device, const std::string& words) {
     Access::state(device).set_choices({.forced = words});
   });
@@ -172,13 +198,14 @@ std::vector<Function> all_functions() {
   bind("load", [](Loading* loading, const Device& device) {
     const auto model = std::make_shared<detail::ModelState>(loading->file, Access::state(device));
     return std::tuple(new Loaded(model), model->executor.routine.inputs, model->outputs,
-                      model->executor.routine.optional_inputs);
+                      model->executor.routine.optional_inputs, metadata_of(model->metadata));
   });
   bind("explain", explain);
   bind("free_model", destroy<Loaded>);
 
   bind("start", start);
-  bind("advance", [](Running* running) { return running->run->advance(); });
+  bind("start_timed", start_timed);
+  bind("advance", [](Running* running) { return running->run().advance(); });
   bind("outputs_of", outputs_of);
   bind("times_of", times_of);
   bind("free_run", destroy<Running>);

@@ -14,6 +14,10 @@ std::string next_as_text() {
   return value;
 }
 
+void give_error(ErrorCode code, std::string_view message) {
+  give(std::tuple(static_cast<int>(code), message));
+}
+
 }  // namespace
 
 void expect(Kind kind, std::string_view wanted) {
@@ -63,17 +67,20 @@ __attribute__((export_name("list_functions"))) void list_functions() {
   for (const Function& function : functions()) give(std::string_view(function.name));
 }
 
-// 0 when it is done, 1 when it has given an error's message, and 2 when it must be made again.
+// 0 when it is done, 1 when it has given an error's code and message, and 2 when it must be made
+// again.
 __attribute__((export_name("call"))) int call(size_t number) {
   try {
     functions()[number].call(functions()[number].name);
     return 0;
   } catch (const Pending&) {
     return 2;
+  } catch (const Error& error) {
+    give_error(error.code(), error.what());
   } catch (const std::bad_alloc&) {
-    give(std::string_view("the WebAssembly heap is out of memory"));
+    give_error(ErrorCode::out_of_memory, "the WebAssembly heap is out of memory");
   } catch (const std::exception& error) {
-    give(std::string_view(error.what()));
+    give_error(ErrorCode::internal, error.what());
   }
   return 1;
 }

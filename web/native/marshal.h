@@ -78,6 +78,10 @@ T take() {
   } else if constexpr (std::is_same_v<T, std::variant<Tensor, int64_t, double>>) {
     if (host::next_kind() == Kind::integer) return take<int64_t>();
     return host::next_kind() == Kind::real ? T(take<double>()) : T(take<Tensor>());
+  } else if constexpr (std::is_same_v<T, std::tuple<std::string, Tensor>>) {
+    expect(Kind::list, "an array");
+    host::open_list();
+    return T{take<std::string>(), take<Tensor>()};
   } else {
     T value{};
     take(value);
@@ -106,6 +110,8 @@ inline void give(const std::string& value) { give(std::string_view(value)); }
 inline void give(const Dimension& value) {
   std::visit([](const auto& size) { give(size); }, value);
 }
+template <class... Parts>
+void give(const std::tuple<Parts...>& value);
 template <class T>
 void give(const std::vector<T>& values) {
   for (const T& value : values) give(value);
@@ -136,7 +142,7 @@ Function wrapped(const char* name, Callable callable, std::function<Result(Param
       try {
         return std::tuple<std::decay_t<Parameters>...>{take<std::decay_t<Parameters>>()...};
       } catch (const Error& error) {
-        fail("{}: {}", title, error.what());
+        fail(error.code(), "{}: {}", title, error.what());
       }
     }();
     if constexpr (std::is_void_v<Result>) {

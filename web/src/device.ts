@@ -98,7 +98,7 @@ export class Device implements DeviceInfo {
         `Device: powerPreference is "${powerPreference}"; it must be high-performance or low-power`,
       );
     if (!["auto", "webgpu", "cpu"].includes(name))
-      fail(`device "${name}" is unknown; the names are auto, webgpu, cpu`);
+      fail(`device "${name}" is unknown; the names are auto, webgpu, cpu`, "no_such_device");
     for (const feature of disable) {
       if (!Object.hasOwn(adapters.FEATURES, feature))
         fail(
@@ -118,7 +118,7 @@ export class Device implements DeviceInfo {
     ]);
     const isGpu =
       gpuDevice || name === "webgpu" || (adapter && adapters.typeOf(adapter.info) !== "software");
-    if (isGpu && !gpuDevice && !adapter) fail(`device "webgpu" is not available: ${NO_ADAPTER}`);
+    if (isGpu && !gpuDevice && !adapter) fail(`device "webgpu" is not available: ${NO_ADAPTER}`, "no_such_device");
     if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());
     const open = gpuDevice ? byGpuDevice.get(gpuDevice)! : byOptions;
     const key = isGpu
@@ -148,7 +148,7 @@ export class Device implements DeviceInfo {
     disable: readonly string[],
   ): Promise<Device> {
     const device = await Promise.resolve(request).catch((error: Error) =>
-      fail(`webgpu cannot be opened: ${error.message}`),
+      fail(`webgpu cannot be opened: ${error.message}`, "no_such_device"),
     );
     let features = adapters.featuresOf(device, disable);
     const side = await adapters.matrixSide(device, features);
@@ -199,6 +199,17 @@ export class Device implements DeviceInfo {
   /** Waits for all the work given to it so far. */
   async synchronize(): Promise<void> {
     await this.bridge?.queue.finish();
+  }
+
+  /** Gives back what it keeps only to repeat work faster: idle buffers, and plans other than each model's latest. The WebAssembly heap cannot shrink, but reuses that room. */
+  releaseMemory(): void {
+    call("release_memory", this.address);
+    this.bridge?.queue.releaseStaging();
+  }
+
+  /** Bounds that memory, with half for the plans and half for the buffers. With no limit, plans take 128 MiB, and the buffers follow the size of the work. */
+  setCacheLimit(bytes?: number): void {
+    call("set_cache_limit", this.address, bytes);
   }
 
   /** The bytes that tensors and weights hold, those kept for reuse, and the size of the WebAssembly heap. */

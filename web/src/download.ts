@@ -94,7 +94,7 @@ async function* fromUrl(url: URL, { onProgress, signal }: DownloadOptions): Chun
     }
   } catch (error) {
     signal?.throwIfAborted();
-    fail(`cannot fetch ${url.href}: ${(error as Error).message}`);
+    fail(`cannot fetch ${url.href}: ${(error as Error).message}`, "file");
   }
   total = loaded;
   report();

@@ -1,10 +1,25 @@
+/** @internal In the order of the numbers that C++ gives them, which start at 1. */
+export const CODES: readonly ErrorCode[] = [
+  "invalid_argument", "invalid_model", "unsupported", "file", "out_of_memory", "device_lost", "no_such_device", "cancelled", "internal",
+];
+
+/** What kind of thing went wrong. */
+export type ErrorCode =
+  | ("invalid_argument" | "invalid_model" | "unsupported" | "file" | "out_of_memory")
+  | ("device_lost" | "no_such_device" | "cancelled" | "internal");
+
 /** Every error that Tilewright raises. The message names the operation, the value and the rule. */
 export class TilewrightError extends Error {
   override name = "TilewrightError";
+  code: ErrorCode = "invalid_argument";
 }
 
-export function fail(message: string): never {
-  throw new TilewrightError(message);
+export function errorOf(message: string, code: ErrorCode): TilewrightError {
+  return Object.assign(new TilewrightError(message), { code });
+}
+
+export function fail(message: string, code: ErrorCode = "invalid_argument"): never {
+  throw errorOf(message, code);
 }
 
 /** Refuses misspelt options, which would otherwise do nothing. */

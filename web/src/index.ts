@@ -6,7 +6,7 @@ export { Device, type DeviceInfo, type DeviceName, type DeviceOptions, devices }
 export type { Progress } from "./download.js";
 export type { DType, TypedArray } from "./dtype.js";
 export { type Configuration, configure } from "./environment.js";
-export { TilewrightError as Error, TilewrightError } from "./error.js";
+export { type ErrorCode, TilewrightError as Error, TilewrightError } from "./error.js";
 export * from "./generated.js";
 export type { Source } from "./loading.js";
 export * from "./model.js";

@@ -18,6 +18,28 @@ export interface ValueInfo {
   shape?: (number | string)[];
 }
 
+/** What a model's file says about itself. */
+export interface ModelMetadata {
+  producerName: string;
+  producerVersion: string;
+  domain: string;
+  version?: bigint;
+  description: string;
+  graphName: string;
+  graphDescription: string;
+  /** The author's own, ONNX's `metadata_props`. */
+  properties: Record<string, string>;
+}
+
+export interface RunOptions {
+  /** If this names any, the run gives only those and the ones in `out`, and does not do the work that only the others need. */
+  outputs?: readonly string[];
+  /** Tensors on the model's device to write outputs to, each with its result's type and shape. */
+  out?: Record<string, Tensor>;
+  /** Once it is aborted, the run rejects with its reason. */
+  signal?: AbortSignal;
+}
+
 /** One kernel launch, and the ONNX nodes that it covers. */
 export interface Dispatch {
   primitive: string;
@@ -38,7 +60,8 @@ export type Input = Tensor | { data: ArrayBufferView; shape: Shape; dtype?: DTyp
 
 type ValueFields = [string, DType, (number | string)[] | undefined];
 type DispatchFields = [string, string, number[], string[]];
-type Loaded = [number, ValueFields[], ValueFields[], ValueFields[]];
+type MetadataFields = [string, string, string, string, string, string, string, [string, string][]];
+type Loaded = [number, ValueFields[], ValueFields[], ValueFields[], MetadataFields];
 
 // An input that may decide a shape stays on the host until the device needs it, and so can be read
 // with no wait. That is any small one, and a mask of up to 131,072 positions.
@@ -61,10 +84,23 @@ const toDispatch = ([primitive, variant, shape, nodes]: DispatchFields): Dispatc
   nodes,
 });
 
+function toMetadata(fields: MetadataFields): ModelMetadata {
+  const [producerName, producerVersion, domain, version, description, ...rest] = fields;
+  const [graphName, graphDescription, properties] = rest;
+  return {
+    ...{ producerName, producerVersion, domain, description, graphName, graphDescription },
+    version: version ? BigInt(version) : undefined,
+    properties: Object.fromEntries(properties),
+  };
+}
+
 /** An ONNX model on a device. */
 export class Model implements Disposable {
   readonly inputs: readonly ValueInfo[];
+  /** Those with a default, which a run may give or leave out. `inputs` has the others. */
+  readonly optionalInputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
+  readonly metadata: ModelMetadata;
   /** @internal The type of each input, and of each that has an initializer and so may be left out. */
   readonly accepted: Map<string, DType>;
   #address: number;
@@ -72,11 +108,13 @@ export class Model implements Disposable {
 
   private constructor(
     readonly device: Device,
-    [address, inputs, outputs, optionalInputs]: Loaded,
+    [address, inputs, outputs, optionalInputs, metadata]: Loaded,
   ) {
     this.#address = address;
     this.inputs = inputs.map(toValue);
+    this.optionalInputs = optionalInputs.map(toValue);
     this.outputs = outputs.map(toValue);
+    this.metadata = toMetadata(metadata);
     this.accepted = new Map([...inputs, ...optionalInputs].map(([name, dtype]) => [name, dtype]));
     forgotten.register(this, address, this);
   }
@@ -99,18 +137,21 @@ export class Model implements Disposable {
     return new Model(await opening, loaded);
   }
 
-  /**
-   * The outputs, still on the device. The inputs are taken at once, and runs that overlap go in
-   * order. Once `signal` is aborted, the run rejects with its reason.
-   */
-  async run(
-    inputs: Record<string, Input>,
-    options: { signal?: AbortSignal } = {},
-  ): Promise<Record<string, Tensor>> {
-    checkOptions("run", options, ["signal"]);
-    return this.#follow(inputs, { ...options, isTimed: false }, (run) => {
-      const outputs = call<Fields[]>("outputs_of", run).map((fields) => new Tensor(fields));
-      return Object.fromEntries(this.outputs.map(({ name }, i) => [name, outputs[i]]));
+  /** The outputs, still on the device. The inputs are taken at once, and runs that overlap go in order. */
+  async run(inputs: Record<string, Input>, options: RunOptions = {}): Promise<Record<string, Tensor>> {
+    checkOptions("run", options, ["outputs", "out", "signal"]);
+    const { outputs = [], signal } = options;
+    const out = new Map(Object.entries(options.out ?? {}));
+    return this.#follow(this.#start("start", inputs, outputs, [...out]), signal, (run) => {
+      const results = new Map(
+        call<[string, Fields][]>("outputs_of", run).map(([name, fields]) => [name, new Tensor(fields)]),
+      );
+      for (const [name, target] of out) {
+        results.get(name)!.dispose();
+        results.set(name, target);
+      }
+      const given = this.outputs.filter(({ name }) => results.has(name));
+      return Object.fromEntries(given.map(({ name }) => [name, results.get(name)!]));
     });
   }
 
@@ -124,7 +165,7 @@ export class Model implements Disposable {
 
   /** Runs the model several times, and gives each kernel's time on the device. */
   async profile(inputs: Record<string, Input>): Promise<(Dispatch & { seconds: number })[]> {
-    return this.#follow(inputs, { isTimed: true }, async (run) => {
+    return this.#follow(this.#start("start_timed", inputs), undefined, async (run) => {
       const [dispatches, onHost] = call<[DispatchFields[], number[]]>("times_of", run);
       const kernels = dispatches.map(toDispatch).filter(({ primitive }) => primitive !== "wait");
       const groups = await this.device.bridge?.stopwatch.take();
@@ -149,11 +190,11 @@ export class Model implements Disposable {
     return this.#address || fail("the model has been disposed");
   }
 
-  #start(inputs: Record<string, Input>, isTimed: boolean): number {
+  #start(kind: "start" | "start_timed", inputs: Record<string, Input>, ...rest: unknown[]): number {
     const made: Tensor[] = [];
     try {
       const tensors = Object.entries(inputs).map(([name, input]) => {
-        if (input instanceof Tensor) return input;
+        if (input instanceof Tensor) return [name, input];
         if (!ArrayBuffer.isView(input?.data) || !input.shape)
           fail(`input "${name}" must be a Tensor, or { data, shape } with a typed array`);
         const declared = this.accepted.get(name);
@@ -161,21 +202,20 @@ export class Model implements Disposable {
         const limit = MASK_TYPES.includes(dtype) ? MASK_BYTES : SMALL_BYTES;
         const device = input.data.byteLength <= limit ? Device.host() : this.device;
         made.push(asarray(input.data, { shape: input.shape, dtype, device }));
-        return made.at(-1);
+        return [name, made.at(-1)];
       });
-      return call("start", this.#alive(), Object.keys(inputs), tensors, isTimed);
+      return call(kind, this.#alive(), tensors, ...rest);
     } finally {
       for (const tensor of made) tensor.dispose();
     }
   }
 
   #follow<Result>(
-    inputs: Record<string, Input>,
-    { isTimed, signal }: { isTimed: boolean; signal?: AbortSignal },
+    run: number,
+    signal: AbortSignal | undefined,
     finish: (run: number) => Result | Promise<Result>,
   ): Promise<Result> {
     const queue = this.device.bridge?.queue;
-    const run = this.#start(inputs, isTimed);
     const result = this.#last.then(async () => {
       try {
         let rested = performance.now();

@@ -2,7 +2,7 @@
 // those after it, so nothing that queues work has to wait itself.
 
 import type { Bytes } from "./download.js";
-import { TilewrightError } from "./error.js";
+import { errorOf, type TilewrightError } from "./error.js";
 
 // GPUBufferUsage and its like are not global in Node.
 export const enum Usage {
@@ -87,7 +87,7 @@ export class Queue {
   }
 
   fail(reason: string): void {
-    this.failure ??= new TilewrightError(`webgpu failed, and a new Device is needed: ${reason}`);
+    this.failure ??= errorOf(`webgpu failed, and a new Device is needed: ${reason}`, "device_lost");
     for (const reject of this.#waiting) reject(this.failure);
   }
 
@@ -269,6 +269,12 @@ export class Queue {
       else this.#staging.set(size, [...kept, staging]);
       return parts;
     });
+  }
+
+  /** Frees the buffers that reads have gone through. */
+  releaseStaging(): void {
+    for (const buffer of [...this.#staging.values()].flat()) buffer.destroy();
+    this.#staging.clear();
   }
 
   /** Once the work so far has been submitted. */

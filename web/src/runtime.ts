@@ -2,7 +2,7 @@
 
 import { Download } from "./download.js";
 import { absoluteUrl, configuration, installed } from "./environment.js";
-import { fail } from "./error.js";
+import { CODES, fail } from "./error.js";
 
 interface Exports {
   memory: WebAssembly.Memory;
@@ -137,7 +137,7 @@ async function instantiate(): Promise<void> {
   );
   const bytes = await new Download(url).take(Infinity);
   const { instance } = await WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
-    fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`),
+    fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`, "file"),
   );
   exports = instance.exports as unknown as Exports;
   exports._initialize();
@@ -159,7 +159,10 @@ function attempt(name: string, parameters: unknown[], answers?: Replies): Status
   results = [];
   replies = answers;
   const status: Status = exports.call(numbers.get(name)!);
-  if (status === Status.Failed) fail(results.at(-1) as string);
+  if (status === Status.Failed) {
+    const [code, message] = results.at(-1) as [number, string];
+    fail(message, CODES[code - 1]);
+  }
   return status;
 }
 

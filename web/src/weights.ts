@@ -35,7 +35,7 @@ export function declaredBy<Value>(action: () => Value): [Value, Weight[]] {
 
 function read({ blob, offset }: Weight, start: number, length: number): Promise<Bytes> {
   return readBlob(blob!, offset + start, length).catch((error: Error) =>
-    fail(`the model's file can no longer be read: ${error.message}`),
+    fail(`the model's file can no longer be read: ${error.message}`, "file"),
   );
 }
 

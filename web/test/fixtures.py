@@ -150,6 +150,15 @@ def mask_decides_shape():
     write("masked", build(nodes, feed, {"start": np.int64([0])}, ["y", "z"]), feeds)
 
 
+def branches():
+    """Two outputs that share no work, one of which has an input with a default."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18],
+        model_version: 9007199254740993, producer_name: "mill", metadata_props: ["alphabet": "äb"]>
+        pair (float[n] x, int64[1] ids, float[1] bias) => (float[n] sum, float[1] picked)
+        <float[1] bias = {10}> { sum = Add(x, bias) picked = Gather(x, ids) }""")
+    onnx.save(model, FOLDER / "branches.onnx")
+
+
 def minilm():
     model = tw.Model(zoo.path("minilm"), "cpu")
 
@@ -182,5 +191,5 @@ if __name__ == "__main__":
     layers("large", 24, 1024)
     for make in (external, inline_again, planned_weight, lookup, markup, manual, minilm):
         make()
-    for make in (decoder, deep_decoders, mask_decides_shape, conformance):
+    for make in (decoder, deep_decoders, mask_decides_shape, branches, conformance):
         make()

@@ -12,13 +12,14 @@ export function same(actual, expected) {
   if (a !== b) throw new Error(`${a} is not ${b}`);
 }
 
-export async function refuses(action, words) {
+export async function refuses(action, words, code) {
   const error = await (async () => action())().then(
     () => new Error("no error"),
     (thrown) => thrown,
   );
   if (!(error instanceof tw.Error && error.message.includes(words)))
     throw new Error(`"${error}" does not say "${words}"`);
+  if (code) same(error.code, code);
 }
 
 export const urlOf = (name) => `/fixtures/${name}.onnx`;

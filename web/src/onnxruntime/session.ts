@@ -135,7 +135,7 @@ export class InferenceSession {
       for (const name in feeds)
         if (feeds[name] && this.#model.accepted.has(name))
           inputs[name] = this.#input(name, feeds[name] as AnyTensor, held);
-      const outputs = await this.#model.run(inputs);
+      const outputs = await this.#model.run(inputs, { outputs: names });
       for (const name in outputs) held.add(outputs[name]);
       return (await this.#deliver(names, outputs, targets, held)) as never;
     } finally {
