@@ -7,6 +7,10 @@ cmake_dependent_option(TILEWRIGHT_CUDA "Build the CUDA back end" ON "NOT EMSCRIP
 cmake_dependent_option(TILEWRIGHT_HIP "Build the HIP back end" ON "NOT EMSCRIPTEN" OFF)
 cmake_dependent_option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL}
                        "NOT EMSCRIPTEN" OFF)
+cmake_dependent_option(TILEWRIGHT_C_API "Build the shared library with the C API" ${PROJECT_IS_TOP_LEVEL}
+                       "NOT EMSCRIPTEN" OFF)
+cmake_dependent_option(TILEWRIGHT_EP "Build the plugin for ONNX Runtime" ${PROJECT_IS_TOP_LEVEL}
+                       "NOT EMSCRIPTEN" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_TESTS "Build the tests and the examples" OFF)
 option(TILEWRIGHT_FUZZERS "With the tests, build the targets for Clang's libFuzzer" OFF)
@@ -23,9 +27,13 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+if(WIN32 AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin") # A DLL must lie beside its user.
+endif()
 include(GNUInstallDirs)
 include(cmake/bindings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/shared.cmake)
 include(cmake/sources.cmake)
 
 # For the library and for the project's own programs, which reach its private headers.
@@ -43,8 +51,16 @@ target_compile_definitions(tilewright_internal INTERFACE
 if(NOT hwy::hwy IN_LIST TILEWRIGHT_LIBRARIES)
   target_compile_definitions(tilewright_internal INTERFACE HWY_COMPILE_ONLY_STATIC)
 endif()
-target_compile_options(tilewright_internal INTERFACE
-  $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wall -Wextra -fno-strict-aliasing>)
+if(MSVC) # Or clang-cl, for which -Wall means every warning that there is.
+  target_compile_options(tilewright_internal INTERFACE
+    /utf-8 /bigobj /permissive- $<$<CXX_COMPILER_ID:MSVC>:/Zc:preprocessor /Zc:__cplusplus>)
+else()
+  target_compile_options(tilewright_internal INTERFACE -Wall -Wextra -fno-strict-aliasing)
+endif()
+if(WIN32)
+  target_compile_definitions(tilewright_internal INTERFACE
+    NOMINMAX WIN32_LEAN_AND_MEAN _CRT_SECURE_NO_WARNINGS)
+endif()
 target_link_libraries(tilewright_internal INTERFACE ${TILEWRIGHT_LIBRARIES})
 if(TILEWRIGHT_PRECOMPILE)
   target_precompile_headers(tilewright_internal INTERFACE
@@ -78,6 +94,12 @@ set_source_files_properties(src/cpu/kernels/elementwise/scalar_loops.cpp PROPERT
 
 if(TILEWRIGHT_TOOLS)
   add_subdirectory(cli)
+endif()
+if(TILEWRIGHT_C_API)
+  add_subdirectory(c)
+endif()
+if(TILEWRIGHT_EP)
+  add_subdirectory(ep)
 endif()
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)

@@ -73,8 +73,8 @@ double difference(const Snapshot& actual, const Snapshot& expected) {
 }  // namespace
 
 void check(const Options& options) {
-  const Model model(options.model, options.device);
-  const Model reference(options.model, "cpu");
+  const Model model(path_of(options.model), options.device);
+  const Model reference(path_of(options.model), "cpu");
   const Model::Tensors inputs = complete_inputs(model, options);
   const Snapshot whole(reference, inputs, INT64_MAX);
   const double at_outputs = difference(Snapshot(model, inputs, INT64_MAX), whole);

@@ -16,9 +16,9 @@ namespace {
 
 std::filesystem::path make_folder(const std::string& path) {
   std::error_code error;
-  std::filesystem::create_directories(path, error);
+  std::filesystem::create_directories(path_of(path), error);
   if (error) fail("cannot create the folder \"{}\": {}", path, error.message());
-  return path;
+  return path_of(path);
 }
 
 // A name that stays inside the folder, and differs from those `taken` even where case does not
@@ -62,7 +62,7 @@ void list_devices(const Options& options) {
 }
 
 void run(const Options& options) {
-  const Model model(options.model, options.device);
+  const Model model(path_of(options.model), options.device);
   Model::Tensors outputs = model.run(given_inputs(model, options));
   // A fault in the data shows when a result is read, which should be before any file is written.
   for (auto& entry : outputs) entry.second = entry.second.to("cpu");
@@ -78,8 +78,8 @@ void run(const Options& options) {
     if (!options.output.empty()) {
       const auto path = make_folder(options.output) / file_name_for(output.name, taken);
       write_npy(path, tensor);
-      entry["file"] = path.string();
-      line += " in " + path.string();
+      entry["file"] = utf8_of(path);
+      line += " in " + utf8_of(path);
     }
     list.push_back(entry);
     if (!options.json) print("{}", line);
@@ -88,14 +88,14 @@ void run(const Options& options) {
 }
 
 void explain(const Options& options) {
-  const Model model(options.model, options.device);
+  const Model model(path_of(options.model), options.device);
   const Model::Shapes shapes = shapes_of(model, options);
   const Explanation plan = model.explain(shapes);
   std::vector<std::string> files;
   if (!options.emit.empty()) {
     for (const auto& [name, source] : model.emit(options.emit, shapes)) {
-      write_file_atomically(files.emplace_back((make_folder(options.output) / name).string()),
-                            source);
+      write_file_atomically(
+          path_of(files.emplace_back(utf8_of(make_folder(options.output) / name))), source);
     }
   }
   Json dispatches = Json::array();
@@ -124,7 +124,7 @@ void explain(const Options& options) {
 }
 
 void tune(const Options& options) {
-  const Model model(options.model, options.device);
+  const Model model(path_of(options.model), options.device);
   Backend& backend = *detail::Access::state(model.device()).backend;
   std::map<std::string, std::string> winners;
   Json list = Json::array();
@@ -148,7 +148,7 @@ void tune(const Options& options) {
     std::fflush(stdout);
   }
   progress.clear();
-  const std::string file = graph::store_tuning(backend.info(), winners).string();
+  const std::string file = utf8_of(graph::store_tuning(backend.info(), winners));
   if (options.json) {
     print_json({{"device", backend.info().id}, {"file", file}, {"steps", list}});
   } else {

@@ -43,7 +43,7 @@ Tensor read_proto(const std::filesystem::path& path) {
                                static_cast<size_t>(contents->bytes())},
                               dtype, shape.to_vector(), "cpu");
   } catch (const Error& error) {
-    fail("cannot read \"{}\" as an ONNX tensor: {}", path.string(), error.what());
+    fail("cannot read \"{}\" as an ONNX tensor: {}", utf8_of(path), error.what());
   }
 }
 
@@ -79,7 +79,8 @@ Model::Shapes shapes_of(const Model& model, const Options& options) {
 Model::Tensors given_inputs(const Model& model, const Options& options) {
   Model::Tensors inputs;
   for (const auto& [name, path] : by_input(model, options.inputs, "NAME=FILE.npy"))
-    inputs.emplace(name, path.ends_with(".pb") ? read_proto(path) : read_npy(path));
+    inputs.emplace(name,
+                   path.ends_with(".pb") ? read_proto(path_of(path)) : read_npy(path_of(path)));
   return inputs;
 }
 

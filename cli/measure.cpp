@@ -70,7 +70,7 @@ double flops_of(const Step& step) {
 void bench(const Options& options) {
   const Device device(options.device);
   std::optional<Model> model;
-  const double load = seconds_of([&] { model.emplace(options.model, device); });
+  const double load = seconds_of([&] { model.emplace(path_of(options.model), device); });
   const Model::Tensors on_host = complete_inputs(*model, options);
   const auto from_host = [&] {
     for (const auto& output : model->run(on_host)) output.second.to("cpu");
@@ -129,7 +129,7 @@ void bench(const Options& options) {
 }
 
 void profile(const Options& options) {
-  const Model model(options.model, options.device);
+  const Model model(path_of(options.model), options.device);
   detail::ModelState& state = Access::state(model);
   const Model::Tensors inputs = complete_inputs(model, options);
   onnx::TimedRun run(state.executor, state.registers_for(inputs));
@@ -174,7 +174,7 @@ void profile(const Options& options) {
     }
   }
   write_file_atomically(
-      options.trace,
+      path_of(options.trace),
       json_text({{"traceEvents", events},
                  {"metadata", {{"version", 1}, {"device", describe(model.device())}}}}));
   if (options.json)

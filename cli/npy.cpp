@@ -96,7 +96,7 @@ Tensor read_npy(const std::filesystem::path& path) {
   try {
     return parse_npy({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()});
   } catch (const Error& error) {
-    fail("cannot read \"{}\" as an array: {}", path.string(), error.what());
+    fail("cannot read \"{}\" as an array: {}", utf8_of(path), error.what());
   }
 }
 

@@ -31,7 +31,7 @@ endforeach()
 # The declarations of the CUDA and HIP calls are compiled against each vendor's real headers.
 find_path(TILEWRIGHT_CUDA_HEADERS nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include)
 find_path(TILEWRIGHT_HIP_HEADERS hip/hiprtc.h PATH_SUFFIXES hip-headers/usr/include)
-if(TILEWRIGHT_CUDA_HEADERS AND TILEWRIGHT_HIP_HEADERS)
+if(TILEWRIGHT_CUDA_HEADERS AND TILEWRIGHT_HIP_HEADERS AND NOT CMAKE_CROSSCOMPILING)
   set_source_files_properties(gpu/declarations_test.cpp PROPERTIES
     COMPILE_DEFINITIONS TILEWRIGHT_HAS_VENDOR_HEADERS
     COMPILE_OPTIONS "-isystem${TILEWRIGHT_CUDA_HEADERS};-isystem${TILEWRIGHT_HIP_HEADERS}")

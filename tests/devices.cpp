@@ -27,7 +27,7 @@ std::optional<Device> open(const Target& target) {
   const char* required = std::getenv("TILEWRIGHT_REQUIRE");  // NOLINT(concurrency-mt-unsafe)
   if (missing_devices().contains(target.device) && (!required || target.device != required))
     return std::nullopt;
-#if HWY_ARCH_X86
+#ifndef HWY_COMPILE_ONLY_STATIC
   const std::vector<int64_t> sets = hwy::SupportedAndGeneratedTargets();
   if (target.instruction_set >= std::ssize(sets)) return std::nullopt;
   // The best is left alone, since one kernel has a better set than the others.
@@ -45,7 +45,7 @@ void OnTarget::use(const Target& target) {
 }
 
 void OnTarget::TearDown() {
-#if HWY_ARCH_X86
+#ifndef HWY_COMPILE_ONLY_STATIC
   hwy::SetSupportedTargetsForTest(0);
 #endif
   detail::Access::state(device).set_choices({});

@@ -13,7 +13,7 @@ Model::Model(const std::filesystem::path& path, const Device& device)
     : state_(std::make_shared<ModelState>(
           detail::parse_model(failing_as(ErrorCode::file, [&] { return map_file(path); }).bytes,
                               onnx::Origin::in_folder(path.parent_path()),
-                              text("\"{}\"", path.string())),
+                              text("\"{}\"", utf8_of(path))),
           Access::state(device))) {}
 
 Model::Model(std::span<const std::byte> bytes, const Device& device)

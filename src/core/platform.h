@@ -20,6 +20,15 @@ struct SharedBytes {
   std::shared_ptr<const void> owner;
 };
 
+// All text is UTF-8. On Windows, a path's own conversions would use the user's code page instead.
+inline std::filesystem::path path_of(std::string_view utf8) {
+  return std::u8string(utf8.begin(), utf8.end());
+}
+inline std::string utf8_of(const std::filesystem::path& path) {
+  const std::u8string utf8 = path.u8string();
+  return {utf8.begin(), utf8.end()};
+}
+
 // Maps a whole file for reading.
 SharedBytes map_file(const std::filesystem::path& path);
 
@@ -29,6 +38,9 @@ void release_mapped(std::span<const std::byte> bytes);
 // Readers, in this process or another, see the old file or the whole new one.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 
+// Empty if the variable is not set.
+std::filesystem::path path_in_environment(const char* variable);
+
 // TILEWRIGHT_CACHE, or else a folder in the user's cache. It may not exist yet.
 std::optional<std::filesystem::path> cache_folder();
 
@@ -36,13 +48,17 @@ std::optional<std::filesystem::path> cache_folder();
 class Library {
  public:
   // Takes the first of `files` that loads, or throws the reason. `title` is for messages.
-  Library(std::string title, std::initializer_list<const char*> files);
+  Library(std::string title, std::span<const char* const> files);
   void* find(const char* symbol) const;
 
  private:
   std::string title_;
   void* handle_ = nullptr;
 };
+
+// Keeps the shared library that holds this code from being unloaded, since open devices and their
+// threads last as long as the process.
+void stay_loaded();
 
 // Aligned to a cache line, on huge pages where that pays. May be null.
 void* allocate_host(int64_t bytes);

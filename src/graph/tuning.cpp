@@ -38,7 +38,7 @@ Choices load_tuning(const DeviceInfo& device) {
   const auto [contents, fault] = file.read();
   if (!fault.empty())
     std::fputs(text("tilewright: warning: ignoring the tuning file \"{}\": {}\n",
-                    file.path().string(), fault)
+                    utf8_of(file.path()), fault)
                    .c_str(),
                stderr);
   return {.tuned = parse(contents.value_or(""))};

@@ -52,6 +52,9 @@ TEST_P(Threads, ShareAResultWhoseIndicesAreUnchecked) {
 }
 
 TEST(Workers, StartOnlyForLargeWork) {
+#ifndef __linux__
+  GTEST_SKIP() << "it counts threads in /proc";
+#endif
   const auto count = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   };

@@ -2,18 +2,14 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import pytest
+from building import ROOT, build, cross_build, from_conda, googletest_for, run, thorough
 from graphs import manual_model
 
-ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.prefix)
-JOBS = str(os.cpu_count())
 EXAMPLES = [
     code
     for page in ("README.md", "docs/cpp.md")
@@ -25,39 +21,6 @@ PLAIN = {
     for name, value in os.environ.items()
     if not name.startswith(("CONDA_PREFIX", "CMAKE", "CXX", "PYTHON"))
 } | {"PATH": os.pathsep.join(p for p in os.get_exec_path() if not Path(p).is_relative_to(ROOT))}
-
-thorough = pytest.mark.skipif(
-    "TILEWRIGHT_THOROUGH" not in os.environ,
-    reason="it builds the library again, which takes minutes",
-)
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(*command, env=None):
-    done = subprocess.run(
-        command, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    assert done.returncode == 0, done.stdout[-6000:]
-    return done.stdout
-
-
-def build(source, *options):
-    run(
-        "cmake",
-        "-S",
-        source,
-        "-B",
-        "build",
-        "-G",
-        "Ninja",
-        "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
-        *options,
-    )
-    run("cmake", "--build", "build", "--parallel", JOBS)
 
 
 def use_from_cmake(finding, *options):
@@ -86,7 +49,7 @@ def test_find_package():
 def test_the_headers_include_only_each_other_and_the_standard_library():
     for header in (ROOT / "include/tilewright").iterdir():
         for name in re.findall(r"#include (\S+)", header.read_text()):
-            assert re.fullmatch(r'<[a-z_]+>|"tilewright/\w+\.h"', name)
+            assert re.fullmatch(r'<[a-z_]+(\.h)?>|"tilewright/\w+\.h"', name)
 
 
 @thorough
@@ -102,12 +65,16 @@ def test_add_subdirectory_with_clang():
 def use_from_python(requirement):
     run(sys.executable, "-m", "venv", "venv")
     run("venv/bin/pip", "install", requirement, env=PLAIN)
+    assert "onnx" not in run("venv/bin/pip", "list", env=PLAIN)
     program = """import tilewright as tw, tilewright.onnxruntime
 print(tw.transpose(tw.asarray([[1, 2]], 'webgpu')).numpy().tolist())"""
     assert run("venv/bin/python", "-c", program, env=PLAIN).endswith("[[1], [2]]\n")
     assert run("venv/bin/tilewright", "--version", env=PLAIN).startswith("tilewright 0.")
-    for program in Path("venv").glob("lib/*/site-packages/tilewright/[_t][ni]*[ot]"):
-        assert not re.search(f"{TOOLS}|not found", run("ldd", program, env=PLAIN))
+    for library in Path("venv").glob("lib/*/site-packages/tilewright/*.so"):
+        assert not re.search(f"{TOOLS}|not found", run("ldd", library, env=PLAIN))
+    run("venv/bin/pip", "install", "onnx", "onnxruntime", env=PLAIN)
+    checked = run("venv/bin/python", Path(__file__).with_name("installed_wheel.py"), env=PLAIN)
+    assert "webgpu:0 passed" in checked
 
 
 @thorough
@@ -126,22 +93,19 @@ def test_a_wheel_carries_what_it_needs():
         "_generated.py",
         "libhwy.so.1",
         "libwgpu_native",
+        "libtilewright_ep.so",
         "licenses/NOTICE",
     ):
         assert f"tilewright/{part}" in names
-    for library in ("libhwy", "fmt", "cli11", "nlohmann_json", "nanobind"):
+    for library in ("libhwy", "fmt", "cli11", "nlohmann_json", "nanobind", "onnxruntime-cpp"):
         assert f"tilewright/licenses/{library}/" in names
     use_from_python(wheel)
 
 
 @thorough
 def test_a_cpu_only_build_for_aarch64_passes_under_qemu():
-    conda = shutil.which("micromamba") or shutil.which("mamba") or "conda"
-    tools, lists = Path("tools").resolve(), Path("lists").resolve()
     packages = "gxx_impl_linux-aarch64=15", "sysroot_linux-aarch64=2.28", "qemu-execve-aarch64"
-    run(
-        conda, "create", "--yes", "--override-channels", "-c", "conda-forge", "-p", tools, *packages
-    )
+    tools = from_conda("aarch64-tools", *packages)
     cross = (
         "-DCMAKE_SYSTEM_NAME=Linux",
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
@@ -150,21 +114,9 @@ def test_a_cpu_only_build_for_aarch64_passes_under_qemu():
         "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG",
         "-DCMAKE_EXE_LINKER_FLAGS=-static-libstdc++ -static-libgcc",
     )
-    # Debian has GoogleTest's source.
-    (lists / "partial").mkdir(parents=True)
-    for action in (["update"], ["download", "googletest"]):
-        run("apt-get", "-o", f"Dir::State::Lists={lists}", *action)
-    run("dpkg", "--extract", *Path().glob("*.deb"), ".")
-    build("usr/src/googletest", *cross, "-DBUILD_GMOCK=OFF", "--compile-no-warning-as-error")
-    run("cmake", "--install", "build", "--prefix", "gtest")
-    shutil.rmtree("build")
-
-    off = (f"-DTILEWRIGHT_{part}=OFF" for part in ("WEBGPU", "CUDA", "HIP", "TOOLS"))
-    # The tool environment's headers, which have another GoogleTest, would otherwise come first.
-    headers = f"-DCMAKE_CXX_FLAGS=-I{Path('usr/src/googletest/googletest/include').resolve()}"
-    gtest = f"-DGTest_ROOT={Path('gtest').resolve()}"
-    build(ROOT, *cross, *off, "-DTILEWRIGHT_TESTS=ON", "-DTILEWRIGHT_UNITY=ON", gtest, headers)
+    off = (f"-DTILEWRIGHT_{part}=OFF" for part in ("WEBGPU", "CUDA", "HIP", "TOOLS", "EP"))
+    built = cross_build("aarch64", *cross, *off, *googletest_for("aarch64", *cross))
     emulator = next(tools.glob("bin/qemu*aarch64"))
     sysroot = tools / "aarch64-conda-linux-gnu/sysroot"
-    report = run(emulator, "-L", sysroot, "build/tests/tilewright_tests")
+    report = run(emulator, "-L", sysroot, built / "tests/tilewright_tests")
     assert "OK ] Table.MatchesTheReference/convolutions_on_cpu " in report

@@ -52,3 +52,21 @@ def refusals_of(case, device_kind):
 
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def assert_matches(case, results, outputs):
+    for actual, expected in zip(results, map(as_array, outputs), strict=True):
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected)
+            continue
+        # The suite rounds after every step of a narrow float, and fused steps do not.
+        tolerance = {"float16": 2e-3, "bfloat16": 2e-2}.get(expected.dtype.name, 0)
+        # Its zeros that come from cancelling terms hold rounding errors of their own.
+        scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
+        np.testing.assert_allclose(
+            actual.astype(float),
+            expected.astype(float),
+            max(case.rtol, tolerance),
+            max(case.atol, 1e-6 * scale, tolerance),
+        )

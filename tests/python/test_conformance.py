@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-import numpy as np
-from conformance import as_array, counts, node_tests, refusals_of
+from conformance import as_array, assert_matches, counts, node_tests, refusals_of
 
 import tilewright as tw
 from tilewright import _native, backend
@@ -16,22 +15,7 @@ SHADERS = Path(__file__).parents[2] / "build/shaders/conformance.wgsl"
 def run(case, device):
     model = backend.prepare(case.model, device)
     for inputs, outputs in case.data_sets:
-        results = model.run([as_array(x) for x in inputs])
-        for actual, expected in zip(results, map(as_array, outputs), strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.kind in "biu":
-                np.testing.assert_array_equal(actual, expected)
-                continue
-            # The suite rounds after every step of a narrow float, and fused steps do not.
-            tolerance = {"float16": 2e-3, "bfloat16": 2e-2}.get(expected.dtype.name, 0)
-            # Its zeros that come from cancelling terms hold rounding errors of their own.
-            scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
-            np.testing.assert_allclose(
-                actual.astype(float),
-                expected.astype(float),
-                max(case.rtol, tolerance),
-                max(case.atol, 1e-6 * scale, tolerance),
-            )
+        assert_matches(case, model.run([as_array(x) for x in inputs]), outputs)
 
 
 def judge(suite, device):

@@ -10,6 +10,7 @@ import tilewright as tw
 from zoo.decoding import Run
 from zoo.inputs import Arrays
 
+from . import plugin
 from .onnx_runtime import Bound, webgpu_session
 from .workloads import NEW_TOKENS, Decoding, Workload, next_cache
 
@@ -26,6 +27,10 @@ Loader = Callable[[Workload], Run]
 
 def ours(device: str, workload: Workload) -> Run:
     return tw.Model(workload.path, device).run
+
+
+def as_plugin(device: str, workload: Workload) -> Run:
+    return (plugin.decoder if workload.decoding else plugin.plain)(workload.path, tw.Device(device))
 
 
 def _plain(workload: Workload) -> Run:

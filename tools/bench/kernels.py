@@ -16,6 +16,8 @@ from .ours import Ours
 from .timing import Method, Runner
 
 OURS = "Tilewright"
+# It is ranked as a peer, so that our lead over it is what going through ONNX Runtime costs.
+PLUGIN = "Our ORT plugin"
 DAWN = "Our WGSL on Dawn"
 
 

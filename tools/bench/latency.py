@@ -7,8 +7,8 @@ from typing import Any
 
 import tilewright as tw
 
-from . import on_dawn, onnx_runtime, torch_models
-from .kernels import OURS, Row, contest
+from . import on_dawn, onnx_runtime, plugin, torch_models
+from .kernels import OURS, PLUGIN, Row, contest
 from .timing import Method, Runner
 from .workloads import FIVE, Workload
 
@@ -28,6 +28,14 @@ def _blocking(run: Callable[[], Any]) -> Runner:
 def _from_host(model: tw.Model, workload: Workload) -> Runner:
     output = model.outputs[0].name
     return _blocking(lambda: model.run(workload.inputs)[output].numpy())
+
+
+def _as_plugin(device: tw.Device, workload: Workload, measure: str) -> Runner:
+    if measure == "device":
+        return plugin.bound(workload.path, workload.inputs, workload.expected, device)
+    session = plugin.session(workload.path, device)
+    first = [session.get_outputs()[0].name]
+    return _blocking(lambda: session.run(first, workload.inputs)[0])
 
 
 def _peers(workload: Workload, measure: str, threads: int) -> Entrants:
@@ -73,6 +81,8 @@ def measure(
             entrants[f"{OURS} Node"] = partial(in_node, "")
             entrants[f"{OURS} Node, unchecked"] = partial(in_node, on_dawn.UNCHECKED)
         elif peers:
+            for device in devices:
+                entrants[f"{PLUGIN} {device.kind}"] = partial(_as_plugin, device, workload, measure)
             entrants |= _peers(workload, measure, devices[0].limits.get("threads", 0))
         rows.append(
             contest(

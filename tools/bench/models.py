@@ -10,7 +10,7 @@ import tilewright as tw
 
 from . import generation, latency, loading, workloads
 from .isolation import isolated
-from .kernels import OURS
+from .kernels import OURS, PLUGIN
 from .report import Figures, Sheet
 from .timing import Method
 from .workloads import NETWORKS, SENTENCES, Workload
@@ -53,8 +53,12 @@ class Models:
         loaders: dict[str, generation.Loader] = {
             name: partial(generation.ours, device) for name, device in self._devices.items()
         }
+        if self._peers:
+            for name, device in self._devices.items():
+                loaders[name.replace(OURS, PLUGIN)] = partial(generation.as_plugin, device)
+            loaders |= generation.peers(workload)
         sheet = Sheet(workload.name)
-        for name, load in (loaders | (generation.peers(workload) if self._peers else {})).items():
+        for name, load in loaders.items():
             try:
                 sheet.add(name, isolated(partial(generation.measure, load, workload)))
             except RuntimeError as error:

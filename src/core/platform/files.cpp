@@ -1,6 +1,5 @@
 // What the standard library can do on any system that has files.
 #include <cerrno>
-#include <cstdlib>
 #include <fstream>
 #include <random>
 
@@ -19,7 +18,7 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
   if (file && !error) return;
   const std::string reason = error.message();
   std::filesystem::remove(draft, error);
-  fail("cannot write \"{}\": {}", path.string(), reason);
+  fail("cannot write \"{}\": {}", utf8_of(path), reason);
 }
 
 std::optional<std::filesystem::path> cache_folder() {
@@ -27,8 +26,7 @@ std::optional<std::filesystem::path> cache_folder() {
                                         {"XDG_CACHE_HOME", "tilewright"},
                                         {"LOCALAPPDATA", "tilewright"},
                                         {"HOME", ".cache/tilewright"}}) {
-    const char* value = std::getenv(variable);
-    if (value && *value != '\0') return std::filesystem::path(value) / below;
+    if (const auto folder = path_in_environment(variable); !folder.empty()) return folder / below;
   }
   return std::nullopt;
 }

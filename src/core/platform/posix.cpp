@@ -87,8 +87,12 @@ void release_mapped(std::span<const std::byte> bytes) {
   madvise(const_cast<std::byte*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
 }
 
-Library::Library(std::string title, std::initializer_list<const char*> files)
-    : title_(std::move(title)) {
+std::filesystem::path path_in_environment(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value ? value : "";
+}
+
+Library::Library(std::string title, std::span<const char* const> files) : title_(std::move(title)) {
   std::string reason;
   for (const char* file : files) {
     handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
@@ -102,6 +106,11 @@ void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   if (!address) fail("{} is too old: it has no {}", title_, symbol);
   return address;
+}
+
+void stay_loaded() {
+  if (Dl_info own{}; dladdr(&locks_held, &own) != 0)
+    dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 void* allocate_host(int64_t bytes) {

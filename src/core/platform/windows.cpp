@@ -1,15 +1,12 @@
 // Windows.
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
 #include <io.h>
 #include <malloc.h>
 #include <windows.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <random>
-#include <system_error>
 #include <thread>
 
 #include "core/platform.h"
@@ -22,7 +19,12 @@ namespace {
 using Handle = std::unique_ptr<void, decltype(&CloseHandle)>;
 
 std::string last_system_error() {
-  return std::system_category().message(static_cast<int>(GetLastError()));
+  const DWORD code = GetLastError();
+  wchar_t words[512] = {};
+  FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr, code, 0,
+                 words, static_cast<DWORD>(std::size(words)), nullptr);
+  const std::string message = utf8_of(words);
+  return text("{} (error {})", message.substr(0, message.find_last_not_of(". \r\n") + 1), code);
 }
 
 }  // namespace
@@ -33,12 +35,12 @@ SharedBytes map_file(const std::filesystem::path& path) {
                     CloseHandle);
   LARGE_INTEGER size{};
   if (file.get() == INVALID_HANDLE_VALUE || !GetFileSizeEx(file.get(), &size))
-    fail("cannot open \"{}\": {}", path.string(), last_system_error());
+    fail("cannot open \"{}\": {}", utf8_of(path), last_system_error());
   if (size.QuadPart == 0) return {};
   const Handle mapping(CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr),
                        CloseHandle);
   void* data = mapping ? MapViewOfFile(mapping.get(), FILE_MAP_READ, 0, 0, 0) : nullptr;
-  if (!data) fail("cannot read \"{}\": {}", path.string(), last_system_error());
+  if (!data) fail("cannot read \"{}\": {}", utf8_of(path), last_system_error());
   return {{static_cast<const std::byte*>(data), static_cast<size_t>(size.QuadPart)},
           std::shared_ptr<void>(data, UnmapViewOfFile)};
 }
@@ -48,19 +50,32 @@ void release_mapped(std::span<const std::byte> bytes) {
   VirtualUnlock(const_cast<std::byte*>(bytes.data()), bytes.size());
 }
 
-Library::Library(std::string title, std::initializer_list<const char*> files)
-    : title_(std::move(title)) {
+std::filesystem::path path_in_environment(const char* variable) {
+  const wchar_t* value = _wgetenv(path_of(variable).c_str());
+  return value ? value : L"";
+}
+
+Library::Library(std::string title, std::span<const char* const> files) : title_(std::move(title)) {
+  std::string reason;
   for (const char* file : files) {
     handle_ = LoadLibraryA(file);
     if (handle_) return;
+    if (reason.empty()) reason = text("{}: {}", file, last_system_error());
   }
-  fail("{} cannot be loaded: {}", title_, last_system_error());
+  fail("{} cannot be loaded: {}", title_, reason);
 }
 
 void* Library::find(const char* symbol) const {
   const FARPROC address = GetProcAddress(static_cast<HMODULE>(handle_), symbol);
   if (!address) fail("{} is too old: it has no {}", title_, symbol);
   return reinterpret_cast<void*>(address);
+}
+
+void stay_loaded() {
+  static const wchar_t inside = 0;
+  HMODULE own = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     &inside, &own);
 }
 
 void* allocate_host(int64_t bytes) { return _aligned_malloc(bytes, 64); }

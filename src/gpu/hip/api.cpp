@@ -1,5 +1,6 @@
 #include "gpu/hip/api.h"
 
+#include <array>
 #include <memory>
 
 #include "core/platform.h"
@@ -9,6 +10,20 @@ namespace tilewright::hip {
 
 namespace {
 
+#ifdef _WIN32
+constexpr std::array kCudaFiles = {"nvcuda.dll"};
+constexpr std::array kNvrtcFiles = {"nvrtc64_130_0.dll", "nvrtc64_120_0.dll"};
+constexpr std::array kHipFiles = {"amdhip64_7.dll", "amdhip64_6.dll"};
+constexpr std::array kHiprtcFiles = {"hiprtc0702.dll", "hiprtc0701.dll", "hiprtc0700.dll",
+                                     "hiprtc0604.dll", "hiprtc0603.dll", "hiprtc0602.dll",
+                                     "hiprtc0601.dll", "hiprtc.dll"};
+#else
+constexpr std::array kCudaFiles = {"libcuda.so.1"};
+constexpr std::array kNvrtcFiles = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"};
+constexpr std::array kHipFiles = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"};
+constexpr std::array kHiprtcFiles = {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"};
+#endif
+
 #define TILEWRIGHT_FIND_CALL(member, cuda_name, hip_name, parameters) \
   api.member = reinterpret_cast<decltype(api.member)>(                \
       library.find(vendor == Vendor::cuda ? #cuda_name : #hip_name));
@@ -16,11 +31,8 @@ namespace {
   api.member = reinterpret_cast<decltype(api.member)>(library.find(#name));
 
 Driver load_driver(Vendor vendor) {
-  const Library library =
-      vendor == Vendor::cuda
-          ? Library("the NVIDIA driver", {"libcuda.so.1", "nvcuda.dll"})
-          : Library("ROCm's HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
-                                   "amdhip64_7.dll", "amdhip64_6.dll"});
+  const Library library = vendor == Vendor::cuda ? Library("the NVIDIA driver", kCudaFiles)
+                                                 : Library("ROCm's HIP", kHipFiles);
   Driver api{vendor};
   TILEWRIGHT_DRIVER_CALLS(TILEWRIGHT_FIND_CALL)
   if (vendor == Vendor::cuda) {
@@ -35,12 +47,7 @@ Driver load_driver(Vendor vendor) {
 
 Compiler load_compiler(Vendor vendor) {
   const Library library =
-      vendor == Vendor::cuda
-          ? Library("NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so",
-                              "nvrtc64_130_0.dll", "nvrtc64_120_0.dll"})
-          : Library("hipRTC", {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so", "hiprtc0702.dll",
-                               "hiprtc0701.dll", "hiprtc0700.dll", "hiprtc0604.dll",
-                               "hiprtc0603.dll", "hiprtc0602.dll", "hiprtc0601.dll", "hiprtc.dll"});
+      vendor == Vendor::cuda ? Library("NVRTC", kNvrtcFiles) : Library("hipRTC", kHiprtcFiles);
   Compiler api{vendor};
   TILEWRIGHT_COMPILER_CALLS(TILEWRIGHT_FIND_CALL)
   if (vendor == Vendor::cuda) {

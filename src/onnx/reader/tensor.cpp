@@ -45,17 +45,17 @@ void read_entry(Bytes message, Entries& entries) {
 
 Origin Origin::in_folder(const std::filesystem::path& folder) {
   const auto external = [folder](const std::string& name, int64_t offset, int64_t bytes) {
-    const auto location = std::filesystem::path(name).lexically_normal();
+    const auto location = path_of(name).lexically_normal();
     // Links are followed, since model hubs keep their caches as links to blobs.
     if (location.empty() || location.has_root_path() || *location.begin() == "..")
-      fail("its data location \"{}\" must be a file inside the model's folder", location.string());
+      fail("its data location \"{}\" must be a file inside the model's folder", utf8_of(location));
     const SharedBytes file =
         failing_as(ErrorCode::file, [&] { return map_file(folder / location); });
     if (guess_file_kind(file.bytes) == kLfsPointer)
-      fail("its data file \"{}\" is {}", location.string(), kLfsPointer);
+      fail("its data file \"{}\" is {}", utf8_of(location), kLfsPointer);
     if (bytes > std::ssize(file.bytes) - offset)
       fail("it needs {} bytes at offset {} of \"{}\", which has only {}", bytes, offset,
-           location.string(), file.bytes.size());
+           utf8_of(location), file.bytes.size());
     return std::make_shared<graph::Constant>(file.bytes.subspan(offset, bytes), release_mapped);
   };
   return {external, release_mapped};

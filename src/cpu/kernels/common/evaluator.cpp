@@ -165,7 +165,7 @@ Prefetcher Evaluator::prepare_to_stream(const Patches& inputs, const Patch& outp
   // A line that is shared with the next patch must be read, and would hold up the stores after it.
   if (const std::byte* end = end_of(output, output_);
       reinterpret_cast<uintptr_t>(end) % kLineBytes != 0)
-    __builtin_prefetch(end, 1);
+    prefetch_line<1, 3>(end);
   Prefetcher ahead;
   int64_t widest = -1;
   for (const Node& node : nodes_) {

@@ -3,6 +3,8 @@
 // `gemm_loops` returns those for the best one that the machine has.
 #pragma once
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -37,6 +39,16 @@ struct Patch {
   }
 };
 
+// Highway's Prefetch has no such hints, and MSVC no such built-in.
+template <int kToWrite, int kLocality>
+HWY_INLINE void prefetch_line(const void* address) {
+#if HWY_COMPILER_MSVC
+  hwy::Prefetch(address);
+#else
+  __builtin_prefetch(address, kToWrite, kLocality);
+#endif
+}
+
 // Walks the cache lines of some rows. A loop that steps it as it computes keeps memory busy
 // meanwhile.
 class Prefetcher {
@@ -56,7 +68,7 @@ class Prefetcher {
       line_ -= line_ % kLineBytes;
     }
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(line_), 0, 2);
+    prefetch_line<0, 2>(reinterpret_cast<const void*>(line_));
     line_ += kLineBytes;
     return true;
   }

@@ -51,7 +51,7 @@ void microkernel(const MicroTile& tile) {
   }
   HWY_UNROLL(4)
   for (const T* end = a + tile.k; a != end; ++a, b += b_pitch) {
-    __builtin_prefetch(ahead, 0, 2);
+    prefetch_line<0, 2>(ahead);
     ahead += ahead_step;
     std::array<V, kUsed> columns;
     HWY_UNROLL(4)

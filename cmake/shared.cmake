@@ -1,0 +1,16 @@
+# For a library that is loaded into programs built by other compilers. It carries its C++ runtime
+# where that is not the system's, and exports only the symbols that match the further arguments.
+function(tilewright_export_only target)
+  target_link_libraries(${target} PRIVATE tilewright tilewright_internal)
+  if(MINGW)
+    target_link_options(${target} PRIVATE -static)
+  elseif(APPLE)
+    list(TRANSFORM ARGN PREPEND "LINKER:-exported_symbol,_" OUTPUT_VARIABLE options)
+    target_link_options(${target} PRIVATE ${options})
+  elseif(NOT WIN32) # A DLL exports only what is marked.
+    set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
+    file(GENERATE OUTPUT "${script}" CONTENT "{ global: ${ARGN}; local: *; };\n")
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${script},--gc-sections"
+                        "$<$<CXX_COMPILER_ID:GNU>:-static-libstdc++;-static-libgcc>")
+  endif()
+endfunction()
