@@ -9,7 +9,7 @@ cmake_dependent_option(TILEWRIGHT_TOOLS "Build the tilewright command" ${PROJECT
                        "NOT EMSCRIPTEN" OFF)
 cmake_dependent_option(TILEWRIGHT_C_API "Build the shared library with the C API" ${PROJECT_IS_TOP_LEVEL}
                        "NOT EMSCRIPTEN" OFF)
-cmake_dependent_option(TILEWRIGHT_EP "Build the plugin for ONNX Runtime" ${PROJECT_IS_TOP_LEVEL}
+cmake_dependent_option(TILEWRIGHT_EP "Build the plugin for ONNX Runtime, which needs its headers" OFF
                        "NOT EMSCRIPTEN" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 option(TILEWRIGHT_TESTS "Build the tests and the examples" OFF)

@@ -59,6 +59,11 @@ double flops_of(const Step& step) {
   if (step.is<Matmul>() || step.is<IntegerMatmul>())
     return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
   if (step.is<Conv>()) return 2 * outputs * static_cast<double>(step.inputs[1].layout.shape[0]);
+  if (step.is<LinearAttention>()) {
+    const LinearAttentionProblem linear(step);
+    return (linear.has_rates ? 7 : 5) * static_cast<double>(linear.batch.count() * linear.steps *
+                                                            linear.head * linear.columns.count());
+  }
   if (!step.is<Attention>()) return 0;
   const AttentionProblem problem(step);
   return 2 * static_cast<double>(problem.batch.count() * problem.rows.count() * problem.keys *

@@ -17,8 +17,10 @@ set_target_properties(tilewright_python PROPERTIES
 
 # The build tree holds a package that can be imported as it is.
 file(MAKE_DIRECTORY "${package}")
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewright" tilewright/*.py)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewright" tilewright/*.py)
 foreach(module IN LISTS modules)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package}/${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${module}" "${package}/${module}"
        COPY_ON_ERROR SYMBOLIC)
 endforeach()

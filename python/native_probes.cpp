@@ -39,7 +39,8 @@ void bind_probes(nb::module_& module) {
     detail::Access::state(device).set_choices({.skipped_passes = names});
   });
   module.def("counters", [](const Device& device) {
-    const Counters counters = detail::Access::state(device).backend->counters();
+    const Backend& backend = *detail::Access::state(device).backend;
+    const Counters counters = backend.counters();
     return std::map<std::string, int64_t>{
         {"live_bytes", counters.live_bytes},
         {"pooled_bytes", counters.pooled_bytes},
@@ -47,6 +48,8 @@ void bind_probes(nb::module_& module) {
         {"allocations", counters.allocations},
         {"pipelines", counters.pipelines},
         {"bindings", counters.bindings},
+        {"waits", backend.waits},
+        {"plans", backend.plans},
         {"plan_bytes", detail::Access::state(device).plans.bytes()}};
   });
   module.def("operators", [] {

@@ -13,7 +13,10 @@ void read_checked(Backend& backend, const PendingChecks& checks, std::vector<Rea
         {checks[i]->offender.get(), 0, std::as_writable_bytes(std::span(&offenders[i], 1))});
   }
   std::erase_if(readbacks, [](const Readback& readback) { return readback.target.empty(); });
-  if (!readbacks.empty()) backend.read(readbacks);
+  if (!readbacks.empty()) {
+    backend.read(readbacks);
+    backend.waits += !backend.is_host();
+  }
   for (size_t i = 0; i < checks.size(); ++i) {
     if (offenders[i] != Check::kPassed)
       fail("{}{}{}", checks[i]->before, offenders[i], checks[i]->after);

@@ -41,6 +41,7 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
       held_bytes_(kPlanBytes + kStepBytes * std::ssize(schedule.steps)) {
   backend.require_same_process();
   require_room(slots_, backend.info());
+  ++backend.plans;
   std::vector<ScheduledStep> steps;
   steps.reserve(schedule.steps.size());
   for (Step& step : schedule.steps) {

@@ -5,6 +5,7 @@
 // that needs it has been queued. Only `read` and `finish` wait. Every method is thread-safe.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -115,6 +116,8 @@ class Backend {
   virtual std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) = 0;
 
   virtual Counters counters() const = 0;
+  // The graph counts these two: its reads of results, and the plans that it has made.
+  std::atomic<int64_t> waits = 0, plans = 0;
 
   // No GPU driver survives a fork.
   void require_same_process() const {

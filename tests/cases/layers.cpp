@@ -4,6 +4,8 @@
 #include "api/call.h"
 #include "cases/table.h"
 #include "ops/attention.h"
+#include "ops/experts.h"
+#include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/quantised.h"
 
@@ -13,8 +15,8 @@ namespace {
 
 using graph::Value;
 
-std::optional<Tensor> fourth_of(Inputs inputs) {
-  return inputs.size() > 3 ? std::optional(inputs[3]) : std::nullopt;
+std::optional<Tensor> if_given(Inputs inputs, size_t place) {
+  return place < inputs.size() ? std::optional(inputs[place]) : std::nullopt;
 }
 
 struct PoolSizes {
@@ -46,6 +48,8 @@ struct AttentionSizes {
   DType dtype = DType::f32;
   bool is_causal = false, every_variant = false;
   int skew = 0;
+  int64_t window = 0;  // These two are for causal attention.
+  bool has_sinks = false;
 };
 
 Case attending(const AttentionSizes& s) {
@@ -57,18 +61,63 @@ Case attending(const AttentionSizes& s) {
     std::iota(ends.begin(), ends.end(), s.keys - s.queries + 1);
     inputs.push_back(Array::of(DType::i32, {s.queries, 1}, ends));
   }
+  if (s.has_sinks) inputs.push_back(Array::random(DType::f32, {s.heads}));
   const auto build = [](const Value& q, const Value& k, const Value& v,
-                        const std::optional<Value>& ends) {
-    return ops::attention(q, k, v, {.ends = ends});
+                        const std::optional<Value>& ends, const std::optional<Value>& sinks,
+                        int64_t window) {
+    return ops::attention(q, k, v, {.ends = ends, .window = window, .sinks = sinks});
   };
   return {text("attention {} of {} on {} by {}", s.dtype, s.queries, s.keys, s.head),
           inputs,
           [=](Inputs in, const Out& out) {
-            return detail::eager("table attention", out, build, in[0], in[1], in[2], fourth_of(in));
+            return detail::eager("table attention", out, build, in[0], in[1], in[2], if_given(in, 3), if_given(in, 4), s.window);
           },
-          reference::attention,
+          [=](const auto& in) { return reference::attention(in, s.window); },
           s.every_variant,
           s.skew};
+}
+
+Case attending_linearly(DType dtype, int64_t steps, int64_t head, int64_t width, bool has_rates,
+                        int skew = 0) {
+  const Shape keys = {2, 3, steps, head};
+  // With keys no longer than 1, the delta rule does not let the state grow.
+  std::vector<Real> short_keys = Array::random(dtype, keys).values();
+  for (Real& value : short_keys) value /= std::sqrt(static_cast<Real>(head));
+  std::vector inputs = {Array::random(dtype, keys), Array::of(dtype, keys, short_keys),
+                        Array::random(dtype, {2, 3, steps, width}),
+                        Array::random(dtype, {2, 3, head, width}), Array::random(DType::f32, keys)};
+  if (has_rates) inputs.push_back(Array::random(dtype, {2, 3, steps, 1}));
+  const auto build = [](const std::vector<Value>& x) {
+    const auto [output, states] = ops::linear_attention(
+        {x[0], x[1], x[2], x[3], x[4], x.size() > 5 ? std::optional(x[5]) : std::nullopt}, 1);
+    return ops::concatenate(std::vector{output, ops::reshape(states, x[3].shape())}, 2);
+  };
+  return {text("linear attention {} of {} by {} by {}", dtype, steps, head, width),
+          inputs,
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table linear", out, build, std::vector(in.begin(), in.end()));
+          },
+          reference::linear_attention,
+          true,
+          skew};
+}
+
+// Each token chooses two of five experts, and none the last.
+Case multiplying_by_experts(DType dtype, int64_t tokens, int64_t n, int64_t k) {
+  std::vector<Real> choices = Array::random_bits(DType::u8, {tokens, 2}).values();
+  for (Real& choice : choices) choice = std::fmod(choice, 4);
+  const auto build = [](const Value& x, const Value& weights, const Value& chosen) {
+    const ops::Routing routing(chosen, weights.shape()[0]);
+    return routing.collect(routing.multiply(routing.spread(x), {weights}));
+  };
+  return {text("grouped product {} {} by {} by {}", dtype, tokens, n, k),
+          {Array::random(dtype, {tokens, k}), Array::random(dtype, {5, n, k}),
+           Array::of(DType::i32, {tokens, 2}, choices)},
+          [=](Inputs in, const Out& out) {
+            return detail::eager("table grouped", out, build, in[0], in[1], in[2]);
+          },
+          reference::grouped_matmul,
+          false};
 }
 
 struct PackedSizes {
@@ -97,7 +146,7 @@ Case multiplying_packed(const PackedSizes& s) {
   return {text("{}-bit product {} {} by {} by {}", s.bits, s.dtype, s.m, s.n, s.k),
           inputs,
           [=](Inputs in, const Out& out) {
-            return detail::eager("table packed", out, build, in[0], in[1], in[2], fourth_of(in),
+            return detail::eager("table packed", out, build, in[0], in[1], in[2], if_given(in, 3),
                                  s.bits);
           },
           [=](const auto& in) { return reference::quantised_matmul(in, s.bits); },
@@ -181,6 +230,17 @@ void attentions(const Visit& visit) {
                    .dtype = DType::f16,
                    .is_causal = true}));
   visit(attending({.queries = 1, .keys = 35, .head = 9, .dtype = DType::f16, .skew = 1}));
+  visit(attending({.queries = 70,
+                   .keys = 200,
+                   .head = 16,
+                   .is_causal = true,
+                   .every_variant = true,
+                   .window = 37,
+                   .has_sinks = true}));
+  visit(attending({.queries = 1, .keys = 1100, .head = 16, .is_causal = true, .window = 530}));
+  visit(attending_linearly(DType::f32, 9, 128, 72, true));
+  visit(attending_linearly(DType::f16, 1, 64, 64, true));
+  visit(attending_linearly(DType::f32, 5, 7, 3, false, 1));
 }
 
 void quantised_products(const Visit& visit) {
@@ -191,6 +251,8 @@ void quantised_products(const Visit& visit) {
   visit(multiplying_packed({.m = 130, .n = 129, .k = 256, .block = 128, .dtype = DType::f16}));
   visit(multiplying_packed({.m = 2, .n = 33, .k = 192, .bits = 8, .block = 64, .has_zeros = true}));
   visit(multiplying_packed({.m = 9, .n = 1, .k = 64, .bits = 2, .skew = 1}));
+  visit(multiplying_by_experts(DType::f16, 1, 67, 256));
+  visit(multiplying_by_experts(DType::f32, 37, 19, 40));
   visit(multiplying_bytes(1, 37, 2050));
   visit(multiplying_bytes(33, 35, 1300));
   visit(multiplying_integers(DType::u8, DType::i8, 1, 147, 2051));

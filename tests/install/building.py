@@ -98,6 +98,6 @@ def cross_build(system, *options):
     """The folder of the build, which is installed in its `installed`."""
     folder = PORTS / system
     with lock(system):
-        build(ROOT, "-DTILEWRIGHT_UNITY=ON", *options, folder=folder)
+        build(ROOT, "-DTILEWRIGHT_UNITY=ON", "-DTILEWRIGHT_EP=ON", *options, folder=folder)
         run("cmake", "--install", folder, "--prefix", folder / "installed")
     return folder

@@ -118,7 +118,7 @@ class Pair:
 
     def counts(self):
         counters = _native.counters(self.device._handle)
-        return np.array([counters.get("waits", 0), counters.get("plans", 0)])
+        return np.array([counters["waits"], counters["plans"]])
 
 
 def generate(first, rest, context, head=32):

@@ -249,7 +249,7 @@ Expected pool(Reduction kind, const Array& x, int64_t size, int64_t stride, int6
   return result;
 }
 
-Expected attention(const std::vector<Array>& inputs) {
+Expected attention(const std::vector<Array>& inputs, int64_t window) {
   const std::array data = {inputs[0].values(), inputs[1].values(), inputs[2].values()};
   const Shape& queries = inputs[0].shape;
   const Shape& values = inputs[2].shape;
@@ -260,9 +260,10 @@ Expected attention(const std::vector<Array>& inputs) {
     const int64_t first_key = query / queries[2] / (queries[1] / values[1]) * values[2];
     const int64_t seen =
         inputs.size() > 3 ? static_cast<int64_t>(inputs[3][query % queries[2]]) : values[2];
-    Real total = 0;
+    const int64_t skipped = window > 0 ? std::max<int64_t>(seen - window, 0) : 0;
+    Real total = inputs.size() > 4 ? std::exp(inputs[4][query / queries[2] % queries[1]]) : 0;
     std::vector<Real> sums(width);
-    for (int64_t key = first_key; key < first_key + seen; ++key) {
+    for (int64_t key = first_key + skipped; key < first_key + seen; ++key) {
       Real score = 0;
       for (int64_t k = 0; k < head; ++k)
         score += data[0][query * head + k] * data[1][key * head + k];
@@ -275,6 +276,58 @@ Expected attention(const std::vector<Array>& inputs) {
   // A mean of values below 1, whose weights may be rounded to the element type.
   result.tolerances.assign(result.values.size(),
                            16 * precision_of(result.dtype) + epsilon_of(result.dtype) / 2);
+  return result;
+}
+
+Expected linear_attention(const std::vector<Array>& inputs) {
+  const Shape& keys = inputs[1].shape;
+  const int64_t steps = keys[2];
+  const int64_t head = keys[3];
+  const int64_t width = inputs[2].shape[3];
+  const std::vector<Real> states = inputs[3].values();
+  Expected result{DType::f32, {keys[0], keys[1], steps + head, width}};
+  for (int64_t item = 0; item < keys[0] * keys[1]; ++item) {
+    const auto first = states.begin() + item * head * width;
+    std::vector<Real> state(first, first + head * width);
+    for (int64_t step = item * steps; step < (item + 1) * steps; ++step) {
+      for (int64_t column = 0; column < width; ++column) {
+        Real recalled = 0;
+        for (int64_t row = 0; row < head; ++row) {
+          state[row * width + column] *= inputs[4][step * head + row];
+          recalled += inputs[1][step * head + row] * state[row * width + column];
+        }
+        Real update = inputs[2][step * width + column];
+        if (inputs.size() > 5) update = inputs[5][step] * (update - recalled);
+        Real output = 0;
+        for (int64_t row = 0; row < head; ++row) {
+          state[row * width + column] += inputs[1][step * head + row] * update;
+          output += inputs[0][step * head + row] * state[row * width + column];
+        }
+        result.values.push_back(output);
+      }
+    }
+    result.values.insert(result.values.end(), state.begin(), state.end());
+  }
+  Real largest = 0;
+  for (const Real value : result.values) largest = std::max(largest, std::abs(value));
+  result.tolerances.assign(result.values.size(),
+                           sum_tolerance(DType::f32, largest * largest, head * steps));
+  return result;
+}
+
+Expected grouped_matmul(const std::vector<Array>& inputs) {
+  const Shape& choices = inputs[2].shape;
+  const int64_t columns = inputs[1].shape[1];
+  const int64_t depth = inputs[1].shape[2];
+  Expected result{inputs[0].dtype, {choices[0], choices[1], columns}};
+  for_each_index(result.shape, [&](const Shape& index) {
+    const auto expert = static_cast<int64_t>(inputs[2][index[0] * choices[1] + index[1]]);
+    Dot dot;
+    for (int64_t k = 0; k < depth; ++k)
+      dot.add(inputs[0][index[0] * depth + k] *
+              inputs[1][(expert * columns + index[2]) * depth + k]);
+    dot.append_to(result, Activation::none);
+  });
   return result;
 }
 

@@ -32,8 +32,15 @@ Expected conv2d(const std::vector<Array>& inputs, const Conv2dOptions& options);
 Expected pool(Reduction kind, const Array& x, int64_t size, int64_t stride, int64_t padding);
 
 // The inputs are [batch, heads, positions, features] of queries, keys and values, and perhaps the
-// number of keys that each query sees.
-Expected attention(const std::vector<Array>& inputs);
+// end of the keys that each query sees, and a sink for each head.
+Expected attention(const std::vector<Array>& inputs, int64_t window);
+
+// The inputs are [batch, heads, steps, features] of queries, keys and values; a state; gains like
+// the keys; and perhaps a rate for each step. It gives the outputs' rows, and then the last state's.
+Expected linear_attention(const std::vector<Array>& inputs);
+
+// The inputs are [tokens, K], matrices of [experts, N, K], and the experts of [tokens, chosen].
+Expected grouped_matmul(const std::vector<Array>& inputs);
 
 // The inputs are [M, K], bytes of [N, blocks, bytes in a block], scales of [N, blocks], and perhaps
 // zero points.

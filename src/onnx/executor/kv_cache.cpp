@@ -44,6 +44,9 @@ void Run::grow_kv_caches() try {
   const int64_t added = queries->second[0].array.layout.shape[1];
   const std::vector<int64_t> lasts = lengths_in(line.inputs[1]);
   const std::vector<int64_t> totals = lengths_in(line.inputs[2]);
+  for (const int64_t last : lasts) {
+    if (last < 0) fail("seqlens_k holds {}; it must not be negative", last);
+  }
   progress_.registers[line.outputs[0]] = {
       executor_.literal(std::as_bytes(std::span(&added, 1)), DType::i64, {})};
 
@@ -58,7 +61,7 @@ void Run::grow_kv_caches() try {
     const int64_t after = std::max(before, totals.empty() ? before + added : totals[0]);
     bool only_appends = after == before + added;
     for (const int64_t last : lasts) {
-      if (last < 0 || std::max(last + 1, added) > after)
+      if (std::max(last + 1, added) > after)
         fail("seqlens_k holds {}; it and the {} new positions must fit in the total length, {}",
              last, added, after);
       only_appends &= last + 1 == after;
