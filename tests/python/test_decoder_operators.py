@@ -104,7 +104,7 @@ CASES = [
     Case("ms.GatedRMSNorm", floats(2, 3, 32), floats(8), floats(2, 3, 32)),
     Case("ms.GatedRMSNorm", floats(3, 8), floats(8), floats(3, 8), activation="sigmoid", epsilon=0.5),
     Case("ms.GatedAdd", *floats(2, 2, 3, 8), floats(2, 3, 1), fed=3),
-    multimodal(floats(2, 5, 32), mrope_section=[2, 3, 3]),
+    multimodal(floats(2, 5, 32), mrope_section=[2, 3, 3], num_heads=2),
     multimodal(floats(2, 3, 5, 24), mrope_section=[5, 2, 1], mrope_layout=1, interleaved=1, rotary_embedding_dim=16, num_heads=3),
 ]
 
