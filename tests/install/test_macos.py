@@ -9,6 +9,7 @@ from building import cross_build, from_conda, googletest_for, once, run, thoroug
 pytestmark = thorough
 
 TARGET = "-target aarch64-macos.13.3"
+MACH_O_64, ARM64, HEADER_BYTES, LC_SYMTAB, EXTERNAL_IN_A_SECTION = 0xFEEDFACF, 0x100000C, 32, 2, 0x0F
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +41,39 @@ def built(zig):
     )
     wgpu = wgpu_for("macosx_11_0_arm64")
     return cross_build("macos", *cross, wgpu, *googletest_for("macos", *cross))
+
+
+def exports_of(path):
+    """The names that a 64-bit Mach-O file for arm64 defines for others."""
+    data = path.read_bytes()
+    assert struct.unpack_from("<II", data) == (MACH_O_64, ARM64), path.name
+    at = HEADER_BYTES
+    while (command := struct.unpack_from("<II", data, at))[0] != LC_SYMTAB:
+        at += command[1]
+    start, count, names = struct.unpack_from("<III", data, at + 8)
+    symbols = struct.iter_unpack("<IB11x", data[start : start + 16 * count])
+    return {
+        data[names + name + 1 : data.index(0, names + name)].decode()
+        for name, kind in symbols
+        if kind == EXTERNAL_IN_A_SECTION
+    }
+
+
+def test_the_programs_link(built):
+    for program in ("installed/bin/tilewright", "tests/tilewright_tests"):
+        assert "main" in exports_of(built / program)
+
+
+def test_the_libraries_export_their_interfaces(built):
+    libraries = built / "installed/lib"
+    assert exports_of(libraries / "libtilewright_c.dylib") >= c_client.FUNCTIONS
+    assert exports_of(libraries / "libtilewright_ep.dylib") >= {
+        "CreateEpFactories",
+        "ReleaseEpFactory",
+    }
+
+
+def test_a_c_program_links(zig, built, tmp_path):
+    flags = f"-I{built}/installed/include", f"-L{built}/installed/lib", "-ltilewright_c"
+    run(zig / "cc", *c_client.STRICT, c_client.SOURCE, *flags, "-o", tmp_path / "client")
+    assert "main" in exports_of(tmp_path / "client")

@@ -47,7 +47,6 @@ def test_the_cpp_tests(built):
         TILEWRIGHT_STRIDE="5",
         WINEPATH=on_windows(nvrtc.parent),
     )
-    print(report)
     for test in ("convolutions_on_cpu", "convolutions_on_webgpu", "sm_80"):
         assert re.search(rf"OK \] \S+/{test} ", report)
 

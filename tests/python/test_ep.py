@@ -208,7 +208,6 @@ def test_node_tests(kind):
         except Exception as error:
             if loads_in_onnx_runtime(source):
                 faults[case.name] = str(error)
-    print(f"{passed} of {len(suite)} passed")
     assert not faults, "\n".join(f"{name}: {fault[:300]}" for name, fault in faults.items())
     assert passed >= 0.6 * len(suite)
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,10 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path))
     Path("model.onnx").write_bytes(manual_model())
     np.save("image.npy", floats(1, 3, 8, 8))
-    text, names = page.read_text(), {}
-    for code in re.findall(r"```python\n(.*?)```", text, re.S):
-        exec(code, names)
+    text = page.read_text()
+    if code := "".join(re.findall(r"```python\n(.*?)```", text, re.S)):
+        # In a process of its own, since one example replaces the onnxruntime module.
+        subprocess.run([sys.executable, "-c", code], check=True)
     for command in re.findall(r"^tilewright .*", text, re.M):
         subprocess.run(shlex.split(command, comments=True), check=True, capture_output=True)
     for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
