@@ -35,9 +35,48 @@ def spell_out_norms(graph, attention):
     return nodes
 
 
+def spell_out_mixture(graph, mixture):
+    """Nor has it GeGLU experts. Here every expert takes every token, with weights from NumPy."""
+    given = {a.name: helper.get_attribute_value(a) for a in mixture.attribute}
+    assert (given["expert_weight_bits"], given["swiglu_fusion"]) == (4, 1)
+    stored = {x.name: x for x in graph.initializer}
+    weights = {}
+    for layer, names in {"first": mixture.input[2:5], "second": mixture.input[5:8]}.items():
+        pairs, scales, bias = (numpy_helper.to_array(stored[name]) for name in names)
+        values = np.stack([pairs & 15, pairs >> 4], -1).reshape(*scales.shape, -1) - np.float32(8)
+        weights[layer] = (values * scales[..., None]).reshape(*bias.shape, -1).transpose(0, 2, 1)
+        weights[f"{layer}_bias"] = np.float32(bias[:, None])
+    experts = onnx.parser.parse_graph(f"""
+    g (given, routes) => (result)
+    <int64[1] k = {{{given["k"]}}}, int64[1] first_axis = {{0}}, int64[1] last_axis = {{-1}},
+     int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] end = {{99999}}, float zero = {{0}}> {{
+        x = Cast<to = 1>(given) rows = Flatten<axis = -1>(x) logits = Cast<to = 1>(routes)
+        product = MatMul(rows, first) both = Add(product, first_bias)
+        gate = Slice(both, first_axis, end, last_axis, two)
+        linear = Slice(both, one, end, last_axis, two)
+        active = com.microsoft.FastGelu(gate) inner = Mul(active, linear)
+        outer = MatMul(inner, second) all = Add(outer, second_bias)
+        best, chosen = TopK(logits, k) shares = Softmax(best) nothing = Mul(logits, zero)
+        spread = ScatterElements<axis = 1>(nothing, chosen, shares)
+        mixed = Einsum<equation = "te,etw->tw">(spread, all)
+        shape = Shape(x) shaped = Reshape(mixed, shape) result = CastLike(shaped, given) }}""")
+    experts.initializer.extend(numpy_helper.from_array(x, n) for n, x in weights.items())
+    experts = onnx.compose.add_prefix_graph(experts, mixture.output[0])
+    graph.initializer.extend(experts.initializer)
+    ends = zip(mixture.input, experts.input, strict=False)
+    return [
+        *(node("Identity", [outer], [inner.name]) for outer, inner in ends),
+        *experts.node,
+        node("Identity", [experts.output[0].name], mixture.output),
+    ]
+
+
 def reference_for(model):
     nodes = []
     for one in model.graph.node:
+        if any(attribute.s == b"geglu" for attribute in one.attribute):
+            nodes += spell_out_mixture(model.graph, one)
+            continue
         if one.op_type == "GroupQueryAttention" and any(one.input[14:16]):
             nodes += spell_out_norms(model.graph, one)
         for attribute in one.attribute:
