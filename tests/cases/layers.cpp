@@ -70,7 +70,8 @@ Case attending(const AttentionSizes& s) {
   return {text("attention {} of {} on {} by {}", s.dtype, s.queries, s.keys, s.head),
           inputs,
           [=](Inputs in, const Out& out) {
-            return detail::eager("table attention", out, build, in[0], in[1], in[2], if_given(in, 3), if_given(in, 4), s.window);
+            return detail::eager("table attention", out, build, in[0], in[1], in[2],
+                                 if_given(in, 3), if_given(in, 4), s.window);
           },
           [=](const auto& in) { return reference::attention(in, s.window); },
           s.every_variant,

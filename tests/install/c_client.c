@@ -78,9 +78,12 @@ static void use_tensors(void) {
   tw_tensor_release(moved);
 
   FAILS(tw_tensor_create(cpu, 8, square, 2, NULL, 0, &none), TW_INVALID_ARGUMENT, "dtype is 8");
-  FAILS(tw_tensor_create(cpu, TW_INT8, square, 2, values, 16, &none), TW_INVALID_ARGUMENT, "needs 4");
-  FAILS(tw_tensor_create(cpu, TW_INT8, square, 99, NULL, 0, &none), TW_INVALID_ARGUMENT, "rank is 99");
-  FAILS(tw_tensor_create(NULL, TW_INT8, square, 2, NULL, 0, &none), TW_INVALID_ARGUMENT, "device is NULL");
+  FAILS(tw_tensor_create(cpu, TW_INT8, square, 2, values, 16, &none), TW_INVALID_ARGUMENT,
+        "needs 4");
+  FAILS(tw_tensor_create(cpu, TW_INT8, square, 99, NULL, 0, &none), TW_INVALID_ARGUMENT,
+        "rank is 99");
+  FAILS(tw_tensor_create(NULL, TW_INT8, square, 2, NULL, 0, &none), TW_INVALID_ARGUMENT,
+        "device is NULL");
   FAILS(tw_tensor_create(cpu, TW_FLOAT32, vast, 1, NULL, 0, &none), TW_OUT_OF_MEMORY, "memory");
   CHECK(none == NULL);
 }

@@ -21,8 +21,8 @@ int main(int, char** arguments) {
     const DxcBuffer source{text.data(), text.size(), CP_UTF8};
     const wchar_t* options[] = {L"-T", L"cs_6_0", L"-HV", L"2018", L"-Ges", L"-no-warnings"};
     IDxcResult* result = nullptr;
-    HRESULT status = compiler->Compile(&source, options, std::size(options), nullptr,
-                                       IID_PPV_ARGS(&result));
+    HRESULT status =
+        compiler->Compile(&source, options, std::size(options), nullptr, IID_PPV_ARGS(&result));
     if (FAILED(status)) return 1;
     result->GetStatus(&status);
     passed += SUCCEEDED(status);

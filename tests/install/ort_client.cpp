@@ -1,4 +1,5 @@
-// A Windows program of ONNX Runtime's. Its arguments are the plugin, a model and one of our devices.
+// A Windows program of ONNX Runtime's. Its arguments are the plugin, a model and one of our
+// devices.
 #include <onnxruntime_cxx_api.h>
 
 #include <filesystem>

@@ -18,7 +18,6 @@ from graphs import manual_model
 import tilewright as tw
 
 
-
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("c")
@@ -112,7 +111,9 @@ class Api:
         return tensor
 
     def give(self, tensor):
-        capsule = self.python.PyCapsule_New(self.make("tw_tensor_to_dlpack", tensor), self.NAME, None)
+        capsule = self.python.PyCapsule_New(
+            self.make("tw_tensor_to_dlpack", tensor), self.NAME, None
+        )
         methods = {"__dlpack__": lambda *_, **__: capsule, "__dlpack_device__": lambda _: (1, 0)}
         return np.from_dlpack(type("Lender", (), methods)())
 
@@ -127,7 +128,9 @@ def test_numpy_arrays_go_through_dlpack_with_no_copy(api, dtype):
     array = np.arange(24).reshape(2, 3, 4).astype(dtype).transpose(2, 0, 1)[1:, :, ::-2]
     tensor = api.take(array)
     copy = np.empty(array.shape, dtype)
-    api.call("tw_tensor_read", tensor, ctypes.c_void_p(copy.ctypes.data), ctypes.c_size_t(copy.nbytes))
+    api.call(
+        "tw_tensor_read", tensor, ctypes.c_void_p(copy.ctypes.data), ctypes.c_size_t(copy.nbytes)
+    )
     back = api.give(tensor)
     api.c.tw_tensor_release(tensor)
     assert np.array_equal(copy, array)

@@ -9,7 +9,13 @@ from building import cross_build, from_conda, googletest_for, once, run, thoroug
 pytestmark = thorough
 
 TARGET = "-target aarch64-macos.13.3"
-MACH_O_64, ARM64, HEADER_BYTES, LC_SYMTAB, EXTERNAL_IN_A_SECTION = 0xFEEDFACF, 0x100000C, 32, 2, 0x0F
+MACH_O_64, ARM64, HEADER_BYTES, LC_SYMTAB, EXTERNAL_IN_A_SECTION = (
+    0xFEEDFACF,
+    0x100000C,
+    32,
+    2,
+    0x0F,
+)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ word dispatches, copies, copied_bytes, waits;
 
 static word forward(const char* name, word a, word b, word c, word d, word e, word f) {
   void* wgpu = dlopen("libwgpu_native-release.so", RTLD_LAZY | RTLD_NOLOAD);
-  return ((word(*)(word, word, word, word, word, word))dlsym(wgpu, name))(a, b, c, d, e, f);
+  return ((word (*)(word, word, word, word, word, word))dlsym(wgpu, name))(a, b, c, d, e, f);
 }
 
 void wgpuComputePassEncoderDispatchWorkgroups(word pass, uint32_t x, uint32_t y, uint32_t z) {
@@ -15,8 +15,8 @@ void wgpuComputePassEncoderDispatchWorkgroups(word pass, uint32_t x, uint32_t y,
   forward(__func__, pass, x, y, z, 0, 0);
 }
 
-void wgpuCommandEncoderCopyBufferToBuffer(word encoder, word source, word from, word target, word to,
-                                          word bytes) {
+void wgpuCommandEncoderCopyBufferToBuffer(word encoder, word source, word from, word target,
+                                          word to, word bytes) {
   ++copies;
   copied_bytes += bytes;
   forward(__func__, encoder, source, from, target, to, bytes);

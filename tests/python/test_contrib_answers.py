@@ -82,7 +82,14 @@ KNOWN = {
     "linear attention": (
         Case(
             "ms.LinearAttention",
-            *(column(1, 2), column(1, 1), column(4, 8), F([[[[2]]]]), column(0, 0), column(0.5, 0.5)),
+            *(
+                column(1, 2),
+                column(1, 1),
+                column(4, 8),
+                F([[[[2]]]]),
+                column(0, 0),
+                column(0.5, 0.5),
+            ),
             fed=6,
             outputs=2,
             q_num_heads=1,

@@ -5,7 +5,17 @@ import onnx
 import onnxruntime as ort
 import pytest
 from exports import reference_for
-from graphs import Case, assert_close, build, check_every_variant, each, floats, integers, judge, node
+from graphs import (
+    Case,
+    assert_close,
+    build,
+    check_every_variant,
+    each,
+    floats,
+    integers,
+    judge,
+    node,
+)
 
 import tilewright as tw
 from tilewright import _native
@@ -43,7 +53,14 @@ def quantised(length, bits, scales, kind):
 def shared_buffer(length, indirection=None):
     arguments = *floats(3, 4, length, 32), floats(96), None, None, *floats(2, 4, 2, 9, 16)
     return Case(
-        "ms.MultiHeadAttention", *arguments, I32([5]), indirection, fed=8, outputs=3, num_heads=2, unidirectional=1
+        "ms.MultiHeadAttention",
+        *arguments,
+        I32([5]),
+        indirection,
+        fed=8,
+        outputs=3,
+        num_heads=2,
+        unidirectional=1,
     )
 
 
@@ -70,7 +87,9 @@ def linear(steps, heads, features, decay=1, beta=None, state=True, dtype=F, **at
 
 
 def multimodal(x, **attributes):
-    return Case("ms.MRotaryEmbedding", x, integers(0, 600, 3, 2, 5), *TABLES.values(), fed=2, **attributes)
+    return Case(
+        "ms.MRotaryEmbedding", x, integers(0, 600, 3, 2, 5), *TABLES.values(), fed=2, **attributes
+    )
 
 
 SLIDING = {"sliding_window_cache": 1, "local_window_size": 6}
@@ -94,18 +113,51 @@ CASES = [
     quantised(2, 4, F([0.5]), "PER_TENSOR"),
     shared_buffer(1, integers(0, 2, 2, 2, 9, dtype=I32)),
     shared_buffer(3),
-    Case("ms.MultiHeadAttention", *floats(3, 2, 3, 32), None, I32([2, 1, 0, 3, 6, 0, 3, 6]), fed=3, num_heads=2),
+    Case(
+        "ms.MultiHeadAttention",
+        *floats(3, 2, 3, 32),
+        None,
+        I32([2, 1, 0, 3, 6, 0, 3, 6]),
+        fed=3,
+        num_heads=2,
+    ),
     linear(1, (2, 2, 2), (16, 16), decay=0, update_rule="delta", state=False),
     linear(4, (1, 1, 1), (8, 70), beta=0, update_rule="gated", scale=0.5),
     linear(2, (3, 3, 3), (4, 4), decay=0, beta=0, update_rule="linear"),
-    Case("ms.CausalConvWithState", floats(2, 6, 5), floats(6, 1, 4), floats(6), floats(2, 6, 3), outputs=2, activation="silu"),
-    Case("ms.CausalConvWithState", floats(2, 1, 2, 3), floats(6, 1, 3), None, floats(2, 4, 2, 3), outputs=2, channels_last=1, dilation=2),
+    Case(
+        "ms.CausalConvWithState",
+        floats(2, 6, 5),
+        floats(6, 1, 4),
+        floats(6),
+        floats(2, 6, 3),
+        outputs=2,
+        activation="silu",
+    ),
+    Case(
+        "ms.CausalConvWithState",
+        floats(2, 1, 2, 3),
+        floats(6, 1, 3),
+        None,
+        floats(2, 4, 2, 3),
+        outputs=2,
+        channels_last=1,
+        dilation=2,
+    ),
     Case("ms.LinearAttentionGate", floats(2, 3, 4) * 20, *floats(2, 4), floats(2, 3, 4), outputs=2),
     Case("ms.GatedRMSNorm", floats(2, 3, 32), floats(8), floats(2, 3, 32)),
-    Case("ms.GatedRMSNorm", floats(3, 8), floats(8), floats(3, 8), activation="sigmoid", epsilon=0.5),
+    Case(
+        "ms.GatedRMSNorm", floats(3, 8), floats(8), floats(3, 8), activation="sigmoid", epsilon=0.5
+    ),
     Case("ms.GatedAdd", *floats(2, 2, 3, 8), floats(2, 3, 1), fed=3),
     multimodal(floats(2, 5, 32), mrope_section=[2, 3, 3], num_heads=2),
-    multimodal(floats(2, 3, 5, 24), mrope_section=[5, 2, 1], mrope_layout=1, interleaved=1, rotary_embedding_dim=16, num_heads=3),
+    multimodal(
+        floats(2, 3, 5, 24),
+        mrope_section=[5, 2, 1],
+        mrope_layout=1,
+        interleaved=1,
+        rotary_embedding_dim=16,
+        num_heads=3,
+    ),
 ]
 
 
@@ -124,7 +176,9 @@ def test_every_variant(device, case):
 
 
 def test_norms_of_queries_and_keys(kind):
-    case = grouped(3, 4, [6], {**TABLES, 14: floats(16), 15: floats(16)}, do_rotary=1, k_norm_epsilon=0.5)
+    case = grouped(
+        3, 4, [6], {**TABLES, 14: floats(16), 15: floats(16)}, do_rotary=1, k_norm_epsilon=0.5
+    )
     wanted = reference_for(onnx.load_from_string(case.source())).run(None, case.inputs)
     for actual, expected in zip(results_of(case, kind), wanted, strict=True):
         assert_close(actual, expected)
@@ -132,7 +186,14 @@ def test_norms_of_queries_and_keys(kind):
 
 def test_scores_of_multi_head_attention(kind):
     arguments = *floats(3, 2, 3, 32), None, None, floats(1, 2, 3, 3)
-    case = Case("ms.MultiHeadAttention", *arguments, fed=3, outputs=["y", "", "", "qk"], num_heads=2, unidirectional=1)
+    case = Case(
+        "ms.MultiHeadAttention",
+        *arguments,
+        fed=3,
+        outputs=["y", "", "", "qk"],
+        num_heads=2,
+        unidirectional=1,
+    )
     wanted = ort.InferenceSession(case.source()).run(None, case.inputs)
     for actual, expected in zip(results_of(case, kind), wanted, strict=True):
         np.testing.assert_allclose(actual, expected, 1e-4, 1e-5)
@@ -158,7 +219,9 @@ def test_a_sliding_cache_over_many_steps(kind, capacity):
 @pytest.mark.parametrize("attributes", [{}, SLIDING])
 def test_padded_chunks(kind, attributes):
     counts, lasts = [2, 4, 0], [4, 9, 5]
-    case = grouped(4, 6 if attributes else 12, lasts, {**TABLES, 16: I32(counts)}, do_rotary=1, **attributes)
+    case = grouped(
+        4, 6 if attributes else 12, lasts, {**TABLES, 16: I32(counts)}, do_rotary=1, **attributes
+    )
     actual, wanted = results_of(case, kind), judge(case.source()).run(None, case.inputs)
     for i, (count, last) in enumerate(zip(counts, lasts, strict=True)):
         assert_close(actual[0][i, :count], wanted[0][i, :count])
@@ -168,18 +231,31 @@ def test_padded_chunks(kind, attributes):
 def test_a_borrowed_cache_still_grows_in_place(kind):
     def feed(cache, length):
         total = cache[0].shape[2] + length
-        tensors = {"q": floats(1, length, 64), "kv": floats(1, length, 32), "k": cache[0], "v": cache[1]}
+        tensors = {
+            "q": floats(1, length, 64),
+            "kv": floats(1, length, 32),
+            "k": cache[0],
+            "v": cache[1],
+        }
         return tensors | {"last": I32([total - 1]), "total": np.array(total, I32)}
 
     def attention(inputs, outputs):
-        return node("GroupQueryAttention", [*inputs, "last", "total"], outputs, domain="com.microsoft", **HEADS)
+        return node(
+            "GroupQueryAttention",
+            [*inputs, "last", "total"],
+            outputs,
+            domain="com.microsoft",
+            **HEADS,
+        )
 
     nodes = [
         attention(["q", "kv", "kv", "k", "v"], ["a", "k2", "v2"]),
         attention(["a", "none", "none", "k2", "v2"], ["y", "k3", "v3"]),
     ]
     cache = [np.zeros((1, 2, 0, 16), F)] * 2
-    source = build(nodes, feed(cache, 1), {"none": np.zeros((1, 0, 32), F)}, ["y", "k2", "v2"], open_axes=True)
+    source = build(
+        nodes, feed(cache, 1), {"none": np.zeros((1, 0, 32), F)}, ["y", "k2", "v2"], open_axes=True
+    )
     model, reference, kept = tw.Model(source, kind), judge(source), []
     for length in [200, *[1] * 8]:
         if len(kept) == 4:
@@ -203,7 +279,11 @@ def test_a_window_of_states(kind, steps):
         given = {a.name: a.i for a in case.nodes[0].attribute if a.name != "state_window"}
         for slot, end in enumerate(range(steps - 2, steps + 1)):
             cut = [
-                x if x is None or (axis, i) == (2, 1) else x[-1] if i == 3 else x.take(range(end), axis)
+                x
+                if x is None or (axis, i) == (2, 1)
+                else x[-1]
+                if i == 3
+                else x.take(range(end), axis)
                 for i, x in enumerate(map(arrays.get, case.nodes[0].input))
             ]
             plain = Case(f"ms.{case.op}", *cut, outputs=2, **given)
@@ -220,7 +300,9 @@ def test_sparse_attention(kind):
     """ONNX Runtime needs one buffer for a cache's past and present, so NumPy judges this."""
     layouts = np.tril(integers(0, 2, 2, 3, 3)) | np.eye(3, dtype=int)
     starts = I32(np.pad(layouts.sum(2).cumsum(1), [(0, 0), (1, 0)]))
-    columns = I32([np.pad(c := x.nonzero()[1], (0, 6 - len(c)), constant_values=-1) for x in layouts])
+    columns = I32(
+        [np.pad(c := x.nonzero()[1], (0, 6 - len(c)), constant_values=-1) for x in layouts]
+    )
     q, (k, v), caches = floats(1, 20, 64), floats(2, 1, 20, 32), floats(2, 1, 2, 48, 16)
     arguments = q, k, v, *caches, starts, columns, I32(41), I32([41])
     case = Case("ms.SparseAttention", *arguments, fed=5, outputs=3, sparse_block_size=16, **HEADS)

@@ -22,7 +22,9 @@ def dense(tokens, dtype=F, **attributes):
         floats(EXPERTS, WIDTH),
     )
     tolerance = 1e-5 if dtype == F else 4e-3
-    return Case("ms.MoE", *(x.astype(dtype) for x in arguments), fed=2, tolerance=tolerance, **attributes)
+    return Case(
+        "ms.MoE", *(x.astype(dtype) for x in arguments), fed=2, tolerance=tolerance, **attributes
+    )
 
 
 def packed(tokens, bits=4, block=None, zeros=False, shares=None, **attributes):
@@ -31,8 +33,18 @@ def packed(tokens, bits=4, block=None, zeros=False, shares=None, **attributes):
         scales = (EXPERTS, n, k // block) if block else (EXPERTS, n)
         weights = integers(0, 256, EXPERTS, n, k * bits // 8, dtype=U8)
         layers += [weights, floats(*scales) / 2**bits / 2, floats(EXPERTS, n)]
-        points.append(integers(0, 256, *scales[:-1], -(-scales[-1] * bits // 8), dtype=U8) if zeros else None)
-    arguments = floats(1, tokens, WIDTH), floats(tokens, EXPERTS), *layers, *[None] * 3, *points, None, shares
+        points.append(
+            integers(0, 256, *scales[:-1], -(-scales[-1] * bits // 8), dtype=U8) if zeros else None
+        )
+    arguments = (
+        floats(1, tokens, WIDTH),
+        floats(tokens, EXPERTS),
+        *layers,
+        *[None] * 3,
+        *points,
+        None,
+        shares,
+    )
     attributes |= {"block_size": block} if block else {}
     return Case("ms.QMoE", *arguments, fed=2, tolerance=1e-4, expert_weight_bits=bits, **attributes)
 
@@ -81,21 +93,44 @@ def test_ties_and_experts_that_take_every_token(kind, favourite):
         ("swiglu", 0, lambda g, u: g / (1 + np.exp(-g)) * u),
         ("silu", 0, lambda g, u: g / (1 + np.exp(-g)) * u),
         ("relu2", 0, lambda g, u: np.maximum(g, 0) ** 2 * u),
-        ("geglu", 2, lambda g, u: g / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (g + 0.044715 * g**3))) * u),
+        (
+            "geglu",
+            2,
+            lambda g, u: g / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (g + 0.044715 * g**3))) * u,
+        ),
     ],
 )
 def test_gates_that_onnx_runtime_runs_only_on_gpus(kind, activation, fusion, formula):
     x, logits = floats(3, WIDTH), floats(3, EXPERTS)
     (gate, up), down = floats(2, EXPERTS, INNER, WIDTH) / 8, floats(EXPERTS, WIDTH, INNER)
-    weights = (np.concatenate([gate, up], 1), None, down) if fusion else (gate, None, down, None, up)
-    case = Case("ms.MoE", x, logits, *weights, activation_type=activation, swiglu_fusion=fusion, normalize_routing_weights=1)
-    wanted = [down[e] @ formula(gate[e] @ row, up[e] @ row) for row, e in zip(x, logits.argmax(1), strict=True)]
+    weights = (
+        (np.concatenate([gate, up], 1), None, down) if fusion else (gate, None, down, None, up)
+    )
+    case = Case(
+        "ms.MoE",
+        x,
+        logits,
+        *weights,
+        activation_type=activation,
+        swiglu_fusion=fusion,
+        normalize_routing_weights=1,
+    )
+    wanted = [
+        down[e] @ formula(gate[e] @ row, up[e] @ row)
+        for row, e in zip(x, logits.argmax(1), strict=True)
+    ]
     assert_close(run(case, kind), F(wanted))
 
 
 def test_a_mixture_narrower_than_a_block(kind):
     first, second = U8([0x88, 0x88, 0x9A, 0xB8]), U8([0x88, 0x88, 0x99, 0x79])
-    layers = first.reshape(2, 2, 1), F([[1, 1], [1, 0.5]]), None, second.reshape(2, 2, 1), F([[1, 1], [1, 2]])
+    layers = (
+        first.reshape(2, 2, 1),
+        F([[1, 1], [1, 0.5]]),
+        None,
+        second.reshape(2, 2, 1),
+        F([[1, 1], [1, 2]]),
+    )
     case = Case("ms.QMoE", F([[1, 2]]), F([[0, 1]]), *layers, normalize_routing_weights=1)
     assert_close(run(case, kind), F([[7, 2]]))
 

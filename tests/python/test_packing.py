@@ -40,14 +40,24 @@ def test_block_format(name):
 
 
 def test_formats_with_a_codebook_are_refused_by_name():
-    case = Case("DequantizePacked", np.zeros(66, np.uint8), opset=29, format="gguf:iq2_xxs", shape=[256])
+    case = Case(
+        "DequantizePacked", np.zeros(66, np.uint8), opset=29, format="gguf:iq2_xxs", shape=[256]
+    )
     with pytest.raises(tw.Error, match="format=gguf:iq2_xxs is not supported"):
         tw.Model(case.source(), "cpu")
 
 
 @pytest.mark.parametrize("word", [2, 12])
 @pytest.mark.parametrize(
-    "code", [{"bits": 1}, {"bits": 7}, {"bits": 8}, {"radix": 256, "group_size": 4}, {"radix": 3, "group_size": 39}], ids=str
+    "code",
+    [
+        {"bits": 1},
+        {"bits": 7},
+        {"bits": 8},
+        {"radix": 256, "group_size": 4},
+        {"radix": 3, "group_size": 39},
+    ],
+    ids=str,
 )
 def test_codes_pack_and_unpack(code, word):
     codes = integers(0, code.get("radix") or 2 ** code["bits"], 2, 85, 3, dtype=np.uint8)

@@ -36,7 +36,8 @@ Expected pool(Reduction kind, const Array& x, int64_t size, int64_t stride, int6
 Expected attention(const std::vector<Array>& inputs, int64_t window);
 
 // The inputs are [batch, heads, steps, features] of queries, keys and values; a state; gains like
-// the keys; and perhaps a rate for each step. It gives the outputs' rows, and then the last state's.
+// the keys; and perhaps a rate for each step. It gives the outputs' rows, and then the last
+// state's.
 Expected linear_attention(const std::vector<Array>& inputs);
 
 // The inputs are [tokens, K], matrices of [experts, N, K], and the experts of [tokens, chosen].

@@ -118,7 +118,8 @@ export class Device implements DeviceInfo {
     ]);
     const isGpu =
       gpuDevice || name === "webgpu" || (adapter && adapters.typeOf(adapter.info) !== "software");
-    if (isGpu && !gpuDevice && !adapter) fail(`device "webgpu" is not available: ${NO_ADAPTER}`, "no_such_device");
+    if (isGpu && !gpuDevice && !adapter)
+      fail(`device "webgpu" is not available: ${NO_ADAPTER}`, "no_such_device");
     if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());
     const open = gpuDevice ? byGpuDevice.get(gpuDevice)! : byOptions;
     const key = isGpu

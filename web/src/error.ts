@@ -1,6 +1,14 @@
 /** @internal In the order of the numbers that C++ gives them, which start at 1. */
 export const CODES: readonly ErrorCode[] = [
-  "invalid_argument", "invalid_model", "unsupported", "file", "out_of_memory", "device_lost", "no_such_device", "cancelled", "internal",
+  "invalid_argument",
+  "invalid_model",
+  "unsupported",
+  "file",
+  "out_of_memory",
+  "device_lost",
+  "no_such_device",
+  "cancelled",
+  "internal",
 ];
 
 /** What kind of thing went wrong. */

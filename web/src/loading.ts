@@ -44,11 +44,15 @@ function findExternal(
   if (given) return given[1];
   if (!model)
     fail(
-      `some weights are in the file "${location}"; give it as externalData, or load the model by its URL`, "file",
+      `some weights are in the file "${location}"; give it as externalData, or load the model by its URL`,
+      "file",
     );
   const parts = location.split("/");
   if (parts[0] === "" || parts.includes(".."))
-    fail(`the data location "${location}" must be a file inside the model's folder`, "invalid_model");
+    fail(
+      `the data location "${location}" must be a file inside the model's folder`,
+      "invalid_model",
+    );
   return new URL(parts.map(encodeURIComponent).join("/"), model);
 }
 
@@ -110,7 +114,8 @@ class Loader {
       const { offset, length } = weight;
       if (offset + length > file.position)
         fail(
-          `a weight needs ${length} bytes at offset ${offset} of "${location}", which has only ${file.position}`, "invalid_model",
+          `a weight needs ${length} bytes at offset ${offset} of "${location}", which has only ${file.position}`,
+          "invalid_model",
         );
       if (this.#onHost.has(`${offset} ${length} ${location}`)) continue;
       weight.blob = blob ??= await file.finish();

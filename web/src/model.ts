@@ -138,13 +138,19 @@ export class Model implements Disposable {
   }
 
   /** The outputs, still on the device. The inputs are taken at once, and runs that overlap go in order. */
-  async run(inputs: Record<string, Input>, options: RunOptions = {}): Promise<Record<string, Tensor>> {
+  async run(
+    inputs: Record<string, Input>,
+    options: RunOptions = {},
+  ): Promise<Record<string, Tensor>> {
     checkOptions("run", options, ["outputs", "out", "signal"]);
     const { outputs = [], signal } = options;
     const out = new Map(Object.entries(options.out ?? {}));
     return this.#follow(this.#start("start", inputs, outputs, [...out]), signal, (run) => {
       const results = new Map(
-        call<[string, Fields][]>("outputs_of", run).map(([name, fields]) => [name, new Tensor(fields)]),
+        call<[string, Fields][]>("outputs_of", run).map(([name, fields]) => [
+          name,
+          new Tensor(fields),
+        ]),
       );
       for (const [name, target] of out) {
         results.get(name)!.dispose();

@@ -46,7 +46,9 @@ for (const [name, kind] of [
     const page = await open(browser, url);
     const titles = await page.evaluate(async (name) => {
       const tw = await import("/dist/index.js");
-      const sets = await Promise.all(["checks", "model-checks", "session-checks"].map((set) => import(`/test/${set}.js`)));
+      const sets = await Promise.all(
+        ["checks", "model-checks", "session-checks"].map((set) => import(`/test/${set}.js`)),
+      );
       globalThis.device = await tw.Device.open(name);
       // The first of these needs a heap that has not grown yet.
       globalThis.checks = Object.assign(

@@ -4,13 +4,19 @@ import * as tw from "/dist/index.js";
 import { refuses, replay, same, urlOf } from "./support.js";
 
 const floats = (...values) => ({ data: Float32Array.from(values), shape: [values.length] });
-const feedWith = (index) => ({ x: floats(1, 2, 3), ids: { data: BigInt64Array.of(index), shape: [1] } });
+const feedWith = (index) => ({
+  x: floats(1, 2, 3),
+  ids: { data: BigInt64Array.of(index), shape: [1] },
+});
 
 export const everywhere = {
   async "a model has metadata, and inputs with defaults"(device) {
     const model = await tw.Model.load(urlOf("branches"), { device });
     const { producerName, graphName, version, properties } = model.metadata;
-    same([producerName, graphName, version, properties], ["mill", "pair", 2n ** 53n + 1n, { alphabet: "äb" }]);
+    same(
+      [producerName, graphName, version, properties],
+      ["mill", "pair", 2n ** 53n + 1n, { alphabet: "äb" }],
+    );
     same(model.optionalInputs, [{ name: "bias", dtype: "float32", shape: [1] }]);
     same(await (await model.run(feedWith(0n))).sum.data(), [11, 12, 13]);
     same(await (await model.run({ ...feedWith(0n), bias: floats(-1) })).sum.data(), [0, 1, 2]);

@@ -18,7 +18,10 @@ TEXT = {
 LOCAL = {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
 GEMMA4 = {**LOCAL, "global_head_dim": 64, "hidden_size_per_layer_input": 0}
 GEMMA4 |= {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
-OLD_GEMMA3 = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}, "rope_local_base_freq": 1e4}
+OLD_GEMMA3 = {
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
+    "rope_local_base_freq": 1e4,
+}
 OLD_GEMMA4 = {"allow_global_per_layer_attribute_access": True, **GEMMA4}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
 LFM2 = {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False}
