@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import weakref
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from devices import open_device
 from graphs import manual_model
 
 import tilewright as tw
+
+# Unlike a system's linker, conda's does not look for the C++ runtime, which Highway needs.
+RUNTIME = f"-Wl,-rpath-link,{sys.prefix}/lib"
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +45,7 @@ def exports_of(file):
     return set(run("nm", "--dynamic", "--defined-only", "--format=just-symbols", file).split())
 
 
-def test_the_libraries_export_nothing_else_and_need_no_cpp_runtime(library):
+def test_the_libraries_export_nothing_else_and_carry_their_cpp_runtime(library):
     plugin = library.with_name("tilewright") / "libtilewright_ep.so"
     assert exports_of(library) == c_client.FUNCTIONS
     assert exports_of(plugin) == {"CreateEpFactories", "ReleaseEpFactory"}
@@ -53,7 +57,7 @@ def test_the_libraries_export_nothing_else_and_need_no_cpp_runtime(library):
 def test_from_c_with_pkg_config(finding, kind):
     open_device(kind)
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "tilewright", env=finding))
-    run("clang-22", *c_client.STRICT, c_client.SOURCE, *flags, "-o", "client")
+    run("clang-22", *c_client.STRICT, c_client.SOURCE, *flags, RUNTIME, "-o", "client")
     c_client.write_models()
     assert run("./client", kind, env=finding).endswith(f"Tilewright {tw.__version__} passed\n")
 
@@ -64,7 +68,8 @@ def test_the_manuals_example_with_cmake(prefix):
     Path("app.c").write_text(code)
     start = "cmake_minimum_required(VERSION 3.25)\nproject(user C)\nadd_executable(app app.c)\n"
     Path("CMakeLists.txt").write_text(start + lines)
-    build(".", f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_C_COMPILER=clang-22")
+    options = "-DCMAKE_C_COMPILER=clang-22", f"-DCMAKE_EXE_LINKER_FLAGS={RUNTIME}"
+    build(".", f"-DCMAKE_PREFIX_PATH={prefix}", *options)
     Path("model.onnx").write_bytes(manual_model())
     assert run("build/app").endswith(re.search(r"// Prints (.*)", code)[1] + "\n")
 
@@ -74,7 +79,7 @@ def test_from_go(finding):
     go = from_conda("go", "go-nocgo") / "bin/go"
     shutil.copy(Path(__file__).with_name("go_client.go"), ".")
     c_client.write_models()
-    settings = finding | {"CGO_ENABLED": "1", "CC": "clang-22"}
+    settings = finding | {"CGO_ENABLED": "1", "CC": f"clang-22 {RUNTIME} -Qunused-arguments"}
     printed = run(go, "run", "go_client.go", f"{c_client.NAME}.onnx", env=settings)
     assert printed.splitlines()[-2:] == ["true", "[11 22 17 30]"]
 

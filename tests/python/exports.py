@@ -155,15 +155,14 @@ class Pair:
             assert_close(actual[name], wanted[name], TOLERANCES.get(wanted[name].dtype.name), name)
         return actual, wanted
 
-    def counts(self):
-        counters = _native.counters(self.device._handle)
-        return np.array([counters["waits"], counters["plans"]])
+    def waits(self):
+        return _native.counters(self.device._handle)["waits"]
 
 
 def generate(first, rest, context, head=32):
-    """Runs a prompt and then tokens, and gives the waits and the new plans of each token."""
+    """Runs a prompt and then tokens, and gives the waits of each token."""
     theirs = first.empty_caches(head) | {n: x for n, x in context.items() if n.startswith("past")}
-    ours, ids, length, counts = dict(theirs), integers(3, 300, 1, PROMPT), 0, []
+    ours, ids, length, waits = dict(theirs), integers(3, 300, 1, PROMPT), 0, []
     for pair in [first] + [rest] * TOKENS:
         positions = np.arange(length, length := length + ids.shape[1])[None]
         if "position_ids" in pair.inputs and len(pair.shape("position_ids")) == 3:
@@ -171,15 +170,15 @@ def generate(first, rest, context, head=32):
         feed = {"input_ids": ids, "position_ids": positions, "attention_mask": np.ones((1, length))}
         feed |= {"use_cache_branch": [length > PROMPT], "cache_position": positions[0]}
         feed |= {n: x for n, x in context.items() if not n.startswith("past")}
-        before = pair.counts()
+        before = pair.waits()
         actual, wanted = pair.compare(feed, ours, theirs)
-        counts.append(pair.counts() - before)
+        waits.append(pair.waits() - before)
         ids = wanted["logits"][:, -1:].argmax(-1)
         for name in pair.outputs:
             # A merged decoder gives its cross-attention cache only once.
             if (past := rest.past_of(name)) and (length == PROMPT or "encoder" not in name):
                 ours[past], theirs[past] = actual[name], wanted[name]
-    return np.array(counts[1:]).T
+    return waits[1:]
 
 
 def check_encoder_and_decoder(encoder, decoder):

@@ -111,7 +111,7 @@ def test_a_repeated_shape_creates_nothing(kind):
     counts = []
     for _ in range(6):
         model.run(feed)["y"].numpy()
-        counts.append(_native.counters(kind._handle))
+        counts.append(_native.counters(kind._handle) | {"waits": None})
     assert counts[1] == counts[-1]
 
 

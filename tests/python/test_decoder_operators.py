@@ -16,6 +16,7 @@ from graphs import (
     judge,
     node,
 )
+from ml_dtypes import bfloat16
 
 import tilewright as tw
 from tilewright import _native
@@ -296,7 +297,8 @@ def test_linear_attention_is_not_unrolled(kind):
     assert len(short.explain().dispatches) == len(long.explain().dispatches) <= 4
 
 
-def test_sparse_attention(kind):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(F, 1e-5), (np.float16, 2e-3), (bfloat16, 2e-2)])
+def test_sparse_attention(kind, dtype, tolerance):
     """ONNX Runtime needs one buffer for a cache's past and present, so NumPy judges this."""
     layouts = np.tril(integers(0, 2, 2, 3, 3)) | np.eye(3, dtype=int)
     starts = I32(np.pad(layouts.sum(2).cumsum(1), [(0, 0), (1, 0)]))
@@ -304,13 +306,14 @@ def test_sparse_attention(kind):
         [np.pad(c := x.nonzero()[1], (0, 6 - len(c)), constant_values=-1) for x in layouts]
     )
     q, (k, v), caches = floats(1, 20, 64), floats(2, 1, 20, 32), floats(2, 1, 2, 48, 16)
+    q, k, v, caches = (x.astype(dtype) for x in (q, k, v, caches))
     arguments = q, k, v, *caches, starts, columns, I32(41), I32([41])
     case = Case("ms.SparseAttention", *arguments, fed=5, outputs=3, sparse_block_size=16, **HEADS)
     y, *presents = results_of(case, kind)
     caches[:, :, :, 21:41] = np.stack([k, v]).reshape(2, 1, 20, 2, 16).transpose(0, 1, 3, 2, 4)
     assert_close(np.array(presents), caches)
-    keys, values = caches[:, 0, :, :41].repeat(2, 1)
+    q, (keys, values) = F(q), F(caches)[:, 0, :, :41].repeat(2, 1)
     seen = np.tril(layouts.repeat(16, 1).repeat(16, 2))[[0, 1, 0, 1], 21:41, :41]
     weights = np.exp(np.einsum("shd,htd->hst", q.reshape(20, 4, 16), keys) / 4) * seen
     wanted = np.einsum("hst,htd->shd", weights / weights.sum(2, keepdims=True), values)
-    assert_close(y, F(wanted.reshape(1, 20, 64)))
+    assert_close(y, wanted.reshape(1, 20, 64).astype(dtype), tolerance)

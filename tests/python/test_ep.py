@@ -1,5 +1,6 @@
 """The plugin, under the real ONNX Runtime."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -221,7 +222,7 @@ def as_value(array):
 def from_value(value):
     dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
     array = np.empty(value.shape(), dtype)
-    ort.copy_tensors([value], [as_value(array)])
+    ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
     return array
 
 

@@ -15,6 +15,7 @@ OPERATORS = [(domain, op) for domain, _, op, _ in _native.operators()]
 CASTS = {"Cast", "CastLike"}
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli"}
 RANDOM |= {"Multinomial"}
+BY_NUMPY = {"SparseAttention"}  # In test_decoder_operators.py.
 MOVING = """g ({0}[2, 3] x, bool go) => ({0}[n, 3] y) <int64 zero = {{0}}, int64 two = {{2}}> {{
     rows = SplitToSequence(x) last = SequenceAt(rows, zero) rest = SequenceErase(rows, zero)
     more = SequenceInsert(rest, last) none = SequenceEmpty() count = SequenceLength(none)
@@ -34,7 +35,8 @@ MOVING = """g ({0}[2, 3] x, bool go) => ({0}[n, 3] y) <int64 zero = {{0}}, int64
 @pytest.mark.parametrize("key", OPERATORS, ids=[".".join(key).strip(".") for key in OPERATORS])
 def test_each_type_that_it_takes_is_judged_right(key):
     cases, cpu = known_cases()[key], tw.Device("cpu")
-    assert cases or key[1] in CASTS | RANDOM or f" {key[1]}" in MOVING, "it has no known case"
+    is_judged_apart = key[1] in CASTS | RANDOM | BY_NUMPY or f" {key[1]}" in MOVING
+    assert cases or is_judged_apart, "it has no known case"
     for dtype in [] if key[1] in CASTS else EVERY_TYPE:
         outcomes = {}
         for case in cases[:: -(-len(cases) // 6) or 1]:

@@ -20,12 +20,11 @@ def test_genai(kind, name, provider):
     folder = exported("genai", GENAI) / name / provider
     if name == "whisper":
         pairs = (Pair(folder / f"{part}.onnx", kind) for part in ("encoder", "decoder"))
-        waits, plans = check_encoder_and_decoder(*pairs)
+        waits = check_encoder_and_decoder(*pairs)
     else:
         model = Pair(folder / "model.onnx", kind)
-        waits, plans = generate(model, model, {})
-    print(name, provider, waits, plans)
-    assert waits.max() <= 1
+        waits = generate(model, model, {})
+    assert max(waits) <= 1
 
 
 @pytest.mark.parametrize("name", OPTIMUM)
@@ -36,9 +35,8 @@ def test_optimum(kind, name):
         return
     if (folder / "model.onnx").exists():
         model = Pair(folder / "model.onnx", kind)
-        waits, plans = generate(model, model, {})
+        waits = generate(model, model, {})
     else:
         names = "encoder_model.onnx", "decoder_model_merged.onnx"
-        waits, plans = check_encoder_and_decoder(*(Pair(folder / n, kind) for n in names))
-    print(name, waits, plans)
-    assert waits.max() <= 1
+        waits = check_encoder_and_decoder(*(Pair(folder / n, kind) for n in names))
+    assert max(waits) <= 1

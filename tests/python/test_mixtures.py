@@ -11,14 +11,14 @@ EXPERTS, WIDTH, INNER = 5, 64, 96
 GATED = {"activation_type": "swiglu", "swiglu_fusion": 1}
 
 
-def dense(tokens, dtype=F, **attributes):
-    first = INNER * (2 if "swiglu_fusion" in attributes else 1)
+def dense(tokens, dtype=F, inner=INNER, **attributes):
+    first = inner * (2 if "swiglu_fusion" in attributes else 1)
     arguments = (
         floats(tokens, WIDTH),
         floats(tokens, EXPERTS),
         floats(EXPERTS, first, WIDTH) / 8,
         floats(EXPERTS, first),
-        floats(EXPERTS, WIDTH, INNER) / 8,
+        floats(EXPERTS, WIDTH, inner) / 8,
         floats(EXPERTS, WIDTH),
     )
     tolerance = 1e-5 if dtype == F else 4e-3
@@ -54,7 +54,7 @@ CASES = [
     *TILED,
     dense(1, k=3, normalize_routing_weights=1, activation_type="gelu"),
     dense(7, np.float16, k=2, activation_type="silu"),
-    dense(2, activation_type="identity"),
+    dense(2, inner=24, activation_type="identity"),
     dense(3, k=2, swiglu_limit=0.7, activation_alpha=1.7, activation_beta=1.0, **GATED),
     packed(70, block=16, zeros=True, k=3, normalize_routing_weights=1, **GATED),
     packed(2, bits=8, zeros=True, **GATED),

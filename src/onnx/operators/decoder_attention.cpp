@@ -79,7 +79,8 @@ class CacheCodec {
     if (node.choice(part == 0 ? "k_quant_type" : "v_quant_type",
                     {"NONE", "PER_TENSOR", "PER_CHANNEL"}) == 0)
       return;
-    const Value& scale = node.input(kCacheScale + part);
+    require_float(node.input(kCacheScale + part), "the cache's scale");
+    const Value scale = cast(node.input(kCacheScale + part), DType::f32);
     const Dims channels = {1, added.shape()[1], 1, added.shape()[3]};
     scale_ = scale.count() == channels.product() ? reshape(scale, channels)
                                                  : broadcast_to(scale, channels);

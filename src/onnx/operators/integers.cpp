@@ -98,8 +98,9 @@ Value scaled(const Value& sums, const Value& first, const Value& second) {
 Value requantised(const Node& node, const Value& reals, size_t scale, DType dtype) {
   const Value zero =
       node.given(scale + 1) ? reshape(node.input(scale + 1), {}) : node.graph.scalar(0.0, dtype);
-  return quantise(reals, cast(reshape(node.input(scale), {}), DType::f32), zero,
-                  8 * size_of(zero.dtype));
+  if (zero.dtype != DType::u8 && zero.dtype != DType::i8)
+    fail("the output's zero point is {}; it must be uint8 or int8", zero.dtype);
+  return quantise(reals, cast(reshape(node.input(scale), {}), DType::f32), zero, 8);
 }
 
 Value qlinear_conv(const Node& node, const Value& x) {

@@ -24,11 +24,22 @@ Value reals_of(const Node& node, size_t index) {
   return reals_of(node, node.input(index), index + 1, index + 2);
 }
 
+// In this domain an output has the type of its input.
+void require_zero_like(const Node& node, size_t zero, const Value& input) {
+  if (node.given(zero) && node.input(zero).dtype != input.dtype)
+    fail("the output's zero point is {}; it must be {}, as the input is", node.input(zero).dtype,
+         input.dtype);
+}
+Value quantised_like(const Node& node, const Value& reals, size_t scale, const Value& input) {
+  require_zero_like(node, scale + 1, input);
+  return requantised(node, reals, scale, input.dtype);
+}
+
 template <Op kOp>
 Outputs qlinear_binary_operator(const Node& node) {
   require_same_type(node.input(0), node.input(3));
-  return requantised(node, binary(kOp, reals_of(node, 0), reals_of(node, 3)), 6,
-                     node.input(0).dtype);
+  return quantised_like(node, binary(kOp, reals_of(node, 0), reals_of(node, 3)), 6,
+                     node.input(0));
 }
 
 // `kFunction` sees an image as [batch, channels, spatial...].
@@ -38,7 +49,7 @@ Outputs qlinear_unary_operator(const Node& node) {
   const Value y = node.flag("channels_last")
                       ? move_axis(kFunction(node, move_axis(x, -1, 1)), 1, -1)
                       : kFunction(node, x);
-  return requantised(node, y, 3, node.input(0).dtype);
+  return quantised_like(node, y, 3, node.input(0));
 }
 
 Value real_sigmoid(const Node& /*node*/, const Value& x) { return sigmoid(x); }
@@ -63,16 +74,17 @@ Value real_average_pool(const Node& node, const Value& x) {
 Outputs qlinear_concat_operator(const Node& node) {
   Values parts;
   for (size_t i = 2; i < node.inputs.size(); i += 3)
-    parts.push_back(requantised(node, reals_of(node, i), 0, node.input(i).dtype));
+    parts.push_back(quantised_like(node, reals_of(node, i), 0, node.input(i)));
   return concatenate(parts, node.attribute<int64_t>("axis"));
 }
 
 Outputs qlinear_where_operator(const Node& node) {
-  return requantised(node, where(node.input(0), reals_of(node, 1), reals_of(node, 4)), 7,
-                     node.input(1).dtype);
+  return quantised_like(node, where(node.input(0), reals_of(node, 1), reals_of(node, 4)), 7,
+                     node.input(1));
 }
 
 Outputs channels_last_conv_operator(const Node& node) {
+  require_zero_like(node, 7, node.input(0));
   if (!node.flag("channels_last")) return qlinear_conv(node, node.input(0));
   return move_axis(qlinear_conv(node, move_axis(node.input(0), -1, 1)), 1, -1);
 }
@@ -87,7 +99,7 @@ Outputs qgemm_operator(const Node& node) {
   if (node.given(6)) sums = sums + broadcast_to(node.input(6), sums.shape());
   const Value y = scaled(sums, reshape(node.input(1), {}) * node.real("alpha", 1),
                          spread_over(node.input(4), sums.shape(), 1, 0));
-  return node.given(7) ? requantised(node, y, 7, node.input(0).dtype) : y;
+  return node.given(7) ? quantised_like(node, y, 7, node.input(0)) : y;
 }
 
 Outputs quantised_embedding_operator(const Node& node) {

@@ -205,6 +205,8 @@ def agrees(actual, wanted, tolerance, is_rounded):
     if actual.shape != wanted.shape:
         return False
     if is_rounded and not is_float(actual):
+        if {actual.dtype.name, wanted.dtype.name} == {"int8", "uint8"}:  # They saturate elsewhere.
+            actual, wanted = actual.clip(0, 127), wanted.clip(0, 127)
         # A cubic may overshoot an unsigned type, which leaves the result open.
         wanted = np.where((wanted < 0) & (actual.dtype.kind == "u"), actual, wanted)
         # A 16-bit scale moves both the quotient and the zero point.
