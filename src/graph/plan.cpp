@@ -17,7 +17,7 @@ constexpr size_t kManySteps = 16;
 
 // A step is a kernel on the CPU, and arguments and bind groups on a GPU. A plan's own share also
 // stands for the driver's objects, of which there must not be very many.
-constexpr int64_t kStepBytes = 2 * kKiB;
+constexpr int64_t kStepBytes = 4 * kKiB;
 constexpr int64_t kPlanBytes = 32 * kKiB;
 
 }  // namespace

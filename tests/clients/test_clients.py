@@ -72,5 +72,5 @@ def test_a_package_agrees(program, tmp_path):
 
 def test_a_voice_detector_stays_bounded_over_many_lengths(tmp_path):
     grown = results_of("many_clips", "install", tmp_path)["grown"]
-    # The plans' default budget, that of idle buffers, and a half more for the allocator's waste.
-    assert max(grown) < (128 + 64) * 1.5 * 2**20
+    # The default budgets of plans and idle buffers. glibc's heap has about as much again in holes.
+    assert max(grown) < (128 + 64) * 2.25 * 2**20

@@ -38,8 +38,7 @@ Value quantised_like(const Node& node, const Value& reals, size_t scale, const V
 template <Op kOp>
 Outputs qlinear_binary_operator(const Node& node) {
   require_same_type(node.input(0), node.input(3));
-  return quantised_like(node, binary(kOp, reals_of(node, 0), reals_of(node, 3)), 6,
-                     node.input(0));
+  return quantised_like(node, binary(kOp, reals_of(node, 0), reals_of(node, 3)), 6, node.input(0));
 }
 
 // `kFunction` sees an image as [batch, channels, spatial...].
@@ -80,7 +79,7 @@ Outputs qlinear_concat_operator(const Node& node) {
 
 Outputs qlinear_where_operator(const Node& node) {
   return quantised_like(node, where(node.input(0), reals_of(node, 1), reals_of(node, 4)), 7,
-                     node.input(1));
+                        node.input(1));
 }
 
 Outputs channels_last_conv_operator(const Node& node) {
