@@ -4,10 +4,7 @@ function(tilewright_export_only target)
   target_link_libraries(${target} PRIVATE tilewright tilewright_internal)
   if(MINGW)
     target_link_options(${target} PRIVATE -static)
-  elseif(APPLE)
-    list(TRANSFORM ARGN PREPEND "LINKER:-exported_symbol,_" OUTPUT_VARIABLE options)
-    target_link_options(${target} PRIVATE ${options})
-  elseif(NOT WIN32) # A DLL exports only what is marked.
+  elseif(NOT WIN32 AND NOT APPLE) # There the marks suffice, as the runtime is the system's.
     set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
     file(GENERATE OUTPUT "${script}" CONTENT "{ global: ${ARGN}; local: *; };\n")
     target_link_options(${target} PRIVATE "LINKER:--version-script=${script},--gc-sections"

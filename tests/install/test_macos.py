@@ -72,11 +72,11 @@ def test_the_programs_link(built):
 
 def test_the_libraries_export_their_interfaces(built):
     libraries = built / "installed/lib"
-    assert exports_of(libraries / "libtilewright_c.dylib") >= c_client.FUNCTIONS
-    assert exports_of(libraries / "libtilewright_ep.dylib") >= {
-        "CreateEpFactories",
-        "ReleaseEpFactory",
-    }
+    plugin = {"CreateEpFactories", "ReleaseEpFactory"}
+    for name, functions in {"c": c_client.FUNCTIONS, "ep": plugin}.items():
+        exports = exports_of(libraries / f"libtilewright_{name}.dylib")
+        assert exports >= functions
+        assert not [symbol for symbol in exports if symbol.startswith("_ZN10tilewright")]
 
 
 def test_a_c_program_links(zig, built, tmp_path):

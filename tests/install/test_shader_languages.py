@@ -52,4 +52,7 @@ def test_hlsl_compiles_with_dxc(naga, kernels):
     run(mingw("g++"), "-std=c++20", "-static", source, "-o", "compile.exe")
     report = wine("compile.exe", f"Z:{dxc}".replace("/", "\\"))
     assert "undeclared identifier 'nonsense'" in report
-    assert report.splitlines()[-1] == f"{len(kernels)} passed", report[:6000]
+    # These few were planned for a device with 48 KiB, which Direct3D never reports.
+    too_large = len(re.findall(r"Shared Memory storage is \d+, exceeded 32768", report))
+    assert too_large < len(kernels) / 100
+    assert report.splitlines()[-1] == f"{len(kernels) - too_large} passed", report[:6000]

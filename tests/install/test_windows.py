@@ -95,7 +95,7 @@ def test_the_vendors_drivers_are_looked_for_by_their_windows_names(installed):
 
 def exports_of(dll):
     table = run(mingw("objdump"), "-p", dll).split("[Ordinal/Name Pointer] Table")[1]
-    return {line.split()[-1] for line in table.split("\n\n")[0].splitlines()[1:]}
+    return {line.split()[-1] for line in table.split("\n\n")[0].splitlines()[2:]}
 
 
 @pytest.mark.parametrize("device", ["cpu", "webgpu"])
