@@ -9,7 +9,11 @@ TILEWRIGHT_ORT_HEADERS to their folder, set TILEWRIGHT_EP to OFF" "onnxruntime-c
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(tilewright_ep MODULE)
+if(APPLE) # There a module is a bundle, which not every linker writes.
+  add_library(tilewright_ep SHARED)
+else()
+  add_library(tilewright_ep MODULE)
+endif()
 tilewright_sources(tilewright_ep ${sources})
 tilewright_export_only(tilewright_ep CreateEpFactories ReleaseEpFactory)
 target_include_directories(tilewright_ep SYSTEM PRIVATE "${TILEWRIGHT_ORT_HEADERS}")

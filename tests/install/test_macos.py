@@ -8,7 +8,8 @@ from building import cross_build, from_conda, googletest_for, once, run, thoroug
 
 pytestmark = thorough
 
-TARGET = "-target aarch64-macos.13.3"
+TARGET = "-target aarch64-macos.13.3 -fno-sanitize=undefined"
+PROGRAM = "_mh_execute_header"
 MACH_O_64, ARM64, HEADER_BYTES, LC_SYMTAB, EXTERNAL_IN_A_SECTION = (
     0xFEEDFACF,
     0x100000C,
@@ -43,7 +44,7 @@ def built(zig):
         f"-DCMAKE_RANLIB={zig}/ranlib",
         "-DCMAKE_INSTALL_NAME_TOOL=false",
         "-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON",
-        "-DCMAKE_CXX_FLAGS_RELEASE=-O0 -g0 -fno-sanitize=undefined -DNDEBUG",
+        "-DCMAKE_CXX_FLAGS_RELEASE=-O0 -g0 -DNDEBUG",
     )
     wgpu = wgpu_for("macosx_11_0_arm64")
     return cross_build("macos", *cross, wgpu, *googletest_for("macos", *cross))
@@ -67,14 +68,14 @@ def exports_of(path):
 
 def test_the_programs_link(built):
     for program in ("installed/bin/tilewright", "tests/tilewright_tests"):
-        assert "main" in exports_of(built / program)
+        assert PROGRAM in exports_of(built / program)
 
 
 def test_the_libraries_export_their_interfaces(built):
     libraries = built / "installed/lib"
     plugin = {"CreateEpFactories", "ReleaseEpFactory"}
     for name, functions in {"c": c_client.FUNCTIONS, "ep": plugin}.items():
-        exports = exports_of(libraries / f"libtilewright_{name}.dylib")
+        exports = exports_of(next(libraries.rglob(f"libtilewright_{name}.dylib")))
         assert exports >= functions
         assert not [symbol for symbol in exports if symbol.startswith("_ZN10tilewright")]
 
@@ -82,4 +83,4 @@ def test_the_libraries_export_their_interfaces(built):
 def test_a_c_program_links(zig, built, tmp_path):
     flags = f"-I{built}/installed/include", f"-L{built}/installed/lib", "-ltilewright_c"
     run(zig / "cc", *c_client.STRICT, c_client.SOURCE, *flags, "-o", tmp_path / "client")
-    assert "main" in exports_of(tmp_path / "client")
+    assert PROGRAM in exports_of(tmp_path / "client")

@@ -24,9 +24,11 @@ def write_dll(path, source):
 def _in_prefix(prefix, *command, status=0, **variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TILEWRIGHT", "XDG"))}
     settings = {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
-    # Without .NET and a browser, which it would offer to download, or Direct3D 12, for which its
-    # compiler has no compute shaders.
-    settings["WINEDLLOVERRIDES"] = "mscoree,mshtml,d3d12="
+    # Without .NET and a browser, which it would offer to download; Direct3D 12, for which its
+    # compiler has no compute shaders; or the debugger, which would wait for a click.
+    settings["WINEDLLOVERRIDES"] = "mscoree,mshtml,d3d12,winedbg.exe="
+    # Or else asking DXGI for the GPUs, as ONNX Runtime does, leaves lavapipe unable to start.
+    settings["WINE_D3D_CONFIG"] = "renderer=no3d"
     # Wine reaches Vulkan through its display driver. Its server must not outlive that display.
     script = 'wine "$@"; status=$?; wineserver -w; exit $status'
     with lock("wine-server"):
