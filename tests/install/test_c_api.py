@@ -128,7 +128,7 @@ def api(library):
     return Api(library)
 
 
-@pytest.mark.parametrize("dtype", "? u1 i1 u2 i2 u4 i4 u8 i8 f2 f4 f8".split())
+@pytest.mark.parametrize("dtype", list("?BbHhIiLlefd"))
 def test_numpy_arrays_go_through_dlpack_with_no_copy(api, dtype):
     array = np.arange(24).reshape(2, 3, 4).astype(dtype).transpose(2, 0, 1)[1:, :, ::-2]
     tensor = api.take(array)

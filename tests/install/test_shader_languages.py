@@ -31,7 +31,7 @@ def kernels():
 
 
 def test_metal(naga, kernels):
-    """Apple's compiler runs only on its systems, so the result is held to Metal's limits instead."""
+    """Apple's compiler runs only on its systems, so the result is held to Metal's limits."""
     for kernel in kernels:
         Path("k.wgsl").write_text(kernel)
         run(naga, "--metal-version", "2.3", "k.wgsl", "k.metal")

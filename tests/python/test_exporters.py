@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 from exports import Pair, check_encoder_and_decoder, generate
+
 from zoo.exporters import exported, genai_table, optimum_table
 
 THOROUGH = "TILEWRIGHT_THOROUGH" in os.environ

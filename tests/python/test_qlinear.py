@@ -1,7 +1,6 @@
 """The operators on 8-bit tensors, against ONNX Runtime."""
 
 import numpy as np
-import pytest
 from graphs import Case, assert_close, each, floats, integers, judge
 
 import tilewright as tw
