@@ -181,6 +181,7 @@ OrtDataTransferImpl* new_data_transfer() {
   auto* transfer = new OrtDataTransferImpl{};
   transfer->ort_version_supported = kOrtVersion;
   transfer->Release = [](OrtDataTransferImpl* self) noexcept { delete self; };
+  // NOLINTNEXTLINE(bugprone-exception-escape): a build that loads plugins has their interface
   transfer->CanCopy = [](const OrtDataTransferImpl*, const OrtMemoryDevice* source,
                          const OrtMemoryDevice* target) noexcept {
     return is_ours(source) ? is_ours(target) || is_host(target)

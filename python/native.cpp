@@ -153,8 +153,8 @@ void bind_tensors(nb::module_& module) {
       .def("to", &Tensor::to, Released());
   module.def("wrap_address",
              [](uintptr_t address, DType dtype, const Shape& shape, const Device& device) {
-               return Tensor::wrap({reinterpret_cast<void*>(address), dtype, shape},
-                                   device);  // NOLINT(performance-no-int-to-ptr)
+               // NOLINTNEXTLINE(performance-no-int-to-ptr)
+               return Tensor::wrap({reinterpret_cast<void*>(address), dtype, shape}, device);
              });
   module.def("wrap_host", [](const nb::ndarray<nb::ro>& array, const Device& device) {
     if (array.device_type() != nb::device::cpu::value)
