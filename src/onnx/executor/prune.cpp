@@ -3,6 +3,8 @@
 // mark them, until one finds no more: a loop's later rounds read what its earlier ones wrote.
 #include "onnx/executor/routine.h"
 
+#include <utility>
+
 namespace tilewright::onnx {
 
 namespace {
