@@ -12,8 +12,10 @@ using namespace ops;
 
 namespace {
 
+bool holds_bytes(const Value& x) { return x.dtype == DType::u8 || x.dtype == DType::i8; }
+
 bool suits_integer_gemm(const Quantised& x) {
-  return (x.values.dtype == DType::u8 || x.values.dtype == DType::i8) && x.values.count() > 0 &&
+  return holds_bytes(x.values) && x.values.count() > 0 &&
          (!x.zero || x.zero->dtype == x.values.dtype);
 }
 bool has_one_zero(const Quantised& x) { return !x.zero || x.zero->count() == 1; }
@@ -25,8 +27,7 @@ Value zeros_of(const Quantised& x) {
 
 // Less its zero point. f16 holds the difference exactly.
 Value centred(const Quantised& x, DType dtype = DType::f16) {
-  if (x.values.dtype != DType::u8 && x.values.dtype != DType::i8)
-    fail("a factor is {}; it must be uint8 or int8", x.values.dtype);
+  require_bytes(x.values, "a factor");
   const Value wide = cast(x.values, DType::f32);
   return cast(x.zero ? wide - broadcast_to(cast(zeros_of(x), DType::f32), wide.shape()) : wide,
               dtype);
@@ -48,6 +49,10 @@ Value conv_by_integer_gemm(const Quantised& x, const Quantised& weights, Window 
 }
 
 }  // namespace
+
+void require_bytes(const Value& x, std::string_view role) {
+  if (!holds_bytes(x)) fail("{} is {}; it must be uint8 or int8", role, x.dtype);
+}
 
 Value integer_product(const Node& node, const Quantised& a, const Quantised& b) {
   const Dims& left = a.values.shape();
@@ -98,8 +103,7 @@ Value scaled(const Value& sums, const Value& first, const Value& second) {
 Value requantised(const Node& node, const Value& reals, size_t scale, DType dtype) {
   const Value zero =
       node.given(scale + 1) ? reshape(node.input(scale + 1), {}) : node.graph.scalar(0.0, dtype);
-  if (zero.dtype != DType::u8 && zero.dtype != DType::i8)
-    fail("the output's zero point is {}; it must be uint8 or int8", zero.dtype);
+  require_bytes(zero, "the output's zero point");
   return quantise(reals, cast(reshape(node.input(scale), {}), DType::f32), zero, 8);
 }
 

@@ -11,6 +11,8 @@ struct Quantised {
   std::optional<Value> zero;
 };
 
+void require_bytes(const Value& x, std::string_view role);  // u8 or i8.
+
 // Both give i32. The weights of a convolution may have a zero point for each filter.
 Value integer_product(const Node& node, const Quantised& a, const Quantised& b);
 Value integer_conv(const Node& node, const Quantised& x, const Quantised& weights);

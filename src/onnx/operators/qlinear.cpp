@@ -15,8 +15,7 @@ namespace {
 using namespace ops;
 
 Value reals_of(const Node& node, const Value& x, size_t scale, size_t zero) {
-  if (x.dtype != DType::u8 && x.dtype != DType::i8)
-    fail("a quantised input is {}; it must be uint8 or int8", x.dtype);
+  require_bytes(x, "a quantised input");
   return dequantise(x, reshape(node.input(scale), {}),
                     node.given(zero) ? reshape(node.input(zero), {}) : scalar(x, 0.0), DType::f32);
 }
