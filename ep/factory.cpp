@@ -7,6 +7,7 @@
 #include "device_memory.h"
 #include "provider.h"
 
+// NOLINTBEGIN(bugprone-unhandled-exception-at-new): status_of handles it
 namespace tilewright::ep {
 
 namespace {
@@ -151,3 +152,4 @@ TILEWRIGHT_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
   return nullptr;
 }
 // NOLINTEND(readability-identifier-naming)
+// NOLINTEND(bugprone-unhandled-exception-at-new)

@@ -5,6 +5,7 @@
 #include "partition.h"
 #include "translation.h"
 
+// NOLINTBEGIN(bugprone-unhandled-exception-at-new): status_of handles it
 namespace tilewright::ep {
 
 namespace {
@@ -100,3 +101,4 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) const
 }
 
 }  // namespace tilewright::ep
+// NOLINTEND(bugprone-unhandled-exception-at-new)
