@@ -10,13 +10,8 @@ pytestmark = thorough
 
 TARGET = "-target aarch64-macos.13.3 -fno-sanitize=undefined"
 PROGRAM = "_mh_execute_header"
-MACH_O_64, ARM64, HEADER_BYTES, LC_SYMTAB, EXTERNAL_IN_A_SECTION = (
-    0xFEEDFACF,
-    0x100000C,
-    32,
-    2,
-    0x0F,
-)
+MACH_O_64, ARM64 = 0xFEEDFACF, 0x100000C
+HEADER_BYTES, LC_SYMTAB, EXTERNAL_IN_A_SECTION = 32, 2, 0x0F
 
 
 @pytest.fixture(scope="module")

@@ -297,9 +297,13 @@ def test_linear_attention_is_not_unrolled(kind):
     assert len(short.explain().dispatches) == len(long.explain().dispatches) <= 4
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(F, 1e-5), (np.float16, 2e-3), (bfloat16, 2e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(F, 1e-5), (np.float16, 2e-3), (bfloat16, 2e-2), (np.float64, 1e-5)]
+)
 def test_sparse_attention(kind, dtype, tolerance):
     """ONNX Runtime needs one buffer for a cache's past and present, so NumPy judges this."""
+    if dtype == np.float64 and kind.kind == "webgpu":
+        pytest.skip("it has no float64")
     layouts = np.tril(integers(0, 2, 2, 3, 3)) | np.eye(3, dtype=int)
     starts = I32(np.pad(layouts.sum(2).cumsum(1), [(0, 0), (1, 0)]))
     columns = I32(

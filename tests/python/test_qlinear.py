@@ -139,6 +139,14 @@ def test_operator(kind, case):
         assert len(np.unique(wanted)) > 2
 
 
+def test_a_zero_point_that_is_left_out_is_zero(kind):
+    """ONNX Runtime needs them written out."""
+    a, b = tensor(9)[:2], tensor(9)[:2]
+    short, full = (Case("ms.QLinearAdd", *a, z, *b, z, F(0.091), z) for z in (None, U8(0)))
+    actual = tw.Model(short.source(), kind).run(short.inputs)["y0"]
+    assert_close(actual, judge(full.source()).run(None, full.inputs)[0])
+
+
 @each(PRODUCTS)
 def test_products_take_the_integer_gemm(case):
     plan = tw.Model(case.source(), "cpu").explain()

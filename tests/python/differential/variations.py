@@ -175,6 +175,11 @@ def converted(x, dtype):
     return x.astype(dtype)
 
 
+def other_sign(x):
+    """The int8 for a uint8, or the reverse, at the same place in its range."""
+    return np.asarray(x.view("u1") ^ np.uint8(128)).view("i1" if x.dtype == "u1" else "u1")
+
+
 def verdicts(case):
     """The results of each judge that can run the case."""
 
@@ -192,6 +197,11 @@ def verdicts(case):
         typed(lambda x, first: "f4" if x.dtype != first else first),
         typed(lambda x, first: first),
     ]
+    if case.op == "QLinearConv" and case.arguments[7].dtype != case.arguments[0].dtype:
+        # ONNX Runtime gives only its input's type, which holds the same results 128 apart.
+        results = run_judge(case.changed([7], other_sign), judge)
+        if results is not None:
+            yield [other_sign(y) for y in results]
     if case.op in FORMULAS:
         with np.errstate(all="ignore"):
             yield [FORMULAS[case.op](*map(real, case.arguments), **case.attributes)]
@@ -205,8 +215,6 @@ def agrees(actual, wanted, tolerance, is_rounded):
     if actual.shape != wanted.shape:
         return False
     if is_rounded and not is_float(actual):
-        if {actual.dtype.name, wanted.dtype.name} == {"int8", "uint8"}:  # They saturate elsewhere.
-            actual, wanted = actual.clip(0, 127), wanted.clip(0, 127)
         # A cubic may overshoot an unsigned type, which leaves the result open.
         wanted = np.where((wanted < 0) & (actual.dtype.kind == "u"), actual, wanted)
         # A 16-bit scale moves both the quotient and the zero point.
