@@ -77,6 +77,20 @@ const char* tw_model_property(const tw_model* model, const char* key) {
   return nullptr;
 }
 
+tw_error* tw_model_prepare(const tw_model* model, const tw_shape_range* ranges, size_t count) {
+  return error_of([&] {
+    const Arguments given{"tw_model_prepare"};
+    Model::Shapes smallest;
+    Model::Shapes largest;
+    for (const tw_shape_range& range : given.many(ranges, count, "ranges")) {
+      const char* name = given.string(range.name, "the name of a range");
+      smallest[name] = Dims(given.many(range.smallest, range.rank, "smallest")).to_vector();
+      largest[name] = Dims(given.many(range.largest, range.rank, "largest")).to_vector();
+    }
+    given.one(model, "model").model.prepare(smallest, largest);
+  });
+}
+
 tw_error* tw_model_run(const tw_model* model, const char* const* input_names,
                        tw_tensor* const* inputs, size_t input_count,
                        const char* const* output_names, tw_tensor** outputs, size_t output_count,

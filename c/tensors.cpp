@@ -43,10 +43,9 @@ tw_tensor* wrapping(ExternalMemory memory, const Device& device, bool is_read_on
 
 }  // namespace tilewright::c
 
-// The lengths of a KV cache share their elements.
 tw_tensor::tw_tensor(Tensor held, bool cannot_be_written)
     : tensor(std::move(held)),
-      is_read_only(cannot_be_written || detail::Access::state(tensor).array.room),
+      is_read_only(cannot_be_written),
       shape(tensor.shape()),
       device(tensor.device()),
       info{code_of(tensor.dtype()), shape.size(), shape.data(),

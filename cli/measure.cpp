@@ -99,7 +99,7 @@ void bench(const Options& options) {
   for (const onnx::TracedSegment& segment : run.trace) {
     int64_t bytes = 0;
     for (const graph::Slot& slot : segment.schedule.slots)
-      bytes += slot.kind == graph::Slot::Kind::working ? slot.bytes : 0;
+      bytes += slot.kind == graph::Slot::Kind::working ? int64_t{slot.bytes} : 0;
     working = std::max(working, bytes);
     alive = std::max(alive, segment.schedule.most_alive);
   }

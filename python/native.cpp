@@ -140,14 +140,16 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("device", &Tensor::device)
-      .def_prop_ro(
-          "is_cache",
-          [](const Tensor& tensor) { return detail::Access::state(tensor).array.room != nullptr; })
+      .def("check",
+           [](const Tensor& tensor) {
+             const detail::TensorState& state = detail::Access::state(tensor);
+             graph::read_checked(*state.device->backend, state.array.checks);
+           })
       .def_prop_ro("address",
                    [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); })
       .def_prop_ro("is_row_major",
                    [](const Tensor& tensor) {
-                     return detail::Access::state(tensor).array.layout.is_row_major();
+                     return detail::Access::own(tensor).array.layout.is_row_major();
                    })
       .def("strided", &Tensor::strided)
       .def("to", &Tensor::to, Released());
@@ -270,6 +272,7 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)
       .def("run", run_interruptibly, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Released())
+      .def("prepare", &Model::prepare, Released())
       .def("emit", &Model::emit, Released())
       .def("explain", &Model::explain, Released());
 }

@@ -52,6 +52,10 @@ void bind_probes(nb::module_& module) {
         {"plans", backend.plans},
         {"plan_bytes", detail::Access::state(device).plans.bytes()}};
   });
+  module.def("finish_background", [](const Device& device) {
+    while (detail::Access::state(device).backend->background.run_one()) {
+    }
+  });
   module.def("operators", [] {
     nb::list rows;
     for (const onnx::Family& family : onnx::families()) {

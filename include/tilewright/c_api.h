@@ -157,6 +157,17 @@ TW_API const tw_value_info* tw_model_output(const tw_model* model, size_t index)
 /// An entry of the file's metadata_props, or NULL if it has none with this key.
 TW_API const char* tw_model_property(const tw_model* model, const char* key);
 
+/// The shapes that one input may take: `rank` sizes in each list.
+typedef struct tw_shape_range {
+  const char* name;
+  size_t rank;
+  const int64_t *smallest, *largest;
+} tw_shape_range;
+
+/// Uploads the weights, and plans and compiles for inputs in these ranges, so that the runs to come
+/// wait for neither. An input that has none takes its declared shape.
+TW_API tw_error* tw_model_prepare(const tw_model* model, const tw_shape_range* ranges, size_t count);
+
 /// Computes the named outputs, and only those. Inputs on the CPU are copied to the model's device.
 ///
 /// An entry of `outputs` that is NULL becomes a new tensor on the model's device. Any other is

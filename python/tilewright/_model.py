@@ -183,10 +183,25 @@ class Model:
             is_cancelled,
         )
         return {
-            name: Tensor(results[name], not results[name].is_cache)
+            name: Tensor(results[name])
             for name in self._output_names
             if name in results
         }
+
+    def prepare(
+        self,
+        smallest: Mapping[str, Sequence[int]] | None = None,
+        largest: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        """Uploads the weights, and plans and compiles for inputs between these shapes.
+
+        Each is completed as for `explain`. Without `largest`, it prepares for `smallest` alone.
+        """
+        least, most = (
+            {name: list(shape) for name, shape in (shapes or smallest or {}).items()}
+            for shapes in (smallest, largest)
+        )
+        self._handle.prepare(least, most)
 
     def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Explanation:
         """The plan for these input shapes. An open size that no shape gives is taken as 1."""

@@ -37,8 +37,7 @@ std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
     fail("out has strides {}; its elements must not share memory", out->layout.strides);
   graph.output(result, out ? out->layout : Layout::row_major(result.shape()));
   for (const graph::Pass& pass : graph::kPasses) pass.run(graph);
-  return std::make_shared<EagerPlan>(
-      graph::Plan(graph::Schedule(std::move(graph)), *device.backend, device.choices), is_question);
+  return std::make_shared<EagerPlan>(graph::Schedule(std::move(graph)), device, is_question);
 }
 
 }  // namespace
@@ -76,9 +75,7 @@ Tensor EagerCall::run_build(const Out& out, const Build& build) {
 
 Tensor EagerCall::execute(const Out& out, const Build& build) {
   DeviceState& device = choose_device(out);
-  graph::Array* target = out ? &Access::state(*out).array : nullptr;
-  if (target && target->room)
-    fail("out is a KV cache, which shares its elements with others; it is read-only");
+  graph::Array* target = out ? &Access::own(*out).array : nullptr;
   std::forward_list<Tensor> moved;
   std::vector<const graph::Array*> arrays(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -104,12 +101,12 @@ Tensor EagerCall::execute(const Out& out, const Build& build) {
       device.plans.insert(key_, found, found->plan.held_bytes());
     }
     if (out && !found->is_question) {
-      found->plan.run(arrays, {target, 1});
+      found->plan.run(found->plan.first_fit(), arrays, {target, 1});
       return *out;
     }
     auto result = std::make_shared<TensorState>();
     result->device = &device;
-    found->plan.run(arrays, {&result->array, 1});
+    found->plan.run(found->plan.first_fit(), arrays, {&result->array, 1});
     Tensor tensor = Access::tensor(std::move(result));
     if (!found->is_question) return tensor;
     answers.push_back(tensor.to_vector<int64_t>().at(0));

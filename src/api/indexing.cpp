@@ -71,7 +71,7 @@ Tensor transpose_regions(const Tensor& x, const Axes& axes, const std::vector<Sh
   return call.run(out, [&](graph::Graph&, std::span<const Value> inputs) {
     return ops::transpose_regions(
         inputs[0], axes, begins, sizes,
-        out ? std::optional(Access::state(*out).array.layout) : std::nullopt);
+        out ? std::optional(Access::own(*out).array.layout) : std::nullopt);
   });
 }
 

@@ -43,6 +43,10 @@ Model::Tensors Model::run_with(const Tensors& given, const RunOptions& options) 
   });
 }
 
+void Model::prepare(const Shapes& smallest, const Shapes& largest) const {
+  reporting_exhaustion([&] { state_->prepare(smallest, largest); });
+}
+
 Explanation Model::explain(const Shapes& shapes) const {
   return reporting_exhaustion([&] { return state_->explain(state_->plan(shapes)); });
 }

@@ -39,13 +39,12 @@ ModelRun::ModelRun(ModelState& model, const Model::Tensors& inputs, const RunOpt
 }
 
 void ModelRun::check_target(const std::string& name, const Tensor& target) const {
-  const auto& [device, array] = Access::state(target);
+  const DeviceState* device = Access::own(target).device;
+  const graph::Array& array = Access::own(target).array;
   const Backend& work = *model_.device.backend;
   if (device != &model_.device && !(device->backend->is_host() && work.can_wait()))
     fail("out \"{}\" is on {}; it must be on the model's device, {}{}", name,
          device->backend->info().id, work.info().id, work.can_wait() ? ", or on the CPU" : "");
-  if (array.room)
-    fail("out \"{}\" is a KV cache, which shares its elements with others; it is read-only", name);
   if (array.layout.count() > 0 && array.layout.is_broadcast())
     fail("out \"{}\" has strides {}; its elements must not share memory", name,
          array.layout.strides);

@@ -9,6 +9,8 @@
 
 namespace tilewright::detail {
 
+constexpr int64_t kMaxRepeated = 100'000;  // A loop may never end.
+
 onnx::File parse_model(onnx::Bytes bytes, const onnx::Origin& origin, std::string_view title) try {
   const auto read = [&] { return onnx::read_file(bytes, origin); };
   return reporting_exhaustion([&] { return failing_as(ErrorCode::invalid_model, read); });
@@ -38,13 +40,10 @@ ModelState::Release::~Release() {
 // From a plan with open sizes of 1. Where there is none, they are described as float32, and a run
 // still gives each its own type.
 void ModelState::find_output_types(const std::set<std::string>& names) try {
-  const onnx::Trace trace = plan({});
-  const std::vector<int>& registers = executor.routine.output_registers;
-  if (trace.back().wait) return;
-  for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
-    if (registers[i] < 0) continue;
-    const DType dtype = trace.back().schedule.outputs[next++].dtype;
-    if (names.contains(outputs[i].name)) outputs[i].dtype = dtype;
+  onnx::DryRun run(executor, placeholders({}), most_lines(), false);
+  run.finish();
+  for (size_t i = 0; i < run.outputs.size(); ++i) {
+    if (names.contains(outputs[i].name)) outputs[i].dtype = run.outputs[i].dtype;
   }
 } catch (const Error&) {    // NOLINT(bugprone-empty-catch)
 } catch (const Pending&) {  // NOLINT(bugprone-empty-catch)
@@ -75,7 +74,8 @@ onnx::RegisterFile ModelState::registers_for(const Model::Tensors& inputs) {
 }
 
 onnx::Held ModelState::hold(const ValueInfo& input, const Tensor& tensor) {
-  const auto& [home, array] = Access::state(tensor);
+  const DeviceState* home = Access::state(tensor).device;
+  const graph::Array& array = Access::state(tensor).array;
   require_match(input, array.dtype, array.layout.shape);
   if (home->backend->is_host() && !device.backend->is_host() && array.layout.is_row_major() &&
       array.layout.offset == 0)
@@ -95,18 +95,21 @@ std::shared_ptr<onnx::Executor> ModelState::executor_for(const std::vector<bool>
   return selections_[is_wanted] = made;
 }
 
-onnx::Trace ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
+onnx::RegisterFile ModelState::placeholders(const Model::Shapes& shapes) const {
   onnx::RegisterFile inputs;
   for (int number = 0; const Dims& shape : complete_shapes(executor.routine.inputs, shapes)) {
     inputs[number] = {{{nullptr, executor.routine.inputs[number].dtype, Layout::row_major(shape)}}};
     ++number;
   }
-  // A loop may never end.
-  constexpr int64_t kMaxRepeated = 100'000;
-  const int64_t most_lines = std::ssize(executor.routine.lines) + kMaxRepeated;
-  onnx::DryRun run(executor, std::move(inputs), most_lines, is_portable);
+  return inputs;
+}
+
+int64_t ModelState::most_lines() const { return std::ssize(executor.routine.lines) + kMaxRepeated; }
+
+onnx::Trace ModelState::plan(const Model::Shapes& shapes, bool is_portable) {
+  onnx::DryRun run(executor, placeholders(shapes), most_lines(), is_portable);
   run.finish();
-  if (run.lines >= most_lines)
+  if (run.lines >= most_lines())
     fail("the model's loops repeat more than {} nodes, which is too many to list", kMaxRepeated);
   return std::move(run.trace);
 }

@@ -18,7 +18,9 @@ struct ModelState {
   std::shared_ptr<onnx::Executor> executor_for(const std::vector<bool>& is_wanted);
   // For row-major inputs of the shapes that Model::explain would take.
   onnx::Trace plan(const Model::Shapes& shapes, bool is_portable = false);
-  // The steps of that, up to its first wait for data.
+  // As Model::prepare. It is in preparation.cpp.
+  void prepare(const Model::Shapes& smallest, const Model::Shapes& largest);
+  // The steps of a plan, up to its first wait for data.
   std::vector<Step> steps_for(const Model::Shapes& shapes, bool is_portable = false);
   StepReport report(const Step& step) const {
     return device.backend->report({step, executor.choices.variant_for(step, *device.backend)});
@@ -40,6 +42,8 @@ struct ModelState {
 
  private:
   void find_output_types(const std::set<std::string>& names);
+  onnx::RegisterFile placeholders(const Model::Shapes& shapes) const;
+  int64_t most_lines() const;
   onnx::Held hold(const ValueInfo& input, const Tensor& tensor);
 
   ForkSafeMutex mutex_;  // Guards the next.

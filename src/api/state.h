@@ -12,13 +12,6 @@
 
 namespace tilewright::detail {
 
-struct EagerPlan {
-  static constexpr char kOwner = 0;  // Its address marks them in a device's cache.
-
-  graph::Plan plan;
-  bool is_question;  // It gives a size that the operation needs to know, and not the result.
-};
-
 // Never destroyed: tensors may outlive every handle, and drivers do not survive exit-time teardown.
 struct DeviceState {
   explicit DeviceState(std::unique_ptr<Backend> opened, DeviceOptions with = {});
@@ -34,14 +27,36 @@ struct DeviceState {
   graph::Choices choices;
 };
 
+struct EagerPlan {
+  static constexpr char kOwner = 0;  // Its address marks them in a device's cache.
+
+  EagerPlan(graph::Schedule schedule, DeviceState& device, bool is_question)
+      : plan(std::move(schedule), *device.backend, device.choices), is_question(is_question) {}
+
+  graph::Plan plan;
+  bool is_question;  // It gives a size that the operation needs to know, and not the result.
+};
+
 struct TensorState {
   DeviceState* device = nullptr;
   graph::Array array;
+  // The copy that stands for a KV cache, once somebody has needed its very memory.
+  std::atomic<TensorState*> copy = nullptr;
+
+  TensorState(DeviceState* device = nullptr, graph::Array array = {})
+      : device(device), array(std::move(array)) {}
+  ~TensorState() { delete copy.load(); }
 };
 
 struct Access {
   static DeviceState& state(const Device& device) { return *device.state_; }
-  static TensorState& state(const Tensor& tensor) { return *tensor.state_; }
+  static TensorState& state(const Tensor& tensor) {
+    TensorState* copy = tensor.state_->copy;
+    return copy ? *copy : *tensor.state_;
+  }
+  // The same, for a caller that writes to its memory, views it or gives it out. The lengths of a KV
+  // cache share theirs, so from then on such a tensor is a row-major copy.
+  static TensorState& own(const Tensor& tensor);
   static ModelState& state(const Model& model) { return *model.state_; }
   static Device device(DeviceState& state) { return Device(&state); }
   static Tensor tensor(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }

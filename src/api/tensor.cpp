@@ -55,6 +55,15 @@ struct External : Buffer {
 
 }  // namespace
 
+TensorState& Access::own(const Tensor& tensor) {
+  TensorState& held = state(tensor);
+  const graph::Array& array = held.array;
+  if (!array.has_room() || (array.layout.is_row_major() && array.room->give_away())) return held;
+  auto copy = std::make_unique<TensorState>(held.device, state(copy_of(tensor)).array);
+  TensorState* first = nullptr;
+  return held.copy.compare_exchange_strong(first, copy.get()) ? *copy.release() : *first;
+}
+
 Tensor Tensor::empty(DType dtype, const Shape& shape, const Device& device) {
   detail::DeviceState& state = Access::state(device);
   if (!state.backend->supports(dtype))
@@ -73,7 +82,7 @@ Tensor Tensor::from_bytes(std::span<const std::byte> bytes, DType dtype, const S
     fail("Tensor: {} bytes were given, where {} of shape {} needs {}", bytes.size(), dtype,
          Dims(shape), needed);
   const Tensor tensor = empty(dtype, shape, device);
-  if (needed > 0) Access::state(device).backend->write(*tensor.state_->array.buffer, bytes);
+  if (needed > 0) Access::state(device).backend->write(*Access::state(tensor).array.buffer, bytes);
   return tensor;
 }
 
@@ -113,7 +122,7 @@ Tensor Tensor::wrap_buffer(void* buffer, DType dtype, const Shape& shape,
 }
 
 void* Tensor::buffer() const {
-  const graph::Array& array = state_->array;
+  const graph::Array& array = Access::own(*this).array;
   Backend& backend = *state_->device->backend;
   if (backend.has_addresses())
     fail("Tensor::buffer: the device is {}; it must be WebGPU", backend.info().id);
@@ -127,12 +136,12 @@ void* Tensor::buffer() const {
 
 DType Tensor::dtype() const { return state_->array.dtype; }
 Shape Tensor::shape() const { return state_->array.layout.shape.to_vector(); }
-std::vector<int64_t> Tensor::strides() const { return state_->array.layout.strides.to_vector(); }
+std::vector<int64_t> Tensor::strides() const { return Access::own(*this).array.layout.strides.to_vector(); }
 int64_t Tensor::size() const { return state_->array.layout.count(); }
 Device Tensor::device() const { return Access::device(*state_->device); }
 
 void* Tensor::data() const {
-  const graph::Array& array = state_->array;
+  const graph::Array& array = Access::own(*this).array;
   require_addresses(*state_->device->backend, "Tensor::data");
   graph::read_checked(*state_->device->backend, array.checks);
   return static_cast<std::byte*>(array.buffer->handle) + array.layout.offset * size_of(array.dtype);
@@ -140,15 +149,15 @@ void* Tensor::data() const {
 
 Tensor Tensor::strided(const Shape& shape, const std::vector<int64_t>& strides,
                        int64_t byte_offset) const {
-  TensorState view = *state_;
-  const Layout& whole = state_->array.layout;
+  graph::Array view = Access::own(*this).array;
+  const Layout whole = view.layout;
   const int width = size_of(dtype());
   if (!whole.is_row_major())
     fail("Tensor::strided: the tensor has strides {}; it must be row-major", whole.strides);
   if (byte_offset % width != 0)
     fail("Tensor::strided: the byte offset {} must be a multiple of the element size, {}",
          byte_offset, width);
-  Layout& layout = view.array.layout = checked_layout("Tensor::strided", shape, strides, width);
+  Layout& layout = view.layout = checked_layout("Tensor::strided", shape, strides, width);
   const int64_t offset = byte_offset / width;
   if (offset < -layout.first() || offset > whole.count() - layout.end()) {
     fail(
@@ -157,7 +166,7 @@ Tensor Tensor::strided(const Shape& shape, const std::vector<int64_t>& strides,
         layout.shape, layout.strides, byte_offset, whole.count());
   }
   layout.offset = whole.offset + offset;
-  return Tensor(std::make_shared<TensorState>(std::move(view)));
+  return Tensor(std::make_shared<TensorState>(state_->device, std::move(view)));
 }
 
 Tensor Tensor::to(const Device& device) const {
@@ -180,7 +189,7 @@ void Tensor::read(std::span<std::byte> bytes) const {
     fail("Tensor::read: {} bytes were given for a tensor of {}", bytes.size(),
          bytes_of(state_->array));
   const Tensor source = row_major(*this);
-  const graph::Array& array = source.state_->array;
+  const graph::Array& array = Access::state(source).array;
   graph::read_checked(*state_->device->backend, array.checks,
                       {{array.buffer.get(), array.layout.offset * size_of(array.dtype), bytes}});
 }

@@ -5,52 +5,104 @@
 
 namespace tilewright {
 
-Dims Dims::filled(int count, int64_t value) {
-  Dims dims;
-  for (int i = 0; i < count; ++i) dims.push_back(value);
-  return dims;
+template <class T>
+AxisList<T>::AxisList(std::span<const int64_t> values) {
+  for (const int64_t value : values) push_back(value);
 }
 
-Dims Dims::iota(int count) {
-  Dims dims;
-  for (int i = 0; i < count; ++i) dims.push_back(i);
-  return dims;
+template <class T>
+AxisList<T>::AxisList(std::span<const Size> values) {
+  for (const Size value : values) push_back(value);
 }
 
-void Dims::insert(int axis, int64_t value) {
+template <class T>
+AxisList<T> AxisList<T>::filled(int count, T value) {
+  AxisList list;
+  for (int i = 0; i < count; ++i) list.push_back(value);
+  return list;
+}
+
+template <class T>
+AxisList<T> AxisList<T>::iota(int count) {
+  AxisList list;
+  for (int i = 0; i < count; ++i) list.push_back(i);
+  return list;
+}
+
+template <class T>
+void AxisList<T>::insert(int axis, T value) {
   push_back(value);
-  std::rotate(begin() + axis, end() - 1, end());
+  std::copy_backward(begin() + axis, end() - 1, end());
+  values_[axis] = value;
 }
 
-void Dims::erase(int axis) {
+template <class T>
+void AxisList<T>::erase(int axis) {
   std::copy(begin() + axis + 1, end(), begin() + axis);
   --size_;
 }
 
-Dims Dims::select(const Dims& axes) const {
-  Dims selected;
+template <class T>
+AxisList<T> AxisList<T>::select(const Dims& axes) const {
+  AxisList selected;
   for (const int64_t axis : axes) selected.push_back((*this)[axis]);
   return selected;
 }
 
-std::strong_ordering Dims::operator<=>(const Dims& other) const {
-  return std::lexicographical_compare_three_way(begin(), end(), other.begin(), other.end());
+template <class T>
+bool AxisList<T>::contains(T value) const {
+  return std::find(begin(), end(), value) != end();
 }
 
-void Dims::refuse_rank() { fail("a tensor may have at most {} axes", kMaxRank); }
+template <class T>
+T AxisList<T>::product() const {
+  uint64_t plain = 1;
+  Size open = 1;
+  for (const Size value : *this) {
+    if (value.is_open()) {
+      open *= value;
+    } else {
+      plain *= static_cast<uint64_t>(value.identity());
+    }
+  }
+  return open.is_open() || open != 1 ? open * plain : Size(plain);
+}
+
+// Plain entries go first, so that lists which those tell apart need no guard.
+template <class T>
+bool AxisList<T>::operator==(const AxisList& other) const {
+  const auto may_equal = [](Size a, Size b) { return a.is_open() || b.is_open() || a == b; };
+  return (std::same_as<T, int64_t> ||
+          std::equal(begin(), end(), other.begin(), other.end(), may_equal)) &&
+         std::equal(begin(), end(), other.begin(), other.end());
+}
+
+template <class T>
+std::strong_ordering AxisList<T>::operator<=>(const AxisList& other) const {
+  return std::lexicographical_compare_three_way(begin(), end(), other.begin(), other.end(),
+                                                [](T a, T b) { return a <=> b; });
+}
+
+template <class T>
+void AxisList<T>::refuse_rank() {
+  fail("a tensor may have at most {} axes", kMaxRank);
+}
+
+template class AxisList<int64_t>;
+template class AxisList<Size>;
 
 std::string printable(const Dims& dims) { return "[" + join(dims) + "]"; }
 
-int64_t checked_bytes(const Dims& shape, int element_bytes) {
-  int64_t bytes = element_bytes;
-  for (const int64_t size : shape) {
+Size checked_bytes(const Sizes& shape, int element_bytes) {
+  Size bytes = element_bytes;
+  for (const Size size : shape) {
     if (size < 0) fail("shape {} has a negative size", shape);
     if (size > (int64_t{1} << kSizeBits) / bytes) {
       fail("shape {} is too large: a tensor may hold at most 2^{} bytes", shape, kSizeBits);
     }
-    bytes *= std::max<int64_t>(size, 1);
+    bytes *= max(size, 1);
   }
-  return shape.contains(0) ? 0 : bytes;
+  return shape.contains(0) ? Size(0) : bytes;
 }
 
 int checked_axis(int64_t axis, int rank) {
@@ -69,12 +121,22 @@ Dims checked_axes(const Dims& axes, int rank) {
   return checked;
 }
 
-Dims broadcast_shapes(const Dims& a, const Dims& b) {
-  Dims common = a.size() >= b.size() ? a : b;
-  const Dims& shorter = a.size() >= b.size() ? b : a;
+Dims falling_order(const Sizes& strides) {
+  Dims order;
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    int place = axis;
+    while (place > 0 && magnitude(strides[order[place - 1]]) < magnitude(strides[axis])) --place;
+    order.insert(place, axis);
+  }
+  return order;
+}
+
+Sizes broadcast_shapes(const Sizes& a, const Sizes& b) {
+  Sizes common = a.size() >= b.size() ? a : b;
+  const Sizes& shorter = a.size() >= b.size() ? b : a;
   for (int i = 1; i <= shorter.size(); ++i) {
-    int64_t& size = common[common.size() - i];
-    const int64_t other = shorter[shorter.size() - i];
+    Size& size = common[common.size() - i];
+    const Size other = shorter[shorter.size() - i];
     if (size == 1) {
       size = other;
     } else if (other != 1 && other != size) {

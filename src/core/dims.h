@@ -10,73 +10,84 @@
 #include <string>
 #include <vector>
 
+#include "core/size.h"
+
 namespace tilewright {
 
 // Twice the rank of any tensor in a published model, since some operators split every axis in two.
 constexpr int kMaxRank = 16;
 
-class Dims {
+template <class T>
+class AxisList {
  public:
-  Dims() = default;
-  Dims(std::span<const int64_t> values) {
-    for (const int64_t value : values) push_back(value);
-  }
-  Dims(const std::vector<int64_t>& values) : Dims(std::span(values)) {}
-  Dims(std::initializer_list<int64_t> values) : Dims(std::span(values.begin(), values.size())) {}
+  AxisList() = default;
+  AxisList(std::span<const int64_t> values);
+  AxisList(std::span<const Size> values);
+  AxisList(const std::vector<int64_t>& values) : AxisList(std::span(values)) {}
+  AxisList(const std::vector<Size>& values) : AxisList(std::span(values)) {}
+  AxisList(std::initializer_list<T> values) : AxisList(std::span(values.begin(), values.size())) {}
+  template <class Other>
+  AxisList(const AxisList<Other>& other) : AxisList(std::span(other.begin(), other.end())) {}
 
-  static Dims filled(int count, int64_t value);
-  static Dims iota(int count);
+  static AxisList filled(int count, T value);
+  static AxisList iota(int count);
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  int64_t* begin() { return values_.data(); }
-  int64_t* end() { return begin() + size_; }
-  const int64_t* begin() const { return values_.data(); }
-  const int64_t* end() const { return begin() + size_; }
-  int64_t& operator[](int64_t axis) { return values_[axis]; }
-  const int64_t& operator[](int64_t axis) const { return values_[axis]; }
-  int64_t& back() { return values_[size_ - 1]; }
-  int64_t back() const { return values_[size_ - 1]; }
+  T* begin() { return values_.data(); }
+  T* end() { return begin() + size_; }
+  const T* begin() const { return values_.data(); }
+  const T* end() const { return begin() + size_; }
+  T& operator[](int64_t axis) { return values_[axis]; }
+  const T& operator[](int64_t axis) const { return values_[axis]; }
+  T& back() { return values_[size_ - 1]; }
+  T back() const { return values_[size_ - 1]; }
 
-  void push_back(int64_t value) {
+  void push_back(T value) {
     if (size_ == kMaxRank) refuse_rank();
     values_[size_++] = value;
   }
-  int64_t pop_back() { return values_[--size_]; }
-  void insert(int axis, int64_t value);
+  T pop_back() { return values_[--size_]; }
+  void insert(int axis, T value);
   void erase(int axis);
 
-  Dims slice(int first, int last) const { return std::span(begin() + first, begin() + last); }
-  Dims select(const Dims& axes) const;  // Entry i is (*this)[axes[i]].
-  bool contains(int64_t value) const { return std::find(begin(), end(), value) != end(); }
+  AxisList slice(int first, int last) const { return std::span(begin() + first, begin() + last); }
+  AxisList select(const AxisList<int64_t>& axes) const;  // Entry i is (*this)[axes[i]].
+  bool contains(T value) const;
   std::vector<int64_t> to_vector() const { return {begin(), end()}; }
+  T product() const;  // It wraps, since the axes before a zero may overflow.
 
-  int64_t product() const {
-    uint64_t product = 1;  // Unsigned, since the axes before a zero may overflow.
-    for (const int64_t value : *this) product *= static_cast<uint64_t>(value);
-    return static_cast<int64_t>(product);
-  }
-
-  friend Dims operator+(Dims first, const Dims& second) {
-    for (const int64_t value : second) first.push_back(value);
-    return first;
-  }
-  bool operator==(const Dims& other) const {
-    return std::equal(begin(), end(), other.begin(), other.end());
-  }
-  std::strong_ordering operator<=>(const Dims& other) const;
+  bool operator==(const AxisList& other) const;
+  std::strong_ordering operator<=>(const AxisList& other) const;
 
  private:
   [[noreturn]] static void refuse_rank();
 
-  std::array<int64_t, kMaxRank> values_{};
+  std::array<T, kMaxRank> values_{};
   int size_ = 0;
 };
 
+using Dims = AxisList<int64_t>;
+// A shape or strides, which may be open. Converting them to Dims pins them.
+using Sizes = AxisList<Size>;
+
+extern template class AxisList<int64_t>;
+extern template class AxisList<Size>;
+
+// Joins two lists. If either is of Sizes, so is the result.
+template <class A, class B>
+auto operator+(const AxisList<A>& first, const AxisList<B>& second) {
+  AxisList<std::conditional_t<std::same_as<A, B>, A, Size>> both = first;
+  for (const B value : second) both.push_back(value);
+  return both;
+}
+inline bool operator==(const Sizes& a, const std::same_as<Dims> auto& b) { return a == Sizes(b); }
+
 std::string printable(const Dims& dims);
+inline std::string printable(const Sizes& sizes) { return printable(Dims(sizes)); }
 
 // The bytes of a dense tensor. Throws for a negative size, or a total that no machine could hold.
-int64_t checked_bytes(const Dims& shape, int element_bytes);
+Size checked_bytes(const Sizes& shape, int element_bytes);
 
 // An axis counted from the front. Throws unless -rank <= axis < rank.
 int checked_axis(int64_t axis, int rank);
@@ -84,7 +95,10 @@ int checked_axis(int64_t axis, int rank);
 // The same for a list, which may not repeat an axis.
 Dims checked_axes(const Dims& axes, int rank);
 
+// The axes by falling magnitude of stride, with ties left in order.
+Dims falling_order(const Sizes& strides);
+
 // NumPy's common shape. Throws if there is none.
-Dims broadcast_shapes(const Dims& a, const Dims& b);
+Sizes broadcast_shapes(const Sizes& a, const Sizes& b);
 
 }  // namespace tilewright

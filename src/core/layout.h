@@ -8,20 +8,20 @@
 namespace tilewright {
 
 struct Layout {
-  Dims shape;
-  Dims strides;  // In elements. Zero repeats an element; a negative one runs backwards.
-  int64_t offset = 0;
+  Sizes shape;
+  Sizes strides;  // In elements. Zero repeats an element; a negative one runs backwards.
+  Size offset = 0;
 
-  static Layout row_major(const Dims& shape);
+  static Layout row_major(const Sizes& shape);
   // No gaps, with the axes nested as in `order`, outermost first.
-  static Layout dense(const Dims& shape, const Dims& order);
+  static Layout dense(const Sizes& shape, const Dims& order);
 
   int rank() const { return shape.size(); }
-  int64_t count() const { return shape.product(); }
+  Size count() const { return shape.product(); }
 
   // The lowest element touched, and one past the highest. Both are `offset` if there is none.
-  int64_t first() const;
-  int64_t end() const;
+  Size first() const;
+  Size end() const;
 
   bool is_row_major() const;
   bool is_dense() const;  // Row-major in some order of the axes.
@@ -31,13 +31,23 @@ struct Layout {
   Layout permuted(const Dims& axes) const {
     return {shape.select(axes), strides.select(axes), offset};
   }
-  Layout sliced(int axis, int64_t start, int64_t size, int64_t step = 1) const;
-  Layout broadcast_to(const Dims& target) const;  // The shapes must be compatible.
+  Layout sliced(int axis, Size start, Size size, Size step = 1) const;
+  Layout broadcast_to(const Sizes& target) const;  // The shapes must be compatible.
   // The same elements in the same row-major order, if strides can describe that.
-  std::optional<Layout> reshaped(const Dims& target) const;
+  std::optional<Layout> reshaped(const Sizes& target) const;
+
+  bool is_open() const;
 
   auto operator<=>(const Layout&) const = default;
 };
+
+template <class AnyLayout, class Visitor>
+  requires std::same_as<const AnyLayout, const Layout>
+void for_each_size(AnyLayout& layout, const Visitor& visit) {
+  for (auto& size : layout.shape) visit(size);
+  for (auto& stride : layout.strides) visit(stride);
+  visit(layout.offset);
+}
 
 Dims inverse_permutation(const Dims& axes);
 

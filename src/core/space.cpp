@@ -1,7 +1,5 @@
 #include "core/space.h"
 
-#include <cstdlib>
-
 namespace tilewright {
 
 Space Space::select(const Dims& axes) const {
@@ -48,14 +46,6 @@ int64_t Space::offset(int operand, int64_t index) const {
     index /= shape[axis];
   }
   return total + index * strides[operand][0];
-}
-
-Dims falling_order(const Dims& strides) {
-  Dims order = Dims::iota(strides.size());
-  std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
-    return std::pair(-std::abs(strides[a]), a) < std::pair(-std::abs(strides[b]), b);
-  });
-  return order;
 }
 
 }  // namespace tilewright

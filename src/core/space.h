@@ -29,7 +29,4 @@ struct Space {
   int64_t offset(int operand, int64_t index) const;
 };
 
-// The axes by falling magnitude of stride, with ties left in order.
-Dims falling_order(const Dims& strides);
-
 }  // namespace tilewright

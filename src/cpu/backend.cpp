@@ -35,31 +35,31 @@ DeviceInfo describe(int threads) {
 class Kernels : public Program {
  public:
   Kernels(std::span<const ScheduledStep> steps, ThreadPool& pool) : pool_(pool) {
-    for (const auto& [step, variant] : steps) {
-      Chooser chooser(variant);
-      Entry entry{plan(chooser, step, pool.threads()), {}};
-      if (!entry.kernel) fail("{} has no variant \"{}\" on this device", step.name(), variant);
-      for (const Operand& operand : operands_of(step))
-        entry.operands.emplace_back(operand.slot, operand.layout.offset * size_of(operand.dtype));
-      entries_.push_back(std::move(entry));
-    }
+    for (const ScheduledStep& step : steps) entries_.push_back(prepare(step));
+  }
+
+  std::unique_ptr<Program> resized(std::span<const size_t> places,
+                                   std::span<const ScheduledStep> steps) const override {
+    auto other = std::make_unique<Kernels>(*this);
+    for (size_t i = 0; i < places.size(); ++i) other->entries_[places[i]] = prepare(steps[i]);
+    return other;
   }
 
   void run(std::span<const Buffer* const> slots) override {
-    for (const Entry& entry : entries_) {
+    for (const auto& entry : entries_) {
       if (&entry != entries_.data()) Interruptible::poll();
-      run(entry, slots);
+      run(*entry, slots);
     }
   }
 
   std::vector<double> profile(std::span<const Buffer* const> slots) override {
     std::vector<double> seconds;
-    for (const Entry& entry : entries_) {
+    for (const auto& entry : entries_) {
       const auto start = std::chrono::steady_clock::now();
       std::chrono::duration<double> taken{};
       int runs = 0;
       for (; runs == 0 || taken < kLeastTimed; ++runs) {
-        run(entry, slots);
+        run(*entry, slots);
         taken = std::chrono::steady_clock::now() - start;
       }
       seconds.push_back(taken.count() / runs);
@@ -70,8 +70,18 @@ class Kernels : public Program {
  private:
   struct Entry {
     std::unique_ptr<Kernel> kernel;
-    std::vector<std::pair<int, int64_t>> operands;  // The slot, and the offset in bytes.
+    std::vector<std::pair<int, int64_t>> operands = {};  // The slot, and the offset in bytes.
   };
+
+  std::shared_ptr<const Entry> prepare(const ScheduledStep& scheduled) const {
+    const auto& [step, variant] = scheduled;
+    Chooser chooser(variant);
+    auto entry = std::make_shared<Entry>(plan(chooser, step, pool_.threads()));
+    if (!entry->kernel) fail("{} has no variant \"{}\" on this device", step.name(), variant);
+    for (const Operand& operand : operands_of(step))
+      entry->operands.emplace_back(operand.slot, operand.layout.offset * size_of(operand.dtype));
+    return entry;
+  }
 
   void run(const Entry& entry, std::span<const Buffer* const> slots) const {
     Addresses addresses{};
@@ -81,7 +91,7 @@ class Kernels : public Program {
   }
 
   ThreadPool& pool_;
-  std::vector<Entry> entries_;
+  std::vector<std::shared_ptr<const Entry>> entries_;
 };
 
 class Cpu : public Backend {

@@ -55,6 +55,8 @@ Constant::Constant(int64_t bytes, Recipe recipe, Backend& host)
   }
 }
 
+bool Constant::is_small() const { return bytes_ <= kSmallBytes; }
+
 bool Constant::is_computed_on(const Backend& device) const {
   if (!evaluator_ || host_buffer_) return false;
   if (device.is_host()) return !device_buffer_ || !device_->can_wait();
@@ -176,9 +178,8 @@ std::shared_ptr<Constant> ConstantStore::literal(std::span<const std::byte> cont
 }
 
 std::shared_ptr<Constant> ConstantStore::derive(int64_t bytes, Constant::Recipe recipe) {
-  const auto is_small = [](const auto& input) { return input->bytes() <= kSmallBytes; };
   const auto is_deep = [](const auto& input) { return input->depth() >= kMaxDepth; };
-  if ((bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, is_small)) ||
+  if ((bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, &Constant::is_small)) ||
       std::ranges::any_of(recipe.inputs, is_deep))
     return literal(contents_of(*Constant(bytes, std::move(recipe), host_).on_host()));
   forget_unused();

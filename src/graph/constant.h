@@ -1,6 +1,6 @@
 // Values known before a run: weights, literals, and whatever is computed from those alone.
 //
-// A graph is built anew for each set of input shapes. The store makes equal requests give the same
+// A model has several graphs. The store makes equal requests give the same
 // constant, so a weight is packed and uploaded once however many plans use it.
 #pragma once
 
@@ -39,6 +39,7 @@ class Constant {
       : bytes_(bytes), stored_bytes_(bytes), is_from_remote_(true), remote_(std::move(remote)) {}
 
   int64_t bytes() const { return bytes_; }
+  bool is_small() const;  // Reading it is cheap.
   int depth() const { return depth_; }  // The longest chain of recipes behind it.
   std::shared_ptr<Buffer> on_host();
   std::vector<Number> numbers(DType dtype, const Layout& layout);

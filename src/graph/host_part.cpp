@@ -15,9 +15,8 @@ constexpr int64_t kMaxHostConstantBytes = 64 * kKiB;
 std::vector<bool> find_host_work(const Graph& graph, const std::vector<bool>& on_host) {
   std::vector<bool> is_host_work;
   for (size_t input = 0; const Node& node : graph.nodes) {
-    bool suits = node.constant ? node.bytes <= kMaxHostConstantBytes
-                               : node.bytes <= kMaxHostValueBytes && node.updates < 0;
-    if (node.kind == Node::Kind::input) suits &= on_host[input++];
+    bool suits = node.kind == Node::Kind::input ? on_host[input++]
+                                                : node.kind != Node::Kind::grown && node.updates < 0;
     for (const Step& step : node.steps) {
       suits &= !is_float(step.output.dtype) && !std::holds_alternative<Matmul>(step.primitive) &&
                !std::holds_alternative<Conv>(step.primitive);
@@ -25,7 +24,8 @@ std::vector<bool> find_host_work(const Graph& graph, const std::vector<bool>& on
         suits &= is_host_work[operand.slot] && !is_float(operand.dtype);
       });
     }
-    is_host_work.push_back(suits);
+    is_host_work.push_back(
+        suits && node.bytes <= (node.constant ? kMaxHostConstantBytes : kMaxHostValueBytes));
   }
   return is_host_work;
 }

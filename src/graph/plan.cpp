@@ -1,6 +1,7 @@
 #include "graph/plan.h"
 
 #include <future>
+#include <set>
 
 #include "core/arithmetic.h"
 
@@ -20,27 +21,49 @@ constexpr size_t kManySteps = 16;
 constexpr int64_t kStepBytes = 4 * kKiB;
 constexpr int64_t kPlanBytes = 32 * kKiB;
 
+// What a fit holds for a step that it has lowered again, and for one that it shares.
+constexpr int64_t kResizedStepBytes = 2 * kKiB;
+constexpr int64_t kSharedStepBytes = 64;
+
+constexpr int64_t kLeastSlotBytes = 64 * kKiB;
+constexpr int64_t kSmallSlotBytes = 4 * kMiB;
+
+int64_t largest_buffer(const DeviceInfo& device) {
+  const auto limit = device.limits.find("max_buffer_bytes");
+  return limit == device.limits.end() ? INT64_MAX : limit->second;
+}
+
+[[noreturn]] void refuse_size(int64_t bytes, const DeviceInfo& device) {
+  fail(ErrorCode::out_of_memory,
+       "a tensor of {} bytes is too large for {}, whose buffers hold at most {}", bytes, device.id,
+       largest_buffer(device));
+}
+
 }  // namespace
 
 void require_room(std::span<const Slot> slots, const DeviceInfo& device) {
-  const auto limit = device.limits.find("max_buffer_bytes");
   for (const Slot& slot : slots) {
-    if (limit != device.limits.end() && slot.bytes > limit->second)
-      fail(ErrorCode::out_of_memory,
-           "a tensor of {} bytes is too large for {}, whose buffers hold at most {}", slot.bytes,
-           device.id, limit->second);
+    if (slot.bytes > largest_buffer(device)) refuse_size(slot.bytes, device);
   }
 }
 
 Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
+    : Plan(std::move(schedule), backend, choices, {}, nullptr) {}
+
+Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices, const SizeValues& first,
+           PlanCache* fits)
     : backend_(backend),
+      fits_(fits),
       slots_(std::move(schedule.slots)),
       is_used_(slots_.size()),
       outputs_(std::move(schedule.outputs)),
       checks_(std::move(schedule.checks)),
-      held_bytes_(kPlanBytes + kStepBytes * std::ssize(schedule.steps)) {
+      held_bytes_(kPlanBytes + kStepBytes * std::ssize(schedule.steps)),
+      capacities_(slots_.size()) {
   backend.require_same_process();
-  require_room(slots_, backend.info());
+  find_open_sizes(schedule.steps);
+  if (!open_steps_.empty()) choices_ = {choices.forced, choices.tuned};
+  const std::shared_ptr<Fit> fit = sized(first);
   ++backend.plans;
   std::vector<ScheduledStep> steps;
   steps.reserve(schedule.steps.size());
@@ -50,9 +73,9 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
            backend.info().id);
     for_each_input(step, [&](const Operand& input) { is_used_[input.slot] = true; });
     is_used_[step.output.slot] = true;
-    std::string variant = choices.variant_for(step, backend);
-    steps.push_back({std::move(step), std::move(variant)});
+    steps.push_back(scheduled(std::move(step), first, choices));
   }
+  latest_ = first_ = fit;
   if (steps.empty()) {
     constants_.resize(slots_.size());
     return;
@@ -64,12 +87,106 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices)
                             [&] { return backend.compile(steps); });
   for (const Slot& slot : slots_)
     constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
-  program_ = program.get();
+  fit->program = program.get();
   for (const Slot& slot : slots_) held_bytes_ += slot.constant ? slot.constant->claim() : 0;
 }
 
-PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> outputs,
-                        PendingChecks pending, std::vector<double>* seconds) const {
+Plan::~Plan() {
+  if (fits_ && !open_sizes_.empty()) fits_->forget(this);
+}
+
+void Plan::find_open_sizes(const std::vector<Step>& steps) {
+  std::set<int64_t> seen;
+  int64_t found = 0;
+  const auto note = [&](Size size) {
+    found += size.is_open();
+    if (size.is_open() && seen.insert(size.identity()).second) open_sizes_.push_back(size);
+  };
+  for (size_t place = 0; place < steps.size(); ++place) {
+    found = 0;
+    for_each_size(steps[place], note);
+    if (found == 0) continue;
+    open_places_.push_back(place);
+    open_steps_.push_back(steps[place]);
+  }
+  for (const Slot& slot : slots_) {
+    if (slot.kind != Slot::Kind::input) note(slot.bytes);
+  }
+  for (const Operand& output : outputs_) for_each_size(output.layout, note);
+  for (const auto& check : checks_) note(check.size.value_or(0));
+  fit_bytes_ = kResizedStepBytes * std::ssize(open_steps_) + kSharedStepBytes * std::ssize(steps) +
+               int64_t{sizeof(Operand)} * (1 + std::ssize(outputs_));
+  held_bytes_ += kStepBytes * std::ssize(open_steps_);
+}
+
+PlanKey Plan::key_of(const SizeValues& sizes) const {
+  PlanKey key(this);
+  for (const Size size : open_sizes_) key.add(sizes(size));
+  return key;
+}
+
+ScheduledStep Plan::scheduled(Step step, const SizeValues& sizes, const Choices& choices) const {
+  close_sizes(step, std::cref(sizes));
+  std::string variant = choices.variant_for(step, backend_);
+  return {std::move(step), std::move(variant)};
+}
+
+// All but its program.
+std::shared_ptr<Plan::Fit> Plan::sized(const SizeValues& sizes) const {
+  auto fit = std::make_shared<Fit>();
+  const int64_t limit = largest_buffer(backend_.info());
+  for (const Slot& slot : slots_) {
+    if (fit->bytes.emplace_back(sizes(slot.bytes)) > limit)
+      refuse_size(fit->bytes.back(), backend_.info());
+  }
+  for (const Operand& output : outputs_)
+    fit->outputs.push_back({output.slot, output.dtype, sizes(output.layout)});
+  for (const auto& check : checks_)
+    fit->check_ends.push_back(check.size ? text("{}{}", check.after, sizes(*check.size)) : check.after);
+  fit->key = key_of(sizes).bytes();
+  return fit;
+}
+
+std::vector<ScheduledStep> Plan::open_steps(const SizeValues& sizes) const {
+  std::vector<ScheduledStep> steps;
+  steps.reserve(open_steps_.size());
+  for (const Step& step : open_steps_) steps.push_back(scheduled(step, sizes, choices_));
+  return steps;
+}
+
+std::shared_ptr<const Plan::Fit> Plan::fit(const SizeValues& sizes) const {
+  if (open_sizes_.empty()) return first_;
+  const PlanKey key = key_of(sizes);
+  if (key.bytes() == first_->key) return first_;
+  std::unique_lock lock(mutex_);
+  if (key.bytes() == latest_->key) return latest_;
+  lock.unlock();
+  std::shared_ptr<Fit> found = fits_->find<Fit>(key);
+  if (!found) {
+    found = sized(sizes);
+    if (first_->program) found->program = first_->program->resized(open_places_, open_steps(sizes));
+    fits_->insert(key, found, fit_bytes_, PlanCache::kCheap);
+  }
+  lock.lock();
+  return latest_ = std::move(found);
+}
+
+// Small buffers only grow, by doubling. A large one wastes at most an eighth when it is made, and
+// serves down to a quarter of its size.
+int64_t Plan::working_bytes(size_t slot, int64_t needed) const {
+  if (!slots_[slot].bytes.is_open()) return needed;
+  int64_t capacity = capacities_[slot].load(std::memory_order_relaxed);
+  if (needed <= capacity && capacity <= std::max(4 * needed, kSmallSlotBytes)) return capacity;
+  capacity = needed <= kSmallSlotBytes
+                 ? power_above(std::max(needed, kLeastSlotBytes))
+                 : std::min(round_up(needed, power_below(needed) / 8), largest_buffer(backend_.info()));
+  capacities_[slot].store(capacity, std::memory_order_relaxed);
+  return capacity;
+}
+
+PendingChecks Plan::run(const Fit& fit, std::span<const Array* const> inputs,
+                        std::span<Array> outputs, PendingChecks pending,
+                        std::vector<double>* seconds) const {
   backend_.require_same_process();
   // Kept between runs so that a small one allocates nothing but its results. A signal handler may
   // start another meanwhile.
@@ -86,17 +203,17 @@ PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> o
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     Array& output = outputs[i];
-    const Operand& planned = outputs_[i];
+    const Operand& planned = fit.outputs[i];
     if (!output.buffer) {
-      output.buffer = backend_.allocate(slots_[planned.slot].bytes);
+      output.buffer = backend_.allocate(fit.bytes[planned.slot]);
       output.dtype = planned.dtype;
       output.layout = planned.layout;
     }
     buffers[planned.slot] = output.buffer.get();
   }
-  for (const auto& check : checks_) {
-    pending.push_back(std::make_shared<PendingCheck>(backend_.allocate(slots_[check.slot].bytes),
-                                                     check.before, check.after));
+  for (size_t i = 0; const auto& check : checks_) {
+    pending.push_back(std::make_shared<PendingCheck>(backend_.allocate(fit.bytes[check.slot]),
+                                                     check.before, fit.check_ends[i++]));
     buffers[check.slot] = pending.back()->offender.get();
   }
   std::vector<std::shared_ptr<Buffer>> working;
@@ -104,12 +221,12 @@ PendingChecks Plan::run(std::span<const Array* const> inputs, std::span<Array> o
     if (buffers[slot]) continue;
     buffers[slot] = constants_[slot]
                         ? constants_[slot].get()
-                        : working.emplace_back(backend_.allocate(slots_[slot].bytes)).get();
+                        : working.emplace_back(backend_.allocate(working_bytes(slot, fit.bytes[slot]))).get();
   }
 
-  if (program_) program_->run(buffers);
-  for (int round = 0; seconds && program_ && round < kProfileRounds; ++round) {
-    const std::vector<double> measured = program_->profile(buffers);
+  if (fit.program) fit.program->run(buffers);
+  for (int round = 0; seconds && fit.program && round < kProfileRounds; ++round) {
+    const std::vector<double> measured = fit.program->profile(buffers);
     if (round == 0) *seconds = measured;
     std::ranges::transform(*seconds, measured, seconds->begin(), std::ranges::min);
   }

@@ -43,8 +43,10 @@ class PlanCache {
   std::shared_ptr<Item> find(const PlanKey& key) {
     return std::static_pointer_cast<Item>(find_item(key));
   }
-  // One that is larger than the limit is not kept.
-  void insert(const PlanKey& key, std::shared_ptr<void> item, int64_t bytes);
+  // One that is larger than the limit is not kept. Those that are cheap to make again have an
+  // eighth of it, and leave first.
+  enum Cost : uint8_t { kCheap, kDear };
+  void insert(const PlanKey& key, std::shared_ptr<void> item, int64_t bytes, Cost cost = kDear);
   void forget(const void* owner);
   void clear();
 
@@ -56,6 +58,7 @@ class PlanCache {
     std::string key;
     std::shared_ptr<void> item;
     int64_t bytes;
+    Cost cost;
   };
   // Entries that leave are moved to another list, and destroyed outside the lock.
   using Entries = std::list<Entry>;
@@ -66,8 +69,9 @@ class PlanCache {
 
   mutable ForkSafeMutex mutex_;
   int64_t limit_ = kDefaultLimit;
-  int64_t bytes_ = 0;
-  Entries entries_;  // The least recently used comes first.
+  // By cost. The least recently used comes first.
+  std::array<int64_t, 2> bytes_{};
+  std::array<Entries, 2> entries_;
   std::unordered_map<std::string_view, Entries::iterator> places_;
 };
 

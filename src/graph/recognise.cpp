@@ -56,10 +56,8 @@ class Matcher {
     if (!reduce || reduce->combine != Op::add || sum->prologue.code.size() != 1 ||
         sum->epilogue.code.size() != 1)
       return nullptr;
-    return count.constant ==
-                   number_bits(reduce->shape.select(reduce->axes).product(), sum->output.dtype)
-               ? sum
-               : nullptr;
+    const Size terms = reduce->shape.select(reduce->axes).product();
+    return count.constant && count.constant == number_bits(int64_t{terms}, sum->output.dtype) ? sum : nullptr;
   }
 
   std::vector<int> labels;  // Of the nodes passed.
@@ -109,7 +107,7 @@ std::optional<Step> as_norm(const Step& last, Matcher& match) {
 
 // A layout with one more axis, before the last, that leads from `first` to `second`.
 std::optional<Layout> paired(const Layout& first, Layout second) {
-  const int64_t distance = std::exchange(second.offset, first.offset) - first.offset;
+  const Size distance = std::exchange(second.offset, first.offset) - first.offset;
   if (!same_places(first, second) || first.rank() == 0 || first.rank() == kMaxRank)
     return std::nullopt;
   second.shape.insert(first.rank() - 1, 2);
@@ -149,8 +147,8 @@ std::optional<Step> as_attention(const Step& first, const Step& softmax, const S
   const Operand& read = softmax.prologue.operands[0];
   const Dims& axes = std::get<Normalise>(softmax.primitive).axes;
   const auto masked = masking_of(softmax.epilogue);
-  const int64_t head = first.inputs[0].layout.shape.back();
-  const int64_t keys = scores.shape.back();
+  const Size head = first.inputs[0].layout.shape.back();
+  const Size keys = scores.shape.back();
   // All three see the scores in one row-major order, and differ at most in their leading axes.
   const auto is_plain = [&](const Layout& layout) {
     return layout.is_row_major() && layout.offset == 0 && layout.count() == scores.count() &&
@@ -161,14 +159,14 @@ std::optional<Step> as_attention(const Step& first, const Step& softmax, const S
       !is_plain(view) || view.shape[view.rank() - 2] != scores.shape[scores.rank() - 2] ||
       read.dtype != first.output.dtype || weights.dtype != softmax.output.dtype ||
       first.epilogue.type() != DType::f32 || first.uses(DType::f64) || second.uses(DType::f64) ||
-      std::max(head, second.output.layout.shape.back()) > Attention::kMaxHead)
+      head > Attention::kMaxHead || second.output.layout.shape.back() > Attention::kMaxHead)
     return std::nullopt;
 
   Step step{.primitive = Attention{*masked}, .epilogue = second.epilogue, .output = second.output};
   for (const int factor : {0, 1}) {
     Operand operand = first.inputs[factor];
     const int rank = scores.rank();
-    Dims own = operand.layout.strides.slice(rank - 2, rank);
+    Sizes own = operand.layout.strides.slice(rank - 2, rank);
     if (factor == 1) std::swap(own[0], own[1]);
     const auto batch =
         compose(view, scores,
@@ -176,7 +174,7 @@ std::optional<Step> as_attention(const Step& first, const Step& softmax, const S
                  operand.layout.offset});
     if (!batch) return std::nullopt;
     const int leading = view.rank() - 2;
-    operand.layout = {view.shape.slice(0, leading) + Dims{view.shape[leading + factor], head},
+    operand.layout = {view.shape.slice(0, leading) + Sizes{view.shape[leading + factor], head},
                       batch->strides.slice(0, leading) + own, batch->offset};
     step.inputs.push_back(operand);
   }

@@ -2,6 +2,7 @@
 // It is the same for every device.
 #pragma once
 
+#include "core/size_table.h"
 #include "graph/graph.h"
 
 namespace tilewright::graph {
@@ -11,7 +12,7 @@ namespace tilewright::graph {
 struct Slot {
   enum class Kind : uint8_t { input, constant, working, result };
   Kind kind;
-  int64_t bytes;
+  Size bytes;
   std::shared_ptr<Constant> constant = {};
 };
 
@@ -19,6 +20,7 @@ struct Schedule {
   struct ScheduledCheck {
     int slot;
     std::string before, after;
+    std::optional<Size> size;
   };
 
   std::vector<Slot> slots;  // The inputs come first.
@@ -26,10 +28,12 @@ struct Schedule {
   std::vector<std::vector<int>> labels;  // Of each step, in order.
   std::vector<Operand> outputs;
   std::vector<ScheduledCheck> checks;
-  int64_t most_alive =
-      0;  // The bytes of working values at one time, which the working slots cannot go below.
+  // The bytes of working values at one time, which the working slots cannot go below.
+  int64_t most_alive = 0;
 
   explicit Schedule(Graph&& graph);
+  // Leaves it with these sizes alone.
+  void close(const SizeValues& sizes);
 };
 
 }  // namespace tilewright::graph

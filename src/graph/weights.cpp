@@ -19,7 +19,7 @@ std::optional<Operand> trailing(const Graph& graph, Operand operand, int axes) {
   if (!graph.nodes[operand.slot].constant) return std::nullopt;
   operand.layout =
       operand.layout.permuted(Dims::iota(leading + axes).slice(leading, leading + axes));
-  return operand;
+  return operand.layout.is_open() ? std::nullopt : std::optional(operand);
 }
 
 // The [K, N] weights of a matmul or a convolution.
@@ -99,7 +99,7 @@ struct Affine {
 };
 
 // `formula`, then `op` with a constant for each column.
-void apply_by_column(Formula& formula, Op op, const Value& vector, const Dims& shape) {
+void apply_by_column(Formula& formula, Op op, const Value& vector, const Sizes& shape) {
   const int before = formula.last();
   formula.apply(op, before,
                 formula.input(vector.viewed(vector.layout.broadcast_to(shape)).operand()));
@@ -133,7 +133,7 @@ bool can_merge(Graph& graph, const Readers& readers, int number) {
   const Step step = node.steps[0];  // Reading its gains adds nodes.
   const Layout& output = step.output.layout;
   const auto is_constant = [&](const Operand& input) {
-    return graph.nodes[input.slot].constant != nullptr;
+    return graph.nodes[input.slot].constant && !input.layout.is_open();
   };
   const auto* packed = std::get_if<QuantisedMatmul>(&step.primitive);
   const bool has_weights =
@@ -148,7 +148,7 @@ bool can_merge(Graph& graph, const Readers& readers, int number) {
     return false;
 
   Layout wide =
-      Layout::row_major(output.shape.slice(0, output.rank() - 1) + Dims{2 * output.shape.back()});
+      Layout::row_major(output.shape.slice(0, output.rank() - 1) + Sizes{2 * output.shape.back()});
   wide.shape = output.shape;
   bool can = true;
   for (const int reader : readers[number]) {
@@ -170,7 +170,7 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
   std::vector<Step> steps;
   for (const int number : siblings) steps.push_back(graph.nodes[number].steps[0]);
   Step wide = steps[0];
-  Dims shape = wide.output.layout.shape;
+  Sizes shape = wide.output.layout.shape;
   shape.back() = 0;
   for (const Step& step : steps) shape.back() += step.output.layout.shape.back();
   wide.output.layout = Layout::row_major(shape);
@@ -313,7 +313,7 @@ void pack_weights(Graph& graph, int64_t panel) {
     copy(zero.viewed(zero.layout.broadcast_to(layout.shape)).operand(),
          last.sliced(2, columns % panel, panel - columns % panel));
 
-    const Dims& shape = step.inputs[1].layout.shape;
+    const Sizes& shape = step.inputs[1].layout.shape;
     const Dims padded = {k, layout.shape[0] * panel};
     step.inputs[1] = graph.emit(DType::f32, layout, std::move(steps))
                          .viewed(Layout::row_major(padded).broadcast_to(

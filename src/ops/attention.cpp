@@ -20,11 +20,11 @@ Value ungrouped(const Value& x) {
 }
 
 // Gives the shape of the scores.
-Dims check(const Value& queries, const Value& keys) {
+Sizes check(const Value& queries, const Value& keys) {
   require_float(queries, "the query");
   require_same_type(queries, keys);
-  const Dims& q = queries.shape();
-  const Dims& k = keys.shape();
+  const Sizes& q = queries.shape();
+  const Sizes& k = keys.shape();
   if (q.size() != 4 || k.size() != 4 || q[0] != k[0] || q[3] != k[3] || k[1] == 0 ||
       q[1] % k[1] != 0)
     fail(
@@ -57,7 +57,7 @@ Value join_heads(const Value& x) {
 
 std::array<Value, 4> attention_scores(const Value& queries, const Value& keys,
                                       const AttentionOptions& options) {
-  const Dims shape = check(queries, keys);
+  const Sizes shape = check(queries, keys);
   const int64_t shared = keys.shape()[1];
   const Value scaled = ungrouped(matmul(grouped(widened(queries), shared),
                                         move_axis(grouped(widened(keys), shared), -1, -2))) *
@@ -84,7 +84,7 @@ std::array<Value, 4> attention_scores(const Value& queries, const Value& keys,
 }
 
 Value weigh_values(const Value& weights, const Value& values) {
-  const Dims& w = weights.shape();
+  const Sizes& w = weights.shape();
   if (w.size() != 4 || values.rank() != 4 || values.shape()[1] == 0 ||
       w[1] % values.shape()[1] != 0)
     fail("the values {} do not suit the weights {}", values.shape(), w);
@@ -94,19 +94,19 @@ Value weigh_values(const Value& weights, const Value& values) {
 
 Value attention(const Value& queries, const Value& keys, const Value& values,
                 const AttentionOptions& options) {
-  const Dims shape = check(queries, keys);
+  const Sizes shape = check(queries, keys);
   require_float(values, "the value");
   require_rank(values, 4, "the value");
   const int64_t width = values.shape()[3];
   require_shape(values, keys.shape().slice(0, 3) + Dims{width}, "the value");
   if ((options.sinks && (!options.ends || (options.bias && options.allowed))) ||
       queries.dtype == DType::f64 || values.dtype == DType::f64 || keys.count() == 0 ||
-      std::max(width, keys.shape()[3]) > Attention::kMaxHead)
+      max(width, keys.shape()[3]) > Attention::kMaxHead)
     return cast(weigh_values(attention_scores(queries, keys, options)[3], values), queries.dtype);
 
   const int64_t shared = keys.shape()[1];
-  const auto for_queries = [&](const Value& x, int64_t columns) {
-    return grouped(broadcast_to(x, shape.slice(0, 3) + Dims{columns}), shared).operand();
+  const auto for_queries = [&](const Value& x, Size columns) {
+    return grouped(broadcast_to(x, shape.slice(0, 3) + Sizes{columns}), shared).operand();
   };
   const auto for_keys = [&](const Value& x) {
     return broadcast_to(grouped(x, shared),
@@ -145,26 +145,26 @@ Value attention(const Value& queries, const Value& keys, const Value& values,
 }
 
 LinearAttentionResults linear_attention(const LinearAttentionInputs& inputs, int64_t states) {
-  const Dims& q = inputs.queries.shape();
-  const Dims& v = inputs.values.shape();
-  const int64_t steps = q[2];
+  const Sizes& q = inputs.queries.shape();
+  const Sizes& v = inputs.values.shape();
+  const Size steps = q[2];
   if (q[3] < 1 || q[3] > LinearAttention::kMaxHead || v[3] < 1)
     fail("the heads have {} and {} features; both must be positive, and the keys' at most {}", q[3],
          v[3], LinearAttention::kMaxHead);
   // Two axes of heads, so that sharing one is a stride of zero.
-  const auto [outer, heads] = std::minmax({q[1], inputs.keys.shape()[1], v[1]});
-  const auto shared = [&](const Value& x, const Dims& rest, std::string_view role) {
+  const auto [outer, heads] = std::minmax<int64_t>({q[1], inputs.keys.shape()[1], v[1]});
+  const auto shared = [&](const Value& x, const Sizes& rest, std::string_view role) {
     require_float(x, role);
     const int64_t own = x.shape()[1];
     if (x.dtype == DType::f64 || own < 1 || heads % own != 0 || heads % outer != 0)
       fail("{} is {} with {} heads; it must have at most 32 bits, and they must divide {}", role,
            x.dtype, own, heads);
-    require_shape(x, Dims{q[0], own} + rest, role);
-    const Value spread = broadcast_to(unsqueeze(x, {2}), Dims{q[0], own, heads / own} + rest);
-    return reshape(spread, Dims{q[0], outer, heads / outer} + rest).operand();
+    require_shape(x, Sizes{q[0], own} + rest, role);
+    const Value spread = broadcast_to(unsqueeze(x, {2}), Sizes{q[0], own, heads / own} + rest);
+    return reshape(spread, Sizes{q[0], outer, heads / outer} + rest).operand();
   };
   Value gains = inputs.gains.value_or(filled(inputs.queries, 1.0, {q[0], 1, steps, 1}));
-  gains = broadcast_to(gains, gains.shape().slice(0, 3) + Dims{q[3]});
+  gains = broadcast_to(gains, gains.shape().slice(0, 3) + Sizes{q[3]});
   Step step{.primitive = LinearAttention{states},
             .inputs = {shared(inputs.queries, {steps, q[3]}, "the query"),
                        shared(inputs.keys, {steps, q[3]}, "the key"),
@@ -172,11 +172,11 @@ LinearAttentionResults linear_attention(const LinearAttentionInputs& inputs, int
                        shared(inputs.state, {q[3], v[3]}, "the state"),
                        shared(gains, {steps, q[3]}, "the decay")}};
   if (inputs.rates) step.inputs.push_back(shared(*inputs.rates, {steps, 1}, "beta"));
-  const Dims rows = {steps + checked_bytes({states, q[3]}, 1), v[3]};
+  const Sizes rows = {steps + checked_bytes({states, q[3]}, 1), v[3]};
   const Value both = reshape(
       inputs.queries.graph->emit(
-          DType::f32, Layout::row_major(Dims{q[0], outer, heads / outer} + rows), std::move(step)),
-      Dims{q[0], heads} + rows);
+          DType::f32, Layout::row_major(Sizes{q[0], outer, heads / outer} + rows), std::move(step)),
+      Sizes{q[0], heads} + rows);
   return {slice(both, 2, 0, steps),
           reshape(slice(slice(both, 2, steps, INT64_MAX), 1, 0, heads, heads / v[1]),
                   {q[0], v[1], states, q[3], v[3]})};

@@ -22,7 +22,7 @@ struct Labelled {
     for (const char label : wanted) axes.push_back(static_cast<int64_t>(labels.find(label)));
     return axes;
   }
-  Dims sizes_of(std::string_view wanted) const { return value.shape().select(axes_of(wanted)); }
+  Sizes sizes_of(std::string_view wanted) const { return value.shape().select(axes_of(wanted)); }
 };
 
 std::string spell_out(std::string term, int64_t hidden) {
@@ -73,12 +73,12 @@ Labelled contract(Labelled a, Labelled b, const std::string& needed) {
     (b.has(label) ? (needed.find(label) == std::string::npos ? summed : batch) : rows) += label;
   std::ranges::copy_if(b.labels, std::back_inserter(columns),
                        [&](char label) { return !a.has(label); });
-  const Dims summed_sizes = broadcast_shapes(a.sizes_of(summed), b.sizes_of(summed));
+  const Sizes summed_sizes = broadcast_shapes(a.sizes_of(summed), b.sizes_of(summed));
   const auto matrices = [&](const Labelled& x, const std::string& lines) {
     const Value ordered = broadcast_to(transpose(x.value, x.axes_of(batch + lines + summed)),
                                        x.sizes_of(batch + lines) + summed_sizes);
     return reshape(ordered,
-                   x.sizes_of(batch) + Dims{x.sizes_of(lines).product(), summed_sizes.product()});
+                   x.sizes_of(batch) + Sizes{x.sizes_of(lines).product(), summed_sizes.product()});
   };
   const Value left = matrices(a, rows);
   const Value right = move_axis(matrices(b, columns), -1, -2);

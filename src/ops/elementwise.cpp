@@ -6,17 +6,32 @@ namespace tilewright::ops {
 
 namespace {
 
+// Whether all its elements are one element.
+bool is_single(const Value& x) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.layout.strides[axis] != 0 && x.shape()[axis] != 1) return false;
+  }
+  return x.count() > 0 && !x.layout.offset.settled().is_open();
+}
+
 // The value of a constant that has only one.
 std::optional<Number> single_constant(const Value& x) {
-  if (x.count() == 0 || !x.graph->is_constant(x) || x.layout.end() - x.layout.first() != 1)
-    return std::nullopt;
+  if (!x.graph->is_constant(x) || !is_single(x)) return std::nullopt;
   return x.graph->read(x.viewed({{}, {}, x.layout.offset}))[0];
+}
+
+// A single value that the host knows becomes part of the formula.
+int leaf_for(Formula& formula, const Value& x) {
+  if (const auto number = single_constant(x)) return formula.constant(*number, x.dtype);
+  const auto sizes =
+      is_single(x) ? x.graph->sizes_in(x.viewed({{}, {}, x.layout.offset})) : std::nullopt;
+  return sizes ? formula.size(sizes->front(), x.dtype) : formula.input(x.operand());
 }
 
 // `body` appends the arithmetic, given the position of each input.
 template <size_t N, class Body>
 Value map(DType dtype, const std::array<Value, N>& inputs, const Body& body) {
-  Dims shape;
+  Sizes shape;
   for (const Value& input : inputs) shape = broadcast_shapes(shape, input.shape());
   checked_bytes(shape, size_of(dtype));
 
@@ -25,9 +40,7 @@ Value map(DType dtype, const std::array<Value, N>& inputs, const Body& body) {
   std::optional<Dims> order;
   for (size_t i = 0; i < N; ++i) {
     const Value input = inputs[i].viewed(inputs[i].layout.broadcast_to(shape));
-    const auto number = single_constant(input);
-    positions[i] = number ? step.epilogue.constant(*number, input.dtype)
-                          : step.epilogue.input(input.operand());
+    positions[i] = leaf_for(step.epilogue, input);
     // The result lies in memory as its first full input does, which keeps images channels-last
     // from one convolution to the next.
     if (!order && !input.layout.is_broadcast()) order = input.layout.memory_order();
@@ -57,7 +70,7 @@ void require_rank(const Value& x, int rank, std::string_view role) {
   if (x.rank() != rank) fail("{} has shape {}; it must have {} axes", role, x.shape(), rank);
 }
 
-void require_shape(const Value& x, const Dims& shape, std::string_view role) {
+void require_shape(const Value& x, const Sizes& shape, std::string_view role) {
   if (x.shape() != shape) fail("{} has shape {}; it must have shape {}", role, x.shape(), shape);
 }
 
@@ -72,6 +85,7 @@ Value scalar(const Value& like, const Number& number) {
 
 Value Term::beside(const Term& other) const {
   if (value) return *value;
+  if (size) return other.value->graph->size(*size, other.value->dtype);
   // Arithmetic with a fraction would be wrong in integers.
   if (const auto* real = std::get_if<double>(&number);
       real && std::abs(*real - std::floor(*real)) > 0)

@@ -17,10 +17,12 @@ struct Term {
   Term(const Value& given) : value(&given) {}
   Term(std::integral auto given) : number(static_cast<int64_t>(given)) {}
   Term(std::floating_point auto given) : number(static_cast<double>(given)) {}
+  Term(Size given) : size(given) {}
   Value beside(const Term& other) const;
 
   const Value* value = nullptr;
   Number number;
+  std::optional<Size> size;
 };
 
 Value unary(Op op, const Value& x);
@@ -60,7 +62,7 @@ Value wide_sum(std::span<const Value> terms);
 void require_float(const Value& x, std::string_view role = "the input");
 void require_integer(const Value& x, std::string_view role = "the input");
 void require_rank(const Value& x, int rank, std::string_view role = "the input");
-void require_shape(const Value& x, const Dims& shape, std::string_view role);
+void require_shape(const Value& x, const Sizes& shape, std::string_view role);
 void require_same_type(const Value& a, const Value& b);
 
 }  // namespace tilewright::ops

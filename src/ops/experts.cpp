@@ -13,7 +13,7 @@ namespace tilewright::ops {
 namespace {
 
 // The padding of each expert's last tile must not outweigh what its rows share.
-int64_t tile_rows_for(int64_t rows, int64_t experts) {
+int64_t tile_rows_for(Size rows, int64_t experts) {
   if (rows < 2 * experts) return 1;
   return rows < 12 * experts ? 4 : 8;
 }
@@ -31,7 +31,7 @@ Value multiply_tiles(const Value& rows, const ExpertWeights& weights, const Tile
       broadcast_to(rows.graph->scalar(1.0, DType::f32), by_column + Dims{1}));
   // One scale for a whole column stands for that of each block.
   const int64_t padded = round_up(k, kLeastBlock);
-  const int64_t blocks = scales.shape()[2] > 1 ? scales.shape()[2] : padded / (padded & -padded);
+  const int64_t blocks = scales.shape()[2] > 1 ? int64_t{scales.shape()[2]} : padded / (padded & -padded);
   const Dims by_block = by_column + Dims{blocks};
   return quantised_matmul(
       rows, reshape(pad_to(bitcast(stored, DType::u8), -1, padded * bits / 8), by_block + Dims{-1}),
@@ -75,7 +75,7 @@ Value Routing::spread(const Value& tokens) const {
 }
 
 Value Routing::multiply(const Value& rows, const ExpertWeights& weights) const {
-  const Dims tiled = {tiles_.matrices.count(), tiles_.tile_rows};
+  const Sizes tiled = {tiles_.matrices.count(), tiles_.tile_rows};
   const int64_t columns = weights.values.shape()[1];
   const auto chosen = [&](const Value& x) {
     return gather(x, places_ ? minimum(tiles_.matrices, experts_ - 1) : tiles_.matrices, 0);

@@ -28,7 +28,7 @@ class Routing {
   Value collect(const Value& rows) const;  // As [tokens, chosen, columns].
 
  private:
-  Dims shape_;
+  Sizes shape_;
   int64_t experts_;
   TileChoices tiles_;
   std::optional<Value> places_;  // The row of each choice, if they are sorted.

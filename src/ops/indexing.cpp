@@ -9,7 +9,7 @@ namespace tilewright::ops {
 
 namespace {
 
-DType index_type(int64_t count) { return count > INT32_MAX ? DType::i64 : DType::i32; }
+DType index_type(Size count) { return count > INT32_MAX ? DType::i64 : DType::i32; }
 
 Step scatter_step(const Value& x, const Value& positions, const Value& updates, int axis) {
   if (x.shape()[axis] > INT32_MAX)
@@ -24,11 +24,11 @@ Step scatter_step(const Value& x, const Value& positions, const Value& updates, 
 // those is written.
 Value put(const Value& x, Value positions, Value updates, int axis, std::optional<Op> combine) {
   require_same_type(x, updates);
-  const int64_t count = updates.shape()[axis];
+  const Size count = updates.shape()[axis];
   if (updates.count() == 0) return x;
   const auto moved = [&](const Value& value, int64_t by, int64_t fill) {
-    Dims before = Dims::filled(value.rank(), 0);
-    Dims after = before;
+    Sizes before = Dims::filled(value.rank(), 0);
+    Sizes after = before;
     after[axis] = -(before[axis] = by);
     return pad(value, before, after, Edge::constant, scalar(value, fill));
   };
@@ -72,11 +72,11 @@ Value flat_positions(const Value& x, const Value& indices, int64_t shared) {
         "the indices {} do not suit the data {}; they must share {} leading axes, and name no more "
         "axes than remain",
         indices.shape(), x.shape(), shared);
-  const Dims shape = indices.shape().slice(0, indices.rank() - 1);
+  const Sizes shape = indices.shape().slice(0, indices.rank() - 1);
   const DType dtype = index_type(x.count());
   Value flat = broadcast_to(x.graph->scalar(0.0, dtype), shape);
   for (int axis = 0; axis < shared + indices.shape().back(); ++axis) {
-    const int64_t size = x.shape()[axis];
+    const Size size = x.shape()[axis];
     flat = flat * size + cast(axis < shared
                                   ? coordinates(*x.graph, shape, axis)
                                   : checked_positions(pick(indices, -1, axis - shared), axis, size),
@@ -87,7 +87,7 @@ Value flat_positions(const Value& x, const Value& indices, int64_t shared) {
 
 }  // namespace
 
-void require_in_range(const Value& indices, int axis, int64_t size, int64_t least) {
+void require_in_range(const Value& indices, int axis, Size size, Size least) {
   require_integer(indices, "the index");
   if (indices.count() == 0) return;
   if (size == 0) fail("axis {} is empty, so no index is in range", axis);
@@ -97,10 +97,10 @@ void require_in_range(const Value& indices, int axis, int64_t size, int64_t leas
   const Value offenders = where((wide < size) & (wide >= least), graph::Check::kPassed,
                                 maximum(wide, graph::Check::kPassed + 1));
   wide.graph->require({reduce(Op::maximum, offenders, Dims::iota(wide.rank()), true), "index ",
-                       text(" is out of range for axis {} of size {}", axis, size)});
+                       text(" is out of range for axis {} of size ", axis), size});
 }
 
-Value checked_positions(const Value& indices, int axis, int64_t size) {
+Value checked_positions(const Value& indices, int axis, Size size) {
   require_in_range(indices, axis, size, -size);
   const Value given = cast(indices, index_type(size));
   return clip(where(given < 0, given + size, given), 0, size - 1);
@@ -114,9 +114,9 @@ Value gather(const Value& x, const Value& positions, int64_t axis) {
     return transpose(gather(transpose(x, order), positions, inverse_permutation(order)[along]),
                      inverse_permutation(order));
   }
-  const Dims before = x.shape().slice(0, along);
-  const Dims after = x.shape().slice(along + 1, x.rank());
-  const Dims shape = before + positions.shape() + after;
+  const Sizes before = x.shape().slice(0, along);
+  const Sizes after = x.shape().slice(along + 1, x.rank());
+  const Sizes shape = before + positions.shape() + after;
   checked_bytes(shape, size_of(x.dtype));
   if (x.count() == 0) return filled(x, 0.0, shape);
   const Value table = row_major(reshape(x, {before.product(), x.shape()[along], after.product()}));
@@ -135,7 +135,7 @@ Value gather_along(const Value& x, const Value& positions, int64_t axis) {
   if (positions.count() == positions.shape()[along])
     return gather(x, reshape(positions, {positions.count()}), along);
   const DType dtype = index_type(x.count());
-  const Dims strides = Layout::row_major(x.shape()).strides;
+  const Sizes strides = Layout::row_major(x.shape()).strides;
   Value flat = cast(positions, dtype) * strides[along];
   for (int i = 0; i < x.rank(); ++i) {
     if (i != along && x.shape()[i] != 1)
@@ -147,8 +147,9 @@ Value gather_along(const Value& x, const Value& positions, int64_t axis) {
 Value take(const Value& x, const Value& indices, int64_t axis) {
   const int along = checked_axis(axis, x.rank());
   require_integer(indices, "the index");
-  if (indices.count() == 1 && indices.dtype != DType::u64 && x.graph->is_constant(indices)) {
-    const Value picked = pick(x, along, std::get<int64_t>(x.graph->read(indices)[0]));
+  if (const auto index = indices.count() == 1 ? x.graph->sizes_in(indices) : std::nullopt;
+      index && indices.dtype != DType::u64) {
+    const Value picked = pick(x, along, index->front());
     return reshape(picked, picked.shape().slice(0, along) + indices.shape() +
                                picked.shape().slice(along, picked.rank()));
   }
@@ -169,7 +170,7 @@ Value gather_nd(const Value& x, const Value& indices, int64_t shared) {
   const Value flat = flat_positions(x, indices, shared);
   const auto named = static_cast<int>(shared + indices.shape().back());
   return gather(
-      reshape(x, Dims{x.shape().slice(0, named).product()} + x.shape().slice(named, x.rank())),
+      reshape(x, Sizes{x.shape().slice(0, named).product()} + x.shape().slice(named, x.rank())),
       flat, 0);
 }
 
@@ -189,7 +190,10 @@ Value overwrite(const Value& x, const Value& positions, const Value& updates, in
 
 Value overwrite_in_place(const Value& x, const Value& positions, const Value& updates, int axis) {
   require_same_type(x, updates);
-  return updates.count() == 0 ? x : x.graph->update(x, scatter_step(x, positions, updates, axis));
+  if (updates.count() == 0) return x;
+  Step scatter = scatter_step(x, positions, updates, axis);
+  scatter.output.layout = x.layout;
+  return x.graph->update(x, {std::move(scatter)});
 }
 
 Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int64_t axis,
@@ -204,7 +208,7 @@ Value scatter_nd(const Value& x, const Value& indices, const Value& updates,
                  std::optional<Op> combine) {
   const Value flat = flat_positions(x, indices, 0);
   const auto named = static_cast<int>(indices.shape().back());
-  const Dims rest = x.shape().slice(named, x.rank());
+  const Sizes rest = x.shape().slice(named, x.rank());
   require_shape(updates, flat.shape() + rest, "the update");
   return reshape(put(reshape(x, {x.shape().slice(0, named).product(), rest.product()}),
                      reshape(flat, {flat.count(), 1}),
@@ -217,15 +221,15 @@ Value flat_nonzero(const Value& x) {
   if (x.count() == 0) return places;
   const Value flags = cast(reshape(x, {-1}), DType::boolean);
   const Value counts = cast(flags, places.dtype);
-  const int64_t count = std::get<int64_t>(x.graph->read(reduce(Op::add, counts, {0}, false))[0]);
+  const Size count = x.graph->read_sizes(reduce(Op::add, counts, {0}, false))[0];
   return overwrite(filled(places, 0.0, {count}), where(flags, scan(Op::add, counts, 0) - 1, -1),
                    places, 0);
 }
 
-Value unravel(const Value& positions, const Dims& shape) {
+Value unravel(const Value& positions, const Sizes& shape) {
   const Dims column = Dims{shape.size()} + Dims::filled(positions.rank(), 1);
-  const auto list = [&](const Dims& values) {
-    return cast(reshape(positions.graph->literal(values.to_vector()), column), positions.dtype);
+  const auto list = [&](const Sizes& values) {
+    return cast(positions.graph->list({values.begin(), values.end()}, DType::i64, column), positions.dtype);
   };
   return cast(remainder(positions / list(Layout::row_major(shape).strides), list(shape)),
               DType::i64);

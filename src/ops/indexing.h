@@ -9,9 +9,9 @@ namespace tilewright::ops {
 using graph::Value;
 
 // Reports any index outside [least, size) as out of range for that axis.
-void require_in_range(const Value& indices, int axis, int64_t size, int64_t least);
+void require_in_range(const Value& indices, int axis, Size size, Size least);
 // The indices as positions from the front, checked and kept in range.
-Value checked_positions(const Value& indices, int axis, int64_t size);
+Value checked_positions(const Value& indices, int axis, Size size);
 
 // As NumPy's.
 Value take(const Value& x, const Value& indices, int64_t axis);
@@ -33,13 +33,13 @@ Value scatter_nd(const Value& x, const Value& indices, const Value& updates,
 Value gather(const Value& x, const Value& positions, int64_t axis);
 Value gather_along(const Value& x, const Value& positions, int64_t axis);
 Value overwrite(const Value& x, const Value& positions, const Value& updates, int axis);
-// The same in the buffer of `x`, which is an input of the graph.
+// The same in the buffer of `x`, which Graph::grow has given.
 Value overwrite_in_place(const Value& x, const Value& positions, const Value& updates, int axis);
 
 // The row-major positions of the elements that are not zero. The run waits to learn how many there
 // are.
 Value flat_nonzero(const Value& x);
 // The coordinates of row-major positions, along a new first axis, as i64.
-Value unravel(const Value& positions, const Dims& shape);
+Value unravel(const Value& positions, const Sizes& shape);
 
 }  // namespace tilewright::ops

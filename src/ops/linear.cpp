@@ -17,9 +17,9 @@ Value from_channels_last(const Value& x) {
 }
 
 // [batch, positions..., channels].
-Dims window_result_shape(const Value& x, const Window& window, int64_t channels, bool ceil_mode) {
+Sizes window_result_shape(const Value& x, const Window& window, Size channels, bool ceil_mode) {
   check_window(x, window);
-  Dims shape = {x.shape()[0]};
+  Sizes shape = {x.shape()[0]};
   for (int axis = 0; axis < window.rank(); ++axis) {
     shape.push_back(window.positions(axis, x.shape()[axis + 2], ceil_mode));
     if (shape.back() <= 0) {
@@ -37,7 +37,7 @@ Value pointwise_conv(const Value& x, const Value& weights, const Window& window)
   for (int axis = 0; axis < window.rank(); ++axis)
     picked = slice(picked, axis + 2, 0, INT64_MAX, window.stride[axis]);
   const Value matrix = reshape(weights, weights.shape().slice(0, 2));
-  Dims shape = picked.shape();
+  Sizes shape = picked.shape();
   shape[1] = weights.shape()[0];
   if (picked.layout.is_row_major() && shape.slice(2, shape.size()).product() > 1) {
     // Planar images stay planar, which needs no transpose on either side.
@@ -54,16 +54,16 @@ Value product(const Value& a, const Value& b, DType dtype) {
          b.shape());
   Value left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
   Value right = b.rank() == 1 ? unsqueeze(b, {1}) : b;
-  const int64_t rows = left.shape()[left.rank() - 2];
-  const int64_t k = left.shape().back();
-  const int64_t columns = right.shape().back();
+  const Size rows = left.shape()[left.rank() - 2];
+  const Size k = left.shape().back();
+  const Size columns = right.shape().back();
   if (right.shape()[right.rank() - 2] != k) {
     fail("shapes {} and {} cannot be multiplied; the inner sizes, {} and {}, must be equal",
          a.shape(), b.shape(), k, right.shape()[right.rank() - 2]);
   }
-  const Dims batch = broadcast_shapes(left.shape().slice(0, left.rank() - 2),
+  const Sizes batch = broadcast_shapes(left.shape().slice(0, left.rank() - 2),
                                       right.shape().slice(0, right.rank() - 2));
-  const Layout layout = Layout::row_major(batch + Dims{rows, columns});
+  const Layout layout = Layout::row_major(batch + Sizes{rows, columns});
 
   Value result;
   if (k == 0) {
@@ -71,8 +71,8 @@ Value product(const Value& a, const Value& b, DType dtype) {
   } else {
     // Weights are laid out once in the order that every kernel reads fastest.
     if (a.graph->is_constant(right) && !right.layout.is_broadcast()) right = row_major(right);
-    left = broadcast_to(left, batch + Dims{rows, k});
-    right = broadcast_to(right, batch + Dims{k, columns});
+    left = broadcast_to(left, batch + Sizes{rows, k});
+    right = broadcast_to(right, batch + Sizes{k, columns});
     Step step{.primitive = Matmul{},
               .inputs = {left.operand(), right.operand()},
               .epilogue = Formula::of_result(a.dtype),
@@ -98,10 +98,10 @@ Value matmul_of_bytes(const Value& a, const Value& b) {
   if (a.rank() < 2 || b.rank() < 2 || a.shape().back() != b.shape()[b.rank() - 2] ||
       a.count() == 0 || b.count() == 0)
     return matmul(cast(a, DType::i32), cast(b, DType::i32));
-  const int64_t parts = ceil_div(a.shape().back(), kExactTerms);
-  const int64_t k = round_up(ceil_div(a.shape().back(), parts), 8);
+  const Size parts = ceil_div(a.shape().back(), kExactTerms);
+  const Size k = round_up(ceil_div(a.shape().back(), parts), 8);
   const auto cut = [&](const Value& x, int axis) {
-    Dims shape = x.shape();
+    Sizes shape = x.shape();
     shape[axis] = k;
     shape.insert(axis, parts);
     return move_axis(reshape(pad_to(cast(x, DType::f16), axis, parts * k), shape), axis, -3);
@@ -135,7 +135,7 @@ void check_window(const Value& x, const Window& window) {
 }
 
 Value per_channel(const Value& vector, const Value& x, std::string_view role) {
-  if (x.rank() < 2 || vector.shape() != Dims{x.shape()[1]}) {
+  if (x.rank() < 2 || vector.shape() != Sizes{x.shape()[1]}) {
     fail("{} has shape {}; it must have one value for each channel of {}", role, vector.shape(),
          x.shape());
   }
@@ -160,7 +160,7 @@ Value conv(const Value& x, const Value& weights, const std::optional<Value>& bia
         x.shape(), weights.shape(), groups);
   }
   window.size = weights.shape().slice(2, rank);
-  const Dims shape = window_result_shape(x, window, filters, false);
+  const Sizes shape = window_result_shape(x, window, filters, false);
   const Dims no_padding = Dims::filled(rank - 2, 0);
 
   Value result;
@@ -200,7 +200,7 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
   Window phases{{}, ones, ones, {}, {}};
   Dims split = {groups, x.shape()[1] / groups, weights.shape()[1]};
   Dims before = {0, 0};
-  Dims after = {0, 0};
+  Sizes after = {0, 0};
   for (int i = 0; i < rank; ++i) {
     const int64_t reach = (window.size[i] - 1) * window.dilation[i] + 1;
     const int64_t taps = ceil_div(reach, window.stride[i]);
@@ -231,7 +231,7 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
 
   // From [batch, positions..., group, phases..., channel], each phase goes beside its axis.
   order = {0};
-  Dims shape = {x.shape()[0]};
+  Sizes shape = {x.shape()[0]};
   for (int i = 0; i < rank; ++i) {
     order = order + Dims{1 + i, rank + 2 + i};
     shape.push_back(mixed.shape()[1 + i] * window.stride[i]);
@@ -245,8 +245,8 @@ Value conv_transpose(const Value& x, const Value& weights, const std::optional<V
 }
 
 Value im2col(const Value& x, const Window& window, const Number& fill, bool ceil_mode) {
-  const Dims positions = window_result_shape(x, window, 1, ceil_mode);
-  Dims after = {0, 0};
+  const Sizes positions = window_result_shape(x, window, 1, ceil_mode);
+  Sizes after = {0, 0};
   for (int i = 0; i < window.rank(); ++i)
     after.push_back((positions[i + 1] - 1) * window.stride[i] +
                     (window.size[i] - 1) * window.dilation[i] + 1 - window.pad_before[i] -
@@ -264,7 +264,7 @@ Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode
     return cast(pool(kind, cast(x, DType::f32), window, ceil_mode), x.dtype);
   }
   require_float(x);
-  const Dims shape = window_result_shape(x, window, x.shape()[1], ceil_mode);
+  const Sizes shape = window_result_shape(x, window, x.shape()[1], ceil_mode);
   if (x.count() == 0 && shape.product() > 0)
     fail("the input {} has an empty spatial axis, so every window is empty", x.shape());
   const Value image = row_major(to_channels_last(x));

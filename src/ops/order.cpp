@@ -38,8 +38,8 @@ Value argsort(const Value& x, int64_t axis, bool descending) {
   return move_axis(reshape(order, keys.shape()), -1, axis);
 }
 
-Value arg_top(const Value& x, int64_t count, int64_t axis, bool largest) {
-  const int64_t size = x.shape()[checked_axis(axis, x.rank())];
+Value arg_top(const Value& x, Size count, int64_t axis, bool largest) {
+  const Size size = x.shape()[checked_axis(axis, x.rank())];
   if (count < 0 || count > size)
     fail("k is {}; it must be between 0 and {}, the size of axis {}", count, size, axis);
   if (count == 1)
@@ -49,7 +49,7 @@ Value arg_top(const Value& x, int64_t count, int64_t axis, bool largest) {
 }
 
 Distinct distinct(const Value& x) {
-  const int64_t count = x.shape()[0];
+  const Size count = x.shape()[0];
   const Value places = arange(*x.graph, count);
   if (count == 0) return {places, places, places};
   const Value keys = reshape(keys_of(x), {count, x.count() / count});
@@ -63,7 +63,7 @@ Distinct distinct(const Value& x) {
   const Value starts = flat_nonzero(is_first);
   return {gather(order, starts, 0),
           overwrite(places, order, scan(Op::add, cast(is_first, DType::i32), 0) - 1, 0),
-          pad(starts, {-1}, {1}, Edge::constant, scalar(starts, count)) - starts};
+          pad(starts, {-1}, {1}, Edge::constant, x.graph->size(count, starts.dtype)) - starts};
 }
 
 }  // namespace tilewright::ops

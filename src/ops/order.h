@@ -10,7 +10,7 @@ using graph::Value;
 // The positions, as i32, that would sort `axis`.
 Value argsort(const Value& x, int64_t axis, bool descending);
 // The first `count` of those.
-Value arg_top(const Value& x, int64_t count, int64_t axis, bool largest);
+Value arg_top(const Value& x, Size count, int64_t axis, bool largest);
 
 // Positions along the first axis of `x`, as i32. The run waits to learn how many slices differ.
 struct Distinct {

@@ -9,14 +9,14 @@
 
 namespace tilewright::ops {
 
-Value spread_over(const Value& parameter, const Dims& shape, int64_t axis, int64_t block) {
+Value spread_over(const Value& parameter, const Sizes& shape, int64_t axis, int64_t block) {
   if (parameter.count() == 1) return reshape(parameter, {});
   const int along = checked_axis(axis, shape.size());
   if (block <= 0) {
     require_shape(parameter, {shape[along]}, "the scale or the zero point");
     return reshape(parameter, parameter.shape() + Dims::filled(shape.size() - along - 1, 1));
   }
-  Dims blocks = shape;
+  Sizes blocks = shape;
   block = std::clamp<int64_t>(shape[along], 1, block);
   blocks[along] = ceil_div(shape[along], block);
   require_shape(parameter, blocks, "the scale or the zero point");
@@ -53,7 +53,7 @@ Value unpack(const Value& bytes, int bits, bool is_signed) {
          bytes.dtype, bytes.shape());
   const Value raised = binary(Op::shift_left, unsqueeze(bytes, {-1}),
                               cast(8 - bits - arange(*bytes.graph, 8 / bits) * bits, DType::u8));
-  Dims shape = bytes.shape();
+  Sizes shape = bytes.shape();
   shape.back() *= 8 / bits;
   return reshape(binary(Op::shift_right, is_signed ? cast(raised, DType::i8) : raised, 8 - bits),
                  shape);
@@ -89,7 +89,7 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
                Step{.primitive = Copy{}, .inputs = {transposed.operand()}})
         .operand();
   };
-  const Dims leading = x.shape().slice(0, x.rank() - 1);
+  const Sizes leading = x.shape().slice(0, x.rank() - 1);
   const Value left = reshape(pad_to(x, -1, k), {leading.product(), k});
   Step step{
       .primitive = QuantisedMatmul{bits, block, {}, choices ? choices->tile_rows : 0},
@@ -112,8 +112,8 @@ Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const
   const auto as = [](DType dtype, const Value& x) {
     return x.dtype == dtype ? x : bitcast(binary(Op::bit_xor, bitcast(x, DType::u8), 128), dtype);
   };
-  const Dims leading = a.shape().slice(0, a.rank() - 1);
-  const int64_t m = leading.product();
+  const Sizes leading = a.shape().slice(0, a.rank() - 1);
+  const Size m = leading.product();
   const int64_t k = b.shape()[0];
   const int64_t n = b.shape()[1];
   const int64_t quads = ceil_div(k, kQuad);

@@ -9,7 +9,7 @@ using graph::Value;
 
 // Scales or zero points, spread over `shape`: one for all, one for each index along `axis`, or one
 // for each block along it.
-Value spread_over(const Value& parameter, const Dims& shape, int64_t axis, int64_t block);
+Value spread_over(const Value& parameter, const Sizes& shape, int64_t axis, int64_t block);
 
 // The scale and the zero point broadcast against `x`. The result has the zero point's type, and the
 // range of `bits` of it.

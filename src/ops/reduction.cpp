@@ -9,7 +9,7 @@ namespace tilewright::ops {
 namespace {
 
 // A result lies in memory as its input does, unless that is a broadcast.
-Layout layout_like(const Value& x, const Dims& shape) {
+Layout layout_like(const Value& x, const Sizes& shape) {
   return x.layout.is_broadcast() ? Layout::row_major(shape)
                                  : Layout::dense(shape, x.layout.memory_order());
 }
@@ -47,7 +47,7 @@ Dims axes_from(int64_t first, int rank) {
 
 Value reduce(Op combine, const Value& x, const Dims& axes, bool keepdims) {
   const Dims reduced = checked_axes(axes, x.rank());
-  Dims shape = x.shape();
+  Sizes shape = x.shape();
   for (const int64_t axis : reduced) shape[axis] = 1;
   Value result;
   if (x.count() == 0) {
@@ -67,7 +67,7 @@ Value reduce(Op combine, const Value& x, const Dims& axes, bool keepdims) {
 
 Value mean(const Value& x, const Dims& axes, bool keepdims) {
   const Value total = reduce(Op::add, widened(x), axes, keepdims);
-  return cast(total / scalar(total, x.shape().select(checked_axes(axes, x.rank())).product()),
+  return cast(total / x.shape().select(checked_axes(axes, x.rank())).product(),
               x.dtype);
 }
 
@@ -76,7 +76,7 @@ Value arg_reduce(Op combine, const Value& x, int64_t axis, bool keepdims, bool l
   if (places.count() == 0) fail("axis {} of shape {} holds no element to take", axis, x.shape());
   const Value hits = equal(x, reduce(combine, x, {axis}, true)) | is_nan(x);
   return cast(reduce(last ? Op::maximum : Op::minimum,
-                     where(hits, places, last ? 0 : places.count()), {axis}, keepdims),
+                     where(hits, places, last ? Size(0) : places.count()), {axis}, keepdims),
               DType::i64);
 }
 
@@ -85,8 +85,8 @@ Value scan(Op combine, const Value& x, int64_t axis) {
   constexpr int64_t kPiece = 4096;
   if (x.count() == 0) return x;
   const int along = checked_axis(axis, x.rank());
-  const int64_t outer = x.shape().slice(0, along).product();
-  const int64_t length = x.shape()[along];
+  const Size outer = x.shape().slice(0, along).product();
+  const Size length = x.shape()[along];
   const Value rows = reshape(widened(x), {outer, length, -1});
   if (length <= 4 * kPiece) {
     return cast(reshape(x.graph->emit(rows.dtype, Layout::row_major(rows.shape()),
@@ -94,7 +94,7 @@ Value scan(Op combine, const Value& x, int64_t axis) {
                         x.shape()),
                 x.dtype);
   }
-  const int64_t pieces = ceil_div(length, kPiece);
+  const Size pieces = ceil_div(length, kPiece);
   const Value within =
       scan(combine, reshape(pad_to(rows, 1, pieces * kPiece), {outer, pieces, kPiece, -1}), 2);
   const Value before =

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/limits.h"
 #include "ops/functions.h"
 #include "ops/indexing.h"
 
@@ -14,6 +15,40 @@ Value copied(const Value& x) {
   return x.graph->emit(x.dtype, Layout::row_major(x.shape()),
                        Step{.primitive = Copy{}, .inputs = {x.operand()}});
 }
+
+// That of the parts, joined.
+Sizes joined_shape(std::span<const Value> parts, int64_t axis) {
+  if (parts.empty()) fail("there is nothing to join; at least one tensor is needed");
+  const Value& first = parts[0];
+  const int along = checked_axis(axis, first.rank());
+  Sizes shape = first.shape();
+  Size total = 0;
+  for (const Value& part : parts) {
+    require_same_type(first, part);
+    if (part.rank() == first.rank()) shape[along] = part.shape()[along];
+    if (part.shape() != shape)
+      fail("shapes {} and {} cannot be joined; they may differ only on axis {}", first.shape(),
+           part.shape(), along);
+    shape[along] = total += shape[along];
+    checked_bytes(shape, size_of(first.dtype));
+  }
+  return shape;
+}
+
+// They put the parts in `layout` one after another, from `start` on.
+std::vector<Step> copies_into(const Layout& layout, std::span<const Value> parts, int axis,
+                              Size start) {
+  std::vector<Step> steps;
+  for (const Value& part : parts) {
+    steps.push_back({.primitive = Copy{},
+                     .inputs = {part.operand()},
+                     .output = {.layout = layout.sliced(axis, start, part.shape()[axis])}});
+    start += part.shape()[axis];
+  }
+  return steps;
+}
+
+constexpr int64_t kLargestSize = int64_t{1} << kSizeBits;
 
 }  // namespace
 
@@ -47,11 +82,11 @@ Value move_axis(const Value& x, int64_t from, int64_t to) {
   return x.viewed(x.layout.permuted(order));
 }
 
-Value reshape(const Value& x, const Dims& shape) {
-  Dims target = shape;
-  int64_t* open = std::ranges::find(target, -1);
+Value reshape(const Value& x, const Sizes& shape) {
+  Sizes target = shape;
+  Size* open = std::find(target.begin(), target.end(), -1);
   if (open != target.end()) *open = 1;
-  const int64_t known = checked_bytes(target, 1);
+  const Size known = checked_bytes(target, 1);
   if (open != target.end() && known > 0) *open = x.count() / known;
   if (target.product() != x.count() || (open != target.end() && known == 0)) {
     fail("cannot reshape {} to {}; the number of elements, {}, must stay the same", x.shape(),
@@ -85,50 +120,38 @@ Value unsqueeze(const Value& x, const Dims& axes) {
   return x.viewed(layout);
 }
 
-Value broadcast_to(const Value& x, const Dims& shape) {
+Value broadcast_to(const Value& x, const Sizes& shape) {
   checked_bytes(shape, size_of(x.dtype));
   if (broadcast_shapes(x.shape(), shape) != shape)
     fail("shape {} does not broadcast to {}", x.shape(), shape);
   return x.viewed(x.layout.broadcast_to(shape));
 }
 
-Value slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
+Value slice(const Value& x, int64_t axis, Size start, Size stop, int64_t step) {
   const int along = checked_axis(axis, x.rank());
   if (step == 0) fail("the step on axis {} is 0; it must not be", axis);
-  const int64_t size = x.shape()[along];
+  const Size size = x.shape()[along];
   const int64_t lowest = step < 0 ? -1 : 0;
-  const auto position = [&](int64_t index) {
-    return std::clamp(index < 0 ? index + size : index, lowest, size + lowest);
+  const auto position = [&](Size index) {
+    return min(max(index < 0 ? index + size : index, lowest), size + lowest);
   };
-  step = std::clamp(step, -size - 1, size + 1);
-  const int64_t distance = (position(stop) - position(start)) * (step < 0 ? -1 : 1);
-  const int64_t count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
+  step = std::clamp(step, -kLargestSize, kLargestSize);
+  const Size distance = (position(stop) - position(start)) * (step < 0 ? -1 : 1);
+  const Size count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : Size(0);
   return x.viewed(x.layout.sliced(along, position(start), count, step));
 }
 
-Value pick(const Value& x, int64_t axis, int64_t index) {
+Value pick(const Value& x, int64_t axis, Size index) {
   const int along = checked_axis(axis, x.rank());
-  const int64_t size = x.shape()[along];
+  const Size size = x.shape()[along];
   if (index < -size || index >= size)
     fail("index {} is out of range for axis {} of size {}", index, along, size);
   return squeeze(x.viewed(x.layout.sliced(along, index < 0 ? index + size : index, 1)), {along});
 }
 
 Value concatenate(std::span<const Value> parts, int64_t axis) {
-  if (parts.empty()) fail("there is nothing to join; at least one tensor is needed");
+  const Sizes shape = joined_shape(parts, axis);
   const Value& first = parts[0];
-  const int along = checked_axis(axis, first.rank());
-  Dims shape = first.shape();
-  int64_t total = 0;
-  for (const Value& part : parts) {
-    require_same_type(first, part);
-    if (part.rank() == first.rank()) shape[along] = part.shape()[along];
-    if (part.shape() != shape)
-      fail("shapes {} and {} cannot be joined; they may differ only on axis {}", first.shape(),
-           part.shape(), along);
-    shape[along] = total += shape[along];
-    checked_bytes(shape, size_of(first.dtype));
-  }
   for (const Value& part : parts) {
     if (part.shape() == shape) return part;
   }
@@ -137,14 +160,19 @@ Value concatenate(std::span<const Value> parts, int64_t axis) {
                          first.layout.is_dense() && !first.layout.is_row_major();
   const Layout layout =
       is_turned ? Layout::dense(shape, first.layout.memory_order()) : Layout::row_major(shape);
-  std::vector<Step> steps;
-  for (int64_t start = 0; const Value& part : parts) {
-    steps.push_back({.primitive = Copy{},
-                     .inputs = {part.operand()},
-                     .output = {.layout = layout.sliced(along, start, part.shape()[along])}});
-    start += part.shape()[along];
-  }
-  return first.graph->emit(first.dtype, layout, std::move(steps));
+  return first.graph->emit(first.dtype, layout,
+                           copies_into(layout, parts, checked_axis(axis, first.rank()), 0));
+}
+
+Value append(std::span<const Value> parts, int64_t axis) {
+  const Sizes shape = joined_shape(parts, axis);
+  const Value& past = parts[0];
+  const int along = checked_axis(axis, past.rank());
+  if (shape.product() == 0 || !past.graph->can_grow(past, along)) return concatenate(parts, axis);
+  const Value whole = past.graph->grow(past, {.axis = along, .length = shape[along]});
+  return past.graph
+      ->update(whole, copies_into(whole.layout, parts.subspan(1), along, past.shape()[along]))
+      .viewed(whole.layout.sliced(along, 0, shape[along]));
 }
 
 Value stack(std::span<const Value> parts, int64_t axis) {
@@ -153,15 +181,15 @@ Value stack(std::span<const Value> parts, int64_t axis) {
   return concatenate(raised, axis);
 }
 
-Value tile(const Value& x, const Dims& repeats) {
+Value tile(const Value& x, const Sizes& repeats) {
   if (repeats.size() != x.rank())
     fail("repeats {} must have one entry for each axis of {}", repeats, x.shape());
   Layout spread{{}, {}, x.layout.offset};
-  Dims shape;
+  Sizes shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     shape.push_back(checked_bytes({repeats[axis], x.shape()[axis]}, 1));
     for (const auto& [size, stride] :
-         {std::pair(repeats[axis], int64_t{0}), {x.shape()[axis], x.layout.strides[axis]}}) {
+         {std::pair(repeats[axis], Size(0)), {x.shape()[axis], x.layout.strides[axis]}}) {
       if (size == 1) continue;
       spread.shape.push_back(size);
       spread.strides.push_back(stride);
@@ -171,35 +199,36 @@ Value tile(const Value& x, const Dims& repeats) {
   return reshape(x.viewed(spread), shape);
 }
 
-Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
+Value pad(const Value& x, const Sizes& before, const Sizes& after, Edge edge,
           const std::optional<Value>& fill) {
   Value kept = x;
-  Dims shape = x.shape();
+  Sizes shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t size = shape[axis];
+    const Size size = shape[axis];
     // A constant's padding can be cut too.
-    if (std::min(before[axis], after[axis]) < (edge == Edge::constant ? -INT32_MAX : -size) ||
-        std::max(before[axis], after[axis]) > INT32_MAX || size + before[axis] + after[axis] < 0)
+    const Size least = edge == Edge::constant ? Size(-INT32_MAX) : -size;
+    if (before[axis] < least || after[axis] < least || before[axis] > INT32_MAX ||
+ after[axis] > INT32_MAX || size + before[axis] + after[axis] < 0)
       fail(
           "shape {} cannot be padded by {} and {}; each amount must be below 2^31, and cut no more "
           "than is there",
           x.shape(), before, after);
     shape[axis] += before[axis] + after[axis];
-    kept = slice(kept, axis, std::max<int64_t>(-before[axis], 0),
-                 std::clamp<int64_t>(size + after[axis], 0, size));
+    kept = slice(kept, axis, max(-before[axis], 0),
+                 max(size + min(after[axis], 0), 0));
   }
   checked_bytes(shape, size_of(x.dtype));
   if (shape == kept.shape()) return kept;
 
   if (edge != Edge::constant) {
     for (int axis = 0; axis < x.rank(); ++axis) {
-      const int64_t size = kept.shape()[axis];
+      const Size size = kept.shape()[axis];
       if (size == shape[axis]) continue;
       if (size == 0)
         fail("axis {} of shape {} is empty, so only a constant can pad it", axis, x.shape());
-      const Value places = arange(*x.graph, shape[axis]) - std::max<int64_t>(before[axis], 0);
-      const int64_t period = edge == Edge::wrap ? size : std::max<int64_t>(2 * size - 2, 1);
-      const Value wrapped = modulo(places, scalar(places, period));
+      const Value places = arange(*x.graph, shape[axis]) - max(before[axis], 0);
+      const Size period = edge == Edge::wrap ? size : max(2 * size - 2, 1);
+      const Value wrapped = modulo(places, x.graph->size(period, places.dtype));
       kept = gather(kept,
                     edge == Edge::edge ? clip(places, 0, size - 1)
                                        : where(wrapped < size, wrapped, period - wrapped),
@@ -221,8 +250,8 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
                      .output = {.layout = part}});
   };
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t start = std::max<int64_t>(before[axis], 0);
-    const int64_t end = start + kept.shape()[axis];
+    const Size start = max(before[axis], 0);
+    const Size end = start + kept.shape()[axis];
     if (start > 0) copy(filling, inner.sliced(axis, 0, start));
     if (end < shape[axis]) copy(filling, inner.sliced(axis, end, shape[axis] - end));
     inner = inner.sliced(axis, start, end - start);
@@ -231,15 +260,15 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Edge edge,
   return x.graph->emit(x.dtype, layout, std::move(steps));
 }
 
-Value pad_to(const Value& x, int64_t axis, int64_t size) {
+Value pad_to(const Value& x, int64_t axis, Size size) {
   const int along = checked_axis(axis, x.rank());
-  Dims after = Dims::filled(x.rank(), 0);
+  Sizes after = Sizes::filled(x.rank(), 0);
   after[along] = size - x.shape()[along];
-  return pad(x, Dims::filled(x.rank(), 0), after);
+  return pad(x, Sizes::filled(x.rank(), 0), after);
 }
 
 Value windows(const Value& x, int axis, int64_t size, int64_t step, int64_t dilation) {
-  const int64_t length = x.shape()[axis];
+  const Size length = x.shape()[axis];
   if (size < 1 || step < 1 || size > length || dilation > (int64_t{1} << 31) ||
       size - 1 > (length - 1) / dilation)
     fail("a window of {} with step {} and dilation {} must fit in axis {} of shape {}", size, step,
@@ -257,16 +286,20 @@ Value bitcast(const Value& x, DType dtype) {
   if (x.rank() == 0 || x.shape().back() * from % to != 0)
     fail("the rows of {} {} are not whole elements of {}", x.dtype, x.shape(), dtype);
   const Value dense = x.layout.is_row_major() && x.layout.offset * from % to == 0 ? x : copied(x);
-  Dims shape = x.shape();
+  Sizes shape = x.shape();
   shape.back() = shape.back() * from / to;
   Layout layout = Layout::row_major(shape);
   layout.offset = dense.layout.offset * from / to;
   return {x.graph, dense.node, dtype, layout};
 }
 
-Value arange(graph::Graph& graph, int64_t count) {
+Value arange(graph::Graph& graph, Size count) {
   constexpr int64_t kListed = 1024;
   checked_bytes({count}, sizeof(int64_t));
+  // An open count takes the start of one of a few longer lists.
+  for (int64_t listed = 4 * kListed; count.settled().is_open() && listed <= kMiB; listed *= 16) {
+    if (count <= listed) return slice(arange(graph, listed), 0, 0, count);
+  }
   if (count > kListed) {
     const Value starts =
         cast(arange(graph, ceil_div(count, kListed)), count > INT32_MAX ? DType::i64 : DType::i32) *
@@ -279,9 +312,9 @@ Value arange(graph::Graph& graph, int64_t count) {
   return graph.literal(values);
 }
 
-Value coordinates(graph::Graph& graph, const Dims& shape, int64_t axis) {
+Value coordinates(graph::Graph& graph, const Sizes& shape, int64_t axis) {
   const int along = checked_axis(axis, shape.size());
-  Dims alone = Dims::filled(shape.size(), 1);
+  Sizes alone = Sizes::filled(shape.size(), 1);
   alone[along] = shape[along];
   return reshape(arange(graph, shape[along]), alone);
 }

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "core/background.h"
 #include "core/platform.h"
 #include "core/text.h"
 #include "primitive/step.h"
@@ -34,6 +35,12 @@ struct Buffer {
   uint64_t id = 0;  // Unique, for caches of bindings; zero for the caller's addresses.
 };
 
+// A step and the name of the variant to run it with. An empty name leaves that to the back end.
+struct ScheduledStep {
+  Step step;
+  std::string variant = {};
+};
+
 // A fixed list of steps, ready to run on any buffers. A slot that no step uses may be null.
 class Program {
  public:
@@ -41,12 +48,10 @@ class Program {
   virtual void run(std::span<const Buffer* const> slots) = 0;
   // Runs too, and waits. Gives the device's time for each dispatch, in seconds.
   virtual std::vector<double> profile(std::span<const Buffer* const> slots) = 0;
-};
-
-// A step and the name of the variant to run it with. An empty name leaves that to the back end.
-struct ScheduledStep {
-  Step step;
-  std::string variant = {};
+  // The same program, with these steps at these places, where they differ only in their sizes. The
+  // two share all that they can, such as bind groups.
+  virtual std::unique_ptr<Program> resized(std::span<const size_t> places,
+                                           std::span<const ScheduledStep> steps) const = 0;
 };
 
 // What a step becomes on a device.
@@ -114,6 +119,9 @@ class Backend {
   virtual std::vector<std::string> variants(const Step& step) const = 0;
   virtual StepReport report(const ScheduledStep& step) const = 0;
   virtual std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) = 0;
+
+  virtual void compile_kernels(std::span<const ScheduledStep> /*steps*/) {}  // And keeps no program.
+  Background background;
 
   virtual Counters counters() const = 0;
   // The graph counts these two: its reads of results, and the plans that it has made.

@@ -38,6 +38,11 @@ int Formula::constant(const Number& value, DType type) {
   return constant_bits(number_bits(value, compute_type(type)), compute_type(type));
 }
 
+int Formula::size(Size value, DType type) {
+  sizes.push_back(value);
+  return push({Op::size, compute_type(type), {}, static_cast<int>(sizes.size()) - 1});
+}
+
 int Formula::apply(Op op, int a, int b, int c) {
   const DType type = code[op == Op::select ? b : a].type;
   expect(arity(op) < 2 || code[op == Op::select ? c : b].type == type, "arguments of one type");
@@ -74,6 +79,8 @@ int Formula::append(const Formula& other, const std::function<int(const Instruct
     int position = -1;
     if (instruction.op == Op::constant) {
       position = constant_bits(other.constants[instruction.index], instruction.type);
+    } else if (instruction.op == Op::size) {
+      position = size(other.sizes[instruction.index], instruction.type);
     } else if (arity(instruction.op) == 0) {
       position = leaf(instruction);
       if (position < 0 && instruction.op == Op::input)

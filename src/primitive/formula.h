@@ -16,6 +16,9 @@ struct Operand {
   int slot = 0;
   DType dtype = DType::f32;
   Layout layout;
+  // These two let a GPU choose a kernel that also serves the sizes that other runs will bring.
+  uint16_t open_axes = 0;  // A bit for each.
+  bool is_ragged = false;  // Whether its rows are whole vectors depends on an open size.
 
   auto operator<=>(const Operand&) const = default;
 };
@@ -24,6 +27,7 @@ enum class Op : uint8_t {
   // Leaves.
   input,   // An element of an operand.
   result,  // In an epilogue, the value that the primitive computed.
+  size,    // An open size, which has become a constant by the time that a back end sees it.
   constant,
   // One argument.
   cast,    // To another compute type. Floats saturate as they become integers.
@@ -73,7 +77,7 @@ struct Instruction {
   Op op = Op::input;
   DType type = DType::f32;         // Of its value; always a compute type.
   std::array<int, 3> arguments{};  // Earlier instructions.
-  int index = 0;                   // The operand, the constant, or the DType to narrow to.
+  int index = 0;                   // The operand, size or constant, or the DType to narrow to.
 
   auto operator<=>(const Instruction&) const = default;
 };
@@ -89,6 +93,7 @@ struct Formula {
   Code code;
   std::vector<uint64_t> constants;
   std::vector<Operand> operands;
+  std::vector<Size> sizes = {};  // For a float, its bits as a double.
 
   // The epilogue that changes nothing, and the prologue that only reads.
   static Formula of_result(DType type);
@@ -98,6 +103,7 @@ struct Formula {
   int input(const Operand& operand);
   int constant(const Number& value, DType type);
   int constant_bits(uint64_t bits, DType type);
+  int size(Size value, DType type);
   int apply(Op op, int a, int b = 0, int c = 0);
   // Converts as storing to `dtype` and loading again would.
   int convert(int value, DType dtype);

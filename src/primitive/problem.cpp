@@ -201,6 +201,15 @@ LinearAttentionProblem::LinearAttentionProblem(const Step& step)
   batch = batch.merged();
 }
 
+RecurrentProblem::RecurrentProblem(const Step& step)
+    : Recurrent(std::get<Recurrent>(step.primitive)),
+      strides(space_of({}, step.inputs).strides),
+      steps(step.output.layout.shape[0] - kStateRows),
+      directions(step.output.layout.shape[1]),
+      batch(step.output.layout.shape[2]),
+      units(step.output.layout.shape[3]),
+      panels(ceil_div(units, kPanel)) {}
+
 QuantisedProblem::QuantisedProblem(const Step& step)
     : QuantisedMatmul(std::get<QuantisedMatmul>(step.primitive)),
       operands(operands_of(step)),

@@ -102,6 +102,15 @@ struct LinearAttentionProblem : LinearAttention {
   explicit LinearAttentionProblem(const Step& step);
 };
 
+struct RecurrentProblem : Recurrent {
+  enum Input : uint8_t { kFedTable, kGateWeights, kExtraTable, kFirstHidden, kFirstMemory, kLengths };
+  std::vector<Dims> strides;  // By input.
+  int64_t steps, directions, batch, units, panels;
+
+  explicit RecurrentProblem(const Step& step);
+  bool is_reversed(int64_t direction) const { return (reversed >> direction & 1) != 0; }
+};
+
 // A GEMM whose B is quantised. A is the prologue, whose operands have their strides along K in `n`.
 struct QuantisedProblem : QuantisedMatmul {
   enum Input : uint8_t { kWeights, kScales, kZeros };

@@ -6,13 +6,13 @@
 
 namespace tilewright {
 
-int64_t Window::positions(int axis, int64_t input_size, bool ceil_mode) const {
+Size Window::positions(int axis, Size input_size, bool ceil_mode) const {
   const int64_t reach = (size[axis] - 1) * dilation[axis] + 1;
-  const int64_t room = input_size + pad_before[axis] + pad_after[axis] - reach;
+  const Size room = input_size + pad_before[axis] + pad_after[axis] - reach;
   if (room < 0) return ceil_mode && room > -stride[axis] && input_size > 0 ? 1 : 0;
   if (!ceil_mode) return room / stride[axis] + 1;
   // The extra window of ceil mode must start before the trailing padding.
-  const int64_t last = ceil_div(room, stride[axis]);
+  const Size last = ceil_div(room, stride[axis]);
   return last * stride[axis] >= input_size + pad_before[axis] ? last : last + 1;
 }
 
@@ -21,7 +21,7 @@ std::string_view Step::name() const {
       "copy",      "map",       "reduce",  "normalise",
       "matmul",    "conv",      "pool",    "gather",
       "scatter",   "scan",      "sort",    "suppress",
-      "attention", "quantised", "integer", "linear_attention"};
+      "attention", "quantised", "integer", "linear_attention", "recurrent"};
   return kNames.at(primitive.index());
 }
 
@@ -31,6 +31,22 @@ bool Step::uses(DType type) const {
   for (const Formula* formula : {&prologue, &epilogue})
     found |= std::ranges::count(formula->code, type, &Instruction::type) > 0;
   return found;
+}
+
+void close_sizes(Step& step, const std::function<int64_t(Size)>& value_of) {
+  for (Formula* formula : {&step.prologue, &step.epilogue}) {
+    for (Instruction& leaf : formula->code) {
+      if (leaf.op != Op::size) continue;
+      const int64_t value = value_of(formula->sizes[leaf.index]);
+      const Number number = is_float(leaf.type) ? Number(std::bit_cast<double>(value)) : value;
+      leaf = {Op::constant, leaf.type, {}, static_cast<int>(formula->constants.size())};
+      formula->constants.push_back(number_bits(number, leaf.type));
+    }
+    formula->sizes.clear();
+  }
+  for_each_size(step, [&](Size& size) {
+    if (size.is_open()) size = value_of(size);
+  });
 }
 
 Number identity_of(Op combine, DType type) {
@@ -56,10 +72,11 @@ Step matmul_as_reduce(const Step& matmul) {
   Operand a = matmul.inputs[0];
   Operand b = matmul.inputs[1];
   const int rank = a.layout.rank();
-  const Dims shape = matmul.output.layout.shape + Dims{a.layout.shape.back()};
+  const Sizes shape = matmul.output.layout.shape + Sizes{a.layout.shape.back()};
   a.layout.strides.insert(rank - 1, 0);
   b.layout.strides.push_back(std::exchange(b.layout.strides[rank - 2], 0));
   a.layout.shape = b.layout.shape = shape;
+  a.open_axes = b.open_axes = matmul.output.open_axes | (a.open_axes >> (rank - 1) & 1) << rank;
 
   Step step{.primitive = Reduce{Op::add, shape, {rank}},
             .epilogue = matmul.epilogue,

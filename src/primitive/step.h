@@ -35,7 +35,7 @@ struct Map {
 // output = epilogue(the prologue, reduced along `axes`). The output keeps those axes, at size 1.
 struct Reduce {
   Op combine = Op::add;  // add, multiply, minimum or maximum.
-  Dims shape;            // Of the prologue. It is not empty.
+  Sizes shape;           // Of the prologue. It is not empty.
   Dims axes;
   auto operator<=>(const Reduce&) const = default;
 };
@@ -68,7 +68,7 @@ struct Window {
 
   int rank() const { return size.size(); }
   // How many positions fit along an axis of the input. Zero or less if the window is too large.
-  int64_t positions(int axis, int64_t input_size, bool ceil_mode) const;
+  Size positions(int axis, Size input_size, bool ceil_mode) const;
   auto operator<=>(const Window&) const = default;
 };
 
@@ -190,9 +190,45 @@ struct IntegerMatmul {
   auto operator<=>(const IntegerMatmul&) const = default;
 };
 
+// A recurrent layer, in f32 or f64. For each direction and each step, in its own order:
+//
+//   sums[gate] = hidden times weights[gate];  hidden, memory = update(sums, fed[step], ...)
+//
+// The inputs are fed [steps, batch, directions, gates * units]; the weights [directions, panel, units,
+// gates, kPanel], whose columns are cut into panels; and extras [directions, kExtraCount, units].
+// Those are row-major. Then come the first hidden state and memory, [directions, batch, units], and
+// each sample's number of steps, of i32. The output is row-major [steps + kStateRows, directions,
+// batch, units]: the hidden states, with zeros past a sample's end; the last one; the last memory;
+// and a spare row.
+struct Recurrent {
+  static constexpr int kMaxGates = 4, kExtraCount = 3, kStateRows = 3;
+  static constexpr int64_t kPanel = 16;
+  // The first variables of a cell, for one unit.
+  enum Variable : uint8_t { kSums = 0, kFed = kMaxGates, kExtras = 2 * kMaxGates, kHidden = kExtras + kExtraCount, kMemory };
+
+  // Formulas in order, whose operands' slots are variables.
+  struct Cell {
+    struct Stage {
+      Formula formula;
+      Operand target;
+      auto operator<=>(const Stage&) const = default;
+    };
+    int variables = 0;
+    std::vector<Stage> stages = {};
+    std::vector<int> results = {};
+    auto operator<=>(const Cell&) const = default;
+  };
+
+  int gates = 1;
+  int reversed = 0;  // A bit for each direction.
+  // If there is a reset, the last gate's sum is of its result in place of the hidden state.
+  Cell update, reset = {};
+  auto operator<=>(const Recurrent&) const = default;
+};
+
 using Primitive =
     std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter, Scan, Sort,
-                 Suppress, Attention, QuantisedMatmul, IntegerMatmul, LinearAttention>;
+                 Suppress, Attention, QuantisedMatmul, IntegerMatmul, LinearAttention, Recurrent>;
 
 // WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
 constexpr int kMaxInputs = 6;
@@ -224,6 +260,20 @@ void for_each_input(AnyStep& step, const Visitor& visit) {
   for (auto& operand : step.prologue.operands) visit(operand);
   for (auto& operand : step.epilogue.operands) visit(operand);
 }
+
+// Visits every size in a step, const or not, that may be open.
+template <class AnyStep, class Visitor>
+  requires std::same_as<const AnyStep, const Step>
+void for_each_size(AnyStep& step, const Visitor& visit) {
+  for_each_input(step, [&](auto& operand) { for_each_size(operand.layout, visit); });
+  for_each_size(step.output.layout, visit);
+  for (auto* formula : {&step.prologue, &step.epilogue}) std::ranges::for_each(formula->sizes, visit);
+  if (auto* reduce = std::get_if<Reduce>(&step.primitive))
+    std::ranges::for_each(reduce->shape, visit);
+}
+
+// Puts a number in place of each open size.
+void close_sizes(Step& step, const std::function<int64_t(Size)>& value_of);
 
 // The value that leaves any other unchanged when they are combined.
 Number identity_of(Op combine, DType type);

@@ -41,11 +41,11 @@ Fenced::Fenced(DType dtype, const Shape& shape, std::span<const std::byte> conte
     : start_(kGuardBytes + int64_t{skew} * size_of(dtype)),
       size_(reference::count_of(shape) * size_of(dtype)),
       whole_(fill(contents, device)) {
-  detail::TensorState state = Access::state(whole_);
+  detail::TensorState state(Access::state(whole_).device, Access::state(whole_).array);
   state.array.dtype = dtype;
   state.array.layout = Layout::row_major(shape);
   state.array.layout.offset = start_ / size_of(dtype);
-  tensor_ = Access::tensor(std::make_shared<detail::TensorState>(state));
+  tensor_ = Access::tensor(std::make_shared<detail::TensorState>(state.device, state.array));
 }
 
 std::vector<std::byte> Fenced::read_inside() const {

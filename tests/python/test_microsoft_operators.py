@@ -438,7 +438,5 @@ def test_no_caller_sees_a_cache_change(kind):
     decoder.step(first, last=I32([5, 2]))
     for tensor, copy in zip(root + first, kept, strict=True):
         assert np.array_equal(tensor, copy)
-    with pytest.raises(tw.Error, match="read-only"):
-        tw.negative(root[0], out=root[0])
     with pytest.raises(tw.Error, match=r"GroupQueryAttention.*seqlens_k holds 6"):
         decoder.step(first, last=I32([5, 6]))

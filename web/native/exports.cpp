@@ -120,10 +120,16 @@ auto times_of(Running* running) {
   return std::tuple(running->model->explain(trace).dispatches, seconds);
 }
 
-auto explain(Loaded* model, const std::vector<std::tuple<std::string, Shape>>& given) {
+using NamedShapes = std::vector<std::tuple<std::string, Shape>>;
+
+Model::Shapes shapes_of(const NamedShapes& given) {
   Model::Shapes shapes;
   for (const auto& [name, shape] : given) shapes[name] = shape;
-  const Explanation plan = (*model)->explain((*model)->plan(shapes));
+  return shapes;
+}
+
+auto explain(Loaded* model, const NamedShapes& given) {
+  const Explanation plan = (*model)->explain((*model)->plan(shapes_of(given)));
   return std::tuple(plan.dispatches, plan.weight_bytes, plan.peak_bytes);
 }
 
@@ -148,7 +154,7 @@ Device open_webgpu(int number, const std::vector<std::string>& features,
 auto memory_of(const Tensor& tensor) {
   const graph::Array& array = Access::state(tensor).array;
   return std::tuple(array.buffer->handle, array.layout.offset * size_of(array.dtype),
-                    array.layout.is_row_major() && !array.room);
+                    array.layout.is_row_major() && !array.has_room());
 }
 
 template <class T>
@@ -167,7 +173,7 @@ std::vector<Function> all_functions() {
   bind("open_webgpu", open_webgpu);
   bind("counters", [](const Device& device) {
     const Counters counters = Access::state(device).backend->counters();
-    return std::tuple(counters.live_bytes, counters.pooled_bytes, counters.pipelines);
+    return std::tuple(counters.live_bytes, counters.pooled_bytes, counters.pipelines, counters.bindings, Access::state(device).backend->plans.load());
   });
   bind("release_memory", [](const Device& device) { device.release_memory(); });
   bind("set_cache_limit",
@@ -182,8 +188,9 @@ std::vector<Function> all_functions() {
   bind("strided", [](const Tensor& tensor, const Shape& shape, const Shape& strides,
                      int64_t offset) { return tensor.strided(shape, strides, offset); });
   bind("memory_of", memory_of);
+  bind("own", [](const Tensor& tensor) { Access::own(tensor); });
   bind("strides_of",
-       [](const Tensor& tensor) { return Access::state(tensor).array.layout.strides.to_vector(); });
+       [](const Tensor& tensor) { return tensor.strides(); });
   bind("check", [](const Tensor& tensor) {
     graph::read_checked(*Access::state(tensor).device->backend, Access::state(tensor).array.checks);
   });
@@ -201,6 +208,11 @@ std::vector<Function> all_functions() {
                       model->executor.routine.optional_inputs, metadata_of(model->metadata));
   });
   bind("explain", explain);
+  bind("prepare", [](Loaded* model, const NamedShapes& smallest, const NamedShapes& largest) {
+    (*model)->prepare(shapes_of(smallest), shapes_of(largest));
+  });
+  bind("has_work_ahead", [](const Device& device) { return Access::state(device).backend->background.has_jobs(); });
+  bind("compile_ahead", [](const Device& device) { return Access::state(device).backend->background.run_one(); });
   bind("free_model", destroy<Loaded>);
 
   bind("start", start);

@@ -23,6 +23,9 @@ export class Bridge {
   readonly #numbers = new Map<GPUBuffer, number>();
   readonly #retained = new Map<number, number>();
   #last = 0;
+  #isLookingAhead = false;
+  /** Settles once every pipeline so far has compiled. */
+  compiled: Promise<unknown> = Promise.resolve();
 
   constructor(device: GPUDevice) {
     this.queue = new Queue(device);
@@ -57,6 +60,23 @@ export class Bridge {
     this.#objects.delete(number);
   }
 
+  /** Once the device has caught up, calls `next` in a task of its own until that returns 0, and each time waits for what it compiles. */
+  async compileAhead(next: () => number): Promise<void> {
+    if (this.#isLookingAhead) return;
+    this.#isLookingAhead = true;
+    try {
+      await this.queue.finish();
+      do {
+        await this.compiled;
+        await new Promise((resolve) => setTimeout(resolve));
+      } while (!this.queue.failure && next());
+    } catch {
+      // The device has failed, which the next call reports.
+    } finally {
+      this.#isLookingAhead = false;
+    }
+  }
+
   rangesAt(address: number, count: number): Range[] {
     const values = numbersAt(address, 3 * count);
     return Array.from({ length: count }, (_, i) => ({
@@ -67,7 +87,8 @@ export class Bridge {
   }
 }
 
-function compile({ queue }: Bridge, label: string, code: string, bindings: Uint8Array): Pipeline {
+function compile(bridge: Bridge, label: string, code: string, bindings: Uint8Array): Pipeline {
+  const { queue } = bridge;
   const { device } = queue;
   const layout = device.createBindGroupLayout({
     entries: Array.from(bindings, (access, binding) => ({
@@ -90,6 +111,7 @@ function compile({ queue }: Bridge, label: string, code: string, bindings: Uint8
         (error: Error) => queue.fail(`a ${label} kernel did not compile: ${error.message}`),
       ),
   };
+  bridge.compiled = bridge.compiled.then(() => pipeline.compiled);
   return pipeline;
 }
 

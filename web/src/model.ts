@@ -161,6 +161,16 @@ export class Model implements Disposable {
     });
   }
 
+  /** Uploads the weights, and plans and compiles for inputs between these shapes, so that the runs to come wait for neither. Each is completed as for `explain`. */
+  async prepare(
+    smallest: Record<string, Shape> = {},
+    largest: Record<string, Shape> = smallest,
+  ): Promise<void> {
+    await callWaiting("prepare", [this.#alive(), Object.entries(smallest), Object.entries(largest)]);
+    const { bridge } = this.device;
+    await Promise.all([bridge?.compiled, bridge?.queue.flush()]);
+  }
+
   /** The plan for these input shapes. An open size that no shape gives is taken as 1. */
   async explain(shapes: Record<string, Shape> = {}): Promise<Explanation> {
     const [dispatches, weightBytes, peakBytes] = await callWaiting<
@@ -216,6 +226,13 @@ export class Model implements Disposable {
     }
   }
 
+  /** The kernels that other lengths will need. A software adapter would take its cores from the run. */
+  #compileAhead(): void {
+    const { address, bridge, software } = this.device;
+    if (bridge && !software && call<number>("has_work_ahead", address))
+      void bridge.compileAhead(() => call<number>("compile_ahead", address));
+  }
+
   #follow<Result>(
     run: number,
     signal: AbortSignal | undefined,
@@ -238,6 +255,7 @@ export class Model implements Disposable {
         // The CPU's work holds up the timer of a signal.
         if (signal && performance.now() - rested > REST_MILLISECONDS) await rest();
         signal?.throwIfAborted();
+        this.#compileAhead();
         return await finish(run);
       } finally {
         call("free_run", run);

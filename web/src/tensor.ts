@@ -100,9 +100,10 @@ export class Tensor implements Disposable {
   async toGPUBuffer(): Promise<GpuBuffer> {
     const bridge =
       this.device.bridge ?? fail("toGPUBuffer: the tensor is on cpu; it must be on webgpu");
+    call("own", this);
     const [, offset, isPlain] = call<Memory>("memory_of", this);
     if (offset !== 0 || !isPlain)
-      fail("toGPUBuffer: the tensor is a view or a cache; copy it first, with reshape");
+      fail("toGPUBuffer: the tensor is a view; copy it first, with reshape");
     const buffer = this.expose();
     await Promise.all([bridge.queue.flush(), this.check()]);
     return buffer;

@@ -119,7 +119,7 @@ class IOBinding:
             raise BadCall("no output is bound; a run needs at least one")
         device = self._session._model.device
         direct = {
-            name: place._own()
+            name: place._tensor
             for name, place in self._places.items()
             if isinstance(place, OrtValue) and place._tensor.device.id in ("cpu", device.id)
         }
@@ -139,4 +139,4 @@ def _finish(device: Device, results: list[Tensor]) -> None:
     """Another library may read these next, so they must be complete, and any fault be raised."""
     device.synchronize()
     for tensor in results:
-        _ = tensor._handle.address
+        tensor._handle.check()

@@ -47,12 +47,6 @@ class OrtValue:
             raise BadCall("the OrtValue is an output that no run has filled yet")
         return self._held
 
-    def _own(self) -> Tensor:
-        """A KV cache shows a part of a larger buffer, until somebody needs its very memory."""
-        if self._tensor._handle.is_cache:
-            self._held = copied(self._tensor)
-        return self._tensor
-
     @classmethod
     def ortvalue_from_numpy(
         cls,
@@ -112,7 +106,7 @@ class OrtValue:
     def data_ptr(self) -> int:
         """The address of the first element. Memory on WebGPU has none, which is an error."""
         with translating(BadCall):
-            return self._own()._handle.address
+            return self._tensor._handle.address
 
     def device_name(self) -> str:
         return type_of(self._tensor.device)
@@ -150,14 +144,14 @@ class OrtValue:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._own().__dlpack__(**options)
+        return self._tensor.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._tensor.__dlpack_device__()
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         """Overwrites the elements with as many of the same type, from any device."""
-        target = self._own()
+        target = self._tensor
         with translating(BadCall):
             source = data._tensor if isinstance(data, OrtValue) else asarray(data, "cpu")
             if (source.dtype, source.size) != (target.dtype, target.size):

@@ -8,6 +8,8 @@
 #include <unistd.h>
 #ifdef __APPLE__
 #include <sys/sysctl.h>
+#else
+#include <sys/syscall.h>
 #endif
 
 #include <atomic>
@@ -106,6 +108,17 @@ void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   if (!address) fail("{} is too old: it has no {}", title_, symbol);
   return address;
+}
+
+// The main thread's locals go before every global, even one that is made after this call.
+void call_before_exit(void (*handler)()) {
+  [[maybe_unused]] static const int registered = std::atexit(handler);
+#ifdef __APPLE__
+  if (pthread_main_np() == 0) return;
+#else
+  if (syscall(SYS_gettid) != getpid()) return;
+#endif
+  thread_local const std::shared_ptr<void> ending(nullptr, [handler](void*) { handler(); });
 }
 
 void stay_loaded() {

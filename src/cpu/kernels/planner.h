@@ -37,6 +37,7 @@ std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_integer(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_attention(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_linear_attention(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_recurrent(Chooser& chooser, const Step& step, int threads);
 
 // Less work than this costs more to hand to another thread than to do.
 constexpr int64_t kTaskElements = 32 * kKiB;

@@ -59,6 +59,9 @@ class Gpu : public Backend, public Streams {
     return gpu::Planner::report(step, context.capabilities);
   }
   std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override;
+  void compile_kernels(std::span<const ScheduledStep> steps) override {
+    context.functions(gpu::Planner::kernels(steps, context.capabilities));
+  }
 
   Counters counters() const override {
     Counters counters = pool_.counters();
@@ -133,22 +136,20 @@ class Gpu : public Backend, public Streams {
 
 class Launches : public Program {
  public:
-  Launches(Gpu& device, gpu::Lowering lowering)
-      : device_(device), driver_(device.context.driver), lowering_(std::move(lowering)) {
-    std::vector<const gpu::Kernel*> kernels;
-    for (gpu::Launch& launch : lowering_.launches) {
-      kernels.push_back(launch.kernel);
-      const std::vector<uint32_t> table = std::move(launch.table);
-      tables_.push_back(table.empty() ? nullptr : device.allocate(std::ssize(table) * 4));
-      if (!table.empty()) device.write(*tables_.back(), std::as_bytes(std::span(table)));
-    }
-    functions_ = device.context.functions(kernels);
+  Launches(Gpu& device, std::span<const ScheduledStep> steps)
+      : Launches(device, prepare(device, steps)) {}
+
+  std::unique_ptr<Program> resized(std::span<const size_t> places,
+                                   std::span<const ScheduledStep> steps) const override {
+    Steps all = steps_;
+    for (size_t i = 0; auto& step : prepare(device_, steps)) all[places[i++]] = std::move(step);
+    return std::unique_ptr<Program>(new Launches(device_, std::move(all)));
   }
 
   void run(std::span<const Buffer* const> slots) override {
     auto [scratch, addresses] = place(slots);
     const Context::Current current(device_.context);
-    if (functions_.size() < kReplayWorthLaunches) {
+    if (launches_.size() < kReplayWorthLaunches) {
       launch_all(addresses, device_.context.stream);
       return;
     }
@@ -170,8 +171,8 @@ class Launches : public Program {
     const Context::Current current(device_.context);
     std::vector<Owned> marks;
     marks.push_back(device_.mark(true));
-    for (size_t i = 0; i < functions_.size(); ++i) {
-      launch_one(i, addresses, device_.context.stream);
+    for (Launch* launch : launches_) {
+      launch_one(*launch, addresses, device_.context.stream);
       marks.push_back(device_.mark(true));
     }
     device_.finish();
@@ -196,28 +197,67 @@ class Launches : public Program {
     Owned graph;
   };
 
+  struct Launch : gpu::Launch {
+    const Handle* function = nullptr;
+    std::shared_ptr<Buffer> uploaded_table = {};
+  };
+  struct Prepared {
+    std::vector<Launch> launches;
+    int64_t scratch_bytes;
+  };
+  using Steps = std::vector<std::shared_ptr<Prepared>>;
+
+  Launches(Gpu& device, Steps steps)
+      : device_(device), driver_(device.context.driver), steps_(std::move(steps)) {
+    for (const auto& step : steps_) {
+      scratch_bytes_ = std::max(scratch_bytes_, step->scratch_bytes);
+      for (Launch& launch : step->launches) launches_.push_back(&launch);
+    }
+  }
+
+  static Steps prepare(Gpu& device, std::span<const ScheduledStep> steps) {
+    Steps prepared;
+    std::vector<const gpu::Kernel*> kernels;
+    for (const ScheduledStep& step : steps) {
+      gpu::Lowering lowering = gpu::Planner::lower(step, device.context.capabilities);
+      Prepared& added = *prepared.emplace_back(std::make_shared<Prepared>());
+      added.scratch_bytes = lowering.scratch_bytes;
+      for (gpu::Launch& lowered : lowering.launches) {
+        kernels.push_back(lowered.kernel);
+        const std::vector<uint32_t> table = std::move(lowered.table);
+        Launch& launch = added.launches.emplace_back(std::move(lowered));
+        if (table.empty()) continue;
+        launch.uploaded_table = device.allocate(std::ssize(table) * 4);
+        device.write(*launch.uploaded_table, std::as_bytes(std::span(table)));
+      }
+    }
+    const std::vector<const Handle*> functions = device.context.functions(kernels);
+    for (size_t i = 0; const auto& step : prepared) {
+      for (Launch& launch : step->launches) launch.function = functions[i++];
+    }
+    return prepared;
+  }
+
   std::pair<std::shared_ptr<Buffer>, Addresses> place(std::span<const Buffer* const> slots) const {
-    auto scratch =
-        lowering_.scratch_bytes > 0 ? device_.allocate(lowering_.scratch_bytes) : nullptr;
+    auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
     Addresses addresses = {scratch ? scratch->handle : nullptr};
     for (const Buffer* slot : slots) addresses.push_back(slot ? slot->handle : nullptr);
     return {std::move(scratch), std::move(addresses)};
   }
 
   void launch_all(Addresses& addresses, Handle stream) {
-    for (size_t i = 0; i < functions_.size(); ++i) launch_one(i, addresses, stream);
+    for (Launch* launch : launches_) launch_one(*launch, addresses, stream);
   }
 
-  void launch_one(size_t i, Addresses& addresses, Handle stream) {
-    gpu::Launch& launch = lowering_.launches[i];
+  void launch_one(Launch& launch, Addresses& addresses, Handle stream) {
     std::array<void*, kMaxInputs + 3> parameters = {launch.arguments.data()};
     size_t count = 1;
     for (const int slot : launch.slots)
       parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
-    if (tables_[i]) parameters[count] = static_cast<void*>(&tables_[i]->handle);
+    if (launch.uploaded_table) parameters[count] = static_cast<void*>(&launch.uploaded_table->handle);
     const auto [width, height] = gpu::wrap_grid(launch.workgroups);
     driver_.check(
-        driver_.launch(*functions_[i], width, height, 1, launch.kernel->threads, 1, 1,
+        driver_.launch(*launch.function, width, height, 1, launch.kernel->threads, 1, 1,
                        gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),
         "launch a kernel");
   }
@@ -239,15 +279,15 @@ class Launches : public Program {
 
   Gpu& device_;
   const Driver& driver_;
-  gpu::Lowering lowering_;
-  std::vector<const Handle*> functions_;
-  std::vector<std::shared_ptr<Buffer>> tables_;
+  Steps steps_;  // Shared with the programs for other sizes.
+  std::vector<Launch*> launches_;
+  int64_t scratch_bytes_ = 0;
   std::mutex mutex_;
   std::deque<Replay> replays_;
 };
 
 std::unique_ptr<Program> Gpu::compile(std::span<const ScheduledStep> steps) {
-  return std::make_unique<Launches>(*this, gpu::Planner::lower(steps, context.capabilities));
+  return std::make_unique<Launches>(*this, steps);
 }
 
 }  // namespace

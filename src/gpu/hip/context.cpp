@@ -3,7 +3,6 @@
 #include <array>
 
 #include "core/arithmetic.h"
-#include "core/parallel.h"
 #include "core/sealed_file.h"
 #include "core/text.h"
 #include "gpu/hip/backend.h"
@@ -159,14 +158,7 @@ Handle Context::load(const gpu::Kernel& kernel) const {
 }
 
 std::vector<const Handle*> Context::functions(std::span<const gpu::Kernel* const> kernels) {
-  const std::scoped_lock lock(mutex_);
-  return find_or_make(functions_, kernels,
-                      [&](const gpu::Kernel* kernel) { return load(*kernel); });
-}
-
-int64_t Context::function_count() const {
-  const std::scoped_lock lock(mutex_);
-  return std::ssize(functions_);
+  return functions_.find(kernels, [&](const gpu::Kernel* kernel) { return load(*kernel); });
 }
 
 }  // namespace tilewright::hip

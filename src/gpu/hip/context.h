@@ -1,9 +1,7 @@
 // An open CUDA or HIP device: its context, its stream, and its compiled kernels.
 #pragma once
 
-#include <map>
-#include <mutex>
-
+#include "core/kernel_cache.h"
 #include "gpu/hip/api.h"
 #include "gpu/kernels/planner.h"
 
@@ -28,7 +26,7 @@ class Context {
 
   // Those that are new are compiled side by side, or read from the cache on disk.
   std::vector<const Handle*> functions(std::span<const gpu::Kernel* const> kernels);
-  int64_t function_count() const;
+  int64_t function_count() const { return functions_.count(); }
 
   const Driver& driver;
   DeviceInfo info;
@@ -41,8 +39,7 @@ class Context {
   int index_;
   Handle context_ = nullptr;
   std::string architecture_;
-  mutable std::mutex mutex_;
-  std::map<const gpu::Kernel*, Handle> functions_;
+  KernelCache<const gpu::Kernel*, Handle> functions_;
 };
 
 }  // namespace tilewright::hip

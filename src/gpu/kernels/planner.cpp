@@ -15,10 +15,10 @@ namespace {
 int64_t largest_index(const Step& step) {
   int64_t largest = step.output.layout.count();
   for (const Operand& operand : operands_of(step))
-    largest = std::max(largest, operand.layout.end());
-  if (step.is<Scatter>()) largest = std::max(largest, step.inputs[0].layout.count());
+    largest = max(largest, operand.layout.end());
+  if (step.is<Scatter>()) largest = max(largest, step.inputs[0].layout.count());
   if (const auto* reduce = std::get_if<Reduce>(&step.primitive))
-    largest = std::max(largest, reduce->shape.select(reduce->axes).product());
+    largest = max(largest, reduce->shape.select(reduce->axes).product());
   return largest;
 }
 
@@ -48,6 +48,7 @@ void Planner::plan(const Step& step) {
                  [](const Suppress&) { return plan_suppress; },
                  [](const Attention&) { return plan_attention; },
                  [](const LinearAttention&) { return plan_linear_attention; },
+                 [](const Recurrent&) { return plan_recurrent; },
                  [](const QuantisedMatmul&) { return plan_quantised; },
                  [](const IntegerMatmul&) -> decltype(&plan_gemm) {
                    fail("internal error: a GPU has no integer GEMM");
@@ -83,14 +84,12 @@ Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   return std::move(planner.lowering_);
 }
 
-Lowering Planner::lower(std::span<const ScheduledStep> steps, const Capabilities& device) {
-  Lowering all;
+std::vector<const Kernel*> Planner::kernels(std::span<const ScheduledStep> steps, const Capabilities& device) {
+  std::vector<const Kernel*> kernels;
   for (const ScheduledStep& step : steps) {
-    Lowering one = lower(step, device);
-    std::ranges::move(one.launches, std::back_inserter(all.launches));
-    all.scratch_bytes = std::max(all.scratch_bytes, one.scratch_bytes);
+    for (const Launch& launch : lower(step, device).launches) kernels.push_back(launch.kernel);
   }
-  return all;
+  return kernels;
 }
 
 StepReport Planner::report(const ScheduledStep& step, const Capabilities& device) {

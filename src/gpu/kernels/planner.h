@@ -57,7 +57,7 @@ class Planner : public Chooser {
  public:
   static std::vector<std::string> variants(const Step& step, const Capabilities& device);
   static Lowering lower(const ScheduledStep& step, const Capabilities& device);
-  static Lowering lower(std::span<const ScheduledStep> steps, const Capabilities& device);
+  static std::vector<const Kernel*> kernels(std::span<const ScheduledStep> steps, const Capabilities& device);
   static StepReport report(const ScheduledStep& step, const Capabilities& device);
 
   const Capabilities& device() const { return device_; }
@@ -71,6 +71,13 @@ class Planner : public Chooser {
   // kernel's cache key. The name is that of the emitted kernel.
   template <class Variant>
   void launch(const Variant& variant, const Variant::Arguments& arguments, Grid grid) {
+    add(kernel_for(variant), std::as_bytes(std::span(&arguments, 1)), std::move(grid));
+  }
+
+  // Its two halves, for a kernel that is launched many times.
+  void add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid);
+  template <class Variant>
+  const Kernel& kernel_for(const Variant& variant) const {
     static std::mutex mutex;
     // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): the browser's build has one thread
     static auto& kernels = *new std::map<std::pair<DType, Variant>, Kernel>;
@@ -83,14 +90,13 @@ class Planner : public Chooser {
       variant.generate(builder, blank);
       found = kernels.emplace(std::pair(index_type_, variant), std::move(builder).finish()).first;
     }
-    add(found->second, std::as_bytes(std::span(&arguments, 1)), std::move(grid));
+    return found->second;
   }
 
  private:
   Planner(const Capabilities& device, std::optional<std::string> wanted)
       : Chooser(std::move(wanted)), device_(device) {}
   void plan(const Step& step);
-  void add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid);
 
   const Capabilities& device_;
   std::string launch_name_;
@@ -111,6 +117,7 @@ void plan_sort(Planner& planner, const Step& step);
 void plan_suppress(Planner& planner, const Step& step);
 void plan_attention(Planner& planner, const Step& step);
 void plan_linear_attention(Planner& planner, const Step& step);
+void plan_recurrent(Planner& planner, const Step& step);
 void plan_quantised(Planner& planner, const Step& step);
 
 constexpr int64_t kMaxGridSide = 65535;

@@ -1,7 +1,6 @@
 #include "gpu/webgpu/pipelines.h"
 
 #include "core/arithmetic.h"
-#include "core/parallel.h"
 #include "core/text.h"
 #include "gpu/builder/wgsl.h"
 
@@ -30,13 +29,7 @@ Object Pipelines::compile(const Key& key) const {
 }
 
 std::vector<const Object*> Pipelines::find(std::span<const Key> keys) {
-  const std::scoped_lock lock(mutex_);
-  return find_or_make(pipelines_, keys, [&](const Key& key) { return compile(key); });
-}
-
-int64_t Pipelines::count() const {
-  const std::scoped_lock lock(mutex_);
-  return std::ssize(pipelines_);
+  return pipelines_.find(keys, [&](const Key& key) { return compile(key); });
 }
 
 }  // namespace tilewright::webgpu

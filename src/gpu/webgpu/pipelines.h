@@ -1,9 +1,7 @@
 // Compiled kernels, kept for the life of the device.
 #pragma once
 
-#include <map>
-#include <mutex>
-
+#include "core/kernel_cache.h"
 #include "gpu/webgpu/driver.h"
 
 namespace tilewright::webgpu {
@@ -21,7 +19,7 @@ class Pipelines {
 
   // Those that are new are compiled side by side.
   std::vector<const Object*> find(std::span<const Key> keys);
-  int64_t count() const;
+  int64_t count() const { return pipelines_.count(); }
 
   // The length of each binding of a buffer that takes several.
   const int64_t window_bytes;
@@ -30,8 +28,7 @@ class Pipelines {
   Object compile(const Key& key) const;
 
   Driver& driver_;
-  mutable std::mutex mutex_;
-  std::map<Key, Object> pipelines_;
+  KernelCache<Key, Object> pipelines_;
 };
 
 }  // namespace tilewright::webgpu

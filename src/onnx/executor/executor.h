@@ -8,6 +8,11 @@
 
 namespace tilewright::onnx {
 
+struct SizedSegment {
+  std::shared_ptr<const Segment> segment;
+  SizeValues sizes;
+};
+
 class Executor {
  public:
   Executor(Routine routine, Backend& device, Backend& host, graph::Choices choices,
@@ -29,25 +34,28 @@ class Executor {
   Executor(const Executor&) = delete;
   ~Executor() { plans_.forget(this); }
 
-  // The one that starts there, compiled for these shapes the first time that they are met.
-  std::shared_ptr<const Segment> cached_segment(const Progress& progress);
+  // The one that starts there, compiled the first time that no other serves these shapes.
+  SizedSegment cached_segment(const Progress& progress);
 
   // The same afresh, with no plan yet and no part for the host. It has at most `limit` lines. If it
   // is portable, its steps suit any device.
   struct Lowered {
-    Segment segment;
-    graph::Schedule schedule;
+    std::shared_ptr<Segment> segment;
+    SizeValues sizes;
+    graph::Schedule schedule;  // With these sizes.
   };
   Lowered lower(const Progress& progress, int64_t limit, bool is_portable);
   void compile(Lowered& lowered);
 
   Held literal(std::span<const std::byte> bytes, DType dtype, Layout layout);
-  std::vector<Number> numbers(const Held& constant);
+  // A constant whose elements stay open, where `open` says.
+  Held listed(std::vector<int64_t> elements, DType dtype, const Dims& shape, uint32_t open);
   void upload(Held& held);
   // As a constant. Unless the host has it already, this waits for the device.
   Held read(const Held& held);
-  // A copy of a KV cache, with room for this many positions.
-  graph::Array with_capacity(const graph::Array& cache, int64_t capacity);
+  // A buffer laid out as `whole`, which starts with the array. Along `zeroed_axis`, if that is one,
+  // zeros follow.
+  std::shared_ptr<Buffer> copy_into(const graph::Array& array, const Layout& whole, int zeroed_axis);
 
   // Where a run's random operators start. A run can draw 65,537 times before it meets the next's.
   uint32_t next_seed() { return shared_->runs++ * 0x10001U; }
@@ -71,7 +79,10 @@ class Executor {
     graph::ConstantStore constants;
   };
 
-  std::shared_ptr<Segment> make_segment(const Progress& progress);
+  SizedSegment make_segment(const Progress& progress);
+  // In foresight.cpp.
+  void compile_ahead(const std::shared_ptr<const Segment>& segment, const std::vector<int64_t>& symbols);
+  Opener opened(const Progress& progress, const std::vector<int>& reads) const;
   Target target(bool is_portable) const;
   graph::Schedule optimised(graph::Graph graph, bool is_portable) const;
 

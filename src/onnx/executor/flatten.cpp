@@ -163,7 +163,8 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
         {routine_.entropy});
     inputs.push_back(routine_.entropy);
   }
-  if (node.op_type == "GroupQueryAttention" && nesting_ == 1) note_cache_user(node, inputs);
+  if (node.op_type == "GroupQueryAttention" && !Settings{node}.flag("sliding_window_cache"))
+    add_cache_slack(inputs);
   Line& line =
       routine_.lines[add(Line::Kind::apply, std::move(inputs), fresh(node.outputs.size()))];
   for (size_t i = 0; i < node.outputs.size(); ++i)
@@ -176,6 +177,7 @@ Registers Flattener::add_node(FileNode node, const Scope& scope, Registers input
 
 Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Registers& inputs) {
   const std::string caller = name_;
+  auto outer_slacks = slacks_;
   spend(0, bytes_of(caller));
   if (++nesting_ > kMaxCallDepth)
     fail("the model is malformed: at {}, graphs and functions nest more than {} deep", caller,
@@ -226,6 +228,7 @@ Registers Flattener::add_graph(const FileGraph& graph, Scope scope, const Regist
   }
   --nesting_;
   name_ = caller;
+  slacks_ = std::move(outer_slacks);
   return outputs;
 }
 
@@ -266,6 +269,14 @@ Routine Flattener::finish() && {
   find_kv_caches();
   find_lifetimes();
   return std::move(routine_);
+}
+
+uint32_t open_axes(const ValueInfo& declared) {
+  if (!declared.shape) return (uint32_t{1} << kMaxRank) - 1;
+  uint32_t axes = 0;
+  for (size_t axis = 0; axis < std::min<size_t>(declared.shape->size(), kMaxRank); ++axis)
+    axes |= uint32_t{std::holds_alternative<std::string>((*declared.shape)[axis])} << axis;
+  return axes;
 }
 
 Routine flatten(const File& file, const Backend& device, uint32_t seed) {

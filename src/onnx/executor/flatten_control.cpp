@@ -35,13 +35,17 @@ Registers Flattener::add_if(int condition, size_t outputs, const Body& then,
 }
 
 Registers Flattener::add_loop(int limit, int condition, const Registers& state, size_t lists,
-                              const Body& body) {
+                              const Body& body, bool stacks) {
   const Registers start =
       joined({constant(0), condition < 0 ? constant(1, DType::boolean) : condition}, state);
   const size_t carried = start.size();
   Registers listed;
-  while (listed.size() < lists) listed.push_back(apply("SequenceEmpty", {}));
+  while (listed.size() < lists) {
+    Register& list = routine_.registers[listed.emplace_back(apply("SequenceEmpty", {}))];
+    list.role = (list.is_stack = stacks) ? Role::cache : Role::plain;
+  }
   const Registers current = fresh(start.size());
+  for (const int number : current) routine_.registers[number].role = Role::carried;
   add(Line::Kind::move, start, current);
 
   const size_t head = routine_.lines.size();
@@ -60,7 +64,7 @@ Registers Flattener::add_loop(int limit, int condition, const Registers& state, 
     targets.push_back(current[i]);
   }
   add(Line::Kind::move, sources, targets);
-  routine_.lines[add(Line::Kind::jump)].target = head;
+  routine_.lines[add(Line::Kind::jump, limit < 0 ? Registers() : Registers{limit})].target = head;
   for (const size_t exit : exits) routine_.lines[exit].target = routine_.lines.size();
   return joined(part(current, 2, carried), listed);
 }
@@ -77,6 +81,7 @@ bool Flattener::append_in_place(size_t head, int list, const Registers& next, si
   for (const Line& line : body) reads += std::ranges::count_if(line.inputs, is_either);
   if (reads > 2) return false;
   *writer = {Line::Kind::append, writer->name, writer->inputs, {list}};
+  routine_.registers[list].role = Role::plain;
   return true;
 }
 
@@ -96,8 +101,9 @@ int Flattener::add_stack(int list, const ValueInfo& element, int64_t axis) {
   return add_if(
       apply("OptionalHasElement", {list}), 1,
       [&](const Registers&) {
-        return Registers{
-            apply("ConcatFromSequence", {list}, {{"axis", axis}, {"new_axis", int64_t{1}}})};
+        const int stacked = apply("", {list}, {{"axis", axis}});
+        routine_.lines.back().row = &stack_operator();
+        return Registers{stacked};
       },
       [&](const Registers&) { return Registers{empty}; })[0];
 }
@@ -206,7 +212,7 @@ Registers Flattener::add_control(const FileNode& file, const Scope& scope,
             elements.push_back(apply(
                 "SequenceAt", {list, apply("Mod", {current[0], apply("SequenceLength", {list})})}));
           return joined({current[1]}, body_of("body")(elements));
-        });
+        }, false);
   }
 
   if (scope.opsets.at("") > 8) return add_scan(node, inputs, graph, body_of("body"));

@@ -33,9 +33,8 @@ class Flattener {
   void check_type(const std::string& holder, DType dtype);
   void refuse(std::string reason) { refusals_.push_back({name_, std::move(reason)}); }
   void spend(int64_t nodes, int64_t bytes);
-  void note_cache_user(const FileNode& node, const Registers& inputs);
+  void add_cache_slack(Registers& inputs);
   void find_kv_caches();
-  void lead_with_lengths(const Registers& lengths);
   void find_lifetimes();
 
   Registers fresh(size_t count);
@@ -48,9 +47,9 @@ class Flattener {
   Registers add_control(const FileNode& node, const Scope& scope, const Registers& inputs);
   Registers add_if(int condition, size_t outputs, const Body& then, const Body& otherwise);
   // `body` takes the count, the condition and the state. It gives the condition, the state, and
-  // values to list.
+  // values to list. Those are stacked, unless they are for sequences.
   Registers add_loop(int limit, int condition, const Registers& state, size_t lists,
-                     const Body& body);
+                     const Body& body, bool stacks = true);
   Registers add_scan(const Settings& node, const Registers& inputs, const FileGraph& graph,
                      const Body& body);
   bool append_in_place(size_t head, int list, const Registers& next, size_t place);
@@ -65,8 +64,7 @@ class Flattener {
   std::string name_;  // Of the node in hand.
   int nesting_ = 0;
   int64_t nodes_ = 0, bytes_ = 0;
-  std::optional<size_t> growth_;  // The line that grows the caches.
-  std::vector<size_t> cache_users_;
+  std::map<Registers, int> slacks_;  // By the lengths, for the graph in hand.
 };
 
 }  // namespace tilewright::onnx

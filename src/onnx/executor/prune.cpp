@@ -16,12 +16,6 @@ class Liveness {
     for (size_t i = 0; i < is_wanted.size(); ++i) {
       if (is_wanted[i]) need(routine.output_registers[i]);
     }
-    // A KV cache is written by the line that reads it.
-    for (const KvCache& cache : routine.kv_caches) {
-      for (size_t i = 0; is_wanted[cache.output] && i < lines_.size(); ++i) {
-        if (std::ranges::count(lines_[i].inputs, cache.past) > 0) is_live_[i] = true;
-      }
-    }
     while (std::exchange(has_changed_, false)) sweep();
   }
 
@@ -72,7 +66,6 @@ Routine pruned(Routine routine, const std::vector<bool>& is_wanted) {
     if (!liveness.is_live(number++)) line = {Line::Kind::move, line.name};
     if (line.kind != Line::Kind::move) continue;
     Line kept{Line::Kind::move, line.name};
-    kept.ends_segment = line.ends_segment;
     for (size_t i = 0; i < line.outputs.size(); ++i) {
       if (!liveness.is_needed(line.outputs[i])) continue;
       kept.inputs.push_back(line.inputs[i]);
@@ -83,8 +76,6 @@ Routine pruned(Routine routine, const std::vector<bool>& is_wanted) {
   for (size_t i = 0; i < is_wanted.size(); ++i) {
     if (!is_wanted[i]) routine.output_registers[i] = -1;
   }
-  std::erase_if(routine.kv_caches,
-                [&](const KvCache& cache) { return !liveness.is_needed(cache.past); });
   return routine;
 }
 

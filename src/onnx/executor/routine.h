@@ -2,6 +2,7 @@
 // Scan become jumps.
 #pragma once
 
+#include "onnx/executor/held.h"
 #include "onnx/operators/registry.h"
 
 namespace tilewright::onnx {
@@ -11,9 +12,8 @@ struct Line {
     apply,
     move,    // Each output takes its input, all at once.
     append,  // Its second input joins the list in its first, which is its output too.
-    jump,
+    jump,    // One that ends a loop has the number of rounds as its input, if there is one.
     jump_unless,     // Its input is true.
-    grow_kv_caches,  // See Routine::kv_caches.
   };
   Kind kind;
   std::string name;  // Of the node that it comes from, such as `Conv "stem/conv"`.
@@ -22,23 +22,17 @@ struct Line {
   const Operator* row = nullptr;
   FileNode node = {};
   int64_t opset = 0;
-  bool ends_segment = false;  // It works out a length that changes at every run, which the lines
-                              // after it need not know.
+  bool may_grow = false;  // What it appends to a cache is returned.
 };
 
 struct Register {
   std::optional<StoredTensor> constant = {};
   bool is_default = false;  // The constant stands unless a run is given another value.
+  Role role = Role::plain;
+  bool is_stack = false;  // A loop appends to it along its first axis, and it then is one tensor.
+  bool is_cache_slack = false;  // See cache_slack_operator.
   // Its value matters on reaching a line from `first` to `last`.
   size_t first = SIZE_MAX, last = 0;
-};
-
-// A KV cache that comes in as an input and leaves, longer, as an output.
-struct KvCache {
-  static constexpr int kPositions = 2;  // The axis, of [batch, heads, positions, features].
-
-  int past;  // The register, which is also the input's number.
-  size_t output;
 };
 
 struct Routine {
@@ -47,17 +41,17 @@ struct Routine {
   std::vector<int> optional_registers;
   std::vector<Line> lines;
   std::vector<Register> registers;    // The inputs come first.
-  std::vector<int> output_registers;  // -1 for a cache, or an output that is not wanted.
+  std::vector<int> output_registers;  // -1 for an output that is not wanted.
   int entropy = -1;  // The register that random operators draw from, if there are any.
-  // A `grow_kv_caches` line takes the queries, the last positions and the total length. It replaces
-  // each cache with one that has room, whose shape seldom changes and which attention updates in
-  // place, and gives the number of new positions.
-  std::vector<KvCache> kv_caches;
+  bool has_caches = false;
 
   bool is_live(int number, size_t line) const {
     return registers[number].first <= line && line <= registers[number].last;
   }
 };
+
+// A bit for each axis whose size the declaration leaves to each run.
+uint32_t open_axes(const ValueInfo& declared);
 
 // Throws if the model is malformed, or lists everything in it that `device` cannot run. Random
 // operators with no seed of their own take theirs from `seed`.

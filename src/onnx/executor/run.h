@@ -10,6 +10,7 @@ class Run {
  public:
   Run(Executor& executor, RegisterFile inputs)
       : Run(executor, std::move(inputs), executor.next_seed()) {}
+  Run(Executor& executor, RegisterFile inputs, uint32_t seed);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   virtual ~Run() = default;
@@ -23,22 +24,16 @@ class Run {
   std::vector<graph::Array> outputs;
 
  protected:
-  Run(Executor& executor, RegisterFile inputs, uint32_t seed);
-
-  virtual std::shared_ptr<const Segment> next_segment() {
-    return executor_.cached_segment(progress_);
-  }
-  // Gives the segment's outputs.
+  virtual SizedSegment next_segment() { return executor_.cached_segment(progress_); }
+  // Gives the caches that the segment has grown, and then its outputs.
   virtual std::vector<Held> launch(const Segment& segment, std::span<Held* const> inputs) {
     return run_plans(segment, inputs, nullptr);
   }
   // The host is about to need a value, for the current line.
   virtual void before_read() {}
-  // These two serve to grow the KV caches.
-  virtual std::optional<Held> read_length(const Held& held) { return executor_.read(held); }
-  virtual graph::Array with_capacity(const graph::Array& cache, int64_t capacity) {
-    return executor_.with_capacity(cache, capacity);
-  }
+  virtual Held read(const Held& held) { return executor_.read(held); }
+  // As Executor::copy_into.
+  virtual std::shared_ptr<Buffer> copy_into(Held& held, const Layout& whole, int zeroed_axis);
 
   // `seconds` is as for Plan::run.
   std::vector<Held> run_plans(const Segment& segment, std::span<Held* const> inputs,
@@ -46,19 +41,24 @@ class Run {
 
   Executor& executor_;
   Progress progress_;
+  SizeValues sizes_;              // Of the segment in hand.
   std::optional<Held> question_;  // The value that the host must read next.
+  int questioned_register_ = -1;  // The one, if any, that the answer replaces.
 
  private:
   void answer_question();
-  void offer_outputs(const graph::Plan& plan, std::span<graph::Array> results) const;
-  void take_outputs(std::vector<Held> results);
+  void offer_outputs(const Segment& segment, std::span<graph::Array> results) const;
+  Held resolve(const Segment& segment, const Segment::Source& source, std::span<Held* const> inputs,
+               const std::vector<Held>& results) const;
+  void take_outputs(const Segment& segment, std::span<Held* const> inputs, std::vector<Held>& results);
   void write_registers(const Segment& segment, std::span<Held* const> inputs,
                        const std::vector<Held>& results);
-  void grow_kv_caches();
-  std::vector<int64_t> lengths_in(int number);
+  // These two are in kv_cache.cpp.
+  graph::Array grown(Held& held, const graph::Growth& growth, std::span<const graph::Array* const> others);
+  graph::Array as_output(Held held);
 
   graph::PendingChecks checks_;
-  int questioned_register_ = -1;  // The one, if any, that the answer replaces.
+  std::vector<const graph::Room*> unreturned_;  // This run has made them, and no output has one yet.
 };
 
 }  // namespace tilewright::onnx

@@ -3,6 +3,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/size_lists.h"
+#include "ops/shape.h"
+
 namespace tilewright::onnx {
 
 namespace {
@@ -13,16 +16,16 @@ constexpr int64_t kMaxUnrolled = 4096;
 
 class Lowerer {
  public:
-  Lowerer(const Routine& routine, const Progress& progress, graph::Graph& graph, Target target)
-      : routine_(routine), progress_(progress), graph_(graph), target_(target) {}
+  Lowerer(const Routine& routine, const Progress& progress, graph::Graph& graph, Segment& segment, Opener& opener, Target target)
+      : routine_(routine), progress_(progress), graph_(graph), segment_(segment), opener_(opener), target_(target) {}
 
-  Segment lower(int64_t limit) && {
-    for (const Held& answer : progress_.answers) graph_.answers.push_back(value_for(answer));
+  void lower(int64_t limit) && {
+    for (const Held& answer : progress_.answers) graph_.answers.push_back(value_for(answer, Role::plain));
     size_t& next = segment_.next = progress_.line;
     while (next < routine_.lines.size() && segment_.length < limit) {
       const Line& line = routine_.lines[next];
-      if (line.kind == Line::Kind::grow_kv_caches) break;
       graph_.set_label(static_cast<int>(next), line.name);
+      graph_.may_grow = line.may_grow;
       try {
         segment_.last = std::exchange(next, follow(line, next));
       } catch (const Error& error) {
@@ -32,16 +35,14 @@ class Lowerer {
         break;
       }
       graph_.answers.clear();
-      if (std::max<int64_t>(++segment_.length, std::ssize(graph_.nodes)) >
-              kMaxUnrolled + 4 * taken_ &&
-          next <= segment_.last)
-        break;
-      if (line.ends_segment) break;
+      ++segment_.length;
+      if (next <= segment_.last && ends_round(line)) break;
     }
     graph_.set_label(-1, {});
     segment_.is_final = next == routine_.lines.size() && segment_.length < limit;
     segment_.is_final ? add_outputs() : add_writes();
-    return std::move(segment_);
+    segment_.growths = graph_.growths;
+    segment_.results = graph_.outputs.size();
   }
 
  private:
@@ -51,15 +52,28 @@ class Lowerer {
     bool is_tail = false;  // These follow what the register held before the segment.
   };
 
-  Value value_for(const Held& held) {
-    const graph::Array& array = held.array;
+  // A loop whose number of rounds is open has a segment for one round, which serves them all.
+  bool ends_round(const Line& jump) {
+    if (std::max(segment_.length, int64_t{std::ssize(graph_.nodes)}) > kMaxUnrolled + 4 * taken_)
+      return true;
+    const auto limit = jump.inputs.empty() ? std::nullopt : graph_.sizes_in(read(jump.inputs[0])[0]);
+    return limit && std::ranges::any_of(*limit, &Size::is_open);
+  }
+
+  Value value_for(const Held& held, Role role) {
     ++taken_;
-    if (held.constant)
-      return graph_.constant(segment_.known.emplace_back(held.constant), array.dtype, {})
-          .viewed(array.layout);
-    const Value value = graph_.input(array.dtype, array.layout);
-    input_numbers_.emplace(value.node, input_numbers_.size());
+    const Value value = opener_.value_for(held, role, graph_);
+    if (!held.constant) input_numbers_.emplace(value.node, input_numbers_.size());
+    if (held.constant && held.open.elements == 0) segment_.known.push_back(held.constant);
     return value;
+  }
+
+  // The fixed part of a shape is a constant like any other.
+  Value simplified(const Value& value) {
+    const auto elements = graph_.nodes[value.node].listed.empty() ? std::nullopt : graph_.sizes_in(value);
+    return elements && std::ranges::none_of(*elements, &Size::is_open)
+               ? graph_.list(*elements, value.dtype, value.shape())
+               : value;
   }
 
   const Values& read(int number) {
@@ -72,7 +86,7 @@ class Lowerer {
     if (source.constant && !progress_.registers.contains(number))
       return values = {value_of(*source.constant, graph_)};
     const Values tail = std::exchange(values, {});
-    for (const Held& held : progress_.registers.at(number)) values.push_back(value_for(held));
+    for (const Held& held : progress_.registers.at(number)) values.push_back(value_for(held, source.role));
     values.insert(values.end(), tail.begin(), tail.end());
     return values;
   }
@@ -84,8 +98,10 @@ class Lowerer {
       const Values& added = read(line.inputs[1]);
       if (added.size() != 1)
         fail("its body gives {} tensors to list; it must be one", added.size());
+      const bool is_stack = routine_.registers[line.inputs[0]].is_stack;
+      if (is_stack) read(line.inputs[0]);
       Entry& list = entries_.try_emplace(line.inputs[0], Entry{.is_tail = true}).first->second;
-      list.values.push_back(added[0]);
+      list.values.push_back(is_stack ? ops::unsqueeze(added[0], {0}) : added[0]);
       list.is_written = true;
       return number + 1;
     }
@@ -113,20 +129,40 @@ class Lowerer {
     for (size_t i = 0; i < line.outputs.size(); ++i) {
       if (line.outputs[i] < 0) continue;
       if (i >= results.size()) fail("it has no output {} with these inputs", i);
-      entries_[line.outputs[i]] = {{results[i]}, true};
+      entries_[line.outputs[i]] = {{simplified(results[i])}, true};
     }
     return number + 1;
   }
 
-  Segment::Source source_of(const Value& value) {
-    Segment::Source source{
-        {{nullptr, value.dtype, value.layout}, graph_.nodes[value.node].constant}};
-    if (const auto input = input_numbers_.find(value.node); input != input_numbers_.end()) {
+  Segment::Source source_of(const Value& value, Role role = Role::plain) {
+    const graph::Node& node = graph_.nodes[value.node];
+    Segment::Source source{{.array = {nullptr, value.dtype, value.layout}, .open = Openness::of(value.layout)}};
+    // A loop's state is another at each round, even where it is a constant.
+    const bool is_carried = role == Role::carried && value.dtype != DType::boolean;
+    if (auto elements = node.constant && !is_carried ? std::nullopt : graph_.sizes_in(value);
+        elements && !elements->empty() && size_of(value.dtype) >= 4) {
+      source.view = {{nullptr, value.dtype, Layout::row_major(Dims(value.shape()))}};
+      for (size_t i = 0; i < elements->size(); ++i)
+        source.view.open.elements |= uint32_t{is_carried || (*elements)[i].is_open()} << i;
+      source.elements = std::move(*elements);
+    } else if (node.constant && (!is_carried || node.constant->is_small())) {
+      source.view.constant = node.constant;
+    } else if (node.constant) {
+      source.view.array.layout = Layout::row_major(value.shape());
+      graph_.output(value, source.view.array.layout);
+      source.output = static_cast<int>(graph_.outputs.size()) - 1;
+    } else if (const auto input = input_numbers_.find(value.node); input != input_numbers_.end()) {
       source.input = input->second;
-    } else if (!source.view.constant) {
+    } else if (source.growth = growth_behind(value); source.growth < 0) {
       source.output = graph_.keep(value);
     }
     return source;
+  }
+
+  int growth_behind(const Value& value) const {
+    const int updated = graph_.nodes[value.node].updates;
+    const auto found = std::ranges::find(graph_.growths, updated < 0 ? value.node : updated, &graph::Growth::node);
+    return found == graph_.growths.end() ? -1 : static_cast<int>(found - graph_.growths.begin());
   }
 
   void ask(const Line& line, const Value& value) {
@@ -138,12 +174,29 @@ class Lowerer {
   }
 
   void add_writes() {
-    for (const auto& [number, entry] : entries_) {
+    for (auto& [number, entry] : entries_) {
       if (!entry.is_written || !routine_.is_live(number, segment_.next)) continue;
+      const Register& target = routine_.registers[number];
+      if (target.is_stack && !entry.values.empty()) {
+        graph_.may_grow = true;
+        entry.values = {ops::append(entry.values, 0)};
+      }
       std::vector<Segment::Source>& sources =
           segment_.writes.emplace_back(Segment::Write{number, entry.is_tail}).sources;
-      for (const Value& value : entry.values) sources.push_back(source_of(value));
+      for (const Value& value : entry.values) sources.push_back(source_of(value, target.role));
+      if (target.is_stack && !sources.empty()) sources[0].view.open.shape |= 1;
     }
+  }
+
+  // A cache is given as it is, where it has grown or only passes through.
+  bool is_cache(const Value& value) const {
+    constexpr int kLeastRank = 3;
+    if (!routine_.has_caches || value.rank() < kLeastRank || value.count() == 0) return false;
+    if (const int number = growth_behind(value); number >= 0) {
+      const graph::Growth& growth = graph_.growths[number];
+      return value.layout == growth.whole.sliced(growth.axis, 0, growth.length);
+    }
+    return input_numbers_.contains(value.node);
   }
 
   void add_outputs() {
@@ -153,15 +206,23 @@ class Lowerer {
       if (values.size() != 1)
         fail("output \"{}\" holds {} tensors; it must be a single one", routine_.outputs[i].name,
              values.size());
-      graph_.output(values[0], Layout::row_major(values[0].shape()));
+      if (is_cache(values[0])) {
+        segment_.outputs.push_back(source_of(values[0]));
+        continue;
+      }
+      const Layout layout = Layout::row_major(values[0].shape());
+      segment_.outputs.push_back({.view = {{nullptr, values[0].dtype, layout}},
+                                  .output = static_cast<int>(graph_.outputs.size())});
+      graph_.output(values[0], layout);
     }
   }
 
   const Routine& routine_;
   const Progress& progress_;
   graph::Graph& graph_;
+  Segment& segment_;
+  Opener& opener_;
   Target target_;
-  Segment segment_;
   int64_t taken_ = 0;  // Values from earlier segments.
   std::unordered_map<int, Entry> entries_;
   std::unordered_map<int, int> input_numbers_;  // By node.
@@ -169,9 +230,9 @@ class Lowerer {
 
 }  // namespace
 
-Segment lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
-                      Target target, int64_t limit) {
-  return Lowerer(routine, progress, graph, target).lower(limit);
+void lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
+                   Segment& segment, Opener& opener, Target target, int64_t limit) {
+  Lowerer(routine, progress, graph, segment, opener, target).lower(limit);
 }
 
 }  // namespace tilewright::onnx

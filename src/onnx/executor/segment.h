@@ -1,4 +1,4 @@
-// A part of a routine, lowered for the shapes at hand. It ends with the routine, or where the
+// A part of a routine, lowered for every shape that passes its guards. It ends with the routine, or where the
 // host must see a value before it can go on: a size that depends on data, or a condition.
 #pragma once
 
@@ -6,15 +6,6 @@
 #include "onnx/executor/routine.h"
 
 namespace tilewright::onnx {
-
-// A tensor between segments.
-struct Held {
-  graph::Array array;
-  std::shared_ptr<graph::Constant> constant = {};  // In place of the array's buffer.
-  // The same bytes, which can be read with no wait. The array then has no buffer until the device
-  // needs one.
-  std::shared_ptr<Buffer> on_host = {};
-};
 
 using RegisterFile = std::map<int, std::vector<Held>>;
 
@@ -26,10 +17,12 @@ struct Progress {
 };
 
 struct Segment {
-  // A view of a constant, of one of the plan's inputs, or of one of its outputs.
+  // A view of a constant, of one of the plan's inputs, of one that has grown, or of an output; or a
+  // list of sizes. The view's layout may be open.
   struct Source {
     Held view;
-    int input = -1, output = -1;
+    int input = -1, growth = -1, output = -1;
+    std::vector<Size> elements = {};
   };
 
   struct Write {
@@ -46,11 +39,15 @@ struct Segment {
   std::vector<std::shared_ptr<graph::Constant>> known;
   size_t last = 0, next = 0;  // The last line that it finished, and the one to go on from.
   int64_t length = 0;         // In lines.
-  bool is_final = false;      // The plan's outputs are the model's, but for its caches.
+  bool is_final = false;
+  std::vector<Source> outputs;  // Of the model, if it is final, and if they are wanted.
+  std::vector<graph::Growth> growths;
+  size_t results = 0;  // The outputs of its plans.
+  SizeTable sizes;
   std::optional<Source> question;
   int questioned_register = -1;  // The one that holds just that value, and can become a constant.
-  std::optional<graph::Plan> plan;
-  std::optional<graph::Plan> host_plan;  // See graph/host_part.h.
+  std::unique_ptr<graph::Plan> plan;
+  std::unique_ptr<graph::Plan> host_plan;  // See graph/host_part.h.
   std::vector<bool> host_outputs;        // With that, which outputs are its own.
 };
 
@@ -68,8 +65,9 @@ auto inputs_of(const Segment& segment, AnyProgress& progress) {
   return inputs;
 }
 
-// Lowers at most `limit` lines into the empty `graph`.
-Segment lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
-                      Target target, int64_t limit);
+// Lowers at most `limit` lines into the empty `graph` and `segment`. `opener` writes to the sizes of
+// the latter.
+void lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
+                   Segment& segment, Opener& opener, Target target, int64_t limit);
 
 }  // namespace tilewright::onnx

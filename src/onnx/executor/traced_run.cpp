@@ -12,14 +12,14 @@ Executor::Lowered TracedRun::lower(bool is_portable) {
   return executor_.lower(progress_, most_lines_ - lines, is_portable);
 }
 
-std::shared_ptr<const Segment> TracedRun::record(Executor::Lowered lowered) {
+SizedSegment TracedRun::record(Executor::Lowered lowered) {
   trace.push_back({std::move(lowered.schedule)});
-  lines += lowered.segment.length;
-  if (lowered.segment.length > 0) last_line = lowered.segment.last;
-  return std::make_shared<Segment>(std::move(lowered.segment));
+  lines += lowered.segment->length;
+  if (lowered.segment->length > 0) last_line = lowered.segment->last;
+  return {std::move(lowered.segment), std::move(lowered.sizes)};
 }
 
-std::shared_ptr<const Segment> TracedRun::next_segment() {
+SizedSegment TracedRun::next_segment() {
   Executor::Lowered lowered = lower(false);
   executor_.compile(lowered);
   return record(std::move(lowered));
@@ -32,12 +32,6 @@ void TracedRun::before_read() {
 bool TracedRun::stop() {
   outputs.clear();
   return false;
-}
-
-graph::Array DryRun::with_capacity(const graph::Array& cache, int64_t capacity) {
-  Dims shape = cache.layout.shape;
-  shape[KvCache::kPositions] = capacity;
-  return {nullptr, cache.dtype, Layout::row_major(shape)};
 }
 
 }  // namespace tilewright::onnx

@@ -26,11 +26,11 @@ class TracedRun : public Run {
   size_t last_line = 0;
 
  protected:
-  std::shared_ptr<const Segment> next_segment() override;
+  SizedSegment next_segment() override;
   void before_read() override;
 
   Executor::Lowered lower(bool is_portable);
-  std::shared_ptr<const Segment> record(Executor::Lowered lowered);
+  SizedSegment record(Executor::Lowered lowered);
   bool stop();
 
  private:
@@ -48,21 +48,43 @@ class TimedRun : public TracedRun {
   }
 };
 
-// Compiles and runs nothing, so its inputs need no buffers. It stops at the first wait for data.
-class DryRun : public TracedRun {
+// Runs nothing, so its inputs need no buffers. It stops at the first wait for data.
+template <class Base>
+class Unlaunched : public Base {
  public:
-  DryRun(Executor& executor, RegisterFile inputs, int64_t most_lines, bool is_portable)
-      : TracedRun(executor, std::move(inputs), most_lines), is_portable_(is_portable) {}
+  using Base::Base;
 
-  bool advance() override { return question_ ? stop() : TracedRun::advance(); }
+  // The samples of a batch are taken to be equally long.
+  bool is_blocked() const {
+    const int number = this->questioned_register_;
+    return this->question_ && (number < 0 || !this->executor_.routine.registers[number].is_cache_slack);
+  }
+
+ protected:
+  std::vector<Held> launch(const Segment& segment, std::span<Held* const>) override {
+    std::vector<Held> results(segment.growths.size() + segment.results);
+    for (const Segment::Source& source : segment.outputs) {
+      if (source.output >= 0)
+        results[segment.growths.size() + source.output].array.dtype = source.view.array.dtype;
+    }
+    return results;
+  }
 
  private:
-  std::shared_ptr<const Segment> next_segment() override { return record(lower(is_portable_)); }
-  std::vector<Held> launch(const Segment&, std::span<Held* const>) override {
-    return std::vector<Held>(trace.back().schedule.outputs.size());
-  }
-  std::optional<Held> read_length(const Held&) override { return std::nullopt; }
-  graph::Array with_capacity(const graph::Array& cache, int64_t capacity) override;
+  Held read(const Held&) override { return this->executor_.listed({0}, DType::i64, {}, 1); }
+  std::shared_ptr<Buffer> copy_into(Held&, const Layout&, int) override { return nullptr; }
+};
+
+// Compiles nothing either.
+class DryRun : public Unlaunched<TracedRun> {
+ public:
+  DryRun(Executor& executor, RegisterFile inputs, int64_t most_lines, bool is_portable)
+      : Unlaunched(executor, std::move(inputs), most_lines), is_portable_(is_portable) {}
+
+  bool advance() override { return is_blocked() ? stop() : TracedRun::advance(); }
+
+ private:
+  SizedSegment next_segment() override { return record(lower(is_portable_)); }
 
   bool is_portable_;
 };

@@ -24,20 +24,20 @@ Outputs attention_operator(const Node& node) {
   };
   const auto cached = [&](size_t index) {
     return node.given(index + 3)
-               ? concatenate(std::array{node.input(index + 3), heads(index, "kv_num_heads")}, 2)
+               ? append(std::array{node.input(index + 3), heads(index, "kv_num_heads")}, 2)
                : heads(index, "kv_num_heads");
   };
   const Value queries = heads(0, "q_num_heads");
   const Value keys = cached(1);
   const Value values = cached(2);
-  const int64_t length = queries.shape()[2];
-  const int64_t total = keys.shape()[2];
+  const Size length = queries.shape()[2];
+  const Size total = keys.shape()[2];
 
   AttentionOptions options = scaling(node);
   options.softcap = node.real("softcap", 0);
   if (const auto mask = node.optional_input(3)) {
     const bool is_flag = mask->dtype == DType::boolean;
-    Dims after = Dims::filled(mask->rank(), 0);
+    Sizes after = Dims::filled(mask->rank(), 0);
     if (mask->rank() > 0) after.back() = total - mask->shape().back();
     const Value wide = is_flag || is_float(mask->dtype) ? *mask : cast(*mask, DType::f32);
     (is_flag ? options.allowed : options.bias) =
@@ -55,7 +55,7 @@ Outputs attention_operator(const Node& node) {
   }
   if (const int64_t ahead = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
       ahead >= 0) {
-    const Value ends = positions + (std::min(ahead, total + length) + 1);
+    const Value ends = positions + (std::min<int64_t>(ahead, INT32_MAX / 2) + 1);
     options.ends = options.ends ? minimum(*options.ends, ends) : ends;
   }
   if (const int64_t behind = node.integer("left_window_size", -1); behind >= 0) {
@@ -77,7 +77,7 @@ Outputs rotary_embedding_operator(const Node& node) {
   const Value x = given.rank() == 4 ? given : split_heads(given, node.integer("num_heads", 0));
   const int64_t span = node.integer("rotary_embedding_dim", 0) > 0
                            ? node.integer("rotary_embedding_dim", 0)
-                           : x.shape()[3];
+                           : int64_t{x.shape()[3]};
   const auto table = [&](size_t index) {
     return slice(node.given(3) ? take(node.input(index), node.input(3), 0) : node.input(index), -1,
                  0, span / 2);

@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/quantised.h"
+#include "ops/reduction.h"
 #include "ops/shape.h"
 
 namespace tilewright::onnx {
@@ -25,7 +26,8 @@ enum GqaInput : uint8_t {
   kSinks,
   kCacheScale,
   kNormWeight = 14,
-  kQueryLengths = 16
+  kQueryLengths = 16,
+  kCacheSlack  // Flattening adds it.
 };
 
 // The queries, the keys and the values as heads. All three may be packed in the first input.
@@ -118,7 +120,7 @@ struct UpdatedCache {
 Value written_in_place(const Value& cache, const Value& x, const Value& positions) {
   const auto halved = [](const Value& value) {
     const int64_t parts = value.shape()[3] % 2 == 0 ? 2 : 1;
-    return reshape(value, value.shape().slice(0, 3) + Dims{parts, value.shape()[3] / parts});
+    return reshape(value, value.shape().slice(0, 3) + Sizes{parts, value.shape()[3] / parts});
   };
   return overwrite_in_place(halved(cache), unsqueeze(positions, {4}), halved(x), 2)
       .viewed(cache.layout);
@@ -127,11 +129,11 @@ Value written_in_place(const Value& cache, const Value& x, const Value& position
 // A cache of fixed size holds the latest positions in order. When it is full, it drops all that
 // are outside the window.
 UpdatedCache slid(const Value& cache, const Value& x, const Places& places, int64_t window) {
-  const int64_t capacity = cache.shape()[2];
+  const Size capacity = cache.shape()[2];
   if (window < 1 || window > capacity)
     fail("local_window_size is {}; a sliding cache needs one from 1 to its own length, {}", window,
          capacity);
-  const int64_t stride = capacity - window + 1;
+  const Size stride = capacity - window + 1;
   const auto dropped = [&](const Value& length) {
     return maximum(length - window, 0) / stride * stride;
   };
@@ -162,18 +164,37 @@ UpdatedCache updated_cache(const Node& node, size_t part, const Value& x, const 
   require_same_type(cache, x);
   if (node.flag("sliding_window_cache"))
     return slid(cache, x, places, node.integer("local_window_size", -1));
-  // The executor has checked the lengths, and given the cache room. See Routine::kv_caches.
-  if (!node.flag("has room")) {
-    cache = pad_to(cache, 2, std::max(cache.shape()[2], node.single_integer(kTotalLength)));
-    require_in_range(node.input(kLastPositions), 2, cache.shape()[2], 0);
+  const Size before = cache.shape()[2];
+  const Size total = node.single_size(kTotalLength);
+  const Size length = max(before, total);
+  const bool is_full = node.single_size(kCacheSlack) == 0;
+  if (x.count() == 0 || !node.graph.can_grow(cache, 2)) {
+    cache = overwrite(pad_to(cache, 2, length), places.written, x, 2);
+    return {cache, cache};
   }
-  cache = node.flag("in place") ? written_in_place(cache, x, places.written)
-                                : overwrite(cache, places.written, x, 2);
-  return {cache, cache};
+  // Attention is over all the room, and stops where data says. So its step is the same at each token.
+  const graph::Growth growth{.axis = 2,
+                             .length = length,
+                             .only_appends = is_full && total == before + x.shape()[2] && !node.given(kQueryLengths),
+                             .reads_spare = true};
+  cache = written_in_place(node.graph.grow(cache, growth), x, places.written);
+  return {slice(cache, 2, 0, length), cache};
+}
+
+Outputs cache_slack(const Node& node) {
+  require_integer(node.input(0), "seqlens_k");
+  require_integer(node.input(1), "total_sequence_length");
+  const Value lasts = reshape(cast(node.input(0), DType::i64), {-1});
+  const Value total = reshape(cast(node.input(1), DType::i64), {});
+  constexpr int64_t kPassed = graph::Check::kPassed;
+  const Value offenders = where((lasts >= 0) & (lasts < total), kPassed, maximum(lasts, kPassed + 1));
+  node.graph.require({reduce(Op::maximum, offenders, {0}, true), "seqlens_k holds ",
+                      "; it must be at least 0, and less than total_sequence_length"});
+  return minimum(reduce(Op::maximum, total - 1 - lasts, {0}, false), 1);
 }
 
 Value rotary_positions(const Node& node, const Places& places) {
-  const int64_t length = places.positions.shape()[2];
+  const Size length = places.positions.shape()[2];
   if (!node.given(kPositionIds)) return squeeze(places.positions, {1, 3});
   // For a first prompt, position_ids may be just the first one.
   const Value& ids = node.input(kPositionIds);
@@ -182,7 +203,7 @@ Value rotary_positions(const Node& node, const Places& places) {
 }
 
 AttentionOptions grouped_options(const Node& node, const Places& places, const UpdatedCache& keys) {
-  const int64_t rows = keys.seen.shape()[2];
+  const Size rows = keys.seen.shape()[2];
   const int64_t window = node.integer("local_window_size", -1);
   AttentionOptions options{.scale = scale_of(node),
                            .softcap = node.real("softcap", 0),
@@ -190,7 +211,7 @@ AttentionOptions grouped_options(const Node& node, const Places& places, const U
                            .sinks = node.optional_input(kSinks)};
   if (window == 0 || (window > 0 && !node.flag("causal", true)))
     fail("local_window_size is {}; it must be -1, or positive in causal attention", window);
-  if (window > 0) options.window = std::min(window, rows);
+  if (window > 0) options.window = std::min<int64_t>(window, INT32_MAX / 2);
   if (keys.first_seen) options.ends = *options.ends - *keys.first_seen;
   if (const auto bias = node.optional_input(kBias)) {
     require_rank(*bias, 4, "attention_bias");
@@ -209,13 +230,9 @@ AttentionOptions grouped_options(const Node& node, const Places& places, const U
 Outputs group_query_attention_operator(const Node& node) {
   std::array<Value, 3> parts = projections_of(node);
   const Value& queries = parts[0];
-  const int64_t length = queries.shape()[2];
-  const bool has_room = node.flag("has room");
-  // With room, that input is the number of new positions.
-  if (has_room ? node.single_integer(kTotalLength) != length
-               : !node.flag("sliding_window_cache") && node.single_integer(kTotalLength) < length)
-    fail("the query has {} positions, which does not suit the total length or the other layers",
-         length);
+  const Size length = queries.shape()[2];
+  if (!node.flag("sliding_window_cache") && node.single_size(kTotalLength) < length)
+    fail("the query has {} positions, which is more than the total length", length);
   require_integer(node.input(kLastPositions), "seqlens_k");
   const Places places(queries, node.input(kLastPositions) + 1, node.optional_input(kQueryLengths));
 
@@ -231,7 +248,7 @@ Outputs group_query_attention_operator(const Node& node) {
   for (size_t part = 0; part < 2; ++part) {
     const Value& added = parts[1 + part];
     // With no keys of its own, a layer reads the cache that another has just updated.
-    const int64_t count = parts[1].shape()[2] == 0 ? 0 : length;
+    const Size count = parts[1].shape()[2] == 0 ? Size(0) : length;
     require_shape(added, {queries.shape()[0], added.shape()[1], count, added.shape()[3]},
                   "the key or the value");
     const CacheCodec codec(node, part, added);
@@ -247,7 +264,7 @@ Outputs group_query_attention_operator(const Node& node) {
     fail("output_qk needs qk_output, and a cache that does not slide");
   const Value scores = attention_scores(queries, caches[0].seen, options)[1 + stage];
   outputs.push_back(cast(
-      slice(where(equal(scores, -INFINITY), 0, scores), 3, 0, node.single_integer(kTotalLength)),
+      slice(where(equal(scores, -INFINITY), 0, scores), 3, 0, node.single_size(kTotalLength)),
       queries.dtype));
   return outputs;
 }
@@ -296,7 +313,7 @@ Outputs sparse_attention_operator(const Node& node) {
                   "the key or the value");
     require_shape(cache, Dims{x.shape()[0]} + cache.shape().slice(1, 4), "the cache");
     outputs.push_back(
-        overwrite(pad_to(cache, 2, std::max(cache.shape()[2], total)), places.written, x, 2));
+        overwrite(pad_to(cache, 2, max(cache.shape()[2], total)), places.written, x, 2));
   }
   outputs[0] = join_heads(
       attention(parts[0], slice(outputs[1], 2, 0, total), slice(outputs[2], 2, 0, total),
@@ -319,6 +336,11 @@ constexpr auto kDecoderAttentionOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+const Operator& cache_slack_operator() {
+  static constexpr Operator kRow = {"", cache_slack, 2};
+  return kRow;
+}
 
 std::span<const Operator> decoder_attention_operators() { return kDecoderAttentionOperators; }
 

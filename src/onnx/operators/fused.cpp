@@ -105,12 +105,12 @@ Outputs bias_split_gelu_operator(const Node& node) {
 Outputs bias_softmax_operator(const Node& node) {
   const Value& x = node.input(0);
   const Value& bias = node.input(1);
-  const int64_t length = x.shape().select(axes_from(node.integer("axis", 1), x.rank())).product();
+  const Size length = x.shape().select(axes_from(node.integer("axis", 1), x.rank())).product();
   if (x.count() == 0) return x;
-  const int64_t rows = bias.count() / length;
+  const Size rows = bias.count() / length;
   const bool is_inner = node.flag("is_inner_broadcast");
-  const Value sum = reshape(x, is_inner ? Dims{rows, -1, length} : Dims{-1, rows, length}) +
-                    reshape(bias, is_inner ? Dims{rows, 1, length} : Dims{rows, length});
+  const Value sum = reshape(x, is_inner ? Sizes{rows, -1, length} : Sizes{-1, rows, length}) +
+                    reshape(bias, is_inner ? Sizes{rows, 1, length} : Sizes{rows, length});
   return reshape(softmax(sum, {2}), x.shape());
 }
 

@@ -17,10 +17,10 @@ using namespace ops;
 
 // A padding mask lists each sample's end, or the ends and then the starts, or has a flag for each
 // key or each score. The ends may also be followed by running totals, which add nothing.
-Value unpadded(const Value& mask, int64_t batch, int64_t keys) {
+Value unpadded(const Value& mask, Size batch, Size keys) {
   if (mask.rank() == 2 || mask.rank() == 3)
     return unsqueeze(mask > 0, mask.rank() == 2 ? Dims{1, 2} : Dims{1});
-  if (mask.shape() == Dims{3 * batch + 2}) return unpadded(slice(mask, 0, 0, batch), batch, keys);
+  if (mask.shape() == Sizes{3 * batch + 2}) return unpadded(slice(mask, 0, 0, batch), batch, keys);
   if (mask.rank() != 1 || (mask.count() != batch && mask.count() != 2 * batch))
     fail("the mask has shape {}; it must have 2 or 3 axes, or one or two entries for each sample",
          mask.shape());
@@ -32,10 +32,10 @@ Value unpadded(const Value& mask, int64_t batch, int64_t keys) {
 }
 
 // `keys` holds the `past` positions too.
-AttentionOptions masking(const Node& node, const Value& queries, const Value& keys, int64_t past,
+AttentionOptions masking(const Node& node, const Value& queries, const Value& keys, Size past,
                          const std::optional<Value>& mask, const std::optional<Value>& bias) {
   require_rank(keys, 4, "the key");
-  const int64_t total = keys.shape()[2];
+  const Size total = keys.shape()[2];
   AttentionOptions options{.scale = scale_of(node), .bias = bias};
   if (mask) {
     const Value penalty =
@@ -59,13 +59,13 @@ struct Cached {
 
 // With past_sequence_length, a cache has room to spare, and keeps its shape. A step of a beam
 // search then takes each past position from the beam that cache_indirection names.
-Cached cached(const Node& node, const Value& cache, const Value& x, int64_t past) {
+Cached cached(const Node& node, const Value& cache, const Value& x, Size past) {
   if (!node.given(8)) {
-    const Value both = concatenate(std::array{cache, x}, 2);
+    const Value both = append(std::array{cache, x}, 2);
     return {both, both};
   }
-  const int64_t batch = x.shape()[0];
-  const int64_t total = past + x.shape()[2];
+  const Size batch = x.shape()[0];
+  const Size total = past + x.shape()[2];
   require_shape(cache, {batch, x.shape()[1], cache.shape()[2], x.shape()[3]}, "the cache");
   if (past < 0 || past > cache.shape()[2] - x.shape()[2])
     fail("past_sequence_length is {}; it and the {} new positions must fit in the cache, of {}",
@@ -88,8 +88,8 @@ Cached cached(const Node& node, const Value& cache, const Value& x, int64_t past
 Outputs multi_head_attention_operator(const Node& node) {
   const int64_t heads = node.attribute<int64_t>("num_heads");
   if (node.given(6)) require_rank(node.input(6), 4, "past_key");
-  int64_t past = node.given(6) ? node.input(6).shape()[2] : 0;
-  if (node.given(6) && node.given(8)) past = node.single_integer(8);
+  Size past = node.given(6) ? node.input(6).shape()[2] : Size(0);
+  if (node.given(6) && node.given(8)) past = node.single_size(8);
   std::vector<Cached> parts;
   for (int64_t i = 0, used = 0; i < 3; ++i) {
     // All three may be packed in the first input, or the keys and the values in the second.
@@ -132,16 +132,20 @@ Outputs attend_packed(const Node& node, const PackedAttention& inputs) {
     fail("qkv_hidden_sizes {} must be three sizes that add up to {}", sizes, all.shape()[2]);
   Values parts;
   for (int64_t i = 0, start = 0; i < 3; start += sizes[i++]) {
-    const Value x =
-        split_heads(slice(all, 2, start, start + sizes[i]), node.attribute<int64_t>("num_heads"));
     parts.push_back(
-        i > 0 && inputs.past ? concatenate(std::array{pick(*inputs.past, 0, i - 1), x}, 2) : x);
+        split_heads(slice(all, 2, start, start + sizes[i]), node.attribute<int64_t>("num_heads")));
   }
-  const int64_t past = parts[1].shape()[2] - parts[0].shape()[2];
+  std::optional<Value> present;
+  if (inputs.past || node.wants(1)) present = stack(std::span(parts).subspan(1), 0);
+  if (inputs.past) {
+    present = append(std::array{*inputs.past, *present}, 3);
+    for (const int i : {0, 1}) parts[1 + i] = pick(*present, 0, i);
+  }
+  const Size past = parts[1].shape()[2] - parts[0].shape()[2];
   const Value y =
       join_heads(attention(parts[0], parts[1], parts[2],
                            masking(node, parts[0], parts[1], past, inputs.mask, inputs.bias)));
-  return node.wants(1) ? Outputs(std::vector{y, stack(std::span(parts).subspan(1), 0)}) : y;
+  return present ? Outputs(std::vector{y, *present}) : y;
 }
 
 Outputs packed_attention_operator(const Node& node) {
@@ -171,13 +175,13 @@ Value rotated(const Node& node, const Table& table) {
   require_rank(node.input(2), 2, "cos_cache");
   const int64_t span = node.integer("rotary_embedding_dim", 0) > 0
                            ? node.integer("rotary_embedding_dim", 0)
-                           : 2 * node.input(2).shape()[1];
+                           : 2 * int64_t{node.input(2).shape()[1]};
   const int64_t heads = node.integer("num_heads", 0);
   const Value x = given.rank() == 4
                       ? given
                       : split_heads(given, heads > 0 || given.rank() != 3
                                                ? heads
-                                               : given.shape()[2] / std::max<int64_t>(span, 1));
+                                               : int64_t{given.shape()[2]} / std::max<int64_t>(span, 1));
   const Value y = rotate(x, table(2, x, span / 2), table(3, x, span / 2), node.flag("interleaved"));
   return given.rank() == 4 ? y : join_heads(y);
 }

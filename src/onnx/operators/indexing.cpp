@@ -58,14 +58,14 @@ Outputs tensor_scatter_operator(const Node& node) {
   const Value& update = node.input(1);
   const int axis = checked_axis(node.integer("axis", -2), cache.rank());
   require_rank(update, cache.rank(), "the update");
-  const int64_t size = cache.shape()[axis];
-  Dims shape = cache.shape();
-  shape[axis] = std::min(update.shape()[axis], size);
+  const Size size = cache.shape()[axis];
+  Sizes shape = cache.shape();
+  shape[axis] = min(update.shape()[axis], size);
   require_shape(update, shape, "the update");
   Value positions = cast(coordinates(node.graph, shape, axis), DType::i64);
   if (node.given(2))
     positions =
-        positions + reshape(node.input(2), Dims{shape[0]} + Dims::filled(cache.rank() - 1, 1));
+        positions + reshape(node.input(2), Sizes{shape[0]} + Dims::filled(cache.rank() - 1, 1));
   if (node.choice("mode", {"linear", "circular"}) == 1)
     positions = modulo(positions, scalar(positions, size));
   require_in_range(positions, axis, size, 0);
@@ -78,7 +78,7 @@ Outputs one_hot_operator(const Node& node) {
   if (!(depth >= 1 && depth <= INT32_MAX))
     fail("the depth is {}; it must be positive and under 2^31", depth);
   require_shape(node.input(2), {2}, "the pair of values");
-  Dims shape = indices.shape();
+  Sizes shape = indices.shape();
   const int64_t size = shape[checked_axis(node.integer("axis", -1), shape.size())] =
       static_cast<int64_t>(depth);
   const Value places = cast(coordinates(node.graph, shape, node.integer("axis", -1)), DType::i64);
@@ -110,7 +110,7 @@ Outputs compress_operator(const Node& node) {
 Outputs top_k_operator(const Node& node) {
   const int64_t axis = node.integer("axis", -1);
   const Value order =
-      arg_top(node.input(0), node.has("k") ? node.integer("k", 0) : node.single_integer(1), axis,
+      arg_top(node.input(0), node.has("k") ? Size(node.integer("k", 0)) : node.single_size(1), axis,
               node.flag("largest", true));
   return std::vector{gather_along(node.input(0), order, axis), cast(order, DType::i64)};
 }

@@ -55,8 +55,8 @@ void require_bytes(const Value& x, std::string_view role) {
 }
 
 Value integer_product(const Node& node, const Quantised& a, const Quantised& b) {
-  const Dims& left = a.values.shape();
-  const Dims& right = b.values.shape();
+  const Sizes& left = a.values.shape();
+  const Sizes& right = b.values.shape();
   // All else, and all that is wrong, takes the general way.
   if (node.target.has_integer_gemm && suits_integer_gemm(a) && suits_integer_gemm(b) &&
       !left.empty() && right.size() == 2 && left.back() == right[0] &&
@@ -67,7 +67,7 @@ Value integer_product(const Node& node, const Quantised& a, const Quantised& b) 
 }
 
 Value integer_conv(const Node& node, const Quantised& x, const Quantised& weights) {
-  const Dims& image = x.values.shape();
+  const Sizes& image = x.values.shape();
   const Dims& filters = weights.values.shape();
   const Window window = window_of(node, x.values, kernel_shape_of(node, weights.values));
   const Quantised by_filter{
@@ -87,13 +87,13 @@ Value integer_conv(const Node& node, const Quantised& x, const Quantised& weight
   const Value taps = im2col(centred(x), window, 0.0);
   const int rank = image.size();
   const Dims all = Dims::iota(taps.rank());
-  const Dims positions = taps.shape().slice(2, rank);
+  const Sizes positions = taps.shape().slice(2, rank);
   const Value columns =
       reshape(transpose(taps, Dims{0, 1} + all.slice(rank, taps.rank()) + all.slice(2, rank)),
               {image[0], groups, k, positions.product()});
   return reshape(
       matmul_of_bytes(reshape(centred(by_filter), {groups, filters[0] / groups, k}), columns),
-      Dims{image[0], filters[0]} + positions);
+      Sizes{image[0], filters[0]} + positions);
 }
 
 Value scaled(const Value& sums, const Value& first, const Value& second) {

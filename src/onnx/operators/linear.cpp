@@ -36,10 +36,10 @@ Outputs conv_transpose_operator(const Node& node) {
   const auto mode = node.attribute<std::string>("auto_pad", "NOTSET");
   for (int i = 0; i < rank; ++i) {
     if (!wanted.empty() || mode.starts_with("SAME")) {
-      const int64_t full = (x.shape()[i + 2] - 1) * window.stride[i] +
+      const Size full = (x.shape()[i + 2] - 1) * window.stride[i] +
                            (window.size[i] - 1) * window.dilation[i] + 1 + extra[i];
       const int64_t total = wanted.empty()
-                                ? std::max<int64_t>(full - x.shape()[i + 2] * window.stride[i], 0)
+                                ? max(full - x.shape()[i + 2] * window.stride[i], 0)
                                 : full - wanted[wanted.size() - rank + i];
       window.pad_before[i] =
           std::max<int64_t>(mode == "SAME_UPPER" ? total / 2 : total - total / 2, 0);
@@ -139,10 +139,10 @@ Window window_of(const Node& node, const Value& x, const Dims& size) {
     fail("auto_pad is \"{}\"; it must be NOTSET, VALID, SAME_UPPER or SAME_LOWER", mode);
   }
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t length = x.shape()[axis + 2];
-    const int64_t reach = (ceil_div(length, window.stride[axis]) - 1) * window.stride[axis] +
+    const Size length = x.shape()[axis + 2];
+    const Size reach = (ceil_div(length, window.stride[axis]) - 1) * window.stride[axis] +
                           (size[axis] - 1) * window.dilation[axis] + 1;
-    const int64_t total = mode == "VALID" ? 0 : std::max<int64_t>(reach - length, 0);
+    const int64_t total = mode == "VALID" ? Size(0) : max(reach - length, 0);
     window.pad_before[axis] = mode == "SAME_LOWER" ? total - total / 2 : total / 2;
     window.pad_after[axis] = total - window.pad_before[axis];
   }

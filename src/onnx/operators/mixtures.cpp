@@ -63,7 +63,7 @@ struct QmoeLayers {
     require_shape(values, {experts, columns, ceil_div(k * bits, 8)}, "a weight");
     const Value& scales = node.input(3 + 3 * layer);
     require_float(scales, "a scale");
-    const int64_t blocks = scales.rank() == 3 ? scales.shape()[2] : 1;
+    const int64_t blocks = scales.rank() == 3 ? scales.shape()[2] : Size(1);
     const Dims by_block = {experts, columns, blocks};
     require_shape(scales, by_block.slice(0, std::clamp(scales.rank(), 2, 3)), "a scale");
     if (blocks != 1 && (blocks == 0 || k % blocks != 0 || k / blocks < 16 ||

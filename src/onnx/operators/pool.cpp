@@ -68,7 +68,7 @@ Outputs global_max_pool_operator(const Node& node) {
 
 Outputs max_unpool_operator(const Node& node) {
   const Value& x = node.input(0);
-  Dims shape = node.given(2) ? Dims(node.integers(2)) : x.shape();
+  Sizes shape = node.given(2) ? Sizes(node.sizes(2)) : x.shape();
   const Window window = node.given(2) ? Window{} : pool_window(node);
   for (int i = 0; i < window.rank(); ++i)
     shape[i + 2] = (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.pad_before[i] -

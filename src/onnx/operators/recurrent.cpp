@@ -1,4 +1,4 @@
-// Recurrent layers, unrolled over time. The inputs of every step are multiplied at once beforehand.
+// Recurrent layers. The inputs of every step are multiplied at once beforehand.
 #include <cctype>
 #include <cmath>
 
@@ -7,6 +7,7 @@
 #include "ops/functions.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
+#include "ops/recurrent.h"
 #include "ops/shape.h"
 
 namespace tilewright::onnx {
@@ -15,67 +16,95 @@ namespace {
 
 using namespace ops;
 
-// One direction of a layer, in a compute type.
-struct Cell {
+// The settings of one direction.
+struct Gates {
   const Node& node;
-  int64_t direction, hidden;
-  Value weights;  // [hidden, gates * hidden].
-  Value bias;     // Of the hidden state, if it has not been added to the input.
-  std::vector<NamedActivation> activations;
+  std::vector<NamedActivation> activations = {};
 
-  Value gate(const Value& all, int64_t number, int64_t count = 1) const {
-    return slice(all, -1, number * hidden, (number + count) * hidden);
-  }
   Value activate(size_t number, const Value& x) const {
     return activations[number](
         node.has("clip") ? clip(x, -node.real("clip", 0), node.real("clip", 0)) : x);
   }
 };
 
-Values rnn_step(const Cell& cell, const Value& x, const Values& state) {
-  return {cell.activate(0, x + matmul(state[0], cell.weights))};
+Values rnn_step(const Gates& gates, const CellInputs& unit) {
+  return {gates.activate(0, unit.fed[0] + unit.sums[0])};
 }
 
-Values gru_step(const Cell& cell, const Value& x, const Values& state) {
-  const Value& h = state[0];
-  const bool is_linear_first = cell.node.flag("linear_before_reset");
-  const Value fed = matmul(h, cell.gate(cell.weights, 0, is_linear_first ? 3 : 2));
-  const auto open = [&](int64_t number) {
-    return cell.activate(0, cell.gate(x, number) + cell.gate(fed, number));
-  };
-  const Value recalled = is_linear_first
-                             ? open(1) * (cell.gate(fed, 2) + cell.bias)
-                             : matmul(open(1) * h, cell.gate(cell.weights, 2)) + cell.bias;
-  const Value kept = open(0);
-  return {(1 - kept) * cell.activate(1, cell.gate(x, 2) + recalled) + kept * h};
+Value gru_gate(const Gates& gates, const CellInputs& unit, int number) {
+  return gates.activate(0, unit.fed[number] + unit.sums[number]);
 }
 
-Values lstm_step(const Cell& cell, const Value& x, const Values& state) {
-  const Value sums = x + matmul(state[0], cell.weights);
-  const auto open = [&](int64_t number, const Value& memory) {
-    const Value sum = cell.gate(sums, number);
-    return cell.activate(
-        0,
-        cell.node.given(7)
-            ? sum + memory * cell.gate(widened(pick(cell.node.input(7), 0, cell.direction)), number)
-            : sum);
+// Its extra is the bias of the last gate's sum.
+Values gru_step(const Gates& gates, const CellInputs& unit) {
+  Value recalled = unit.sums[2] + unit.extras[0];
+  if (gates.node.flag("linear_before_reset")) recalled = gru_gate(gates, unit, 1) * recalled;
+  const Value kept = gru_gate(gates, unit, 0);
+  return {(1 - kept) * gates.activate(1, unit.fed[2] + recalled) + kept * unit.hidden};
+}
+
+// Its extras are the peepholes.
+Values lstm_step(const Gates& gates, const CellInputs& unit) {
+  const auto open = [&](int number, const Value& memory) {
+    const Value sum = unit.fed[number] + unit.sums[number];
+    return gates.activate(0, gates.node.given(7) ? sum + memory * unit.extras[number] : sum);
   };
-  const Value admitted = open(0, state[1]);
+  const Value admitted = open(0, unit.memory);
   const Value memory =
-      (cell.node.flag("input_forget") ? 1 - admitted : open(2, state[1])) * state[1] +
-      admitted * cell.activate(1, cell.gate(sums, 3));
-  return {open(1, memory) * cell.activations[2](memory), memory};
+      (gates.node.flag("input_forget") ? 1 - admitted : open(2, unit.memory)) * unit.memory +
+      admitted * gates.activate(1, unit.fed[3] + unit.sums[3]);
+  return {open(1, memory) * gates.activations[2](memory), memory};
 }
 
 struct Layer {
-  int64_t gates;
+  int gates;
   size_t states;
   std::vector<std::string> activations;
-  Values (*step)(const Cell&, const Value& x, const Values& state);
+  Values (*step)(const Gates&, const CellInputs&);
 };
 
-Outputs recur(const Node& node, const Layer& layer, const Value& input_weights,
-              const Value& hidden_weights) {
+// One for each direction.
+std::vector<Recurrent> cells_of(const Node& node, const Layer& layer, const Value& like) {
+  const size_t course = node.choice("direction", {"forward", "reverse", "bidirectional"});
+  const auto names = node.attribute("activations", layer.activations);
+  if (names.empty() || names.size() % layer.activations.size() != 0)
+    fail("there are {} activations; each direction needs {}", names.size(),
+         layer.activations.size());
+  auto alphas = node.attribute("activation_alpha", std::vector<float>());
+  auto betas = node.attribute("activation_beta", std::vector<float>());
+  std::vector<Recurrent> cells;
+  for (size_t named = 0; cells.size() < (course == 2 ? 2U : 1U);) {
+    Gates gates{node};
+    while (gates.activations.size() < layer.activations.size())
+      gates.activations.push_back(activation_named(names[named++ % names.size()], alphas, betas));
+    Recurrent cell{layer.gates, course == 1 || !cells.empty(),
+                   trace_cell(like, [&](const CellInputs& unit) { return layer.step(gates, unit); })};
+    if (layer.step == gru_step && !node.flag("linear_before_reset"))
+      cell.reset = trace_cell(like, [&](const CellInputs& unit) { return Values{gru_gate(gates, unit, 1) * unit.hidden}; });
+    cells.push_back(std::move(cell));
+  }
+  return cells;
+}
+
+// Directions that have the same cell run side by side.
+std::array<Value, 3> recur_each_way(std::vector<Recurrent> cells, const RecurrentInputs& inputs) {
+  if (cells.size() == 1) return recur(cells[0], inputs);
+  if (cells[0].update == cells[1].update && cells[0].reset == cells[1].reset) {
+    cells[0].reversed = cells[1].reversed << 1;
+    return recur(cells[0], inputs);
+  }
+  std::array<Values, 3> parts;
+  for (const int way : {0, 1}) {
+    const auto own = [&](const Value& x, int axis = 0) { return slice(x, axis, way, way + 1); };
+    const auto results = recur(cells[way], {own(inputs.fed, 2), own(inputs.weights), own(inputs.extras),
+                                            own(inputs.hidden), own(inputs.memory), inputs.lengths});
+    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
+  }
+  return {concatenate(parts[0], 1), concatenate(parts[1], 0), concatenate(parts[2], 0)};
+}
+
+Outputs recurrent_layer(const Node& node, const Layer& layer, const Value& input_weights,
+                        const Value& hidden_weights) {
   require_float(node.input(0));
   require_rank(node.input(0), 3);
   require_rank(hidden_weights, 3, "R");
@@ -84,77 +113,55 @@ Outputs recur(const Node& node, const Layer& layer, const Value& input_weights,
     return is_batch_first ? move_axis(value, 0, 1) : value;
   };
   const Value x = time_first(widened(node.input(0)));
-  const int64_t length = x.shape()[0];
-  require_few_steps(length);
-  const int64_t batch = x.shape()[1];
-  const int64_t hidden = node.integer("hidden_size", hidden_weights.shape()[2]);
-  const size_t course = node.choice("direction", {"forward", "reverse", "bidirectional"});
-  const int64_t directions = course == 2 ? 2 : 1;
-  const int64_t width = checked_bytes({layer.gates, hidden}, 1);
-  require_shape(input_weights, {directions, width, x.shape()[2]}, "W");
-  require_shape(hidden_weights, {directions, width, hidden}, "R");
-  const Value biases =
-      node.given(3) ? widened(node.input(3)) : filled(x, 0.0, {directions, 2 * width});
-  require_shape(biases, {directions, 2 * width}, "B");
+  const Size length = x.shape()[0];
+  const Size batch = x.shape()[1];
+  const int64_t units = node.integer("hidden_size", hidden_weights.shape()[2]);
+  std::vector<Recurrent> cells = cells_of(node, layer, x);
+  const int64_t directions = std::ssize(cells);
+  const int64_t width = checked_bytes({layer.gates, units}, 1);
+  const auto given = [&](const Value& value, const Sizes& shape, std::string_view role) {
+    require_shape(value, shape, role);
+    require_same_type(x, widened(value));
+    return widened(value);
+  };
+  const auto optional = [&](size_t index, const Sizes& shape, std::string_view role) {
+    if (!node.given(index)) return filled(x, 0.0, shape);
+    return given(shape.size() == 3 ? time_first(node.input(index)) : node.input(index), shape, role);
+  };
+  const Value biases = optional(3, {directions, 2 * width}, "B");
+  // That of a GRU's last gate comes after its reset.
+  const int64_t early = layer.step == gru_step ? 2 * units : width;
+  const Value bias = slice(biases, 1, 0, width) + pad_to(slice(biases, 1, width, width + early), 1, width);
+  const Value matrix = reshape(given(input_weights, {directions, width, x.shape()[2]}, "W"), {directions * width, x.shape()[2]});
+  const int64_t extras = Recurrent::kExtraCount * units;
   if (node.given(4)) require_in_range(node.input(4), 0, length + 1, 0);
-  const auto names = node.attribute("activations", layer.activations);
-  if (names.empty() || names.size() % layer.activations.size() != 0)
-    fail("there are {} activations; each direction needs {}", names.size(),
-         layer.activations.size());
-  auto alphas = node.attribute("activation_alpha", std::vector<float>());
-  auto betas = node.attribute("activation_beta", std::vector<float>());
+  const RecurrentInputs inputs{
+      .fed = reshape(matmul(x, transpose(matrix, {1, 0})) + reshape(bias, {directions * width}), {length, batch, directions, width}),
+      .weights = given(hidden_weights, {directions, width, units}, "R"),
+      .extras = reshape(early < width ? pad_to(slice(biases, 1, width + early, 2 * width), 1, extras)
+                                      : optional(7, {directions, extras}, "P"),
+                        {directions, Recurrent::kExtraCount, units}),
+      .hidden = optional(5, {directions, batch, units}, "the initial state"),
+      .memory = optional(6, {directions, batch, units}, "the initial state"),
+      .lengths = node.given(4) ? reshape(cast(node.input(4), DType::i32), {batch})
+                               : broadcast_to(node.graph.scalar(int64_t{INT32_MAX}, DType::i32), {batch})};
 
-  std::vector<Values> results(1 + layer.states);
-  for (int64_t direction = 0, named = 0; direction < directions; ++direction) {
-    const auto matrix = [&](const Value& weights) {
-      return transpose(widened(pick(weights, 0, direction)), {1, 0});
-    };
-    // That of a GRU's last gate comes after its reset.
-    const int64_t early = layer.step == gru_step ? 2 * hidden : width;
-    const Value bias = pick(biases, 0, direction);
-    Cell cell{
-        node, direction, hidden, matrix(hidden_weights), slice(bias, 0, width + early, 2 * width),
-        {}};
-    while (cell.activations.size() < layer.activations.size())
-      cell.activations.push_back(activation_named(names[named++ % names.size()], alphas, betas));
-    const Value fed =
-        matmul(x, matrix(input_weights)) +
-        (slice(bias, 0, 0, width) + pad_to(slice(bias, 0, width, width + early), 0, width));
-
-    Values state;
-    for (size_t i = 0; i < layer.states; ++i) {
-      state.push_back(node.given(5 + i) ? pick(time_first(widened(node.input(5 + i))), 0, direction)
-                                        : filled(x, 0.0, {batch, hidden}));
-      require_shape(state.back(), {batch, hidden}, "a direction's initial state");
-    }
-    Values outputs(length);
-    for (int64_t step = 0; step < length; ++step) {
-      const int64_t time = course == 1 || direction == 1 ? length - 1 - step : step;
-      Values next = layer.step(cell, pick(fed, 0, time), state);
-      outputs[time] = next[0];
-      if (node.given(4)) {
-        const Value is_running = reshape(node.input(4), {batch, 1}) > time;
-        outputs[time] = where(is_running, next[0], 0);
-        for (size_t i = 0; i < layer.states; ++i) next[i] = where(is_running, next[i], state[i]);
-      }
-      state = next;
-    }
-    results[0].push_back(length == 0 ? filled(x, 0.0, {0, batch, hidden}) : stack(outputs, 0));
-    for (size_t i = 0; i < layer.states; ++i)
-      results[1 + i].push_back(
-          node.given(4) ? where(reshape(node.input(4), {batch, 1}) > 0, state[i], 0) : state[i]);
-  }
-  Values outputs = {is_batch_first ? move_axis(stack(results[0], 1), 2, 0) : stack(results[0], 1)};
-  for (size_t i = 0; i < layer.states; ++i) outputs.push_back(time_first(stack(results[1 + i], 0)));
+  auto [all, hidden, memory] = inputs.fed.count() == 0
+                                   ? std::array{filled(x, 0.0, {length, directions, batch, units}), inputs.hidden, inputs.memory}
+                                   : recur_each_way(std::move(cells), inputs);
+  Values outputs = {is_batch_first ? move_axis(all, 2, 0) : all};
+  for (const Value& state : {hidden, memory})
+    outputs.push_back(time_first(node.given(4) ? where(unsqueeze(inputs.lengths, {1}) > 0, state, 0) : state));
+  outputs.resize(1 + layer.states);
   for (Value& output : outputs) output = cast(output, node.input(0).dtype);
   return outputs;
 }
 
 Outputs rnn_operator(const Node& node) {
-  return recur(node, {1, 1, {"Tanh"}, rnn_step}, node.input(1), node.input(2));
+  return recurrent_layer(node, {1, 1, {"Tanh"}, rnn_step}, node.input(1), node.input(2));
 }
 Outputs gru_operator(const Node& node) {
-  return recur(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step}, node.input(1), node.input(2));
+  return recurrent_layer(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step}, node.input(1), node.input(2));
 }
 Outputs lstm_operator(const Node& node) { return lstm_with(node, node.input(1), node.input(2)); }
 
@@ -173,7 +180,7 @@ constexpr auto kRecurrentOperators = std::to_array<Operator>({
 }  // namespace
 
 Outputs lstm_with(const Node& node, const Value& input_weights, const Value& hidden_weights) {
-  return recur(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}, input_weights, hidden_weights);
+  return recurrent_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}, input_weights, hidden_weights);
 }
 
 NamedActivation activation_named(std::string name, std::vector<float>& alphas,

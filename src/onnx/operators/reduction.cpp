@@ -99,7 +99,7 @@ Outputs hardmax_operator(const Node& node) {
 Value loss(const Node& node, const Value& log_probabilities) {
   require_float(log_probabilities);
   const Value labels = cast(node.input(1), DType::i64);
-  Dims shape = log_probabilities.shape();
+  Sizes shape = log_probabilities.shape();
   shape.erase(checked_axis(1, shape.size()));
   require_shape(labels, shape, "the label");
   const Value counts = node.has("ignore_index") ? !equal(labels, node.integer("ignore_index", 0))

@@ -9,7 +9,7 @@ namespace tilewright::onnx {
 
 namespace {
 
-std::vector<Number> numbers_of(const Node& node, size_t index, bool are_whole, bool is_single) {
+const Value& list_in(const Node& node, size_t index, bool are_whole, bool is_single) {
   const Value& value = node.input(index);
   if ((are_whole && is_float(value.dtype)) ||
       (is_single ? value.count() != 1 : value.rank() > 1 || value.count() > 64 * kKiB)) {
@@ -17,7 +17,11 @@ std::vector<Number> numbers_of(const Node& node, size_t index, bool are_whole, b
          is_single ? "one" : "a short list of", are_whole ? "integer" : "number",
          is_single ? "" : "s");
   }
-  return node.graph.read(value);
+  return value;
+}
+
+std::vector<Number> numbers_of(const Node& node, size_t index, bool are_whole, bool is_single) {
+  return node.graph.read(list_in(node, index, are_whole, is_single));
 }
 
 std::string shown(const Attribute& value) {
@@ -76,6 +80,12 @@ std::vector<double> Node::reals(size_t index) const {
 int64_t Node::single_integer(size_t index) const {
   return std::get<int64_t>(numbers_of(*this, index, true, true)[0]);
 }
+std::vector<Size> Node::sizes(size_t index) const {
+  return graph.read_sizes(list_in(*this, index, true, false));
+}
+Size Node::single_size(size_t index) const {
+  return graph.read_sizes(list_in(*this, index, true, true))[0];
+}
 double Node::single_real(size_t index) const {
   return real_of(numbers_of(*this, index, false, true)[0]);
 }
@@ -85,10 +95,11 @@ std::optional<std::vector<int64_t>> Node::integers(std::string_view name, size_t
   return given(index) ? std::optional(integers(index)) : std::nullopt;
 }
 
-std::vector<int64_t> Node::required_integers(std::string_view name, size_t index) const {
-  auto values = integers(name, index);
-  if (!values) fail("{} must be given", name);
-  return std::move(*values);
+std::vector<Size> Node::required_sizes(std::string_view name, size_t index) const {
+  if (!has(name) && !given(index)) fail("{} must be given", name);
+  if (!has(name)) return sizes(index);
+  const auto& values = attribute<std::vector<int64_t>>(name);
+  return {values.begin(), values.end()};
 }
 
 Dims Node::axis_set(int rank) const {

@@ -85,10 +85,13 @@ struct Node : Settings {
   std::vector<int64_t> integers(size_t index) const;
   std::vector<double> reals(size_t index) const;
   int64_t single_integer(size_t index) const;
+  // The same as `integers` and `single_integer`, but that they stay open.
+  std::vector<Size> sizes(size_t index) const;
+  Size single_size(size_t index) const;
   double single_real(size_t index) const;
   // Axes, and the like, moved from attributes to inputs over the opsets. This takes either.
   std::optional<std::vector<int64_t>> integers(std::string_view name, size_t index) const;
-  std::vector<int64_t> required_integers(std::string_view name, size_t index) const;
+  std::vector<Size> required_sizes(std::string_view name, size_t index) const;
   // `axes`, or input 1, without repeats.
   Dims axis_set(int rank) const;
 };
@@ -139,6 +142,13 @@ std::span<const Operator> fused_stateful_operators();
 std::span<const Operator> fused_expert_operators();
 std::span<const Operator> fused_quantised_operators();
 std::span<const Operator> qlinear_operators();
+
+// These two are in no model, and flattening adds them. The first joins the parts of a loop's scan
+// output, and moves the axis of its rounds to `axis`.
+const Operator& stack_operator();
+// From GroupQueryAttention's seqlens_k and total_sequence_length, which it checks, 1 if a
+// sample is shorter than the total, and else 0.
+const Operator& cache_slack_operator();
 
 struct Family {
   std::string_view title, domain;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "graph/size_lists.h"
 #include "onnx/operators/registry.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
@@ -28,19 +29,18 @@ Outputs constant_of_shape_operator(const Node& node) {
   const Value value = node.has("value")
                           ? reshape(value_of(node.attribute<StoredTensor>("value"), node.graph), {})
                           : node.graph.scalar(0.0, DType::f32);
-  return broadcast_to(value, node.integers(0));
+  return broadcast_to(value, node.sizes(0));
 }
 
 Outputs shape_operator(const Node& node) {
-  const Dims& shape = node.input(0).shape();
-  const Value all = node.graph.literal(std::as_bytes(std::span(shape.begin(), shape.end())),
-                                       DType::i64, {shape.size()});
+  const Sizes& shape = node.input(0).shape();
+  const Value all = node.graph.list({shape.begin(), shape.end()}, DType::i64, {shape.size()});
   return slice(all, 0, node.integer("start", 0), node.integer("end", shape.size()));
 }
 
 Outputs reshape_operator(const Node& node) {
   const Value& x = node.input(0);
-  Dims shape = node.integers(1);
+  Sizes shape = node.sizes(1);
   for (int axis = 0; axis < shape.size() && node.integer("allowzero", 0) == 0; ++axis) {
     if (shape[axis] == 0) shape[axis] = x.shape()[checked_axis(axis, x.rank())];
   }
@@ -66,7 +66,7 @@ Outputs squeeze_operator(const Node& node) {
 }
 
 Outputs unsqueeze_operator(const Node& node) {
-  return unsqueeze(node.input(0), node.required_integers("axes", 1));
+  return unsqueeze(node.input(0), node.required_sizes("axes", 1));
 }
 
 Outputs transpose_operator(const Node& node) {
@@ -76,13 +76,13 @@ Outputs transpose_operator(const Node& node) {
 }
 
 Outputs expand_operator(const Node& node) {
-  return broadcast_to(node.input(0), broadcast_shapes(node.input(0).shape(), node.integers(1)));
+  return broadcast_to(node.input(0), broadcast_shapes(node.input(0).shape(), node.sizes(1)));
 }
 
 Outputs slice_operator(const Node& node) {
   Value x = node.input(0);
-  const Dims starts = node.required_integers("starts", 1);
-  const Dims ends = node.required_integers("ends", 2);
+  const Sizes starts = node.required_sizes("starts", 1);
+  const Sizes ends = node.required_sizes("ends", 2);
   const Dims axes = checked_axes(
       node.integers("axes", 3).value_or(Dims::iota(starts.size()).to_vector()), x.rank());
   const Dims steps = node.integers("steps", 4).value_or(std::vector<int64_t>(starts.size(), 1));
@@ -93,7 +93,7 @@ Outputs slice_operator(const Node& node) {
   }
   for (int i = 0; i < axes.size(); ++i) {
     // Unlike Python, ONNX clamps a backward start to the first element.
-    x = slice(x, axes[i], std::max(starts[i], -x.shape()[axes[i]]), ends[i], steps[i]);
+    x = slice(x, axes[i], max(starts[i], -x.shape()[axes[i]]), ends[i], steps[i]);
   }
   return x;
 }
@@ -102,9 +102,10 @@ Outputs concat_operator(const Node& node) {
   const int64_t axis = node.attribute<int64_t>("axis");
   Values parts = node.all_inputs();
   // An empty tensor of other sizes stands for no tensor, as an empty cache often does.
-  const Value full = std::ranges::max(parts, {}, &Value::count);
+  const auto found = std::ranges::find_if(parts, [](const Value& x) { return x.count() > 0; });
+  const Value full = found == parts.end() ? parts[0] : *found;
   const auto others = [&](const Value& x) {
-    Dims shape = x.shape();
+    Sizes shape = x.shape();
     if (x.rank() == full.rank()) shape[checked_axis(axis, x.rank())] = 0;
     return shape;
   };
@@ -112,15 +113,16 @@ Outputs concat_operator(const Node& node) {
     require_same_type(part, full);
     return part.count() == 0 && full.count() > 0 && others(part) != others(full);
   });
-  return concatenate(parts, axis);
+  return append(parts, axis);
 }
 
 Outputs split_operator(const Node& node) {
   const Value& x = node.input(0);
   const int axis = checked_axis(node.integer("axis", 0), x.rank());
-  const int64_t size = x.shape()[axis];
+  const Size size = x.shape()[axis];
   const int64_t count = std::ssize(node.file.outputs);
-  auto sizes = node.integers("split", 1).value_or(std::vector<int64_t>());
+  std::vector<Size> sizes;
+  if (node.has("split") || node.given(1)) sizes = node.required_sizes("split", 1);
   if (sizes.empty()) {
     // Only with num_outputs may the last part be shorter.
     const int64_t parts = node.integer("num_outputs", count);
@@ -129,8 +131,8 @@ Outputs split_operator(const Node& node) {
     if (node.has("num_outputs")) sizes.back() = size - sizes[0] * (count - 1);
   }
   std::vector<Value> parts;
-  int64_t start = 0;
-  for (const int64_t part : sizes) {
+  Size start = 0;
+  for (const Size part : sizes) {
     if (part < 0 || part > size - start) break;
     parts.push_back(slice(x, axis, start, start + part));
     start += part;
@@ -143,37 +145,60 @@ Outputs split_operator(const Node& node) {
 }
 
 Outputs size_operator(const Node& node) {
-  return node.graph.scalar(node.input(0).count(), DType::i64);
+  return node.graph.size(node.input(0).count(), DType::i64);
 }
 
-Outputs tile_operator(const Node& node) { return tile(node.input(0), node.integers(1)); }
+Outputs tile_operator(const Node& node) { return tile(node.input(0), node.sizes(1)); }
+
+// The whole number of times that `b` goes into `a`, rounded up, and from 0 to 2^48. Both are the
+// bits of doubles, as is the difference below.
+int64_t steps_within(int64_t a, int64_t b, int /*parameter*/) {
+  const double steps = std::ceil(std::bit_cast<double>(a) / std::bit_cast<double>(b));
+  return static_cast<int64_t>(steps < 0x1p48 ? std::max(steps, 0.0) : 0x1p48);
+}
+int64_t real_difference(int64_t a, int64_t b, int /*parameter*/) {
+  return std::bit_cast<int64_t>(std::bit_cast<double>(a) - std::bit_cast<double>(b));
+}
+
+Size range_length(const Node& node) {
+  const double delta = node.single_real(2);
+  if (delta == 0) fail("delta is 0; it must not be");
+  const auto step = std::bit_cast<int64_t>(delta);
+  if (is_float(node.input(0).dtype)) {
+    const auto bits = [&](size_t index) {
+      const Value& end = node.input(index);
+      const auto known = is_float(end.dtype) && end.count() == 1 ? node.graph.sizes_in(end) : std::nullopt;
+      return known ? known->front() : Size(std::bit_cast<int64_t>(node.single_real(index)));
+    };
+    return Size::call(steps_within, Size::call(real_difference, bits(1), bits(0)), step);
+  }
+  const Size limit = node.single_size(1);
+  const Size start = node.single_size(0);
+  if (delta == 1 && (limit.is_open() || start.is_open())) return max(limit - start, 0);
+  // Large ends would lose their difference as doubles.
+  const Size distance = limit - start;
+  return Size::call(steps_within, graph::real_bits(distance), step);
+}
 
 Outputs range_operator(const Node& node) {
   const Value& first = node.input(0);
-  if (node.single_real(2) == 0) fail("delta is 0; it must not be");
-  double steps = std::ceil((node.single_real(1) - node.single_real(0)) / node.single_real(2));
-  if (!(steps < 0x1p48)) fail("the range has {} elements; it must have fewer than 2^48", steps);
-  if (!is_float(first.dtype)) {
-    // Large ends would lose their difference as doubles.
-    const auto distance = static_cast<int64_t>(static_cast<uint64_t>(node.single_integer(1)) -
-                                               node.single_integer(0));
-    steps = std::ceil(static_cast<double>(distance) / node.single_real(2));
-  }
+  const Size steps = range_length(node);
+  if (steps >= int64_t{1} << 48) fail("the range must have fewer than 2^48 elements");
   const Value start = widened(reshape(first, {}));
   return cast(
-      start + cast(arange(node.graph, static_cast<int64_t>(std::max(steps, 0.0))), start.dtype) *
+      start + cast(arange(node.graph, steps), start.dtype) *
                   widened(reshape(node.input(2), {})),
       first.dtype);
 }
 
 Outputs pad_operator(const Node& node) {
   const Value& x = node.input(0);
-  const std::vector<int64_t> pads = node.required_integers("pads", 1);
+  const std::vector<Size> pads = node.required_sizes("pads", 1);
   const Dims axes = node.given(3) ? checked_axes(node.integers(3), x.rank()) : Dims::iota(x.rank());
   if (std::ssize(pads) != 2 * axes.size())
     fail("pads [{}] must have two entries for each of the {} axes", join(pads), axes.size());
-  Dims before = Dims::filled(x.rank(), 0);
-  Dims after = before;
+  Sizes before = Dims::filled(x.rank(), 0);
+  Sizes after = before;
   for (int i = 0; i < axes.size(); ++i)
     std::tie(before[axes[i]], after[axes[i]]) = std::pair(pads[i], pads[i + axes.size()]);
   return pad(x, before, after,
@@ -189,8 +214,8 @@ Outputs center_crop_pad_operator(const Node& node) {
   if (sizes.size() != axes.size())
     fail("the shape {} must have one size for each of the axes {}", sizes, axes);
   checked_bytes(sizes, 1);
-  Dims before = Dims::filled(x.rank(), 0);
-  Dims after = before;
+  Sizes before = Dims::filled(x.rank(), 0);
+  Sizes after = before;
   for (int i = 0; i < axes.size(); ++i) {
     const int64_t growth = sizes[i] - x.shape()[axes[i]];
     after[axes[i]] = growth - (before[axes[i]] = growth / 2);
@@ -210,18 +235,18 @@ Dims depth_order(const Node& node) {
 
 Outputs depth_to_space_operator(const Node& node) {
   const Dims order = depth_order(node);
-  const Dims& shape = node.input(0).shape();
+  const Sizes& shape = node.input(0).shape();
   const int64_t block = node.attribute<int64_t>("blocksize");
-  const Dims split = {shape[0], shape[1] / (block * block), shape[2], block, shape[3], block};
+  const Sizes split = {shape[0], shape[1] / (block * block), shape[2], block, shape[3], block};
   return reshape(transpose(reshape(node.input(0), split.select(order)), inverse_permutation(order)),
                  {shape[0], split[1], shape[2] * block, shape[3] * block});
 }
 
 Outputs space_to_depth_operator(const Node& node) {
   const Dims order = depth_order(node);
-  const Dims& shape = node.input(0).shape();
+  const Sizes& shape = node.input(0).shape();
   const int64_t block = node.attribute<int64_t>("blocksize");
-  const Dims split = {shape[0], shape[1], shape[2] / block, block, shape[3] / block, block};
+  const Sizes split = {shape[0], shape[1], shape[2] / block, block, shape[3] / block, block};
   return reshape(transpose(reshape(node.input(0), split), order),
                  {shape[0], shape[1] * block * block, split[2], split[4]});
 }

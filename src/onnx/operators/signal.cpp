@@ -71,7 +71,7 @@ Value chirp_transform(const Value& x, int64_t bins, double sign) {
 // as Cooley and Tukey did.
 Value transform(const Value& x, int64_t bins, double sign) {
   constexpr int64_t kDirectLength = 512;
-  const Dims leading = x.shape().slice(0, x.rank() - 2);
+  const Sizes leading = x.shape().slice(0, x.rank() - 2);
   const int64_t length = x.shape()[x.rank() - 2];
   const int64_t parts = x.shape().back();
   auto factor = static_cast<int64_t>(std::sqrt(length));
@@ -135,7 +135,7 @@ Outputs stft_operator(const Node& node) {
   const Value& signal = node.input(0);
   const Value x = checked_signal(signal.rank() == 2 ? unsqueeze(signal, {2}) : signal);
   require_rank(x, 3, "the signal");
-  const int64_t length = node.given(3) ? node.single_integer(3) : node.input(2).count();
+  const int64_t length = node.given(3) ? node.single_size(3) : node.input(2).count();
   Value frames = move_axis(windows(x, 1, length, node.single_integer(1)), -1, -2);
   if (node.given(2)) frames = frames * reshape(cast(node.input(2), x.dtype), {length, 1});
   return cast(transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, -1),
@@ -188,7 +188,7 @@ Value scramble(Value bits) {
 }
 
 // Of f32, between 0 and 1 and at neither. Each stream is independent.
-Value uniform(const Node& node, const Dims& shape, int stream = 0) {
+Value uniform(const Node& node, const Sizes& shape, int stream = 0) {
   const Value key = scramble(scramble(node.input(node.inputs.size() - 1) * 2 + stream) ^
                              number_bits(node.real("seed", 0), DType::f32));
   const Value places =
@@ -202,8 +202,8 @@ Value uniform(const Node& node, const Dims& shape, int stream = 0) {
 template <bool kNormal>
 Outputs random_operator(const Node& node) {
   const bool is_like = node.inputs.size() > 1;
-  const Dims shape =
-      is_like ? node.input(0).shape() : Dims(node.attribute<std::vector<int64_t>>("shape"));
+  const Sizes shape =
+      is_like ? node.input(0).shape() : Sizes(node.attribute<std::vector<int64_t>>("shape"));
   // The method of Box and Muller.
   const Value values = kNormal
                            ? sqrt(log(uniform(node, shape)) * -2) *

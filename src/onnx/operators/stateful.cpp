@@ -24,8 +24,8 @@ class StateWindow {
       fail("state_window is {}; it must be from 0 to {}", size_, kMost);
   }
 
-  int64_t kept(int64_t steps) const {
-    return std::clamp<int64_t>(steps, 1, std::max<int64_t>(size_, 1));
+  int64_t kept(Size steps) const {
+    return min(max(steps, 1), std::max<int64_t>(size_, 1));
   }
   Value latest(const Value& past) const { return size_ > 0 ? pick(past, 0, size_ - 1) : past; }
   // The first axis of `states` ends with the latest.
@@ -57,12 +57,12 @@ Outputs causal_conv_operator(const Node& node) {
   };
 
   const Value x = channels_first(given);
-  const int64_t steps = x.shape()[2];
+  const Size steps = x.shape()[2];
   const Window window{{node.input(1).shape()[2]}, {1}, {node.integer("dilation", 1)}, {0}, {0}};
   check_window(x, window);
   const StateWindow states(node);
   const int64_t carried = (window.size[0] - 1) * window.dilation[0];
-  const Dims shape = {x.shape()[0], x.shape()[1], carried};
+  const Sizes shape = {x.shape()[0], x.shape()[1], carried};
   const Value state =
       node.given(3) ? channels_first(states.latest(node.input(3))) : filled(x, 0.0, shape);
   require_shape(state, shape, "past_state");
@@ -73,7 +73,7 @@ Outputs causal_conv_operator(const Node& node) {
                       ? x
                       : conv(joined, node.input(1), node.optional_input(2), window, x.shape()[1]);
   Values kept;
-  for (int64_t end = steps - states.kept(steps) + 1; end <= steps; ++end)
+  for (Size end = steps - states.kept(steps) + 1; end <= steps; end += 1)
     kept.push_back(slice(joined, 2, end, end + carried));
   return std::vector{
       as_given(node.choice("activation", {"none", "silu", "swish"}) == 0 ? y : swish(y)),
@@ -86,12 +86,12 @@ Outputs linear_attention_operator(const Node& node) {
                             ? node.integer("v_num_heads", 0)
                             : node.attribute<int64_t>("kv_num_heads");
   const Value values = split_heads(node.input(2), heads);
-  const int64_t batch = queries.shape()[0];
-  const int64_t steps = queries.shape()[2];
+  const Size batch = queries.shape()[0];
+  const Size steps = queries.shape()[2];
   const int64_t features = queries.shape()[3];
   require_rank(node.input(1), 3, "the key");
   const StateWindow window(node);
-  const Dims shape = {batch, heads, features, values.shape()[3]};
+  const Sizes shape = {batch, heads, features, values.shape()[3]};
   LinearAttentionInputs inputs{
       .queries = queries,
       .keys = split_heads(node.input(1), node.input(1).shape()[2] / std::max<int64_t>(features, 1)),
@@ -109,10 +109,10 @@ Outputs linear_attention_operator(const Node& node) {
 
   const auto [output, states] =
       steps == 0 ? LinearAttentionResults{filled(widened(values), 0.0,
-                                                 {batch, std::max(heads, queries.shape()[1]), 0,
+                                                 {batch, max(heads, queries.shape()[1]), 0,
                                                   shape[3]}),
                                           unsqueeze(inputs.state, {2})}
-                 : linear_attention(inputs, node.wants(2) ? steps : window.kept(steps));
+                 : linear_attention(inputs, node.wants(2) ? int64_t{steps} : window.kept(steps));
   const Value by_step = move_axis(states, 2, 0);
   const double scale = scale_of(node).value_or(1 / std::sqrt(static_cast<double>(features)));
   return std::vector{
@@ -139,7 +139,7 @@ Outputs gated_rms_norm_operator(const Node& node) {
     if (x.rank() == 0 || scale.count() == 0 || x.shape().back() % scale.count() != 0)
       fail("the input has shape {}; the scale's length, {}, must divide its last axis", x.shape(),
            scale.count());
-    const Dims rows =
+    const Sizes rows =
         x.shape().slice(0, x.rank() - 1) + Dims{x.shape().back() / scale.count(), scale.count()};
     const Value gate = widened(reshape(node.input(2), rows));
     const bool is_sigmoid = node.choice("activation", {"silu", "swish", "sigmoid"}) == 2;

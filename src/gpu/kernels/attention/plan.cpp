@@ -118,20 +118,16 @@ void launch_attention(Planner& planner, const Step& step, const AttentionProblem
   if (is_split) launch_merge(planner, step, first.output, problem, candidate);
 }
 
-}  // namespace
-
-void plan_attention(Planner& planner, const Step& step) {
+std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem, const AttentionForm& form, const Capabilities& device) {
   // The splits' records must not outweigh the tensors themselves by much.
   constexpr int64_t kMaxRecords = 64 * kKiB;
   constexpr int kMaxAccumulatorVec4s = 16;  // More would crowd a thread's registers.
-  const AttentionProblem problem(step);
-  const AttentionForm form(step, problem, planner.device(), false);
   std::vector<AttentionCandidate> candidates;
   const auto add_splits_of = [&](AttentionCandidate candidate) {
     const int64_t key_tiles = ceil_div(candidate.reach(problem), candidate.keys());
     for (const int64_t wanted : {1, 2, 3, 4, 7, 16}) {
       candidate.splits = ceil_div(key_tiles, ceil_div(key_tiles, wanted));
-      candidate.cycles = estimate(problem, candidate, planner.device());
+      candidate.cycles = estimate(problem, candidate, device);
       if (candidate.splits == 1 ||
           problem.batch.count() * problem.rows.count() * candidate.splits <= kMaxRecords)
         candidates.push_back(candidate);
@@ -139,19 +135,42 @@ void plan_attention(Planner& planner, const Step& step) {
   };
   for (const AttentionTile& tile : kAttentionTiles) {
     const FlashAttention flash{form, tile};
-    if (flash.shared_bytes() <= planner.device().shared_bytes &&
+    if (flash.shared_bytes() <= device.shared_bytes &&
         flash.thread_vec4s() * tile.group_queries <= kMaxAccumulatorVec4s &&
         problem.rows.count() > 1)
       add_splits_of({.tile = tile});
   }
   add_splits_of({.tile = std::nullopt});
   std::ranges::stable_sort(candidates, {}, &AttentionCandidate::cycles);
+  return candidates;
+}
+
+}  // namespace
+
+void plan_attention(Planner& planner, const Step& step) {
+  const Capabilities& device = planner.device();
+  const AttentionProblem problem(step);
+  const AttentionForm form(step, problem, device, false);
+  std::vector<AttentionCandidate> candidates = rank_attention(problem, form, device);
+  // The class of open sizes decides the kernels, and the sizes themselves the number of splits.
+  const Operand& keys = step.inputs[AttentionProblem::kKeys];
+  if ((step.output.open_axes | keys.open_axes) != 0) {
+    AttentionProblem typical = problem;
+    typical.batch = typical_space(problem.batch, (step.output.open_axes & ((1 << (step.output.layout.rank() - 2)) - 1)) != 0, device);
+    typical.rows = typical_space(problem.rows, is_open_from_end(step.output, 2), device);
+    if (is_open_from_end(keys, 2)) typical.keys = typical_size(std::max<int64_t>(problem.keys, kWarp), device);
+    const AttentionCandidate usual = rank_attention(typical, form, device).front();
+    candidates.push_back(usual);
+    std::ranges::stable_partition(candidates, [&](const AttentionCandidate& candidate) {
+      return candidate.tile == usual.tile && (candidate.splits > 1) == (usual.splits > 1);
+    });
+  }
   for (const AttentionCandidate& candidate : candidates) {
     const std::string kind = candidate.tile ? text("tile {}x{} share={}", candidate.queries(),
                                                    candidate.keys(), candidate.tile->group_queries)
                                             : "single";
     if (planner.offer(text("{} splits={}", kind, candidate.splits)))
-      launch_attention(planner, step, problem, candidate);
+      return launch_attention(planner, step, problem, candidate);
   }
 }
 

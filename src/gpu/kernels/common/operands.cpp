@@ -9,6 +9,7 @@ Access access_for(const Operand& operand, int number, int lanes, const Space& al
   const Dims& strides = along.strides[number];
   if (lanes == 1) return Access::vector;
   if (strides.back() == 0) return Access::repeated;
+  if (is_ragged(operand)) return Access::scattered;
   int64_t bits = operand.layout.offset;
   for (int axis = 0; axis < along.rank() - 1; ++axis) bits |= strides[axis];
   for (const Space* space : others) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gpu/kernels/common/elements.h"
+#include "gpu/kernels/common/size_class.h"
 #include "primitive/problem.h"
 
 namespace tilewright::gpu {

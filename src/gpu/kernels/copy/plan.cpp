@@ -55,7 +55,9 @@ void plan_copy(Planner& planner, const Step& step) {
       source_axis == target_axis && space.shape.back() * problem.bytes >= kLongRunBytes;
   const int64_t bytes = space.count() * problem.bytes;
 
-  if (!has_runs || has_long_runs || bytes <= kSmallBytes) plan_map(planner, copy_as_map(step));
+  // A box is fitted to its sizes, so each length would have a kernel of its own.
+  const int64_t least = (step.output.open_axes | step.inputs[0].open_axes) != 0 ? kLargeBytes : kSmallBytes;
+  if (!has_runs || has_long_runs || bytes <= least) plan_map(planner, copy_as_map(step));
   if (!has_runs) return;
   const double coverage = tile_coverage(problem);
   if (coverage >= kGoodCoverage) offer_tiles(planner, step, problem);

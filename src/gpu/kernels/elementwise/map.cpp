@@ -58,15 +58,17 @@ struct MapKernel {
 // The access for lanes that follow the row-major order across rows.
 Access flat_access(const MapProblem& problem, int operand, int lanes) {
   const Space alone = Space{problem.space.shape, {problem.space.strides[operand]}}.merged();
-  return alone.rank() > 1 ? Access::scattered
-                          : access_for(problem.operands[operand], 0, lanes, alone);
+  Operand flat = problem.operands[operand];
+  flat.is_ragged = false;
+  return alone.rank() > 1 ? Access::scattered : access_for(flat, 0, lanes, alone);
 }
 
 void offer(Planner& planner, const Step& step, const MapProblem& problem, int lanes) {
   const Space& space = problem.space;
-  const bool straddles = space.shape.back() % lanes != 0 &&
+  const bool is_uneven = lanes > 1 && is_ragged(step.output);
+  const bool straddles = (is_uneven || space.shape.back() % lanes != 0) &&
                          flat_access(problem, step.input_count(), lanes) == Access::vector;
-  if (!straddles) lanes = alignment_of(space.shape.back(), lanes);
+  if (!straddles) lanes = is_uneven ? 1 : alignment_of(space.shape.back(), lanes);
   if (!planner.offer(text("direct vector={}", lanes))) return;
   const Signature signature(step, [&](int operand) {
     return straddles ? flat_access(problem, operand, lanes)

@@ -144,6 +144,17 @@ std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Cap
   return candidates;
 }
 
+// The problem that stands for this one's class.
+GemmProblem typical_of(GemmProblem problem, const Step& step, const Capabilities& device) {
+  const bool has_open_rows = (step.output.open_axes & ((1 << (step.output.layout.rank() - 1)) - 1)) != 0;
+  problem.batch = typical_space(problem.batch, has_open_rows && !problem.window, device);
+  problem.m = typical_space(problem.m, has_open_rows, device);
+  problem.n = typical_space(problem.n, is_open_from_end(step.output, 1), device);
+  if (!problem.window && is_open_from_end(step.inputs[kA], 1))
+    problem.k = power_below(problem.k);
+  return problem;
+}
+
 void offer_gemv(Planner& planner, const Step& step, const GemmProblem& problem) {
   // Walking along the rows of B reads it whole, and each element of A once for many lanes.
   constexpr int64_t kLeastRowLength = 8;
@@ -169,7 +180,7 @@ Unrolling unrolling_for(const GemmProblem& problem, const GemmForm& form, const 
           .first_fetch = tile.matrix_side == 0};
 }
 
-void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, const GemmTile& tile,
+void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, const GemmProblem& typical, const GemmTile& tile,
                  int64_t splits) {
   const bool is_split = splits > 1 || tile.slices > 1;
   if (!planner.offer(
@@ -199,23 +210,24 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, c
   const Grid grid{.workgroups = tile_count(problem, tile) * splits,
                   .slots = slots_of(problem.operands)};
   const GemmForm form(gemm, problem, tile);
-  const Unrolling unrolling = unrolling_for(problem, form, tile, planner.device());
+  const Unrolling unrolling = unrolling_for(typical, form, tile, planner.device());
   if (tile.matrix_side > 0) {
     planner.launch(MmaGemm{form, tile, unrolling}, args, grid);
   } else {
     planner.launch(TiledGemm{form, tile, unrolling}, args, grid);
   }
-  if (split_k) split_k->launch_merge(planner);
+  if (split_k) split_k->launch_merge(planner, output_count(typical));
 }
 
 }  // namespace
 
 void plan_gemm(Planner& planner, const Step& step) {
   const GemmProblem problem(step);
-  std::vector<GemmCandidate> candidates = rank_candidates(problem, planner.device());
+  const GemmProblem typical = typical_of(problem, step, planner.device());
+  std::vector<GemmCandidate> candidates = rank_candidates(typical, planner.device());
   for (const GemmCandidate& candidate : candidates) {
     if (candidate.tile) {
-      offer_tiled(planner, step, problem, *candidate.tile, candidate.splits);
+      offer_tiled(planner, step, problem, typical, *candidate.tile, candidate.splits);
     } else {
       offer_gemv(planner, step, problem);
     }
@@ -226,7 +238,7 @@ void plan_gemm(Planner& planner, const Step& step) {
     candidate.cycles = estimate(problem, *candidate.tile, 1, planner.device());
   std::ranges::stable_sort(candidates, {}, &GemmCandidate::cycles);
   for (const GemmCandidate& candidate : candidates)
-    offer_tiled(planner, step, problem, *candidate.tile, 1);
+    offer_tiled(planner, step, problem, typical, *candidate.tile, 1);
 }
 
 }  // namespace tilewright::gpu

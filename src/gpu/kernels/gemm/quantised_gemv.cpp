@@ -231,7 +231,7 @@ void plan_quantised(Planner& planner, const Step& step) {
   constexpr int kLongPromptRows = 8;
   constexpr int64_t kLongPrompt = 64;
   const QuantisedProblem problem(step);
-  const int64_t m = problem.m.count();
+  const int64_t m = typical_space(problem.m, step.output.open_axes != 0, planner.device()).count();
   int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
   if (problem.tile_rows > 0) rows = static_cast<int>(problem.tile_rows);
   const int64_t groups = ceil_div(m, rows) * ceil_div(problem.n.count(), kVec4);

@@ -20,7 +20,7 @@ MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
   const Dims& strides = lines.strides[input];
   const int64_t k_stride = problem.k_strides[input];
   const bool is_k_major = lines.count() == 1 || std::abs(k_stride) < std::abs(strides.back());
-  if ((is_k_major ? k_stride : strides.back()) != 1) return {is_k_major, 1};
+  if ((is_k_major ? k_stride : strides.back()) != 1 || is_ragged(operand)) return {is_k_major, 1};
   int64_t bits = operand.layout.offset |
                  (is_k_major ? problem.k | strides.back() : lines.shape.back() | k_stride);
   for (const int64_t stride : problem.batch.strides[input] + strides.slice(0, strides.size() - 1))
@@ -31,7 +31,7 @@ MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
 }  // namespace
 
 GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile)
-    : output_lanes(alignment_of(problem.n.count(), kVec4)),
+    : output_lanes(is_ragged(step.output) ? 1 : alignment_of(problem.n.count(), kVec4)),
       signature(step,
                 [&](int operand) {
                   return operand <= kB
@@ -43,7 +43,7 @@ GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile&
       batch_rank(problem.batch.rank()),
       m_rank(problem.m.rank()),
       window_rank(problem.window ? problem.window->rank() : 0),
-      has_partial_k_tile(problem.k % tile.k != 0) {}
+      has_partial_k_tile(problem.k % tile.k != 0 || is_open_from_end(problem.operands[kA], 1)) {}
 
 // Workgroups are numbered row-major over [split, batch, M tile, N tile].
 GemmWork::GemmWork(Builder& kernel, const GemmForm& form, const GemmTile& tile,

@@ -8,7 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "gpu/kernels/common/elements.h"
-#include "gpu/kernels/planner.h"
+#include "gpu/kernels/common/size_class.h"
 
 namespace tilewright::gpu {
 
@@ -57,7 +57,7 @@ void plan_gather(Planner& planner, const Step& step) {
   const Operand& indices = step.inputs[1];
   const int size = size_of(step.output.dtype);
   const int lanes =
-      alignment_of(table.shape[2] | table.offset | output.offset, kVectorBytes / size);
+      is_open_from_end(step.output, 1) && is_ragged(step.output) ? 1 : alignment_of(table.shape[2] | table.offset | output.offset, kVectorBytes / size);
   if (!planner.offer(text("rows vector={}", lanes))) return;
   const int64_t count = output.count() / lanes;
   planner.launch(GatherKernel{.bytes = lanes * size, .index_type = indices.dtype},

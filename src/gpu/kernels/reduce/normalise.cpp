@@ -114,7 +114,10 @@ struct NormaliseKernel {
 
 void offer(Planner& planner, const Step& step, const RowProblem& problem, int lanes,
            int64_t values) {
-  const int64_t length = problem.reduced.count();
+  int64_t length = problem.reduced.count();
+  const Dims& axes = std::get<Normalise>(step.primitive).axes;
+  if (std::ranges::any_of(axes, [&](int64_t axis) { return (step.output.open_axes >> axis & 1) != 0; }))
+    length = power_above(std::max<int64_t>(length, kThreads));
   while (problem.across && length * lanes > Normalise::kMaxLength) lanes /= 2;
   RowGroup group{.threads = kThreads,
                  .size = 1,

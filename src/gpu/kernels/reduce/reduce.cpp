@@ -120,8 +120,19 @@ int64_t loads_per_thread(const RowProblem& problem, const Schedule& schedule) {
                   schedule.group.size * schedule.splits);
 }
 
-Schedule choose(const Step& step, const RowProblem& problem, int lanes,
-                const Capabilities& device) {
+// The problem that stands for this one's class.
+RowProblem typical_of(RowProblem problem, const Step& step, const Capabilities& device) {
+  uint32_t open = 0;
+  for (const Operand& operand : step.prologue.operands) open |= operand.open_axes;
+  uint32_t reduced = 0;
+  for (const int64_t axis : std::get<Reduce>(step.primitive).axes) reduced |= 1U << axis;
+  problem.kept = typical_space(problem.kept, (open & ~reduced) != 0, device);
+  problem.reduced = typical_space(problem.reduced, (open & reduced) != 0, device);
+  return problem;
+}
+
+Schedule choose(const Step& step, const RowProblem& actual, int lanes, const Capabilities& device) {
+  const RowProblem problem = typical_of(actual, step, device);
   Schedule schedule{{.threads = kThreads,
                      .size = 1,
                      .across = problem.across,
@@ -161,10 +172,11 @@ void launch(Planner& planner, const Step& step, const RowProblem& problem, const
             int64_t split_stride) {
   const RowGroup& group = schedule.group;
   const int64_t loads = loads_per_thread(problem, schedule);
+  const int64_t typical_loads = loads_per_thread(typical_of(problem, step, planner.device()), schedule);
   const int unroll =
-      loads == 1
+      typical_loads <= 1
           ? 1
-          : static_cast<int>(std::clamp<int64_t>(power_above(loads), kMaxUnroll / 2, kMaxUnroll));
+          : static_cast<int>(std::clamp<int64_t>(power_above(typical_loads), kMaxUnroll / 2, kMaxUnroll));
   const int prologue_operands = static_cast<int>(step.prologue.operands.size());
   const Signature signature(step, [&](int operand) {
     return group.across || operand < prologue_operands ? group.access(problem, operand)
@@ -202,7 +214,7 @@ void offer(Planner& planner, const Step& step, RowProblem problem, Schedule sche
                     {&problem.kept}, {&problem.reduced});
   problem.operands = operands_of(split.partial());
   launch(planner, split.partial(), problem, schedule, split.stride());
-  split.launch_merge(planner);
+  split.launch_merge(planner, typical_of(problem, step, planner.device()).kept.count());
 }
 
 }  // namespace
@@ -229,9 +241,12 @@ void plan_reduce(Planner& planner, const Step& step) {
   offer_reduction(planner, step, RowProblem(step), "");
 }
 
-void launch_merging_reduction(Planner& planner, const Step& step) {
+void launch_merging_reduction(Planner& planner, const Step& step, int64_t typical_rows) {
   const RowProblem problem(step);
-  const RowGroup group = choose(step, problem, best_lanes(step, problem), planner.device()).group;
+  RowProblem typical = problem;
+  std::ranges::fill(typical.kept.shape, 1);
+  typical.kept.shape.back() = typical_rows;
+  const RowGroup group = choose(step, typical, best_lanes(step, problem), planner.device()).group;
   planner.rename("merge " + group.name());
   launch(planner, step, problem, {group, 1}, 0);
 }

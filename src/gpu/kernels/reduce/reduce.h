@@ -11,6 +11,6 @@ void offer_reduction(Planner& planner, const Step& step, const RowProblem& probl
                      std::string_view prefix);
 
 // Launches one as a further part of the accepted variant, with no split of its own.
-void launch_merging_reduction(Planner& planner, const Step& step);
+void launch_merging_reduction(Planner& planner, const Step& step, int64_t typical_rows);
 
 }  // namespace tilewright::gpu

@@ -20,7 +20,7 @@ Split::Split(const Step& step, Op combine, int64_t splits, std::initializer_list
     operand.layout = {all.shape, all.strides[i++], operand.layout.offset};
   merge_.output.layout = {all.shape, all.strides.back(), step.output.layout.offset};
   all.shape[0] = splits;
-  const Operand scratch{kScratchSlot, type, Layout::row_major(all.shape)};
+  const Operand scratch{kScratchSlot, type, Layout::row_major(all.shape), 0, step.output.is_ragged};
   merge_.primitive = Reduce{combine, all.shape, {0}};
   merge_.prologue = Formula::of_operand(scratch);
 
@@ -38,10 +38,10 @@ Split::Split(const Step& step, Op combine, int64_t splits, std::initializer_list
   }
 }
 
-void Split::launch_merge(Planner& planner) const {
+void Split::launch_merge(Planner& planner, int64_t typical_outputs) const {
   const Operand& scratch = partial_.output;
   planner.reserve_scratch(scratch.layout.count() * size_of(scratch.dtype));
-  launch_merging_reduction(planner, merge_);
+  launch_merging_reduction(planner, merge_, typical_outputs);
 }
 
 }  // namespace tilewright::gpu

@@ -22,7 +22,8 @@ class Split {
 
   const Step& partial() const { return partial_; }  // For the first launch.
   int64_t stride() const { return stride_; }        // Between splits.
-  void launch_merge(Planner& planner) const;
+  // The kernel is chosen for that many outputs.
+  void launch_merge(Planner& planner, int64_t typical_outputs) const;
 
  private:
   Step partial_, merge_;
