@@ -73,6 +73,17 @@ Value Graph::list(std::vector<Size> elements, DType dtype, const Dims& shape) {
              dtype, layout);
 }
 
+std::shared_ptr<Constant> Graph::pinned(const Table& table) {
+  return constants_.literal(table.contents(std::vector<int64_t>(table.sizes.begin(), table.sizes.end())));
+}
+
+Value Graph::table(Table table, DType dtype, const Sizes& shape) {
+  const Size bytes = checked_bytes(shape, size_of(dtype));
+  if (std::ranges::none_of(table.sizes, [](Size size) { return size.settled().is_open(); }))
+    return constant(pinned(table), dtype, shape);
+  return add({.bytes = bytes, .is_known = true, .table = std::make_shared<Table>(std::move(table))}, dtype, Layout::row_major(shape));
+}
+
 Value Graph::literal(std::span<const std::byte> contents, DType dtype, const Dims& shape) {
   return constant(constants_.literal(contents), dtype, shape);
 }
@@ -164,7 +175,7 @@ void Graph::pin(int node) {
     if (!is_needed[number] || known.constant) continue;
     known = {.kind = Node::Kind::constant,
              .bytes = known.bytes,
-             .constant = fold(known.bytes, std::move(known.steps))};
+             .constant = known.table ? pinned(*known.table) : fold(known.bytes, std::move(known.steps))};
   }
 }
 
@@ -257,7 +268,7 @@ void Graph::output(const Value& value, const Layout& target) {
       value.layout == target || (value.layout.is_row_major() && target.is_row_major() &&
                                  value.layout.offset == target.offset);
   const Size bytes = target.end() * size_of(value.dtype);
-  if (source.kind == Node::Kind::computed && !source.is_result && is_laid_out &&
+  if (source.kind == Node::Kind::computed && !source.table && !source.is_result && is_laid_out &&
       source.bytes == bytes) {
     source.is_result = true;
     outputs.push_back(value.viewed(target));

@@ -32,6 +32,12 @@ struct Value {
   Operand operand() const { return {node, dtype, layout}; }
 };
 
+// Elements that the host works out from a few open sizes, once for each set of those.
+struct Table {
+  std::vector<Size> sizes;
+  std::function<std::vector<std::byte>(std::span<const int64_t> sizes)> contents;
+};
+
 struct Node {
   enum class Kind : uint8_t { input, grown, constant, computed };
   Kind kind = Kind::computed;
@@ -46,6 +52,7 @@ struct Node {
   // Its elements, if the host can follow them. See graph/size_lists.h.
   std::vector<Size> listed = {};
   DType listed_type = DType::i64;
+  std::shared_ptr<const Table> table = {};
 };
 
 // An input that grows along one axis, as a KV cache does. Before a run, the caller finds it a buffer
@@ -91,6 +98,7 @@ class Graph {
   // A size as a scalar; and a short tensor of elements, as graph/size_lists.h has them.
   Value size(Size size, DType dtype);
   Value list(std::vector<Size> elements, DType dtype, const Dims& shape);
+  Value table(Table table, DType dtype, const Sizes& shape);
 
   // A new node of this layout. Each step's output layout says which part of it it fills.
   Value emit(DType dtype, const Layout& layout, std::vector<Step> steps);
@@ -154,6 +162,7 @@ class Graph {
   Value add(Node node, DType dtype, const Layout& layout);
   std::shared_ptr<Constant> fold(int64_t bytes, std::vector<Step> steps);
   void pin(int node);
+  std::shared_ptr<Constant> pinned(const Table& table);
   Value next_answer(const Value& value);
 
   ConstantStore& constants_;

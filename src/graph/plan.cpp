@@ -76,6 +76,7 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices, const Si
     steps.push_back(scheduled(std::move(step), first, choices));
   }
   latest_ = first_ = fit;
+  held_bytes_ += fit->table_bytes;
   if (steps.empty()) {
     constants_.resize(slots_.size());
     return;
@@ -111,6 +112,7 @@ void Plan::find_open_sizes(const std::vector<Step>& steps) {
   }
   for (const Slot& slot : slots_) {
     if (slot.kind != Slot::Kind::input) note(slot.bytes);
+    if (slot.table) std::ranges::for_each(slot.table->sizes, note);
   }
   for (const Operand& output : outputs_) for_each_size(output.layout, note);
   for (const auto& check : checks_) note(check.size.value_or(0));
@@ -139,6 +141,15 @@ std::shared_ptr<Plan::Fit> Plan::sized(const SizeValues& sizes) const {
     if (fit->bytes.emplace_back(sizes(slot.bytes)) > limit)
       refuse_size(fit->bytes.back(), backend_.info());
   }
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    const Table* table = slots_[slot].table.get();
+    if (!table) continue;
+    std::vector<int64_t> values;
+    for (const Size size : table->sizes) values.push_back(sizes(size));
+    const Buffer& buffer = *(fit->tables[slot] = backend_.allocate(fit->bytes[slot]));
+    if (fit->bytes[slot] > 0) backend_.write(buffer, table->contents(values));
+    fit->table_bytes += buffer.bytes;
+  }
   for (const Operand& output : outputs_)
     fit->outputs.push_back({output.slot, output.dtype, sizes(output.layout)});
   for (const auto& check : checks_)
@@ -165,7 +176,7 @@ std::shared_ptr<const Plan::Fit> Plan::fit(const SizeValues& sizes) const {
   if (!found) {
     found = sized(sizes);
     if (first_->program) found->program = first_->program->resized(open_places_, open_steps(sizes));
-    fits_->insert(key, found, fit_bytes_, PlanCache::kCheap);
+    fits_->insert(key, found, fit_bytes_ + found->table_bytes, PlanCache::kCheap);
   }
   lock.lock();
   return latest_ = std::move(found);
@@ -216,6 +227,7 @@ PendingChecks Plan::run(const Fit& fit, std::span<const Array* const> inputs,
                                                      check.before, fit.check_ends[i++]));
     buffers[check.slot] = pending.back()->offender.get();
   }
+  for (const auto& [slot, table] : fit.tables) buffers[slot] = table.get();
   std::vector<std::shared_ptr<Buffer>> working;
   for (size_t slot = inputs.size(); slot < slots_.size(); ++slot) {
     if (buffers[slot]) continue;

@@ -22,6 +22,8 @@ class Plan {
   struct Fit {
     std::unique_ptr<Program> program;
     std::vector<int64_t> bytes;  // By slot.
+    std::map<size_t, std::shared_ptr<Buffer>> tables;  // By slot.
+    int64_t table_bytes = 0;
     std::vector<Operand> outputs;
     std::vector<std::string> check_ends;  // Of their messages.
     std::string key;

@@ -81,6 +81,8 @@ Schedule::Schedule(Graph&& graph) {
       slot_of[number] = is_new ? entry->second =
                                      new_slot({Slot::Kind::constant, node.bytes, node.constant})
                                : entry->second;
+    } else if (node.table) {
+      slot_of[number] = new_slot({Slot::Kind::table, node.bytes, {}, node.table});
     } else if (node.is_result) {
       slot_of[number] =
           node.updates >= 0 ? slot_of[node.updates] : new_slot({Slot::Kind::result, node.bytes});
@@ -117,7 +119,13 @@ Schedule::Schedule(Graph&& graph) {
 }
 
 void Schedule::close(const SizeValues& sizes) {
-  for (Slot& slot : slots) slot.bytes = sizes(slot.bytes);
+  for (Slot& slot : slots) {
+    slot.bytes = sizes(slot.bytes);
+    if (!slot.table) continue;
+    Table table = *slot.table;
+    for (Size& size : table.sizes) size = sizes(size);
+    slot.table = std::make_shared<Table>(std::move(table));
+  }
   for (Step& step : steps) close_sizes(step, std::cref(sizes));
   for (Operand& output : outputs) output.layout = sizes(output.layout);
   for (ScheduledCheck& check : checks) {

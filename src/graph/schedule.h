@@ -10,10 +10,11 @@ namespace tilewright::graph {
 // WebGPU forbids reading and writing one buffer in a dispatch even at different offsets, so values
 // share whole buffers and never an arena.
 struct Slot {
-  enum class Kind : uint8_t { input, constant, working, result };
+  enum class Kind : uint8_t { input, constant, table, working, result };
   Kind kind;
   Size bytes;
   std::shared_ptr<Constant> constant = {};
+  std::shared_ptr<const Table> table = {};
 };
 
 struct Schedule {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/limits.h"
+#include "graph/size_lists.h"
 #include "ops/functions.h"
 #include "ops/indexing.h"
 #include "ops/reduction.h"
@@ -61,41 +62,86 @@ double source_of(int64_t place, int64_t from, const ResizedAxis& resized, const 
   return divided == std::floor(at * (length / size)) ? divided : exact;
 }
 
-// One axis at these places, of f64. They are constants, so the tables are computed on the host.
-Value resample(const Value& x, int axis, const Value& centres, double width, const Resizing& how) {
-  graph::Graph& graph = *x.graph;
-  const int64_t size = x.shape()[axis];
-  if (size == 0 && centres.count() > 0)
-    fail("axis {} of shape {} is empty, so it has nothing to resize", axis, x.shape());
-  const auto read = [&](const Value& at) {
-    return gather(x, cast(clip(at, 0, size - 1), DType::i64), axis);
+// A table with `entry(source, from, size, column)` in each column of the row of each place along the
+// result's axis. It is worked out on the host, in f64.
+template <class Entry>
+Value by_place(const Value& x, const ResizedAxis& resized, const Resizing& how, DType dtype,
+               int64_t columns, const Entry& entry) {
+  const auto contents = [=](std::span<const int64_t> sizes) {
+    Entry next = entry;  // It may keep a sum from one column to the next.
+    ResizedAxis closed = resized;
+    closed.size = sizes[1];
+    std::vector<int64_t> elements;
+    for (int64_t place = 0; place < sizes[1]; ++place) {
+      const double source = source_of(place, sizes[0], closed, how);
+      for (int64_t column = 0; column < columns; ++column)
+        elements.push_back(graph::element_for(next(source, sizes[0], sizes[1], column)));
+    }
+    return graph::bytes_of(elements, dtype);
   };
-  if (how.mode == Interpolation::nearest) {
-    const Value shifted = centres + (how.rounding == Rounding::halves_down ? -0.5 : 0) +
-                          (how.rounding == Rounding::halves_up ? 0.5 : 0);
-    return read(how.rounding == Rounding::halves_down || how.rounding == Rounding::up ||
-                        (how.rounding == Rounding::up_if_shrinking && centres.count() < size)
-                    ? ceil(shifted)
-                    : floor(shifted));
-  }
+  return x.graph->table({{x.shape()[resized.axis], resized.size}, contents}, dtype, {resized.size, columns});
+}
 
-  const auto reach =
-      static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
-  const Value taps =
-      unsqueeze(floor(centres), {1}) + cast(arange(graph, 2 * reach) - (reach - 1), DType::f64);
-  Value weights =
-      weight_at((taps - unsqueeze(centres, {1})) / width, how.mode, how.cubic_coefficient);
-  if (how.excludes_outside) weights = where((taps >= 0) & (taps < size), weights, 0);
-  weights = weights / reduce(Op::add, weights, {1}, true);
+int64_t clamped(double place, int64_t size) {
+  return place > 0 ? static_cast<int64_t>(std::min(place, static_cast<double>(size - 1))) : 0;
+}
 
+Value nearest(const Value& x, const ResizedAxis& resized, const Resizing& how) {
+  const auto position = [rounding = how.rounding](double source, int64_t from, int64_t size, int64_t) -> Number {
+    source += (rounding == Rounding::halves_up ? 0.5 : 0) - (rounding == Rounding::halves_down ? 0.5 : 0);
+    const bool rises = rounding == Rounding::halves_down || rounding == Rounding::up ||
+                       (rounding == Rounding::up_if_shrinking && size < from);
+    return clamped(rises ? std::ceil(source) : std::floor(source), from);
+  };
+  return gather(x, squeeze(by_place(x, resized, how, DType::i64, 1, position), {1}), resized.axis);
+}
+
+// The same as `weight_at`, on the host.
+double weight_at(double distance, Interpolation mode, double a) {
+  const double t = std::abs(distance);
+  if (mode != Interpolation::cubic) return std::max(1 - t, 0.0);
+  if (t <= 1) return ((a + 2) * t - (a + 3)) * t * t + 1;
+  return t >= 2 ? 0 : (((t - 5) * t + 8) * t - 4) * a;
+}
+
+Value interpolate(const Value& x, const ResizedAxis& resized, const Resizing& how) {
+  const int axis = resized.axis;
+  const double width =
+      how.antialias && resized.size > 0
+          ? std::max(1 / resized.scale.value_or(static_cast<double>(resized.size) / static_cast<double>(x.shape()[axis])), 1.0)
+          : 1;
+  const auto reach = static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
+  const auto tap = [reach](double source, int64_t column) { return std::floor(source) + static_cast<double>(column - reach + 1); };
+  const auto position = [=](double source, int64_t from, int64_t, int64_t column) -> Number {
+    return clamped(tap(source, column), from);
+  };
+  const auto weight = [=](double source, int64_t from, int64_t column) {
+    const double at = tap(source, column);
+    return how.excludes_outside && (at < 0 || at >= static_cast<double>(from))
+               ? 0
+               : weight_at((at - source) / width, how.mode, how.cubic_coefficient);
+  };
+  const auto share = [=, total = 0.0](double source, int64_t from, int64_t, int64_t column) mutable -> Number {
+    if (column == 0) total = 0;
+    for (int64_t other = 0; column == 0 && other < 2 * reach; ++other) total += weight(source, from, other);
+    return weight(source, from, column) / total;
+  };
   const DType dtype = is_float(x.dtype) ? compute_type(x.dtype) : DType::f32;
-  const Value neighbours = read(reshape(taps, {taps.count()}));
-  Dims shape = neighbours.shape();
+  const Value taps = by_place(x, resized, how, DType::i64, 2 * reach, position);
+  const Value weights = by_place(x, resized, how, dtype, 2 * reach, share);
+  const Value neighbours = gather(x, reshape(taps, {taps.count()}), axis);
+  Sizes shape = neighbours.shape();
   shape[axis] = 2 * reach;
-  shape.insert(axis, centres.count());
-  const Value spread =
-      reshape(cast(weights, dtype), weights.shape() + Dims::filled(x.rank() - axis - 1, 1));
+  shape.insert(axis, resized.size);
+  const Value spread = reshape(weights, weights.shape() + Dims::filled(x.rank() - axis - 1, 1));
   return reduce(Op::add, cast(reshape(neighbours, shape), dtype) * spread, {axis + 1}, false);
+}
+
+bool changes_nothing(const Value& x, const ResizedAxis& resized, Mapping mapping) {
+  if (resized.size != x.shape()[resized.axis]) return false;
+  if (mapping == Mapping::crop) return resized.size == 1 || resized.crop == std::array{0.0, 1.0};
+  return resized.size == 0 || mapping == Mapping::align_corners ||
+         (mapping != Mapping::from_centres && (resized.scale.value_or(1) == 1 || resized.size == 1));
 }
 
 }  // namespace
@@ -106,20 +152,16 @@ Value resize(const Value& x, std::span<const ResizedAxis> resized_axes, const Re
   for (const ResizedAxis& resized : resized_axes) {
     if (resized.size < 0 || resized.size > kMaxResized)
       fail("the size {} must be between 0 and {}", resized.size, kMaxResized);
-    const auto from = static_cast<double>(x.shape()[resized.axis]);
-    std::vector<double> places;
-    bool is_same = resized.size == x.shape()[resized.axis];
-    for (int64_t i = 0; i < resized.size; ++i)
-      is_same &= places.emplace_back(source_of(i, x.shape()[resized.axis], resized, how)) ==
-                 static_cast<double>(i);
-    if (is_same) continue;
-    const Value centres = x.graph->literal(places);
-    const double width = how.antialias && resized.size > 0
-                             ? 1 / resized.scale.value_or(static_cast<double>(resized.size) / from)
-                             : 1;
-    result = resample(result, resized.axis, centres, std::max(width, 1.0), how);
-    inside = inside & reshape((centres >= 0) & (centres <= from - 1),
-                              Dims{resized.size} + Dims::filled(x.rank() - resized.axis - 1, 1));
+    if (changes_nothing(x, resized, how.mapping)) continue;
+    if (x.shape()[resized.axis] == 0)
+      fail("axis {} of shape {} is empty, so it has nothing to resize", resized.axis, x.shape());
+    const auto is_inside = [](double source, int64_t from, int64_t, int64_t) -> Number {
+      return int64_t{source >= 0 && source <= static_cast<double>(from - 1)};
+    };
+    if (how.mapping == Mapping::crop)
+      inside = inside & reshape(by_place(x, resized, how, DType::boolean, 1, is_inside),
+                                Sizes{resized.size} + Dims::filled(x.rank() - resized.axis - 1, 1));
+    result = (how.mode == Interpolation::nearest ? nearest : interpolate)(result, resized, how);
   }
   if (how.mapping == Mapping::crop) result = where(inside, result, how.outside);
   if (is_float(x.dtype) || result.dtype == x.dtype) return cast(result, x.dtype);
@@ -142,7 +184,7 @@ Value sample(const Value& x, const Value& image, std::span<const Value> places,
   Value weight = graph.scalar(1.0, dtype);
   Value inside = graph.scalar(1.0, DType::boolean);
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t size = x.shape()[axis + 2];
+    const Size size = x.shape()[axis + 2];
     const Value place = raised(places[axis]);
     Value tap =
         is_nearest
@@ -152,8 +194,8 @@ Value sample(const Value& x, const Value& image, std::span<const Value> places,
     if (!is_nearest) weight = weight * weight_at(tap - place, how.mode, -0.75);
     if (how.edge == Edge::constant) inside = inside & (tap >= 0) & (tap < size);
     if (how.edge == Edge::reflect) {
-      const int64_t period = how.mirrors_at_centres ? std::max<int64_t>(2 * size - 2, 1) : 2 * size;
-      tap = modulo(tap, scalar(tap, period));
+      const Size period = how.mirrors_at_centres ? max(2 * size - 2, 1) : 2 * size;
+      tap = modulo(tap, graph.size(period, tap.dtype));
       tap = where(tap < size, tap, (how.mirrors_at_centres ? period : period - 1) - tap);
     }
     row = row * size + clip(cast(tap, row.dtype), 0, size - 1);

@@ -30,7 +30,7 @@ struct Resizing {
 
 struct ResizedAxis {
   int axis;
-  int64_t size;
+  Size size;
   std::optional<double> scale = {};  // If it is not the ratio of the sizes.
   std::array<double, 2> crop = {0, 1};
 };

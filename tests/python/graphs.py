@@ -151,3 +151,8 @@ class Case:
 
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=[case.op for case in cases])
+
+
+def peek(x):
+    """The elements, by a kernel. A KV cache that gave out its memory would stop growing in place."""
+    return np.asarray(tw.reshape(x, x.shape) if isinstance(x, tw.Tensor) else x)

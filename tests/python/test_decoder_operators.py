@@ -5,7 +5,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from exports import reference_for
-from graphs import (
+from graphs import peek, (
     Case,
     assert_close,
     build,
@@ -264,7 +264,7 @@ def test_a_borrowed_cache_still_grows_in_place(kind):
         inputs = feed(cache, length)
         y, *cache = model.run(inputs).values()
         kept.append(cache)
-        assert_close(y, reference.run(None, {n: np.array(x) for n, x in inputs.items()})[0])
+        assert_close(y, reference.run(None, {n: peek(x) for n, x in inputs.items()})[0])
     assert _native.counters(kind._handle)["live_bytes"] - before < np.asarray(cache[0]).nbytes
 
 

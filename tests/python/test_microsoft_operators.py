@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from differential.formulas import FORMULAS
-from graphs import (
+from graphs import peek, (
     Case,
     assert_close,
     build,
@@ -408,10 +408,10 @@ class Decoder:
     def step(self, cache, length=1, **changes):
         inputs = self.feed(cache, length) | changes
         results = list(self.model.run(inputs).values())
-        expected = self.judge.run(None, {name: np.array(x) for name, x in inputs.items()})
+        expected = self.judge.run(None, {name: peek(x) for name, x in inputs.items()})
         for actual, wanted in zip(results, expected, strict=True):
             if not changes or actual is results[0]:
-                assert_close(actual, wanted)
+                assert_close(peek(actual), wanted)
         return results[1:]
 
 
@@ -432,7 +432,7 @@ def test_no_caller_sees_a_cache_change(kind):
     decoder = Decoder(kind, batch=2)
     root = decoder.step(decoder.empty, 4)
     first = decoder.step(root)
-    kept = [np.array(x) for x in root + first]
+    kept = [peek(x) for x in root + first]
     decoder.step(decoder.step(root))
     # A shorter sample writes over a position that the cache shows.
     decoder.step(first, last=I32([5, 2]))

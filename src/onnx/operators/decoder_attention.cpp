@@ -271,7 +271,7 @@ Outputs group_query_attention_operator(const Node& node) {
 
 // Which keys each query may see, as [batch, heads, queries, keys]. Each head takes one of a few
 // layouts of blocks in turn, and those are in compressed sparse row form.
-Value sparse_mask(const Node& node, const Value& positions, int64_t heads, int64_t keys) {
+Value sparse_mask(const Node& node, const Value& positions, int64_t heads, Size keys) {
   const int64_t block = node.attribute<int64_t>("sparse_block_size");
   const Value& row_starts = node.input(5);
   require_rank(row_starts, 2, "block_row_indices");
@@ -302,7 +302,7 @@ Outputs sparse_attention_operator(const Node& node) {
   const Places places(parts[0], node.input(8), {});
   if (node.flag("do_rotary"))
     rotate_queries_and_keys(node, parts, squeeze(places.positions, {1, 3}), 9);
-  const int64_t total = node.single_integer(7);
+  const Size total = node.single_size(7);
   require_in_range(node.input(8) - 1, 2, total, 0);
   Values outputs(1);
   for (size_t part = 0; part < 2; ++part) {
@@ -311,7 +311,7 @@ Outputs sparse_attention_operator(const Node& node) {
     require_rank(cache, 4, "the cache");
     require_shape(x, {parts[0].shape()[0], cache.shape()[1], parts[0].shape()[2], cache.shape()[3]},
                   "the key or the value");
-    require_shape(cache, Dims{x.shape()[0]} + cache.shape().slice(1, 4), "the cache");
+    require_shape(cache, Sizes{x.shape()[0]} + cache.shape().slice(1, 4), "the cache");
     outputs.push_back(
         overwrite(pad_to(cache, 2, max(cache.shape()[2], total)), places.written, x, 2));
   }

@@ -15,6 +15,13 @@ namespace {
 
 using namespace ops;
 
+// Shape inference multiplies in f32, in which 0.7 times 10 is 7.
+int64_t scaled_size(int64_t size, int64_t scale_bits, int rounds) {
+  const double length = std::bit_cast<double>(scale_bits) * static_cast<double>(size);
+  if (!(length >= 0 && length < INT32_MAX)) return INT32_MAX;
+  return static_cast<int64_t>(rounds != 0 ? length + 0.5 : static_cast<float>(length));
+}
+
 Outputs resize_operator(const Node& node) {
   const Value& x = node.input(0);
   // Upsample, and Resize before opset 11, have one way to do it.
@@ -24,9 +31,9 @@ Outputs resize_operator(const Node& node) {
   };
   const Dims axes = checked_axes(node.dims("axes", Dims::iota(x.rank())), x.rank());
   std::vector<double> scales;
-  Dims sizes;
+  Sizes sizes;
   if (has_values(3)) {
-    sizes = node.integers(3);
+    sizes = node.sizes(3);
     checked_bytes(sizes, 1);
   } else if (node.has("scales")) {
     std::ranges::copy(node.attribute<std::vector<float>>("scales"), std::back_inserter(scales));
@@ -66,14 +73,13 @@ Outputs resize_operator(const Node& node) {
   std::vector<ResizedAxis> resized_axes;
   for (int i = 0; i < axes.size(); ++i) {
     ResizedAxis& resized =
-        resized_axes.emplace_back(static_cast<int>(axes[i]), scales.empty() ? sizes[i] : 0);
+        resized_axes.emplace_back(static_cast<int>(axes[i]), scales.empty() ? sizes[i] : Size(0));
     if (!roi.empty()) resized.crop = {roi[i], roi[i + axes.size()]};
     if (scales.empty()) continue;
-    const double length = scales[i] * static_cast<double>(x.shape()[axes[i]]);
-    if (!(scales[i] > 0 && length < INT32_MAX))
+    const Size from = x.shape()[axes[i]];
+    resized.size = scales[i] == 1 ? from : Size::call(scaled_size, from, std::bit_cast<int64_t>(scales[i]), !sizes.empty());
+    if (!(scales[i] > 0) || resized.size >= INT32_MAX)
       fail("the scale {} must be positive, and give a size under 2^31", scales[i]);
-    // Shape inference multiplies in f32, in which 0.7 times 10 is 7.
-    resized.size = static_cast<int64_t>(sizes.empty() ? static_cast<float>(length) : length + 0.5);
     resized.scale = scales[i];
   }
   return resize(x, resized_axes, options);
@@ -92,7 +98,7 @@ Outputs grid_sample_operator(const Node& node) {
   Values places;
   for (int axis = 0; axis < rank; ++axis) {
     const Value shifted = pick(grid, -1, rank - 1 - axis) + 1;
-    const int64_t size = x.shape()[axis + 2];
+    const Size size = x.shape()[axis + 2];
     places.push_back(aligns ? shifted * 0.5 * (size - 1) : (shifted * size - 1) * 0.5);
   }
   constexpr std::array kModes = {Interpolation::linear, Interpolation::linear,

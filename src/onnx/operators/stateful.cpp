@@ -44,11 +44,11 @@ Outputs causal_conv_operator(const Node& node) {
   const bool is_channels_last = node.flag("channels_last");
   require_rank(given, is_channels_last ? std::max(given.rank(), 3) : 3);
   require_rank(node.input(1), 3, "the weight");
-  const Dims channels = given.shape().slice(2, given.rank());
+  const Sizes channels = given.shape().slice(2, given.rank());
   const auto channels_first = [&](const Value& y) {
     if (!is_channels_last) return y;
     require_rank(y, given.rank(), "past_state");
-    return move_axis(reshape(y, y.shape().slice(0, 2) + Dims{channels.product()}), 2, 1);
+    return move_axis(reshape(y, y.shape().slice(0, 2) + Sizes{channels.product()}), 2, 1);
   };
   const auto as_given = [&](const Value& y) {
     if (!is_channels_last) return y;

@@ -16,7 +16,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kPanel = Recurrent::kPanel;
 constexpr hn::CappedTag<float, kPanel> kFloats;
-constexpr int kManyRows = 3;  // With four vectors each, their sums fit 16 registers.
 
 template <int kRows, int kVectors>
 void multiply_strip(const GateTile<float>& tile, int64_t row, int64_t column) {
@@ -26,16 +25,18 @@ void multiply_strip(const GateTile<float>& tile, int64_t row, int64_t column) {
   const float* weights = tile.weights + column;
   const float* hidden = tile.hidden + row * tile.row_pitch;
   for (int64_t k = 0; k < tile.k; ++k, weights += tile.weight_pitch) {
-    HWY_UNROLL(3)
-    for (int i = 0; i < kRows; ++i) {
-      const auto value = hn::Set(kFloats, hidden[i * tile.row_pitch + k]);
-      HWY_UNROLL(4)
-      for (int j = 0; j < kVectors; ++j)
-        sums[i * kVectors + j] =
-            hn::MulAdd(value, hn::LoadU(kFloats, weights + j * lanes), sums[i * kVectors + j]);
+    std::array<hn::Vec<decltype(kFloats)>, kRows> values;
+    HWY_UNROLL(6)
+    for (int i = 0; i < kRows; ++i) values[i] = hn::Set(kFloats, hidden[i * tile.row_pitch + k]);
+    HWY_UNROLL(8)
+    for (int j = 0; j < kVectors; ++j) {
+      const auto weight = hn::LoadU(kFloats, weights + j * lanes);
+      HWY_UNROLL(6)
+      for (int i = 0; i < kRows; ++i)
+        sums[i * kVectors + j] = hn::MulAdd(values[i], weight, sums[i * kVectors + j]);
     }
   }
-  HWY_UNROLL(12)
+  HWY_UNROLL(24)
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int64_t place = column + i % kVectors * lanes;
     hn::StoreU(sums[i], kFloats,
@@ -44,22 +45,30 @@ void multiply_strip(const GateTile<float>& tile, int64_t row, int64_t column) {
   }
 }
 
-template <int kVectors>
-void multiply_by_strips(const GateTile<float>& tile) {
+// As many rows as it can from `first` on, in sets of kRows. Gives the first that is left.
+template <int kRows, int kVectors>
+int64_t multiply_rows(const GateTile<float>& tile, int64_t first) {
   const auto width = static_cast<int64_t>(kVectors * hn::Lanes(kFloats));
+  const int64_t end = tile.rows - (tile.rows - first) % kRows;
   for (int64_t column = 0; column < tile.gates * kPanel; column += width) {
-    int64_t row = 0;
-    for (; row + kManyRows <= tile.rows; row += kManyRows)
-      multiply_strip<kManyRows, kVectors>(tile, row, column);
-    for (; row < tile.rows; ++row) multiply_strip<1, kVectors>(tile, row, column);
+    for (int64_t row = first; row < end; row += kRows) multiply_strip<kRows, kVectors>(tile, row, column);
   }
+  return end;
 }
 
+// Twelve sums fit 16 registers, and eight hide their latency.
 void multiply_gates(const GateTile<float>& tile) {
   const int64_t vectors = tile.gates * kPanel / static_cast<int64_t>(hn::Lanes(kFloats));
-  if (vectors % 4 == 0) return multiply_by_strips<4>(tile);
-  if (vectors % 3 == 0) return multiply_by_strips<3>(tile);
-  vectors % 2 == 0 ? multiply_by_strips<2>(tile) : multiply_by_strips<1>(tile);
+  if (vectors % 4 == 0) {
+    const int64_t left = multiply_rows<3, 4>(tile, 0);
+    vectors % 8 == 0 ? multiply_rows<1, 8>(tile, left) : multiply_rows<1, 4>(tile, left);
+  } else if (vectors % 3 == 0) {
+    const int64_t left = multiply_rows<3, 3>(tile, 0);
+    vectors % 6 == 0 ? multiply_rows<1, 6>(tile, left) : multiply_rows<1, 3>(tile, left);
+  } else {
+    const int64_t left = multiply_rows<6, 1>(tile, 0);
+    vectors % 2 == 0 ? multiply_rows<1, 2>(tile, left) : multiply_rows<1, 1>(tile, left);
+  }
 }
 
 }  // namespace
