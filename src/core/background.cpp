@@ -19,7 +19,7 @@ std::atomic<int> forks_at_start = 0;  // A later fork leaves the threads behind.
 
 // A driver's compiler must not be at work while its globals are destroyed. The wait is bounded,
 // since Windows ends a library's threads before it gets here.
-void end_jobs() {
+[[maybe_unused]] void end_jobs() {
   constexpr std::chrono::seconds kPatience{5};
   is_ending = true;
   const auto deadline = std::chrono::steady_clock::now() + kPatience;

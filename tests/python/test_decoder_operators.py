@@ -5,7 +5,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from exports import reference_for
-from graphs import peek, (
+from graphs import (
     Case,
     assert_close,
     build,
@@ -15,6 +15,7 @@ from graphs import peek, (
     integers,
     judge,
     node,
+    peek,
 )
 from ml_dtypes import bfloat16
 

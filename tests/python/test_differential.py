@@ -17,6 +17,7 @@ from tilewright import _native
 
 # On a software GPU, which takes long to compile the kernels of each case, and on hardware.
 COUNTS = {"operators": (25, 3000), "variations": (20, 2000), "networks": (4, 1000)}
+COUNTS |= {"resized-operators": (6, 1500), "resized-networks": (1, 400)}
 
 
 @pytest.mark.parametrize("name", OPTIONS)

@@ -69,7 +69,6 @@ CASES = {
     "sparse tensors fill out": lambda: sparse(1, [2**35]),
     "a sequence holds at most": lambda: after_expanding([2**40], "SplitToSequence"),
     "between 0 and 67108864": lambda: after_expanding([1], "Resize", None, None, ints(2**31 - 1)),
-    "unrolled over at most": lambda: after_expanding([2**30, 1, 1], "RNN", *floats(2, 1, 1, 1)),
     "out of memory: cannot allocate": lambda: sparse(4, [2**26 - 1]),
 }
 

@@ -9,10 +9,11 @@ import tilewright as tw
 from tilewright import _native
 
 MIB = 2**20
-# Each length has a constant of its own, of 4 n² bytes.
+# The window gives each length a plan of its own, and so a constant of 4 n² bytes.
 MASKED = source_of("""g (float[n] x) => (float[n, n] y) {
     n = Shape(x) sizes = Concat<axis=0>(n, n)
-    ones = ConstantOfShape<value = float[1] {1}>(sizes) mask = Trilu(ones) y = Mul(mask, x) }""")
+    ones = ConstantOfShape<value = float[1] {1}>(sizes) size = Squeeze(n) window = HannWindow(size)
+    full = Max(ones, window) mask = Trilu(full) y = Mul(mask, x) }""")
 
 
 def counters(device):

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from differential.formulas import FORMULAS
-from graphs import peek, (
+from graphs import (
     Case,
     assert_close,
     build,
@@ -16,6 +16,7 @@ from graphs import peek, (
     ints,
     judge,
     node,
+    peek,
 )
 
 import tilewright as tw

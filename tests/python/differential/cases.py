@@ -6,7 +6,7 @@ import numpy as np
 
 import tilewright as tw
 
-from . import elementwise, folds, judging, layers, moves, variations
+from . import elementwise, folds, judging, layers, moves, sizes, variations
 from .draws import Draws, shrink
 from .sketch import FLOATS, INTEGERS, NUMBERS, TYPES, Result, Sketch, is_float, real
 
@@ -146,7 +146,13 @@ def fault_of(draws, device):
     return None
 
 
-KINDS = {"operators": fault_of, "variations": variations.fault_of, "networks": judging.fault_of}
+KINDS = {
+    "operators": fault_of,
+    "variations": variations.fault_of,
+    "networks": judging.fault_of,
+    "resized-operators": sizes.fault_of_operator,
+    "resized-networks": sizes.fault_of_network,
+}
 
 
 def check(kind, seed, device, tries=400):

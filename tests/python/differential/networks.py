@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 LARGEST = float(np.finfo("f4").max)
 EXTREMES = [0.0, 1e-30, 1e30, LARGEST, -LARGEST, np.inf, 65504.0, 2.0**-14, -1.0]
-OPEN = "n"
+OPEN, OTHER = "n", "m"
 
 
 def is_fixed(size):
@@ -28,7 +28,7 @@ class Network:
     if it does not suit.
     """
 
-    def __init__(self, draws):
+    def __init__(self, draws, is_open=False):
         self.draws, self.rng = draws, np.random.default_rng(draws.below(1000))
         self.dtype = np.dtype(draws.pick(["f4", "f4", "f2"]))
         self.nodes, self.inputs, self.constants, self.count, self.depth = [], {}, {}, 0, 0
@@ -36,8 +36,10 @@ class Network:
         shape = [draws.pick([1, 2, 3, 4, 8, 12, 16, 32]) for _ in range(draws.between(2, 4))]
         while np.prod(shape) > 4096:
             shape[np.argmax(shape[:-1])] = 2
-        if draws.one_in(3):
+        if is_open or draws.one_in(3):
             shape[draws.below(len(shape) - 1)] = OPEN
+        if is_open and draws.one_in(2):
+            shape[draws.below(len(shape))] = draws.pick([OPEN, OTHER])
         self.shape, self.values = shape, [("x", shape)]
         wanted = draws.between(5, 24)
         for _ in range(100):
@@ -75,6 +77,13 @@ class Network:
         self.weights.append(self.given(array, self.draws.one_in(6)))
         return self.weights[-1]
 
+    def size(self, x, axis):
+        """A list of one size, which is no output."""
+        self.depth += 1
+        size = self.op("Gather", self.op("Shape", x), self.ints(axis))
+        self.depth -= 1
+        return size
+
     def twin(self, shape):
         return self.draws.pick([name for name, other in self.values if other == shape])
 
@@ -93,8 +102,8 @@ class Network:
         untyped = [helper.make_empty_tensor_value_info(name) for name in results]
         return helper.make_graph(nodes, results[-1], inputs, untyped)
 
-    def feed(self, size):
-        shape = [size if n == OPEN else n for n in self.shape]
+    def feed(self, size, other=1):
+        shape = [{OPEN: size, OTHER: other}.get(n, n) for n in self.shape]
         x = np.random.default_rng(size).uniform(-1, 1, shape).astype(self.dtype)
         return {"x": x} | self.inputs
 
@@ -163,6 +172,45 @@ def along_an_axis(g, x, shape):
         sizes = resized([1] * len(shape), axis, 5)
         return g.op("Expand", x, g.ints(*sizes)), resized(shape, axis, 5)
     return g.op("Gather", x, g.ints(-1, 0, 0), axis=axis), resized(shape, axis, 3)
+
+
+def counted(g, x, axis):
+    """A size worked out from that of an axis, and no larger; it is 0 only if that is."""
+    n, k = g.size(x, axis), g.draws.pick([2, 3, 4, 8])
+    match g.draws.below(5):
+        case 0:
+            return g.op("Div", g.op("Add", n, g.ints(k - 1)), g.ints(k))
+        case 1:
+            return g.op("Min", n, g.ints(k))
+        case 2:
+            return g.op("Sub", n, g.op("Div", n, g.ints(k)))
+        case 3:
+            part = g.op("Div", g.op("Cast", n, to=TensorProto.FLOAT), g.given(np.float32(k)))
+            return g.op("Cast", g.op("Ceil", part), to=TensorProto.INT64)
+    is_whole = g.op("Equal", g.op("Mod", n, g.ints(k)), g.ints(0))
+    return g.op("Where", is_whole, n, g.op("Min", n, g.ints(1)))
+
+
+def by_sizes(g, x, shape):
+    """Arithmetic on sizes decides a shape, or ends in the elements."""
+    axis, way = g.draws.below(len(shape)), g.draws.below(6)
+    count = counted(g, x, axis)
+    changed = resized(shape, axis, f"size{g.count}")
+    if way == 0:
+        return g.op("Slice", x, g.ints(0), count, g.ints(axis)), changed
+    if way == 1:
+        return g.op("Slice", x, g.op("Neg", count), g.ints(2**40), g.ints(axis)), changed
+    if way == 2:
+        pads = g.op("Concat", g.ints(1), count, axis=0)
+        return g.op("Pad", x, pads, "", g.ints(axis)), changed
+    if way == 3:
+        return g.op("Div", x, g.op("CastLike", g.op("Add", count, g.ints(1)), x)), shape
+    end = g.op("Squeeze", g.size(x, axis))
+    places = g.op("Range", g.given(np.int64(0)), end, g.given(np.int64(1)))
+    if way == 4:
+        return g.op("Gather", x, g.op("Div", places, count), axis=axis), shape
+    is_kept = g.op("Reshape", g.op("Less", places, count), g.ints(*resized([1] * len(shape), axis, -1)))
+    return g.op("Mul", x, g.op("CastLike", is_kept, x)), shape
 
 
 def norm(g, x, shape):
@@ -331,5 +379,5 @@ WAYS = [
     *KEEPING,
     *[unary, transpose, transpose, reshape, along_an_axis, along_an_axis, along_an_axis],
     *[projection, projection, siblings, attention, packed, convolution, convolution],
-    *[repeat, extreme, agreeing_readers],
+    *[repeat, extreme, agreeing_readers, by_sizes, by_sizes],
 ]

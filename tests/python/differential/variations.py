@@ -63,12 +63,12 @@ class Variation:
         arguments = [change(x) if i in places else x for i, x in enumerate(self.arguments)]
         return replace(self, arguments=arguments)
 
-    def model(self):
+    def model(self, open_axes=False):
         names = ["" if x is None else f"a{i}" for i, x in enumerate(self.arguments)]
         given = [(n, np.asarray(x)) for n, x in zip(names, self.arguments, strict=True) if n]
         only = node(self.op, names, self.outputs, domain=self.domain, **self.attributes)
         feed, outputs = dict(given[: self.fed]), [name for name in self.outputs if name]
-        return build([only], feed, dict(given[self.fed :]), outputs, self.opset), feed
+        return build([only], feed, dict(given[self.fed :]), outputs, self.opset, open_axes), feed
 
     def __str__(self):
         shown = [x if x is None else f"{x.dtype}{list(x.shape)}" for x in self.arguments]
