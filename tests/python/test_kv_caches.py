@@ -24,6 +24,11 @@ KINDS = {
     "MultiHeadAttention": """t = Transpose<perm=[0,2,1,3]>(x) rows = Constant<value_ints=[0,0,16]>()
         q = Reshape(t, rows) u = Tanh(q)
         y, next_k, next_v = com.microsoft.MultiHeadAttention<num_heads=2>(q, q, u, "", "", "", k, v)""",
+    "GroupQueryAttention": """t = Transpose<perm=[0,2,1,3]>(x) rows = Constant<value_ints=[0,0,16]>()
+        q = Reshape(t, rows) u = Tanh(q) a = Shape<start=2, end=3>(x) b = Shape<start=2, end=3>(k)
+        both = Add(a, b) total = Cast<to=6>(both) one = Constant<value=int32{1}>() last = Sub(total, one)
+        y, next_k, next_v = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>(
+            q, q, u, k, v, last, total)""",
 }
 
 
@@ -85,16 +90,19 @@ def test_forks_and_rewinds(kind, name):
         assert_whole(caches)
 
 
-def test_writing_to_a_cache_changes_no_other(kind):
-    sequence = Sequence(KINDS["Concat"], kind)
+@pytest.mark.parametrize("name", KINDS)
+def test_writing_to_a_cache_changes_no_other(kind, name):
+    sequence = Sequence(KINDS[name], kind)
     *_, before, written, after = sequence.steps(sequence.step(sequence.empty, 5), 5)
     overwrite(written)
     for caches in (before, written, after, sequence.step(written), sequence.step(after)):
         assert_whole(caches)
+    assert_whole(sequence.step([after[0] | {"k": after[1]["k"]}, after[1]]))
 
 
-def test_one_tensor_may_be_both_caches(kind):
-    sequence = Sequence(KINDS["Concat"], kind)
+@pytest.mark.parametrize("name", KINDS)
+def test_one_tensor_may_be_both_caches(kind, name):
+    sequence = Sequence(KINDS[name], kind)
     caches = sequence.steps(sequence.step(sequence.empty, 5), 3)[-1]
     assert_whole(sequence.step([dict.fromkeys("kv", cache["k"]) for cache in caches]))
     assert_whole(caches)

@@ -36,6 +36,7 @@ _CONTESTANTS: dict[str, dict[str, Any]] = {
     "ORT Web (CPU)": {"module": _PEER.format("wasm"), "provider": "wasm"},
     _WLLAMA: {"module": "/web/node_modules/@wllama/wllama/esm/index.js"},
 }
+_MODELS = [name for name in workloads.ALL if name != "Whisper-tiny decoder"]  # No cross-attention.
 # The others would take minutes there.
 _ON_WASM = ("ResNet-50", "MobileNetV2", "MiniLM 1x128", "MiniLM 1x128 int8", workloads.SENTENCES)
 
@@ -127,7 +128,7 @@ class Browser:
 
     def measure(self, match: str) -> Iterator[tuple[str, Figures]]:
         """Each row as it is measured, with the title of its table."""
-        prepared = workloads.prepare([name for name in workloads.ALL if re.search(match, name)])
+        prepared = workloads.prepare([x for x in _MODELS if re.search(match, x)])
         began = time.monotonic()
         for name, workload in prepared.items():
             print(f"[{time.monotonic() - began:.0f} s] {name}", file=sys.stderr, flush=True)

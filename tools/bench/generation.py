@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from zoo.decoding import Run
 from zoo.inputs import Arrays
 
 from . import plugin
-from .onnx_runtime import Bound, webgpu_session
+from .onnx_runtime import Bound, cpu_session, upload, webgpu_session
 from .workloads import NEW_TOKENS, Decoding, Workload, next_cache
 
 TOKENS = "decoding, tokens a second"
@@ -25,12 +26,28 @@ Measured = dict[str, dict[str, float]]
 Loader = Callable[[Workload], Run]
 
 
+def _with_context(run: Run, workload: Workload, upload: Callable[[Any], Any]) -> Run:
+    """It goes to the device once."""
+    context = workload.decoding.context if workload.decoding else {}
+    uploaded = {name: upload(array) for name, array in context.items()}
+    return lambda inputs: run({**inputs, **uploaded})
+
+
 def ours(device: str, workload: Workload) -> Run:
-    return tw.Model(workload.path, device).run
+    model = tw.Model(workload.path, device)
+    return _with_context(model.run, workload, partial(tw.asarray, device=model.device))
 
 
 def as_plugin(device: str, workload: Workload) -> Run:
-    return (plugin.decoder if workload.decoding else plugin.plain)(workload.path, tw.Device(device))
+    target = tw.Device(device)
+    run = (plugin.decoder if workload.decoding else plugin.plain)(workload.path, target)
+    return _with_context(run, workload, partial(plugin.upload, device=target))
+
+
+def _on_cpu(threads: int, workload: Workload) -> Run:
+    session = cpu_session(workload.path, threads)
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
 def _plain(workload: Workload) -> Run:
@@ -54,7 +71,7 @@ def _growing(workload: Workload) -> Run:
         outputs = dict(zip(names, binding.get_outputs(), strict=True))
         return outputs | {"logits": outputs["logits"].numpy()}
 
-    return run
+    return _with_context(run, workload, partial(upload, session))
 
 
 def _longest_cache(workload: Workload) -> Arrays:
@@ -113,7 +130,10 @@ def _captured(workload: Workload) -> Run:
     return run
 
 
-def peers(workload: Workload) -> dict[str, Loader]:
+def peers(workload: Workload, threads: int) -> dict[str, Loader]:
+    """`threads` is 0 on a GPU."""
+    if threads:
+        return {"ORT": partial(_on_cpu, threads)}
     if not workload.decoding:
         return {"ORT WebGPU": _plain}
     modes = {"growing": _growing, "shared": _shared, "captured": _captured}

@@ -10,7 +10,7 @@ import tilewright as tw
 from . import on_dawn, onnx_runtime, plugin, torch_models
 from .kernels import OURS, PLUGIN, Row, contest
 from .timing import Method, Runner
-from .workloads import FIVE, Workload
+from .workloads import Workload
 
 Entrants = dict[str, Callable[[], Runner]]
 
@@ -44,7 +44,7 @@ def _peers(workload: Workload, measure: str, threads: int) -> Entrants:
         return {"ORT": partial(onnx_runtime.on_cpu, path, inputs, like, threads)}
     if measure == "device":
         peers: Entrants = {"ORT WebGPU": partial(onnx_runtime.on_webgpu, path, inputs, like)}
-        if workload.name in FIVE:
+        if workload.name in torch_models.NAMES:
             peers["PyTorch CUDA"] = partial(torch_models.runner, workload)
         return peers
 

@@ -16,6 +16,9 @@ from .timing import Method
 from .workloads import NETWORKS, SENTENCES, Workload
 
 MEASURES = ["device", "host", "node", "decoding", "sentences", "load"]
+# The others would take minutes there.
+_ON_CPU = [*workloads.FIVE, "MiniLM 1x128 int8", "LSTM", "GRU", SENTENCES]
+_ON_CPU += [name for name in workloads.DECODERS if "1B" not in name]
 _LATENCIES = {
     "device": "latency with data on the device, microseconds",
     "host": "latency with host arrays in and out, microseconds",
@@ -28,7 +31,7 @@ Tables = Iterator[tuple[str, Figures]]
 class Models:
     def __init__(self, devices: list[tw.Device], method: Method, peers: bool) -> None:
         self._devices = {f"{OURS} {device.kind}": device.id for device in devices}
-        self._on_cpu = devices[0].kind == "cpu"
+        self._threads = devices[0].limits.get("threads", 0)
         self._method = method
         self._peers = peers
 
@@ -56,7 +59,7 @@ class Models:
         if self._peers:
             for name, device in self._devices.items():
                 loaders[name.replace(OURS, PLUGIN)] = partial(generation.as_plugin, device)
-            loaders |= generation.peers(workload)
+            loaders |= generation.peers(workload, self._threads)
         sheet = Sheet(workload.name)
         for name, load in loaders.items():
             try:
@@ -78,7 +81,7 @@ class Models:
 
     def measure(self, match: str, measures: list[str] | None) -> Tables:
         """Each row as it is measured, with the title of its table."""
-        measures = ["device"] if self._on_cpu else measures or MEASURES
+        measures = measures or (["device"] if self._threads else MEASURES)
         latencies = [measure for measure in _LATENCIES if measure in measures]
 
         def is_wanted(name: str) -> bool:
@@ -88,7 +91,7 @@ class Models:
                 bool(latencies) if name in NETWORKS else "decoding" in measures
             )
 
-        names = [*workloads.FIVE, "MiniLM 1x128 int8"] if self._on_cpu else workloads.ALL
+        names = _ON_CPU if self._threads else workloads.ALL
         prepared = workloads.prepare([x for x in names if re.search(match, x) and is_wanted(x)])
         began = time.monotonic()
         for name, workload in prepared.items():

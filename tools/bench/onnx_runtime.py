@@ -74,10 +74,14 @@ def _options(inputs: Arrays | None) -> Any:
     return options
 
 
-def on_cpu(model: bytes | Path, inputs: Arrays, like: NDArray[Any], threads: int) -> Runner:
-    options = _options(inputs)
+def cpu_session(model: bytes | Path, threads: int, fixed: Arrays | None = None) -> Any:
+    options = _options(fixed)
     options.intra_op_num_threads = threads
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def on_cpu(model: bytes | Path, inputs: Arrays, like: NDArray[Any], threads: int) -> Runner:
+    session = cpu_session(model, threads, inputs)
     out = np.empty_like(like, order="C")
     binding = session.io_binding()
     for name, array in inputs.items():
@@ -130,27 +134,26 @@ def queue_waiter() -> Any:
     return functools.partial(session.run, None, inputs)
 
 
+def upload(session: Any, array: NDArray[Any]) -> Any:
+    value = session.create_ortvalue_from_shape_and_type(array.shape, array.dtype.type, "webgpu")
+    ort.copy_tensors([ort.OrtValue.ortvalue_from_numpy(array)], [value])
+    return value
+
+
 class Bound:
     """A session with its inputs and its first output bound to buffers on the device."""
 
     def __init__(self, session: Any, inputs: Arrays, like: NDArray[Any] | None) -> None:
-        self._session = session
         self.binding = session.io_binding()
-        self.values = {name: self._allocate(array) for name, array in inputs.items()}
-        self.write(inputs)
+        self.values = {name: upload(session, array) for name, array in inputs.items()}
         for name, value in self.values.items():
             self.binding.bind_ortvalue_input(name, value)
         if like is not None:
-            self._like, self._out = like, self._allocate(like)
+            self._like, self._out = like, upload(session, np.zeros_like(like, order="C"))
             self.binding.bind_ortvalue_output(session.get_outputs()[0].name, self._out)
         # The Python wrapper checks the bindings again on every call, which would slow the peer.
         self.start = functools.partial(
             session._sess.run_with_iobinding, self.binding._iobinding, None
-        )
-
-    def _allocate(self, like: NDArray[Any]) -> Any:
-        return self._session.create_ortvalue_from_shape_and_type(
-            like.shape, like.dtype.type, "webgpu"
         )
 
     def write(self, inputs: Arrays) -> None:

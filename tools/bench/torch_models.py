@@ -1,4 +1,4 @@
-"""The five models in PyTorch, with the weights of their ONNX files."""
+"""Some of the models in PyTorch, with the weights of their ONNX files."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,12 +10,13 @@ from onnx import numpy_helper
 from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
-from zoo import vision
+from zoo import shapes, vision
 
 from .frameworks import HAS_CUDA, torch_runner
 from .timing import Runner
-from .workloads import FIVE, Workload
+from .workloads import FIVE, NETWORKS, Workload
 
+NAMES = (*FIVE, "LSTM", "GRU")
 _LAYERS, _HEADS, _EPSILON = 6, 12, 1e-12
 
 
@@ -64,9 +65,14 @@ def runner(workload: Workload, on_cuda: bool = True) -> Runner:
     if on_cuda and not HAS_CUDA:
         raise RuntimeError("PyTorch has no CUDA device")
     device = "cuda" if on_cuda else "cpu"
-    model = FIVE[workload.name][0]
+    model = NETWORKS[workload.name][0]
     if model == "minilm":
         network = _minilm(workload.path, device)
+    elif model in ("lstm", "gru"):
+        layers = shapes.recurrent(model).to(device)
+
+        def network(x: Any) -> Any:
+            return layers(x)[0]
     else:
         network = fuse(vision.convolutional(model, random=True)).to(device)
     inputs = [torch.tensor(array, device=device) for array in workload.inputs.values()]

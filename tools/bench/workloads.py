@@ -34,6 +34,7 @@ NETWORKS = FIVE | {
     "Whisper-base encoder": ("whisper_base", 1),
     "BERT 8x512": ("bert_base", 8),
     "LSTM": ("lstm", 1),
+    "GRU": ("gru", 1),
     "ResNet-50 f16": ("resnet50_fp16", 1),
     "MobileNetV2 f16": ("mobilenet_v2_fp16", 1),
     "MiniLM 1x128 f16": ("minilm_fp16", 1),
@@ -48,6 +49,7 @@ DECODERS = {
     "SmolLM2 4-bit": ("smollm2", (32,)),
     "Llama 1B q4f16": ("llama_1b", (128, 512, 4000)),
     "GPT-2 with Concat": ("gpt2", (32,)),
+    "Whisper-tiny decoder": ("whisper_decoder", (4,)),
 }
 SENTENCES = "Sentences"
 ALL = [*NETWORKS, *DECODERS, SENTENCES]
@@ -59,18 +61,20 @@ class Decoding:
     """Each prompt is the start of `tokens`, and is followed by the next ones, a step each.
 
     So every contestant does the same work, even where rounding would change its choice of token.
-    `logits` has the right ones after some numbers of tokens.
+    `logits` has the right ones after some numbers of tokens. A decoder with a `context`, which is the
+    keys and values of cross-attention, is given that at every step, and no mask.
     """
 
     prompts: tuple[int, ...]
     tokens: NDArray[Any]
     empty_cache: Arrays
     can_share_cache: bool
+    context: Arrays = field(default_factory=dict)
     logits: dict[int, NDArray[Any]] = field(default_factory=dict)
 
     def feed(self, start: int, end: int) -> Arrays:
-        mask = np.ones((1, end), np.int64)
-        return {"input_ids": self.tokens[:, start:end], "attention_mask": mask}
+        rest = self.context or {"attention_mask": np.ones((1, end), np.int64)}
+        return {"input_ids": self.tokens[:, start:end]} | rest
 
 
 @dataclass
@@ -107,17 +111,21 @@ def _inputs(model: str, batch: int) -> Arrays:
         return inputs.sentences(batch, 512 if model.startswith("bert_base") else 128)
     if model.startswith("whisper"):
         return {"input_features": inputs.floats(*inputs.SPECTROGRAM)}
-    if model == "lstm":
+    if model in ("lstm", "gru"):
         return {"x": inputs.floats(*inputs.LSTM_STEPS)}
     return {"image": inputs.floats(*inputs.IMAGE)}
 
 
 def _decoding(name: str) -> Decoding:
     model, prompts = DECODERS[name]
-    sizes = LLAMAS.get(model)
-    cache = inputs.zero_cache(*sizes.cache, 0, sizes.dtype) if sizes else None
     tokens = inputs.tokens(1, max(prompts) + NEW_TOKENS)
-    return Decoding(prompts, tokens, cache or inputs.zero_cache(*inputs.GPT2_CACHE), bool(sizes))
+    if sizes := LLAMAS.get(model):
+        return Decoding(prompts, tokens, inputs.zero_cache(*sizes.cache, 0, sizes.dtype), True)
+    if model == "gpt2":
+        return Decoding(prompts, tokens, inputs.zero_cache(*inputs.GPT2_CACHE), False)
+    heard = inputs.zero_cache(*inputs.WHISPER_CACHE, inputs.SPECTROGRAM[2] // 2)
+    context = {n.replace("past_key_values", "cross"): inputs.floats(*x.shape) for n, x in heard.items()}
+    return Decoding(prompts, tokens, inputs.zero_cache(*inputs.WHISPER_CACHE), False, context)
 
 
 def _add_logits(decoding: Decoding, run: Run) -> None:

@@ -18,7 +18,7 @@ DOWNLOADED = {
 }
 # A model's name may end in one of these.
 PRECISIONS = ("fp16", "q4", "q4f16", "bnb4", "uint8", "int8")
-SHAPES_ONLY = ("bert_base", "bert_small", "whisper_base", "gpt2", "lstm")
+SHAPES_ONLY = ("bert_base", "bert_small", "whisper_base", "gpt2", "lstm", "gru")
 
 
 def cached(file: str, write: Callable[[Path], object]) -> Path:

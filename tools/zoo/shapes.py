@@ -80,9 +80,13 @@ def _gpt2(target: Path) -> None:
     export(network, step, target, inputs, ["logits", *presents], axes)
 
 
-def _lstm(target: Path) -> None:
-    width = LSTM_STEPS[2]
-    network = seeded(lambda: torch.nn.LSTM(width, width, num_layers=2, bidirectional=True))
+def recurrent(name: str) -> Any:
+    layer, width = {"lstm": torch.nn.LSTM, "gru": torch.nn.GRU}[name], LSTM_STEPS[2]
+    return seeded(lambda: layer(width, width, num_layers=2, bidirectional=True))
+
+
+def _recurrent(name: str, target: Path) -> None:
+    network = recurrent(name)
     export(network, lambda x: network(x)[0], target, {"x": torch.zeros(LSTM_STEPS)}, ["y"], {})
 
 
@@ -96,5 +100,5 @@ def write(name: str, target: Path) -> None:
             _whisper_base(target)
         case "gpt2":
             _gpt2(target)
-        case "lstm":
-            _lstm(target)
+        case "lstm" | "gru":
+            _recurrent(name, target)

@@ -13,6 +13,9 @@ add_executable(tilewright_web)
 target_link_libraries(tilewright_web PRIVATE tilewright_exports)
 set_target_properties(tilewright_web PROPERTIES OUTPUT_NAME tilewright SUFFIX .wasm)
 
+# Nothing asks for a type at run time, and the names of the lambdas would be a seventh of the module.
+target_compile_options(tilewright PUBLIC -fno-rtti)
+
 # All else is built for size.
 file(GLOB_RECURSE kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
 set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)

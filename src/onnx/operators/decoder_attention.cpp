@@ -255,6 +255,9 @@ Outputs group_query_attention_operator(const Node& node) {
     caches.push_back(updated_cache(node, part, codec.encode(added), places));
     caches.back().seen = codec.decode(caches.back().seen);
   }
+  // The two may have different amounts of room.
+  const Size rows = min(caches[0].seen.shape()[2], caches[1].seen.shape()[2]);
+  for (UpdatedCache& cache : caches) cache.seen = slice(cache.seen, 2, 0, rows);
   const AttentionOptions options = grouped_options(node, places, caches[0]);
   Values outputs = {join_heads(attention(queries, caches[0].seen, caches[1].seen, options)),
                     caches[0].present, caches[1].present};
