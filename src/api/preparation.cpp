@@ -85,14 +85,23 @@ void ModelState::prepare(const Model::Shapes& smallest, const Model::Shapes& lar
   const uint32_t all = (1U << spans.size()) - 1;
   rehearse({});
   rehearse(moving(all, INT64_MAX));
+  std::set<std::map<int64_t, int64_t>> trials;
   for (uint32_t which = 1; which <= all; ++which) {
-    for (const int64_t step : steps_within(*spans.rbegin())) {
-      try {
-        rehearse(moving(which, step));
-      } catch (const Error& error) {
-        // The model need not take every shape between the two.
-        if (error.code() != ErrorCode::invalid_argument) throw;
-      }
+    for (const int64_t step : steps_within(*spans.rbegin())) trials.insert(moving(which, step));
+  }
+  // Kernels are also chosen by products, as of a batch and a length.
+  if (spans.size() == 2) {
+    for (const int64_t first : steps_within(*spans.begin())) {
+      for (const int64_t second : steps_within(*spans.rbegin()))
+        trials.insert(std::map<int64_t, int64_t>{{*spans.begin(), first}, {*spans.rbegin(), second}});
+    }
+  }
+  for (const auto& trial : trials) {
+    try {
+      rehearse(trial);
+    } catch (const Error& error) {
+      // The model need not take every shape between the two.
+      if (error.code() != ErrorCode::invalid_argument) throw;
     }
   }
 }

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
-#include <utility>
 
 #include "core/platform.h"
 
@@ -27,6 +26,14 @@ std::atomic<int> forks_at_start = 0;  // A later fork leaves the threads behind.
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
+bool run(const std::function<void()>& job) {
+  try {
+    if (job) job();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a run that needs it reports it
+  }
+  return job != nullptr;
+}
+
 }  // namespace
 
 void Background::add(std::function<void()> job, [[maybe_unused]] bool has_thread) {
@@ -34,7 +41,9 @@ void Background::add(std::function<void()> job, [[maybe_unused]] bool has_thread
   if (jobs_.size() == kMaxJobs) jobs_.pop_front();
   jobs_.push_back(std::move(job));
 #ifndef __wasm__
-  if (!has_thread || std::exchange(is_working_, true)) return;
+  constexpr int kCoresForWorker = 4;  // A job compiles on several.
+  if (!has_thread || workers_ > (usable_cores() - 1) / kCoresForWorker) return;
+  ++workers_;
   forks_at_start = fork_count();
   call_before_exit(end_jobs);
   std::thread([this] { work(); }).detach();
@@ -46,22 +55,22 @@ bool Background::has_jobs() {
   return !jobs_.empty();
 }
 
-bool Background::run_one() {
-  std::unique_lock lock(mutex_);
-  if (jobs_.empty()) return is_working_ = false;
-  const std::function<void()> job = std::move(jobs_.front());
-  jobs_.pop_front();
-  lock.unlock();
-  try {
-    job();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a run that needs it reports it
+std::function<void()> Background::take(bool is_worker) {
+  const std::scoped_lock lock(mutex_);
+  if (jobs_.empty()) {
+    workers_ -= is_worker;
+    return {};
   }
-  return true;
+  std::function<void()> job = std::move(jobs_.front());
+  jobs_.pop_front();
+  return job;
 }
+
+bool Background::run_one() { return run(take(false)); }
 
 void Background::work() {
   ++running_jobs;
-  while (!is_ending && run_one()) {
+  while (!is_ending && run(take(true))) {
   }
   --running_jobs;
 }

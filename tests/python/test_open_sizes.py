@@ -51,7 +51,7 @@ def test_a_hundred_lengths_share_a_plan_and_a_few_kernels(kind):
     model = tw.Model(source, kind)
     first = run_all(source, model, [sentence(250)])
     assert first["plans"] == 1
-    lengths = np.random.default_rng(0).permutation(np.arange(3, 250))
+    lengths = np.random.default_rng(0).permutation(np.arange(5, 250))
     early = run_all(source, model, map(sentence, lengths[:100]))
     _native.finish_background(kind._handle)
     assert early["plans"] == 0

@@ -47,7 +47,7 @@ NETWORKS = FIVE | {
 # The zoo's name for each, and the lengths of its prompts.
 DECODERS = {
     "SmolLM2 4-bit": ("smollm2", (32,)),
-    "Llama 1B q4f16": ("llama_1b", (128, 512, 4000)),
+    "Llama 1B q4f16": ("llama_1b", (128, 131, 512, 4000)),
     "GPT-2 with Concat": ("gpt2", (32,)),
     "Whisper-tiny decoder": ("whisper_decoder", (4,)),
 }

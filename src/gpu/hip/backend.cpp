@@ -137,13 +137,13 @@ class Gpu : public Backend, public Streams {
 class Launches : public Program {
  public:
   Launches(Gpu& device, std::span<const ScheduledStep> steps)
-      : Launches(device, prepare(device, steps)) {}
+      : Launches(device, prepare(device, steps), 1) {}
 
   std::unique_ptr<Program> resized(std::span<const size_t> places,
                                    std::span<const ScheduledStep> steps) const override {
     Steps all = steps_;
     for (size_t i = 0; auto& step : prepare(device_, steps)) all[places[i++]] = std::move(step);
-    return std::unique_ptr<Program>(new Launches(device_, std::move(all)));
+    return std::unique_ptr<Program>(new Launches(device_, std::move(all), kResizedPatience));
   }
 
   void run(std::span<const Buffer* const> slots) override {
@@ -153,13 +153,17 @@ class Launches : public Program {
       launch_all(addresses, device_.context.stream);
       return;
     }
-    // Recording costs several runs, so it waits until a set of addresses comes a second time.
+    // Recording costs several runs, so it waits until a set of addresses comes again.
     const std::scoped_lock lock(mutex_);
     const auto found = std::ranges::find(replays_, addresses, &Replay::addresses);
     if (found == replays_.end()) {
       launch_all(addresses, device_.context.stream);
       if (replays_.size() == kMaxReplays) replays_.pop_back();
       replays_.push_front({std::move(addresses), Owned(nullptr, driver_.destroy_replay)});
+      return;
+    }
+    if (found->repeats < patience_ && ++found->repeats < patience_) {
+      launch_all(addresses, device_.context.stream);
       return;
     }
     if (!found->graph) found->graph.reset(record(addresses));
@@ -189,12 +193,14 @@ class Launches : public Program {
  private:
   static constexpr size_t kReplayWorthLaunches = 4;
   static constexpr size_t kMaxReplays = 8;
+  static constexpr int kResizedPatience = 3;  // A length that has come twice may well not return.
 
   // The scratch buffer's, and then those of the slots.
   using Addresses = std::vector<void*>;
   struct Replay {
     Addresses addresses;
     Owned graph;
+    int repeats = 0;
   };
 
   struct Launch : gpu::Launch {
@@ -207,8 +213,8 @@ class Launches : public Program {
   };
   using Steps = std::vector<std::shared_ptr<Prepared>>;
 
-  Launches(Gpu& device, Steps steps)
-      : device_(device), driver_(device.context.driver), steps_(std::move(steps)) {
+  Launches(Gpu& device, Steps steps, int patience)
+      : device_(device), driver_(device.context.driver), steps_(std::move(steps)), patience_(patience) {
     for (const auto& step : steps_) {
       scratch_bytes_ = std::max(scratch_bytes_, step->scratch_bytes);
       for (Launch& launch : step->launches) launches_.push_back(&launch);
@@ -280,6 +286,7 @@ class Launches : public Program {
   Gpu& device_;
   const Driver& driver_;
   Steps steps_;  // Shared with the programs for other sizes.
+  int patience_;  // The repeat at which a run is recorded.
   std::vector<Launch*> launches_;
   int64_t scratch_bytes_ = 0;
   std::mutex mutex_;

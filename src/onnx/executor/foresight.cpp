@@ -11,7 +11,7 @@ namespace {
 constexpr auto kTrialSizes = std::to_array<int64_t>({3, 24, 101, 208, 701, 1024, 3001});
 constexpr int64_t kReach = 64;  // Sizes that are further off by this factor may never come.
 constexpr size_t kMaxMoved = 4;
-constexpr int64_t kMaxKernels = 64;  // For each plan.
+constexpr int64_t kMaxKernels = 128;  // Of the device, after the plan was made.
 
 std::vector<std::vector<int64_t>> trials_around(const std::vector<int64_t>& symbols, const SizeTable& sizes) {
   std::multimap<int64_t, std::vector<int64_t>> by_distance;
@@ -36,15 +36,13 @@ std::vector<std::vector<int64_t>> trials_around(const std::vector<int64_t>& symb
 // A job does not keep the segment, and so its weights, alive.
 void Executor::compile_ahead(const std::shared_ptr<const Segment>& segment,
                              const std::vector<int64_t>& symbols) {
-  const auto kernels = std::make_shared<int64_t>(0);
+  const int64_t most = device_.counters().pipelines + kMaxKernels;
   for (auto& trial : trials_around(symbols, segment->sizes)) {
-    const auto job = [&device = device_, weak = std::weak_ptr(segment), trial = std::move(trial), kernels] {
+    const auto job = [&device = device_, weak = std::weak_ptr(segment), trial = std::move(trial), most] {
       std::vector<ScheduledStep> steps;
-      if (const auto alive = weak.lock(); alive && *kernels < kMaxKernels)
+      if (const auto alive = weak.lock(); alive && device.counters().pipelines < most)
         steps = alive->plan->open_steps(*alive->sizes.evaluate(trial));
-      const int64_t before = device.counters().pipelines;
       device.compile_kernels(steps);
-      *kernels += device.counters().pipelines - before;
     };
     // A software adapter would take its cores from the run.
     device_.background.add(job, device_.can_wait() && !device_.info().software);

@@ -88,6 +88,7 @@ class BlockedGemm : public Kernel {
     const int64_t even_kc = ceil_div(split_k_, ceil_div(split_k_ * bytes_, kKcBytes));
     kc_ = std::min(round_up(even_kc, line), split_k_);
     max_nc_ = std::max<int64_t>(kSlabBytes / bytes_ / kc_ / loops_.nr, 1) * loops_.nr;
+    if (task_.rows == 1) max_nc_ = round_up(max_nc_, GemmLoops::kRowPanels * loops_.nr);
     reads_a_in_place_ = stored_ == bytes_ && !sliding_ && problem_.k_strides[kA] == 1 &&
                         problem_.m.rank() == 1 && task_.columns <= kFewPanels * loops_.nr;
     reads_b_in_place_ = problem_.panel == 0 && stored_ == bytes_ &&
@@ -141,7 +142,7 @@ class BlockedGemm : public Kernel {
   void multiply(const Addresses& addresses, const Block& block, Range k, std::byte* c) const {
     const std::byte* a = addresses[kA] + problem_.batch.offset(kA, block.batch) * stored_;
     const std::byte* b = addresses[kB] + problem_.batch.offset(kB, block.batch) * stored_;
-    const int64_t nc = round_up(ceil_div(block.n.size, ceil_div(block.n.size, max_nc_)), loops_.nr);
+    const int64_t nc = task_.rows == 1 ? max_nc_ : round_up(ceil_div(block.n.size, ceil_div(block.n.size, max_nc_)), loops_.nr);
     // With one slab, each MR rows of A are used once, straight after they are packed.
     const bool keeps_a = block.n.size > max_nc_;
     std::byte* packed_a =
@@ -201,11 +202,7 @@ class BlockedGemm : public Kernel {
             if (n_done == 0 && !im2col) pack_a(a, rows, kc, place);
             tile.a = place;
           }
-          for (int64_t n = 0; n < columns.size; n += loops_.nr) {
-            loops_.multiply(tile, {rows.size, columns.size - n});
-            tile.b += slab.panel_bytes;
-            tile.c += loops_.nr * bytes_;
-          }
+          multiply_panels(tile, slab, {rows.size, columns.size});
           const int64_t ready = m_done + rows.size - stored;
           if (!is_last || (ready < epilogue_rows && rows.end() < block.m.end())) continue;
           run_epilogue(addresses, {block.batch, block.m.part(stored, ready), columns},
@@ -213,6 +210,18 @@ class BlockedGemm : public Kernel {
           stored += ready;
         }
       }
+    }
+  }
+
+  void multiply_panels(MicroTile tile, const Slab& slab, Extent rest) const {
+    tile.panel_pitch = slab.panel_bytes / bytes_;
+    while (rest.columns > 0) {
+      const bool is_row = rest.rows == 1 && rest.columns >= GemmLoops::kRowPanels * loops_.nr;
+      is_row ? loops_.one_row(tile) : loops_.multiply(tile, rest);
+      const int64_t panels = is_row ? GemmLoops::kRowPanels : 1;
+      tile.b += panels * slab.panel_bytes;
+      tile.c += panels * loops_.nr * bytes_;
+      rest.columns -= panels * loops_.nr;
     }
   }
 

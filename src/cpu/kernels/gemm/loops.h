@@ -15,10 +15,12 @@ struct MicroTile {
   bool accumulates = false;
   // Each step of K prefetches one place. Both count bytes, the first from `b`.
   int64_t ahead = 0, ahead_step = 0;
+  int64_t panel_pitch = 0;  // For `one_row`.
 };
 
 struct GemmLoops {
   static constexpr int kMr = 6;
+  static constexpr int kRowPanels = 4;
   using Microkernel = void (*)(const MicroTile&);
 
   // `rest` is what remains of C from this tile on.
@@ -30,6 +32,8 @@ struct GemmLoops {
   int64_t nr;
   std::array<Microkernel, kMr> whole_panel;  // By the number of rows, less one.
   Microkernel half_panel;                    // All the rows, by the first half of a panel.
+  // By kRowPanels panels. Their sums hide the latency of a multiply-add, and their streams that of memory.
+  Microkernel one_row;
   // Packs B[k, n] as [n / nr][k][nr], and pads the last panel with zeros.
   void (*pack)(const std::byte* b, int64_t pitch, Extent extent, std::byte* panels);
   void (*gemv)(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector,

@@ -73,6 +73,29 @@ void microkernel(const MicroTile& tile) {
   }
 }
 
+template <class T>
+void multiply_row(const MicroTile& tile) {
+  constexpr int kSums = GemmLoops::kRowPanels * kVectors;
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const T* a = reinterpret_cast<const T*>(tile.a);
+  const T* b = reinterpret_cast<const T*>(tile.b);
+  std::array<hn::Vec<decltype(d)>, kSums> acc;
+  acc.fill(hn::Zero(d));
+  for (const T* end = a + tile.k; a != end; ++a, b += tile.b_pitch) {
+    HWY_UNROLL(16)
+    for (int i = 0; i < kSums; ++i) {
+      const T* place = b + i / kVectors * tile.panel_pitch + i % kVectors * lanes;
+      acc[i] = hn::MulAdd(hn::Set(d, *a), hn::LoadU(d, place), acc[i]);
+    }
+  }
+  HWY_UNROLL(16)
+  for (int i = 0; i < kSums; ++i) {
+    T* place = reinterpret_cast<T*>(tile.c) + i * lanes;
+    hn::Store(tile.accumulates ? hn::Add(acc[i], hn::Load(d, place)) : acc[i], d, place);
+  }
+}
+
 // Goes through a few rows together: each is a stream for the prefetcher, and a panel gets a longer
 // run.
 template <class T>
@@ -124,6 +147,7 @@ GemmLoops loops_of() {
                           microkernel<T, 3, kVectors>, microkernel<T, 4, kVectors>,
                           microkernel<T, 5, kVectors>, microkernel<T, 6, kVectors>},
           .half_panel = microkernel<T, 6, kVectors / 2>,
+          .one_row = multiply_row<T>,
           .pack = pack<T>,
           .gemv = gemv<T>};
 }
