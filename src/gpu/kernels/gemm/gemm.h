@@ -1,9 +1,11 @@
 // What the tiled GEMM kernels share. They compute C[M, N] = epilogue(A[M, K] B[K, N]) for each
 // matrix of a batch. A convolution is an implicit GEMM: row m of A is the im2col window of output
-// pixel m, which is gathered from the image as it is loaded.
+// pixel m, which is gathered from the image as it is loaded. Packed weights are unpacked on their way
+// to workgroup memory, once for each tile; their scales and zeros are the inputs after B.
 #pragma once
 
 #include "gpu/kernels/common/operands.h"
+#include "gpu/kernels/gemm/packed_weights.h"
 #include "gpu/kernels/planner.h"
 #include "gpu/kernels/window/sliding.h"
 
@@ -40,14 +42,16 @@ struct GemmArguments {
   int64_t k;
   std::array<int64_t, 2> k_strides;  // Of A and B.
   int64_t group_channels;
+  int64_t block_shift;  // Of packed weights: from a step of K to its block.
   int64_t m_tiles, n_tiles;
   int64_t split_k, split_stride;  // A split's share of K, and the distance between partial Cs.
 };
 
 // The part of a variant that describes the problem.
 struct GemmForm {
-  GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile);
+  GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile, Packing weights);
 
+  Packing packing;
   int output_lanes;
   Signature signature;
   std::array<MatrixLayout, 2> layouts;
@@ -70,6 +74,11 @@ class GemmWork {
   WindowPlace line(GemmProblem::Input input, Val in_tile, int lanes) const;
   std::vector<Address> addresses(GemmProblem::Input input, std::span<const WindowPlace> lines,
                                  Val k) const;
+
+  // The same two for packed weights. `count` is a power of two, and `k` a multiple of it.
+  PanelColumns packed_columns(Val in_tile) const;
+  PackedRun packed_run(const PanelColumns& columns, Val k, int count) const;
+  bool is_packed(GemmProblem::Input input) const { return input == GemmProblem::kB && form_.packing.bits > 0; }
 
   // Runs the epilogue on a vec4 of sums along N, and stores those that exist. The place is within
   // the tile.
@@ -155,5 +164,8 @@ struct MmaGemm {
   void generate(Builder& kernel, const Arguments& args) const;
   auto operator<=>(const MmaGemm&) const = default;
 };
+
+// The step is a QuantisedMatmul whose prologue only reads A.
+void offer_packed_gemm(Planner& planner, const Step& step);
 
 }  // namespace tilewright::gpu

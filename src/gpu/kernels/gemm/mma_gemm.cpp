@@ -39,7 +39,7 @@ int64_t epilogue_bytes(const GemmTile& tile) {
 }
 
 // Moves tiles of A or of B from global memory, through registers, to workgroup memory. A thread
-// takes pieces of one vector. A line is a row of A or a column of B.
+// takes pieces of one vector, or of one in each of four lines of packed weights. A line is a row of A or a column of B.
 class FragmentLoader {
  public:
   FragmentLoader(Builder& kernel, const GemmWork& work, const GemmTile& tile,
@@ -52,12 +52,17 @@ class FragmentLoader {
     const int lines = tile.rows_or_columns(input);
     const int contiguous = (layout.is_k_major ? tile.k : lines) / kHalvesInVector;
     pitch_ = (contiguous + 1) * kHalvesInVector;
-    for (int first = 0; first < lines * tile.k / kHalvesInVector; first += kernel.threads()) {
+    const int together = work.is_packed(input) ? kVec4 : 1;
+    for (int first = 0; first < lines / together * tile.k / kHalvesInVector; first += kernel.threads()) {
       const Val fast = kernel.thread() % contiguous;
-      const Val slow = kernel.thread() / contiguous + first / contiguous;
+      const Val slow = (kernel.thread() / contiguous + first / contiguous) * together;
       Piece piece{.vector = slow * (contiguous + 1) + fast + start_ / kHalvesInVector,
                   .k = layout.is_k_major ? fast * kHalvesInVector : slow};
-      if (layout.is_k_major) piece.lines = {work.line(input, slow, 1)};
+      if (work.is_packed(input)) {
+        piece.columns = work.packed_columns(slow);
+      } else if (layout.is_k_major) {
+        piece.lines = {work.line(input, slow, 1)};
+      }
       for (int lane = 0; !layout.is_k_major && lane < kHalvesInVector; lane += layout.lanes)
         piece.lines.push_back(work.line(input, fast * kHalvesInVector + lane, layout.lanes));
       pieces_.push_back(piece);
@@ -66,7 +71,11 @@ class FragmentLoader {
 
   void prefetch(Val k) {
     prefetched_.clear();
-    for (const Piece& piece : pieces_) {
+    for (Piece& piece : pieces_) {
+      if (piece.columns) {
+        piece.packed = work_.packed_run(*piece.columns, k + piece.k, kHalvesInVector);
+        continue;
+      }
       for (int lane = 0; lane < (layout_.is_k_major ? kHalvesInVector : 1); lane += layout_.lanes) {
         for (const auto& [offset, inside] :
              work_.addresses(input_, piece.lines, k + piece.k + lane)) {
@@ -84,6 +93,10 @@ class FragmentLoader {
       return select(inside, word, 0);
     };
     for (const Piece& piece : pieces_) {
+      if (piece.packed) {
+        unpack(*piece.packed, buffer + piece.vector);
+        continue;
+      }
       Vals words(kVectorBytes / kWordBytes);
       for (Val& word : words) {
         word = take();
@@ -108,7 +121,18 @@ class FragmentLoader {
   struct Piece {
     Val vector, k;  // Its place in a buffer, and its first step of the K tile.
     std::vector<WindowPlace> lines = {};
+    std::optional<PanelColumns> columns = {};  // In their place, for packed weights.
+    std::optional<PackedRun> packed = {};
   };
+
+  void unpack(const PackedRun& run, Val vector) const {
+    for (int line = 0; line < kVec4; ++line) {
+      Vals words;
+      for (int k = 0; k < kHalvesInVector; k += 2)
+        words.push_back(to_half(run.weight(line, k)) | to_half(run.weight(line, k + 1)) << (CHAR_BIT * kHalfBytes));
+      shared_.store(vector + line * (pitch_ / kHalvesInVector), kVectorBytes, words);
+    }
+  }
 
   const GemmWork& work_;
   Memory shared_;

@@ -180,8 +180,14 @@ Unrolling unrolling_for(const GemmProblem& problem, const GemmForm& form, const 
           .first_fetch = tile.matrix_side == 0};
 }
 
+// How B is packed, if it is.
+struct Weights {
+  Packing packing;
+  int64_t block = 1;
+};
+
 void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, const GemmProblem& typical, const GemmTile& tile,
-                 int64_t splits) {
+                 int64_t splits, const Weights& weights) {
   const bool is_split = splits > 1 || tile.slices > 1;
   if (!planner.offer(
           text("{} {}x{}x{} share={}x{} buffers={} {}", tile.matrix_side > 0 ? "matrices" : "tile",
@@ -203,13 +209,14 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, c
       .k = problem.k,
       .k_strides = problem.k_strides,
       .group_channels = problem.group_channels,
+      .block_shift = log2_of(weights.block),
       .m_tiles = ceil_div(problem.m.count(), tile.m),
       .n_tiles = ceil_div(problem.n.count(), tile.n),
       .split_k = round_up(ceil_div(problem.k, splits), tile.k),
       .split_stride = split_k ? split_k->stride() : 0};
   const Grid grid{.workgroups = tile_count(problem, tile) * splits,
                   .slots = slots_of(problem.operands)};
-  const GemmForm form(gemm, problem, tile);
+  const GemmForm form(gemm, problem, tile, weights.packing);
   const Unrolling unrolling = unrolling_for(typical, form, tile, planner.device());
   if (tile.matrix_side > 0) {
     planner.launch(MmaGemm{form, tile, unrolling}, args, grid);
@@ -219,16 +226,14 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, c
   if (split_k) split_k->launch_merge(planner, output_count(typical));
 }
 
-}  // namespace
-
-void plan_gemm(Planner& planner, const Step& step) {
+void offer_all(Planner& planner, const Step& step, const Weights& weights) {
   const GemmProblem problem(step);
   const GemmProblem typical = typical_of(problem, step, planner.device());
   std::vector<GemmCandidate> candidates = rank_candidates(typical, planner.device());
   for (const GemmCandidate& candidate : candidates) {
     if (candidate.tile) {
-      offer_tiled(planner, step, problem, typical, *candidate.tile, candidate.splits);
-    } else {
+      offer_tiled(planner, step, problem, typical, *candidate.tile, candidate.splits, weights);
+    } else if (weights.packing.bits == 0) {
       offer_gemv(planner, step, problem);
     }
     if (planner.has_accepted()) return;
@@ -238,7 +243,22 @@ void plan_gemm(Planner& planner, const Step& step) {
     candidate.cycles = estimate(problem, *candidate.tile, 1, planner.device());
   std::ranges::stable_sort(candidates, {}, &GemmCandidate::cycles);
   for (const GemmCandidate& candidate : candidates)
-    offer_tiled(planner, step, problem, typical, *candidate.tile, 1);
+    offer_tiled(planner, step, problem, typical, *candidate.tile, 1, weights);
+}
+
+}  // namespace
+
+void plan_gemm(Planner& planner, const Step& step) { offer_all(planner, step, {}); }
+
+// As a matmul whose B, scales and zeros have no strides, since the kernel finds its own way in them.
+void offer_packed_gemm(Planner& planner, const Step& step) {
+  const QuantisedProblem problem(step);
+  Step product{.primitive = Matmul{}, .inputs = step.prologue.operands, .epilogue = step.epilogue, .output = step.output};
+  for (Operand input : step.inputs) {
+    input.layout = {{problem.k, problem.n.count()}, {0, 0}, input.layout.offset};
+    product.inputs.push_back(input);
+  }
+  offer_all(planner, product, {{problem.bits, problem.has_zeros}, problem.block});
 }
 
 }  // namespace tilewright::gpu

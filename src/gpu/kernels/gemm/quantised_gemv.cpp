@@ -17,6 +17,7 @@
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "gpu/kernels/common/row_group.h"
+#include "gpu/kernels/gemm/gemm.h"
 
 namespace tilewright::gpu {
 
@@ -25,14 +26,6 @@ using enum QuantisedProblem::Input;
 namespace {
 
 constexpr int64_t kPanel = QuantisedMatmul::kPanel;
-
-// A thread's vec4 of columns in the weights, the scales and the zeros, which are [panel, k,
-// kPanel].
-struct PanelColumns {
-  Val panel, n;
-
-  Val offset(Val k, Val k_size) const { return (panel * k_size + k) * kPanel + n % kPanel; }
-};
 
 int weights_in_word_of(int bits) { return std::max(kWordBits / bits, kVec4); }
 
@@ -79,8 +72,7 @@ struct QuantisedGemv {
     Vals weights;
     for (int k = 0; k < weights_in_word(); ++k) {
       for (int lane = 0; lane < kVec4; ++lane)
-        weights.push_back(convert((words[lane] >> (k * bits)) & ((1 << bits) - 1), DType::f32) -
-                          zeros[lane]);
+        weights.push_back(centred_weight(words[lane], k, bits, has_zeros ? std::optional(zeros[lane]) : std::nullopt));
     }
     return weights;
   }
@@ -131,7 +123,7 @@ struct QuantisedGemv {
       const Vals scales = operands.read(kScales, block, kVec4);
       if (!is_float)
         w = unpack(w,
-                   has_zeros ? operands.read(kZeros, block, kVec4) : Vals(kVec4, 1 << (bits - 1)));
+                   has_zeros ? operands.read(kZeros, block, kVec4) : Vals());
       for (int row = 0; row < rows; ++row) {
         const Vals a = read_a(row, word, inside);
         for (int lane = 0; lane < kVec4; ++lane) {
@@ -230,8 +222,15 @@ void plan_quantised(Planner& planner, const Step& step) {
   constexpr int kShortPromptRows = 4;
   constexpr int kLongPromptRows = 8;
   constexpr int64_t kLongPrompt = 64;
+  constexpr int64_t kMostStreamedRows = 32;
   const QuantisedProblem problem(step);
   const int64_t m = typical_space(problem.m, step.output.open_axes != 0, planner.device()).count();
+  // A tile of mostly empty rows costs more than reading the weights a few times.
+  const bool has_matrices = planner.device().matrix_side > 0 && step.prologue.operands[0].dtype == DType::f16;
+  const bool can_tile = problem.m.count() > QuantisedMatmul::kFewRows && problem.tile_rows == 0 && problem.bits <= CHAR_BIT &&
+                        !problem.epsilon && step.prologue.code.size() == 1;
+  const bool prefers_tiles = has_matrices || problem.m.count() > kMostStreamedRows;
+  if (can_tile && prefers_tiles) offer_packed_gemm(planner, step);
   int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
   if (problem.tile_rows > 0) rows = static_cast<int>(problem.tile_rows);
   const int64_t groups = ceil_div(m, rows) * ceil_div(problem.n.count(), kVec4);
@@ -241,6 +240,7 @@ void plan_quantised(Planner& planner, const Step& step) {
       std::min(power_above(planner.device().compute_units * kBusyThreads / groups), most));
   for (const int group_size : {size, std::max(size / 2, 1), std::max(size / 4, 1), 2 * size})
     offer_packed(planner, step, problem, rows, group_size);
+  if (can_tile && !prefers_tiles) offer_packed_gemm(planner, step);
 }
 
 }  // namespace tilewright::gpu

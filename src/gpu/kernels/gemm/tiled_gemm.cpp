@@ -53,6 +53,7 @@ class TileLoader {
                                  : 1) {
     // Neighbouring threads take neighbouring pieces in global memory, so their loads coalesce.
     const int pieces = lines_ / kVec4 * (tile_k_ / k_run_);
+    layout.is_k_major &= !work.is_packed(input);  // Neighbouring words belong to neighbouring lines.
     const int contiguous = layout.is_k_major ? tile_k_ / k_run_ : lines_ / kVec4;
     const Val thread = kernel.thread() % pieces;  // Spare threads repeat loads, and store nothing.
     has_piece_ = pieces < kernel.threads() ? kernel.thread() < pieces : 1;
@@ -61,7 +62,8 @@ class TileLoader {
       const Val slow = thread / contiguous + first / contiguous;
       Piece piece{.first_line = (layout.is_k_major ? slow : fast) * kVec4,
                   .run = layout.is_k_major ? fast : slow};
-      for (int line = 0; line < kVec4; line += line_lanes_)
+      if (work.is_packed(input)) piece.columns = work.packed_columns(piece.first_line);
+      for (int line = 0; !piece.columns && line < kVec4; line += line_lanes_)
         piece.lines.push_back(work.line(input, piece.first_line + line, line_lanes_));
       pieces_.push_back(piece);
     }
@@ -69,7 +71,11 @@ class TileLoader {
 
   void prefetch(Val k) {
     prefetched_.clear();
-    for (const Piece& piece : pieces_) {
+    for (Piece& piece : pieces_) {
+      if (piece.columns) {
+        piece.packed = work_.packed_run(*piece.columns, k + piece.run * k_run_, k_run_);
+        continue;
+      }
       for (const auto& [offset, inside] :
            work_.addresses(input_, piece.lines, k + piece.run * k_run_)) {
         for (const Val& value : work_.operands.read(input_, offset, line_lanes_ * k_run_))
@@ -84,8 +90,7 @@ class TileLoader {
         for (int k = 0; k < k_run_; ++k) {
           Vals values;
           for (int line = 0; line < kVec4; ++line) {
-            const auto& [value, inside] = prefetched_[first + line * k_run_ + k];
-            values.push_back(select(inside, value, 0));
+            values.push_back(piece.packed ? piece.packed->weight(line, k) : fetched(first + line * k_run_ + k));
           }
           const Val vector =
               buffer + piece.run * vector_pitch() + piece.first_line / kVec4 + vector_at(k);
@@ -116,7 +121,11 @@ class TileLoader {
   struct Piece {
     Val first_line, run;
     std::vector<WindowPlace> lines = {};
+    std::optional<PanelColumns> columns = {};  // In their place, for packed weights.
+    std::optional<PackedRun> packed = {};
   };
+
+  Val fetched(int number) const { return select(prefetched_[number].second, prefetched_[number].first, 0); }
 
   int vector_pitch() const { return shared_pitch(lines_) / kVec4; }
   // Steps of K are stored by their place in a run first, so that neighbouring threads store to

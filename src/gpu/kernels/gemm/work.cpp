@@ -30,8 +30,8 @@ MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
 
 }  // namespace
 
-GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile)
-    : output_lanes(is_ragged(step.output) ? 1 : alignment_of(problem.n.count(), kVec4)),
+GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile, Packing weights)
+    : packing(weights), output_lanes(is_ragged(step.output) ? 1 : alignment_of(problem.n.count(), kVec4)),
       signature(step,
                 [&](int operand) {
                   return operand <= kB
@@ -39,7 +39,7 @@ GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile&
                              : access_for(problem.operands[operand], operand, output_lanes,
                                           problem.n, {&problem.batch, &problem.m});
                 }),
-      layouts{layout_of(problem, kA), layout_of(problem, kB)},
+      layouts{layout_of(problem, kA), packing.bits > 0 ? MatrixLayout{true, kVec4} : layout_of(problem, kB)},
       batch_rank(problem.batch.rank()),
       m_rank(problem.m.rank()),
       window_rank(problem.window ? problem.window->rank() : 0),
@@ -96,6 +96,31 @@ std::vector<GemmWork::Address> GemmWork::addresses(GemmProblem::Input input,
         {.offset = select(in_image, line.offset + tap.offset, 0), .inside = exists && in_image});
   }
   return result;
+}
+
+PanelColumns GemmWork::packed_columns(Val in_tile) const {
+  const Val n = first_line_[kB] + in_tile;
+  return {.panel = select(n < kernel_.argument(args_.n.count), n / QuantisedMatmul::kPanel, 0), .n = n};
+}
+
+PackedRun GemmWork::packed_run(const PanelColumns& columns, Val k, int count) const {
+  const auto [bits, has_zeros] = form_.packing;
+  const int in_word = form_.packing.weights_in_word();
+  const Val exists = form_.has_partial_k_tile ? k < k_end : 1;
+  k = select(exists, k, 0);
+  const Val k_size = kernel_.argument(args_.k);
+  const Val block_shift = kernel_.argument(args_.block_shift);
+  const Val block = columns.offset(k >> block_shift, k_size >> block_shift);
+  Vals words;
+  for (int word = 0; word * in_word < count; ++word)
+    std::ranges::copy(operands.read(kB, columns.offset(k / in_word + word, k_size / in_word), kVec4),
+                      std::back_inserter(words));
+  return {.bits = bits,
+          .words = words,
+          .shift = count < in_word ? convert(k % in_word * bits, DType::u32) : 0,
+          .scales = operands.read(kB + 1, block, kVec4),
+          .zeros = has_zeros ? operands.read(kB + 2, block, kVec4) : Vals(),
+          .inside = exists};
 }
 
 void GemmWork::store(Val m, Val n, const Vals& sums) const {
