@@ -53,8 +53,7 @@ void bind_probes(nb::module_& module) {
         {"plan_bytes", detail::Access::state(device).plans.bytes()}};
   });
   module.def("finish_background", [](const Device& device) {
-    while (detail::Access::state(device).backend->background.run_one()) {
-    }
+    detail::Access::state(device).backend->background.finish();
   });
   module.def("operators", [] {
     nb::list rows;

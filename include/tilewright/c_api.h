@@ -166,7 +166,8 @@ typedef struct tw_shape_range {
 
 /// Uploads the weights, and plans and compiles for inputs in these ranges, so that the runs to come
 /// wait for neither. An input that has none takes its declared shape.
-TW_API tw_error* tw_model_prepare(const tw_model* model, const tw_shape_range* ranges, size_t count);
+TW_API tw_error* tw_model_prepare(const tw_model* model, const tw_shape_range* ranges,
+                                  size_t count);
 
 /// Computes the named outputs, and only those. Inputs on the CPU are copied to the model's device.
 ///

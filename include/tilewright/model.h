@@ -94,9 +94,9 @@ class Model {
     return run_with(inputs, options);
   }
 
-  /// Uploads the weights, and plans and compiles for inputs between these shapes, so that the runs to
-  /// come wait for neither. Each is completed as for `explain`. It goes as far as the first size that
-  /// depends on data.
+  /// Uploads the weights, and plans and compiles for inputs between these shapes, so that the runs
+  /// to come wait for neither. Each is completed as for `explain`. It goes as far as the first size
+  /// that depends on data.
   void prepare(const Shapes& smallest, const Shapes& largest) const;
 
   /// An input that `shapes` leaves out takes its declared shape. There, a named dimension has the

@@ -182,11 +182,7 @@ class Model:
             {name: target_handle(value) for name, value in out.items()} if out else {},
             is_cancelled,
         )
-        return {
-            name: Tensor(results[name])
-            for name in self._output_names
-            if name in results
-        }
+        return {name: Tensor(results[name]) for name in self._output_names if name in results}
 
     def prepare(
         self,

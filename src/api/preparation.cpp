@@ -19,7 +19,8 @@ class Rehearsal : public onnx::Unlaunched<onnx::Run> {
   bool advance() override { return !is_blocked() && ++segments_ <= kMaxSegments && Run::advance(); }
 
  private:
-  std::vector<onnx::Held> launch(const onnx::Segment& segment, std::span<onnx::Held* const> inputs) override {
+  std::vector<onnx::Held> launch(const onnx::Segment& segment,
+                                 std::span<onnx::Held* const> inputs) override {
     segment.plan->fit(sizes_);
     return Unlaunched::launch(segment, inputs);
   }
@@ -52,12 +53,15 @@ void ModelState::prepare(const Model::Shapes& smallest, const Model::Shapes& lar
     for (int axis = 0; is_ordered && axis < least[i].size(); ++axis)
       is_ordered = *spans.insert(most[i][axis] - least[i][axis]).first >= 0;
     if (!is_ordered)
-      fail("prepare: input \"{}\" goes from {} to {}; the shapes must have one rank, and no size may fall",
-           inputs[i].name, least[i], most[i]);
+      fail(
+          "prepare: input \"{}\" goes from {} to {}; the shapes must have one rank, and no size "
+          "may fall",
+          inputs[i].name, least[i], most[i]);
   }
   spans.erase(0);
   if (spans.size() > kMaxRanges)
-    fail("prepare: the sizes have {} different ranges; at most {} can be combined", spans.size(), kMaxRanges);
+    fail("prepare: the sizes have {} different ranges; at most {} can be combined", spans.size(),
+         kMaxRanges);
 
   const auto rehearse = [&](const std::map<int64_t, int64_t>& steps) {
     Model::Shapes shapes;
@@ -93,7 +97,8 @@ void ModelState::prepare(const Model::Shapes& smallest, const Model::Shapes& lar
   if (spans.size() == 2) {
     for (const int64_t first : steps_within(*spans.begin())) {
       for (const int64_t second : steps_within(*spans.rbegin()))
-        trials.insert(std::map<int64_t, int64_t>{{*spans.begin(), first}, {*spans.rbegin(), second}});
+        trials.insert(
+            std::map<int64_t, int64_t>{{*spans.begin(), first}, {*spans.rbegin(), second}});
     }
   }
   for (const auto& trial : trials) {

@@ -136,7 +136,9 @@ void* Tensor::buffer() const {
 
 DType Tensor::dtype() const { return state_->array.dtype; }
 Shape Tensor::shape() const { return state_->array.layout.shape.to_vector(); }
-std::vector<int64_t> Tensor::strides() const { return Access::own(*this).array.layout.strides.to_vector(); }
+std::vector<int64_t> Tensor::strides() const {
+  return Access::own(*this).array.layout.strides.to_vector();
+}
 int64_t Tensor::size() const { return state_->array.layout.count(); }
 Device Tensor::device() const { return Access::device(*state_->device); }
 

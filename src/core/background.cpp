@@ -22,7 +22,8 @@ std::atomic<int> forks_at_start = 0;  // A later fork leaves the threads behind.
   constexpr std::chrono::seconds kPatience{5};
   is_ending = true;
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (running_jobs > 0 && fork_count() == forks_at_start && std::chrono::steady_clock::now() < deadline)
+  while (running_jobs > 0 && fork_count() == forks_at_start &&
+         std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
@@ -67,6 +68,15 @@ std::function<void()> Background::take(bool is_worker) {
 }
 
 bool Background::run_one() { return run(take(false)); }
+
+void Background::finish() {
+  while (run_one()) {
+  }
+  for (std::unique_lock lock(mutex_); workers_ > 0; lock.lock()) {
+    lock.unlock();
+    std::this_thread::yield();
+  }
+}
 
 void Background::work() {
   ++running_jobs;

@@ -10,10 +10,12 @@ namespace tilewright {
 // It must live as long as the process. A job that fails is forgotten.
 class Background {
  public:
-  // With `has_thread`, a few threads do the jobs until the process ends. Otherwise `run_one` must be called.
+  // With `has_thread`, a few threads do the jobs until the process ends. Otherwise `run_one` must
+  // be called.
   void add(std::function<void()> job, bool has_thread);
   bool has_jobs();
   bool run_one();  // False if there was none.
+  void finish();   // Helps with the jobs, and waits for those that have begun.
 
  private:
   std::function<void()> take(bool is_worker);  // A worker that gets none must end.

@@ -1,4 +1,5 @@
-// Things that are slow to make, such as compiled kernels, which are made on several threads and kept.
+// Things that are slow to make, such as compiled kernels, which are made on several threads and
+// kept.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +27,8 @@ class KernelCache {
       for (const Key& key : keys) {
         auto* entry = &*entries_.try_emplace(key).first;
         found.push_back(&entry->second.made);
-        if (!entry->second.is_made && std::ranges::find(work, entry) == work.end()) work.push_back(entry);
+        if (!entry->second.is_made && std::ranges::find(work, entry) == work.end())
+          work.push_back(entry);
       }
     }
     std::atomic<size_t> next = 0;

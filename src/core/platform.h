@@ -60,8 +60,8 @@ class Library {
 // threads last as long as the process.
 void stay_loaded();
 
-// Has `handler` called, once or more, as the process ends, as early as the system allows. It must be
-// the same each time.
+// Has `handler` called, once or more, as the process ends, as early as the system allows. It must
+// be the same each time.
 void call_before_exit(void (*handler)());
 
 // Aligned to a cache line, on huge pages where that pays. May be null.

@@ -100,7 +100,8 @@ std::optional<SizeValues> SizeTable::evaluate(std::span<const int64_t> symbols) 
     const std::optional<int64_t> value = entry.kind == Entry::Kind::symbol
                                              ? symbols[entry.parameter]
                                              : compute(entry, sizes(entry.a), sizes(entry.b));
-    if (!value || (entry.kind >= Entry::Kind::holds && *value != (entry.kind == Entry::Kind::holds)))
+    if (!value ||
+        (entry.kind >= Entry::Kind::holds && *value != (entry.kind == Entry::Kind::holds)))
       return std::nullopt;
     sizes.values_.push_back(*value);
   }
@@ -186,7 +187,8 @@ Size SizeTable::Writer::result_of(const Entry& entry) {
 }
 
 bool SizeTable::Writer::guard(Operation operation, Size a, Size b) {
-  Entry entry{.kind = Entry::Kind::holds, .operation = operation, .a = a = settled(a), .b = b = settled(b)};
+  Entry entry{
+      .kind = Entry::Kind::holds, .operation = operation, .a = a = settled(a), .b = b = settled(b)};
   const bool holds = *compute(entry, hints_(a), hints_(b)) != 0;
   if (a.bits_ == b.bits_ || (!a.is_open() && !b.is_open()) ||
       !known_.try_emplace({-1 - static_cast<int64_t>(operation), a.bits_, b.bits_}).second)
@@ -198,7 +200,9 @@ bool SizeTable::Writer::guard(Operation operation, Size a, Size b) {
   return holds;
 }
 
-int64_t Size::hint() const { return is_open() ? SizeTable::Writer::current().hints_(*this) : bits_; }
+int64_t Size::hint() const {
+  return is_open() ? SizeTable::Writer::current().hints_(*this) : bits_;
+}
 
 Size Size::settled() const {
   return is_open() ? SizeTable::Writer::current().settled(*this) : *this;

@@ -19,7 +19,9 @@ namespace tilewright {
 // What the open sizes of a table come to, for one set of symbols.
 class SizeValues {
  public:
-  int64_t operator()(Size size) const { return size.is_open() ? values_[size.place()] : size.bits_; }
+  int64_t operator()(Size size) const {
+    return size.is_open() ? values_[size.place()] : size.bits_;
+  }
   Layout operator()(Layout layout) const {
     for_each_size(layout, [&](Size& size) { size = (*this)(size); });
     return layout;

@@ -99,7 +99,7 @@ class Cpu : public Backend {
   explicit Cpu(int threads)
       : info_(describe(threads)),
         threads_(static_cast<int>(info_.limits.at("threads"))),
-        buffers_({"cpu", INT64_MAX, allocate_host, free_host}) {}
+        buffers_({"cpu", INT64_MAX, allocate_host, free_host, 32 * kMiB}) {}
 
   const DeviceInfo& info() const override { return info_; }
   bool is_host() const override { return true; }

@@ -39,7 +39,7 @@ class Constant {
       : bytes_(bytes), stored_bytes_(bytes), is_from_remote_(true), remote_(std::move(remote)) {}
 
   int64_t bytes() const { return bytes_; }
-  bool is_small() const;  // Reading it is cheap.
+  bool is_small() const;                // Reading it is cheap.
   int depth() const { return depth_; }  // The longest chain of recipes behind it.
   std::shared_ptr<Buffer> on_host();
   std::vector<Number> numbers(DType dtype, const Layout& layout);

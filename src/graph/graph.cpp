@@ -58,7 +58,8 @@ Value Graph::size(Size size, DType dtype) {
 Value Graph::list(std::vector<Size> elements, DType dtype, const Dims& shape) {
   const Layout layout = Layout::row_major(shape);
   if (std::ranges::none_of(elements, [](Size size) { return size.settled().is_open(); }))
-    return literal(bytes_of(std::vector<int64_t>(elements.begin(), elements.end()), dtype), dtype, shape);
+    return literal(bytes_of(std::vector<int64_t>(elements.begin(), elements.end()), dtype), dtype,
+                   shape);
   std::vector<Step> steps;
   for (const Size element : elements) {
     Step step{.primitive = Map{}, .output = {0, dtype, {{1}, {1}, steps.size()}}};
@@ -74,14 +75,16 @@ Value Graph::list(std::vector<Size> elements, DType dtype, const Dims& shape) {
 }
 
 std::shared_ptr<Constant> Graph::pinned(const Table& table) {
-  return constants_.literal(table.contents(std::vector<int64_t>(table.sizes.begin(), table.sizes.end())));
+  return constants_.literal(
+      table.contents(std::vector<int64_t>(table.sizes.begin(), table.sizes.end())));
 }
 
 Value Graph::table(Table table, DType dtype, const Sizes& shape) {
   const Size bytes = checked_bytes(shape, size_of(dtype));
   if (std::ranges::none_of(table.sizes, [](Size size) { return size.settled().is_open(); }))
     return constant(pinned(table), dtype, shape);
-  return add({.bytes = bytes, .is_known = true, .table = std::make_shared<Table>(std::move(table))}, dtype, Layout::row_major(shape));
+  return add({.bytes = bytes, .is_known = true, .table = std::make_shared<Table>(std::move(table))},
+             dtype, Layout::row_major(shape));
 }
 
 Value Graph::literal(std::span<const std::byte> contents, DType dtype, const Dims& shape) {
@@ -145,10 +148,12 @@ Value Graph::grow(const Value& past, Growth growth) {
           ? Size::call(capacity_for, growth.length, checked_bytes(shape, size_of(past.dtype)))
           : growth.length;
   const auto is_input = [](const Node& node) { return node.kind == Node::Kind::input; };
-  growth.input = static_cast<int>(std::count_if(nodes.begin(), nodes.begin() + past.node, is_input));
+  growth.input =
+      static_cast<int>(std::count_if(nodes.begin(), nodes.begin() + past.node, is_input));
   growth.whole = Layout::row_major(shape);
-  const Value whole = add({.kind = Node::Kind::grown, .bytes = checked_bytes(shape, size_of(past.dtype))},
-                          past.dtype, growth.whole);
+  const Value whole =
+      add({.kind = Node::Kind::grown, .bytes = checked_bytes(shape, size_of(past.dtype))},
+          past.dtype, growth.whole);
   growth.node = whole.node;
   growths.push_back(growth);
   return whole;
@@ -168,14 +173,16 @@ void Graph::pin(int node) {
   is_needed[node] = true;
   for (int number = node; number >= 0; --number) {
     for (size_t i = 0; is_needed[number] && i < nodes[number].steps.size(); ++i)
-      for_each_input(nodes[number].steps[i], [&](const Operand& input) { is_needed[input.slot] = true; });
+      for_each_input(nodes[number].steps[i],
+                     [&](const Operand& input) { is_needed[input.slot] = true; });
   }
   for (int number = 0; number <= node; ++number) {
     Node& known = nodes[number];
     if (!is_needed[number] || known.constant) continue;
-    known = {.kind = Node::Kind::constant,
-             .bytes = known.bytes,
-             .constant = known.table ? pinned(*known.table) : fold(known.bytes, std::move(known.steps))};
+    known = {
+        .kind = Node::Kind::constant,
+        .bytes = known.bytes,
+        .constant = known.table ? pinned(*known.table) : fold(known.bytes, std::move(known.steps))};
   }
 }
 
@@ -242,7 +249,8 @@ void Graph::require(Check check) {
   if (is_constant(check.offender) || !nodes[check.offender.node].listed.empty()) {
     const Size offender = read_sizes(check.offender)[0];
     if (offender != Check::kPassed)
-      fail("{}{}{}{}", check.before, offender, check.after, check.size ? text("{}", *check.size) : "");
+      fail("{}{}{}{}", check.before, offender, check.after,
+           check.size ? text("{}", *check.size) : "");
     return;
   }
   check.before = label_name_.empty() ? check.before : text("{}: {}", label_name_, check.before);

@@ -55,8 +55,8 @@ struct Node {
   std::shared_ptr<const Table> table = {};
 };
 
-// An input that grows along one axis, as a KV cache does. Before a run, the caller finds it a buffer
-// with room, which is a further input, after all the others.
+// An input that grows along one axis, as a KV cache does. Before a run, the caller finds it a
+// buffer with room, which is a further input, after all the others.
 struct Growth {
   int axis;
   Size length;  // Of what it grows to.
@@ -71,8 +71,8 @@ struct Growth {
 // A condition on data, tested on the device and reported when a result is read.
 struct Check {
   static constexpr int64_t kPassed = INT64_MIN;
-  Value offender;             // One i64: kPassed, or a value that breaks the rule.
-  std::string before, after;  // The message, on either side of that value.
+  Value offender;                 // One i64: kPassed, or a value that breaks the rule.
+  std::string before, after;      // The message, on either side of that value.
   std::optional<Size> size = {};  // It ends the message.
 };
 

@@ -15,8 +15,9 @@ constexpr int64_t kMaxHostConstantBytes = 64 * kKiB;
 std::vector<bool> find_host_work(const Graph& graph, const std::vector<bool>& on_host) {
   std::vector<bool> is_host_work;
   for (size_t input = 0; const Node& node : graph.nodes) {
-    bool suits = node.kind == Node::Kind::input ? on_host[input++]
-                                                : node.kind != Node::Kind::grown && !node.table && node.updates < 0;
+    bool suits = node.kind == Node::Kind::input
+                     ? on_host[input++]
+                     : node.kind != Node::Kind::grown && !node.table && node.updates < 0;
     for (const Step& step : node.steps) {
       suits &= !is_float(step.output.dtype) && !std::holds_alternative<Matmul>(step.primitive) &&
                !std::holds_alternative<Conv>(step.primitive);

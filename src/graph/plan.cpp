@@ -153,7 +153,8 @@ std::shared_ptr<Plan::Fit> Plan::sized(const SizeValues& sizes) const {
   for (const Operand& output : outputs_)
     fit->outputs.push_back({output.slot, output.dtype, sizes(output.layout)});
   for (const auto& check : checks_)
-    fit->check_ends.push_back(check.size ? text("{}{}", check.after, sizes(*check.size)) : check.after);
+    fit->check_ends.push_back(check.size ? text("{}{}", check.after, sizes(*check.size))
+                                         : check.after);
   fit->key = key_of(sizes).bytes();
   return fit;
 }
@@ -188,9 +189,9 @@ int64_t Plan::working_bytes(size_t slot, int64_t needed) const {
   if (!slots_[slot].bytes.is_open()) return needed;
   int64_t capacity = capacities_[slot].load(std::memory_order_relaxed);
   if (needed <= capacity && capacity <= std::max(4 * needed, kSmallSlotBytes)) return capacity;
-  capacity = needed <= kSmallSlotBytes
-                 ? power_above(std::max(needed, kLeastSlotBytes))
-                 : std::min(round_up(needed, power_below(needed) / 8), largest_buffer(backend_.info()));
+  capacity = needed <= kSmallSlotBytes ? power_above(std::max(needed, kLeastSlotBytes))
+                                       : std::min(round_up(needed, power_below(needed) / 8),
+                                                  largest_buffer(backend_.info()));
   capacities_[slot].store(capacity, std::memory_order_relaxed);
   return capacity;
 }
@@ -231,9 +232,10 @@ PendingChecks Plan::run(const Fit& fit, std::span<const Array* const> inputs,
   std::vector<std::shared_ptr<Buffer>> working;
   for (size_t slot = inputs.size(); slot < slots_.size(); ++slot) {
     if (buffers[slot]) continue;
-    buffers[slot] = constants_[slot]
-                        ? constants_[slot].get()
-                        : working.emplace_back(backend_.allocate(working_bytes(slot, fit.bytes[slot]))).get();
+    buffers[slot] =
+        constants_[slot]
+            ? constants_[slot].get()
+            : working.emplace_back(backend_.allocate(working_bytes(slot, fit.bytes[slot]))).get();
   }
 
   if (fit.program) fit.program->run(buffers);

@@ -21,7 +21,7 @@ class Plan {
   // What a plan comes to for one set of sizes.
   struct Fit {
     std::unique_ptr<Program> program;
-    std::vector<int64_t> bytes;  // By slot.
+    std::vector<int64_t> bytes;                        // By slot.
     std::map<size_t, std::shared_ptr<Buffer>> tables;  // By slot.
     int64_t table_bytes = 0;
     std::vector<Operand> outputs;

@@ -31,7 +31,8 @@ void PlanCache::insert(const PlanKey& key, std::shared_ptr<void> item, int64_t b
     remove(found->second, removed);
   const int64_t share = cost == kCheap ? limit_ / 8 : limit_;
   if (bytes > share || (cost == kCheap && bytes > limit_ - bytes_[kDear])) return;
-  while (cost == kCheap && bytes_[kCheap] > share - bytes) remove(entries_[kCheap].begin(), removed);
+  while (cost == kCheap && bytes_[kCheap] > share - bytes)
+    remove(entries_[kCheap].begin(), removed);
   trim(limit_ - bytes, removed);
   places_.emplace(added.front().key, added.begin());
   entries_[cost].splice(entries_[cost].end(), added);

@@ -57,7 +57,9 @@ class Matcher {
         sum->epilogue.code.size() != 1)
       return nullptr;
     const Size terms = reduce->shape.select(reduce->axes).product();
-    return count.constant && count.constant == number_bits(int64_t{terms}, sum->output.dtype) ? sum : nullptr;
+    return count.constant && count.constant == number_bits(int64_t{terms}, sum->output.dtype)
+               ? sum
+               : nullptr;
   }
 
   std::vector<int> labels;  // Of the nodes passed.

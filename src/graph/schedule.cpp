@@ -18,14 +18,17 @@ int64_t larger(int64_t a, int64_t b, int /*parameter*/) { return std::max(a, b);
 
 void mark_open(Operand& operand) {
   constexpr int kVectorElements = 4;
-  const auto is_ragged = [](Size size) { return size.is_open() && size.known_factor() % kVectorElements != 0; };
+  const auto is_ragged = [](Size size) {
+    return size.is_open() && size.known_factor() % kVectorElements != 0;
+  };
   const Layout& layout = operand.layout;
   operand.is_ragged = is_ragged(layout.offset);
   for (int axis = 0; axis < layout.rank(); ++axis) {
     const Size size = layout.shape[axis];
     const Size stride = layout.strides[axis];
     operand.open_axes |= int{size.is_open()} << axis;
-    if (size.identity() != 1) operand.is_ragged |= is_ragged(stride.identity() == 1 ? size : stride);
+    if (size.identity() != 1)
+      operand.is_ragged |= is_ragged(stride.identity() == 1 ? size : stride);
   }
 }
 
@@ -33,7 +36,8 @@ void mark_open(Operand& operand) {
 // With other sizes another may be the largest in its slot.
 void share_slots(std::vector<Life> lives, std::vector<Slot>& slots, std::vector<int>& slot_of) {
   constexpr ptrdiff_t kMaxTried = 512;  // Keeps the time in proportion to the graph.
-  std::ranges::stable_sort(lives, std::greater<>(), [](const Life& life) { return life.bytes.hint(); });
+  std::ranges::stable_sort(lives, std::greater<>(),
+                           [](const Life& life) { return life.bytes.hint(); });
   std::vector<std::map<int, int>> tenants;  // From last to first.
   for (const Life& life : lives) {
     const auto is_free = [&](const std::map<int, int>& taken) {
@@ -88,7 +92,8 @@ Schedule::Schedule(Graph&& graph) {
           node.updates >= 0 ? slot_of[node.updates] : new_slot({Slot::Kind::result, node.bytes});
     } else {
       change[number] += node.bytes.hint();
-      change[lives.emplace_back(node.bytes, number, readers[number].back()).last + 1] -= node.bytes.hint();
+      change[lives.emplace_back(node.bytes, number, readers[number].back()).last + 1] -=
+          node.bytes.hint();
     }
   }
   share_slots(std::move(lives), slots, slot_of);
@@ -114,8 +119,8 @@ Schedule::Schedule(Graph&& graph) {
   for (const Value& output : graph.outputs)
     outputs.push_back({slot_of[output.node], output.dtype, output.layout});
   for (Check& check : graph.checks)
-    checks.push_back(
-        {slot_of[check.offender.node], std::move(check.before), std::move(check.after), check.size});
+    checks.push_back({slot_of[check.offender.node], std::move(check.before), std::move(check.after),
+                      check.size});
 }
 
 void Schedule::close(const SizeValues& sizes) {

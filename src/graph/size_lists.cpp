@@ -53,7 +53,7 @@ int64_t to_whole(int64_t bits, int64_t /*unused*/, int /*parameter*/) {
 Element within(Size value, DType type) {
   const int64_t bound = size_of(type) < 8 ? int64_t{1} << (8 * size_of(type) - 1) : kLargest;
   return value < bound && value >= (is_signed_integer(type) ? -bound : 0) ? Element(value)
-                                                                         : std::nullopt;
+                                                                          : std::nullopt;
 }
 
 Size in_floats(Op op, DType type, Size a, Size b) {
@@ -127,12 +127,14 @@ class Interpreter {
   std::optional<std::vector<Size>> gather(const Step& step) const {
     const auto table = load(step.inputs[0]);
     const auto positions = load(step.inputs[1]);
-    if (!table || !positions || std::ranges::any_of(*positions, &Size::is_open)) return std::nullopt;
+    if (!table || !positions || std::ranges::any_of(*positions, &Size::is_open))
+      return std::nullopt;
     const Dims shape = step.inputs[0].layout.shape;
     std::vector<Size> picked;
     for (int64_t outer = 0; outer < shape[0]; ++outer) {
       for (const int64_t given : *positions) {
-        const int64_t row = std::clamp<int64_t>(given < 0 ? given + shape[1] : given, 0, shape[1] - 1);
+        const int64_t row =
+            std::clamp<int64_t>(given < 0 ? given + shape[1] : given, 0, shape[1] - 1);
         for (int64_t inner = 0; inner < shape[2]; ++inner)
           picked.push_back((*table)[(outer * shape[1] + row) * shape[2] + inner]);
       }
@@ -190,7 +192,8 @@ std::optional<std::vector<Size>> interpret(const Graph& graph, std::span<const S
                                            int64_t count) {
   std::vector<Size> elements(count);
   for (const Step& step : steps) {
-    if (step.output.layout.is_open() || (is_float(step.output.dtype) && size_of(step.output.dtype) < 4))
+    if (step.output.layout.is_open() ||
+        (is_float(step.output.dtype) && size_of(step.output.dtype) < 4))
       return std::nullopt;
     const auto* reduce = std::get_if<Reduce>(&step.primitive);
     if (reduce && reduce->shape.product().settled().is_open()) return std::nullopt;
@@ -219,7 +222,8 @@ std::vector<std::byte> bytes_of(std::span<const int64_t> elements, DType dtype) 
   std::vector<std::byte> bytes;
   for (const int64_t element : elements) {
     const uint64_t bits = number_bits(number_in(element, dtype), dtype);
-    std::ranges::copy(std::as_bytes(std::span(&bits, 1)).first(size_of(dtype)), std::back_inserter(bytes));
+    std::ranges::copy(std::as_bytes(std::span(&bits, 1)).first(size_of(dtype)),
+                      std::back_inserter(bytes));
   }
   return bytes;
 }

@@ -1,7 +1,9 @@
-// Short tensors whose elements are sizes, some of them open: a shape, and whatever a model works out
-// from one. Their steps are interpreted over Size, so that a Reshape or a Slice gets open sizes back.
+// Short tensors whose elements are sizes, some of them open: a shape, and whatever a model works
+// out from one. Their steps are interpreted over Size, so that a Reshape or a Slice gets open sizes
+// back.
 //
-// An element of a float type is the bits of a double. A comparison gives a plain answer, and a guard.
+// An element of a float type is the bits of a double. A comparison gives a plain answer, and a
+// guard.
 #pragma once
 
 #include "graph/graph.h"

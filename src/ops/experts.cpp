@@ -31,7 +31,8 @@ Value multiply_tiles(const Value& rows, const ExpertWeights& weights, const Tile
       broadcast_to(rows.graph->scalar(1.0, DType::f32), by_column + Dims{1}));
   // One scale for a whole column stands for that of each block.
   const int64_t padded = round_up(k, kLeastBlock);
-  const int64_t blocks = scales.shape()[2] > 1 ? int64_t{scales.shape()[2]} : padded / (padded & -padded);
+  const int64_t blocks =
+      scales.shape()[2] > 1 ? int64_t{scales.shape()[2]} : padded / (padded & -padded);
   const Dims by_block = by_column + Dims{blocks};
   return quantised_matmul(
       rows, reshape(pad_to(bitcast(stored, DType::u8), -1, padded * bits / 8), by_block + Dims{-1}),

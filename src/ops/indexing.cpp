@@ -229,7 +229,8 @@ Value flat_nonzero(const Value& x) {
 Value unravel(const Value& positions, const Sizes& shape) {
   const Dims column = Dims{shape.size()} + Dims::filled(positions.rank(), 1);
   const auto list = [&](const Sizes& values) {
-    return cast(positions.graph->list({values.begin(), values.end()}, DType::i64, column), positions.dtype);
+    return cast(positions.graph->list({values.begin(), values.end()}, DType::i64, column),
+                positions.dtype);
   };
   return cast(remainder(positions / list(Layout::row_major(shape).strides), list(shape)),
               DType::i64);

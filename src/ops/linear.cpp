@@ -62,7 +62,7 @@ Value product(const Value& a, const Value& b, DType dtype) {
          a.shape(), b.shape(), k, right.shape()[right.rank() - 2]);
   }
   const Sizes batch = broadcast_shapes(left.shape().slice(0, left.rank() - 2),
-                                      right.shape().slice(0, right.rank() - 2));
+                                       right.shape().slice(0, right.rank() - 2));
   const Layout layout = Layout::row_major(batch + Sizes{rows, columns});
 
   Value result;

@@ -39,7 +39,8 @@ std::array<Value, 3> recur(const Recurrent& layer, const RecurrentInputs& inputs
   const Value panels =
       transpose(reshape(padded, {directions, layer.gates, -1, kPanel, units}), {0, 2, 4, 1, 3});
   const Value all = inputs.fed.graph->emit(
-      inputs.fed.dtype, Layout::row_major(Sizes{steps + Recurrent::kStateRows} + inputs.hidden.shape()),
+      inputs.fed.dtype,
+      Layout::row_major(Sizes{steps + Recurrent::kStateRows} + inputs.hidden.shape()),
       Step{.primitive = layer,
            .inputs = {row_major(inputs.fed).operand(), row_major(panels).operand(),
                       row_major(inputs.extras).operand(), inputs.hidden.operand(),

@@ -67,8 +67,7 @@ Value reduce(Op combine, const Value& x, const Dims& axes, bool keepdims) {
 
 Value mean(const Value& x, const Dims& axes, bool keepdims) {
   const Value total = reduce(Op::add, widened(x), axes, keepdims);
-  return cast(total / x.shape().select(checked_axes(axes, x.rank())).product(),
-              x.dtype);
+  return cast(total / x.shape().select(checked_axes(axes, x.rank())).product(), x.dtype);
 }
 
 Value arg_reduce(Op combine, const Value& x, int64_t axis, bool keepdims, bool last) {

@@ -62,8 +62,8 @@ double source_of(int64_t place, int64_t from, const ResizedAxis& resized, const 
   return divided == std::floor(at * (length / size)) ? divided : exact;
 }
 
-// A table with `entry(source, from, size, column)` in each column of the row of each place along the
-// result's axis. It is worked out on the host, in f64.
+// A table with `entry(source, from, size, column)` in each column of the row of each place along
+// the result's axis. It is worked out on the host, in f64.
 template <class Entry>
 Value by_place(const Value& x, const ResizedAxis& resized, const Resizing& how, DType dtype,
                int64_t columns, const Entry& entry) {
@@ -79,7 +79,8 @@ Value by_place(const Value& x, const ResizedAxis& resized, const Resizing& how, 
     }
     return graph::bytes_of(elements, dtype);
   };
-  return x.graph->table({{x.shape()[resized.axis], resized.size}, contents}, dtype, {resized.size, columns});
+  return x.graph->table({{x.shape()[resized.axis], resized.size}, contents}, dtype,
+                        {resized.size, columns});
 }
 
 int64_t clamped(double place, int64_t size) {
@@ -87,8 +88,10 @@ int64_t clamped(double place, int64_t size) {
 }
 
 Value nearest(const Value& x, const ResizedAxis& resized, const Resizing& how) {
-  const auto position = [rounding = how.rounding](double source, int64_t from, int64_t size, int64_t) -> Number {
-    source += (rounding == Rounding::halves_up ? 0.5 : 0) - (rounding == Rounding::halves_down ? 0.5 : 0);
+  const auto position = [rounding = how.rounding](double source, int64_t from, int64_t size,
+                                                  int64_t) -> Number {
+    source +=
+        (rounding == Rounding::halves_up ? 0.5 : 0) - (rounding == Rounding::halves_down ? 0.5 : 0);
     const bool rises = rounding == Rounding::halves_down || rounding == Rounding::up ||
                        (rounding == Rounding::up_if_shrinking && size < from);
     return clamped(rises ? std::ceil(source) : std::floor(source), from);
@@ -108,10 +111,15 @@ Value interpolate(const Value& x, const ResizedAxis& resized, const Resizing& ho
   const int axis = resized.axis;
   const double width =
       how.antialias && resized.size > 0
-          ? std::max(1 / resized.scale.value_or(static_cast<double>(resized.size) / static_cast<double>(x.shape()[axis])), 1.0)
+          ? std::max(1 / resized.scale.value_or(static_cast<double>(resized.size) /
+                                                static_cast<double>(x.shape()[axis])),
+                     1.0)
           : 1;
-  const auto reach = static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
-  const auto tap = [reach](double source, int64_t column) { return std::floor(source) + static_cast<double>(column - reach + 1); };
+  const auto reach =
+      static_cast<int64_t>(std::ceil(static_cast<double>(reach_of(how.mode)) * width));
+  const auto tap = [reach](double source, int64_t column) {
+    return std::floor(source) + static_cast<double>(column - reach + 1);
+  };
   const auto position = [=](double source, int64_t from, int64_t, int64_t column) -> Number {
     return clamped(tap(source, column), from);
   };
@@ -121,9 +129,11 @@ Value interpolate(const Value& x, const ResizedAxis& resized, const Resizing& ho
                ? 0
                : weight_at((at - source) / width, how.mode, how.cubic_coefficient);
   };
-  const auto share = [=, total = 0.0](double source, int64_t from, int64_t, int64_t column) mutable -> Number {
+  const auto share = [=, total = 0.0](double source, int64_t from, int64_t,
+                                      int64_t column) mutable -> Number {
     if (column == 0) total = 0;
-    for (int64_t other = 0; column == 0 && other < 2 * reach; ++other) total += weight(source, from, other);
+    for (int64_t other = 0; column == 0 && other < 2 * reach; ++other)
+      total += weight(source, from, other);
     return weight(source, from, column) / total;
   };
   const DType dtype = is_float(x.dtype) ? compute_type(x.dtype) : DType::f32;
@@ -141,7 +151,8 @@ bool changes_nothing(const Value& x, const ResizedAxis& resized, Mapping mapping
   if (resized.size != x.shape()[resized.axis]) return false;
   if (mapping == Mapping::crop) return resized.size == 1 || resized.crop == std::array{0.0, 1.0};
   return resized.size == 0 || mapping == Mapping::align_corners ||
-         (mapping != Mapping::from_centres && (resized.scale.value_or(1) == 1 || resized.size == 1));
+         (mapping != Mapping::from_centres &&
+          (resized.scale.value_or(1) == 1 || resized.size == 1));
 }
 
 }  // namespace

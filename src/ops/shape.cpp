@@ -208,14 +208,13 @@ Value pad(const Value& x, const Sizes& before, const Sizes& after, Edge edge,
     // A constant's padding can be cut too.
     const Size least = edge == Edge::constant ? Size(-INT32_MAX) : -size;
     if (before[axis] < least || after[axis] < least || before[axis] > INT32_MAX ||
- after[axis] > INT32_MAX || size + before[axis] + after[axis] < 0)
+        after[axis] > INT32_MAX || size + before[axis] + after[axis] < 0)
       fail(
           "shape {} cannot be padded by {} and {}; each amount must be below 2^31, and cut no more "
           "than is there",
           x.shape(), before, after);
     shape[axis] += before[axis] + after[axis];
-    kept = slice(kept, axis, max(-before[axis], 0),
-                 max(size + min(after[axis], 0), 0));
+    kept = slice(kept, axis, max(-before[axis], 0), max(size + min(after[axis], 0), 0));
   }
   checked_bytes(shape, size_of(x.dtype));
   if (shape == kept.shape()) return kept;

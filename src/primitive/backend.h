@@ -120,7 +120,8 @@ class Backend {
   virtual StepReport report(const ScheduledStep& step) const = 0;
   virtual std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) = 0;
 
-  virtual void compile_kernels(std::span<const ScheduledStep> /*steps*/) {}  // And keeps no program.
+  virtual void compile_kernels(std::span<const ScheduledStep> /*steps*/) {
+  }  // And keeps no program.
   Background background;
 
   virtual Counters counters() const = 0;

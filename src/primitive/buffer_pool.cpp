@@ -31,7 +31,7 @@ std::shared_ptr<Buffer> BufferPool::allocate(int64_t bytes, Fate fate) {
       idle_.erase(found);
     } else {
       // Shapes that keep changing would otherwise leave idle buffers of every size behind.
-      trim(limit_.value_or(recent_peak_ / 2 + 64 * kMiB));
+      trim(limit_.value_or(recent_peak_ / 2 + allocator_.spare_bytes));
       buffer.handle = allocator_.create(buffer.bytes);
       if (!buffer.handle) {
         trim(0);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "core/arithmetic.h"
 #include "core/platform.h"
 #include "primitive/backend.h"
 
@@ -21,6 +22,8 @@ class BufferPool {
     int64_t max_bytes;
     std::function<void*(int64_t bytes)> create;  // Null when memory has run out.
     std::function<void(void* handle)> destroy;
+    // What may be idle by default, beside half of the peak. It stands for the cost of `create`.
+    int64_t spare_bytes = 64 * kMiB;
   };
 
   explicit BufferPool(Allocator allocator) : allocator_(std::move(allocator)) {}

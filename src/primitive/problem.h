@@ -103,7 +103,14 @@ struct LinearAttentionProblem : LinearAttention {
 };
 
 struct RecurrentProblem : Recurrent {
-  enum Input : uint8_t { kFedTable, kGateWeights, kExtraTable, kFirstHidden, kFirstMemory, kLengths };
+  enum Input : uint8_t {
+    kFedTable,
+    kGateWeights,
+    kExtraTable,
+    kFirstHidden,
+    kFirstMemory,
+    kLengths
+  };
   std::vector<Dims> strides;  // By input.
   int64_t steps, directions, batch, units, panels;
 

@@ -21,7 +21,8 @@ std::string_view Step::name() const {
       "copy",      "map",       "reduce",  "normalise",
       "matmul",    "conv",      "pool",    "gather",
       "scatter",   "scan",      "sort",    "suppress",
-      "attention", "quantised", "integer", "linear_attention", "recurrent"};
+      "attention", "quantised", "integer", "linear_attention",
+      "recurrent"};
   return kNames.at(primitive.index());
 }
 

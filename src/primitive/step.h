@@ -194,17 +194,23 @@ struct IntegerMatmul {
 //
 //   sums[gate] = hidden times weights[gate];  hidden, memory = update(sums, fed[step], ...)
 //
-// The inputs are fed [steps, batch, directions, gates * units]; the weights [directions, panel, units,
-// gates, kPanel], whose columns are cut into panels; and extras [directions, kExtraCount, units].
-// Those are row-major. Then come the first hidden state and memory, [directions, batch, units], and
-// each sample's number of steps, of i32. The output is row-major [steps + kStateRows, directions,
-// batch, units]: the hidden states, with zeros past a sample's end; the last one; the last memory;
-// and a spare row.
+// The inputs are fed [steps, batch, directions, gates * units]; the weights [directions, panel,
+// units, gates, kPanel], whose columns are cut into panels; and extras [directions, kExtraCount,
+// units]. Those are row-major. Then come the first hidden state and memory, [directions, batch,
+// units], and each sample's number of steps, of i32. The output is row-major [steps + kStateRows,
+// directions, batch, units]: the hidden states, with zeros past a sample's end; the last one; the
+// last memory; and a spare row.
 struct Recurrent {
   static constexpr int kMaxGates = 4, kExtraCount = 3, kStateRows = 3;
   static constexpr int64_t kPanel = 16;
   // The first variables of a cell, for one unit.
-  enum Variable : uint8_t { kSums = 0, kFed = kMaxGates, kExtras = 2 * kMaxGates, kHidden = kExtras + kExtraCount, kMemory };
+  enum Variable : uint8_t {
+    kSums = 0,
+    kFed = kMaxGates,
+    kExtras = 2 * kMaxGates,
+    kHidden = kExtras + kExtraCount,
+    kMemory
+  };
 
   // Formulas in order, whose operands' slots are variables.
   struct Cell {
@@ -267,7 +273,8 @@ template <class AnyStep, class Visitor>
 void for_each_size(AnyStep& step, const Visitor& visit) {
   for_each_input(step, [&](auto& operand) { for_each_size(operand.layout, visit); });
   for_each_size(step.output.layout, visit);
-  for (auto* formula : {&step.prologue, &step.epilogue}) std::ranges::for_each(formula->sizes, visit);
+  for (auto* formula : {&step.prologue, &step.epilogue})
+    std::ranges::for_each(formula->sizes, visit);
   if (auto* reduce = std::get_if<Reduce>(&step.primitive))
     std::ranges::for_each(reduce->shape, visit);
 }

@@ -250,8 +250,21 @@ void quantised_products(const Visit& visit) {
   visit(
       multiplying_packed({.m = 3, .n = 17, .k = 48, .block = 16, .dtype = DType::f16, .skew = 1}));
   visit(multiplying_packed({.m = 130, .n = 129, .k = 256, .block = 128, .dtype = DType::f16}));
-  visit(multiplying_packed({.m = 40, .n = 70, .k = 80, .bits = 2, .block = 16, .dtype = DType::f16, .every_variant = true}));
-  visit(multiplying_packed({.m = 33, .n = 21, .k = 320, .bits = 8, .block = 64, .dtype = DType::f16, .has_zeros = true, .skew = 1}));
+  visit(multiplying_packed({.m = 40,
+                            .n = 70,
+                            .k = 80,
+                            .bits = 2,
+                            .block = 16,
+                            .dtype = DType::f16,
+                            .every_variant = true}));
+  visit(multiplying_packed({.m = 33,
+                            .n = 21,
+                            .k = 320,
+                            .bits = 8,
+                            .block = 64,
+                            .dtype = DType::f16,
+                            .has_zeros = true,
+                            .skew = 1}));
   visit(multiplying_packed({.m = 2, .n = 33, .k = 192, .bits = 8, .block = 64, .has_zeros = true}));
   visit(multiplying_packed({.m = 9, .n = 1, .k = 64, .bits = 2, .skew = 1}));
   visit(multiplying_by_experts(DType::f16, 1, 67, 256));

@@ -63,7 +63,7 @@ def many_clips():
     for seconds in [10, *np.random.default_rng(0).uniform(10, 60, 100)]:
         assert get_speech_timestamps(clip[: int(seconds * 16000)])
         sizes.append(process.memory_info().rss)
-    return {"grown": [size - sizes[0] for size in sizes]}
+    return {"sizes": sizes}
 
 
 def silero_vad():

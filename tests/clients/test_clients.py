@@ -71,6 +71,7 @@ def test_a_package_agrees(program, tmp_path):
 
 
 def test_a_voice_detector_stays_bounded_over_many_lengths(tmp_path):
-    grown = results_of("many_clips", "install", tmp_path)["grown"]
-    # The default budgets of plans and idle buffers. glibc's heap has about as much again in holes.
-    assert max(grown) < (128 + 64) * 2.25 * 2**20
+    ours, theirs = (
+        results_of("many_clips", way, tmp_path)["sizes"] for way in ("install", "onnxruntime")
+    )
+    assert max(ours) <= max(theirs)

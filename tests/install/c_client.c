@@ -96,6 +96,12 @@ static void describe(const tw_model* model) {
   CHECK(tw_model_output(model, 1)->dtype == TW_INT64 && !tw_model_output(model, 2));
   CHECK(strcmp(tw_model_property(model, "author"), "nobody") == 0);
   CHECK(!tw_model_property(model, "title"));
+
+  const int64_t one_row[] = {1, 2}, many_rows[] = {9, 2};
+  const tw_shape_range rising = {"x", 2, one_row, many_rows},
+                       falling = {"x", 2, many_rows, one_row};
+  MUST(tw_model_prepare(model, &rising, 1));
+  FAILS(tw_model_prepare(model, &falling, 1), TW_INVALID_ARGUMENT, "no size may fall");
 }
 
 static void run_a_model(void) {

@@ -11,7 +11,9 @@ import tilewright as tw
 HEADER = """<ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]>
     g (float[1, 2, n, 8] x, float[1, 2, p, 8] k, float[1, 2, q, 8] v) =>
     (float[] y, float[] next_k, float[] next_v)"""
-ATTEND = "t = Transpose<perm=[0,1,3,2]>(next_k) s = MatMul(x, t) w = Softmax(s) y = MatMul(w, next_v)"
+ATTEND = (
+    "t = Transpose<perm=[0,1,3,2]>(next_k) s = MatMul(x, t) w = Softmax(s) y = MatMul(w, next_v)"
+)
 GROW = "Concat<axis=-2>"
 KINDS = {
     "Concat": f"u = Tanh(x) next_k = {GROW}(k, x) next_v = {GROW}(v, u) {ATTEND}",

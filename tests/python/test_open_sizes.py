@@ -43,7 +43,9 @@ def spent(device, work):
 
 
 def run_all(source, model, feeds):
-    return spent(model.device, lambda: [assert_matches_onnx_runtime(source, x, model) for x in feeds])
+    return spent(
+        model.device, lambda: [assert_matches_onnx_runtime(source, x, model) for x in feeds]
+    )
 
 
 def test_a_hundred_lengths_share_a_plan_and_a_few_kernels(kind):

@@ -349,6 +349,9 @@ Expected quantised_matmul(const std::vector<Array>& inputs, int bits) {
     dot.append_to(result, Activation::none);
     // A kernel may take the zero point from a block's sum, and not from each weight.
     result.tolerances.back() *= 4;
+    // Matrix units take each weight as an f16.
+    if (result.dtype == DType::f16 && result.shape[0] > 4)
+      result.tolerances.back() += 2 * epsilon_of(DType::f16) * std::sqrt(dot.squares);
   });
   return result;
 }

@@ -124,7 +124,9 @@ def _decoding(name: str) -> Decoding:
     if model == "gpt2":
         return Decoding(prompts, tokens, inputs.zero_cache(*inputs.GPT2_CACHE), False)
     heard = inputs.zero_cache(*inputs.WHISPER_CACHE, inputs.SPECTROGRAM[2] // 2)
-    context = {n.replace("past_key_values", "cross"): inputs.floats(*x.shape) for n, x in heard.items()}
+    context = {
+        n.replace("past_key_values", "cross"): inputs.floats(*x.shape) for n, x in heard.items()
+    }
     return Decoding(prompts, tokens, inputs.zero_cache(*inputs.WHISPER_CACHE), False, context)
 
 

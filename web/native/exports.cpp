@@ -173,7 +173,8 @@ std::vector<Function> all_functions() {
   bind("open_webgpu", open_webgpu);
   bind("counters", [](const Device& device) {
     const Counters counters = Access::state(device).backend->counters();
-    return std::tuple(counters.live_bytes, counters.pooled_bytes, counters.pipelines, counters.bindings, Access::state(device).backend->plans.load());
+    return std::tuple(counters.live_bytes, counters.pooled_bytes, counters.pipelines,
+                      counters.bindings, Access::state(device).backend->plans.load());
   });
   bind("release_memory", [](const Device& device) { device.release_memory(); });
   bind("set_cache_limit",
@@ -189,8 +190,7 @@ std::vector<Function> all_functions() {
                      int64_t offset) { return tensor.strided(shape, strides, offset); });
   bind("memory_of", memory_of);
   bind("own", [](const Tensor& tensor) { Access::own(tensor); });
-  bind("strides_of",
-       [](const Tensor& tensor) { return tensor.strides(); });
+  bind("strides_of", [](const Tensor& tensor) { return tensor.strides(); });
   bind("check", [](const Tensor& tensor) {
     graph::read_checked(*Access::state(tensor).device->backend, Access::state(tensor).array.checks);
   });
@@ -211,8 +211,10 @@ std::vector<Function> all_functions() {
   bind("prepare", [](Loaded* model, const NamedShapes& smallest, const NamedShapes& largest) {
     (*model)->prepare(shapes_of(smallest), shapes_of(largest));
   });
-  bind("has_work_ahead", [](const Device& device) { return Access::state(device).backend->background.has_jobs(); });
-  bind("compile_ahead", [](const Device& device) { return Access::state(device).backend->background.run_one(); });
+  bind("has_work_ahead",
+       [](const Device& device) { return Access::state(device).backend->background.has_jobs(); });
+  bind("compile_ahead",
+       [](const Device& device) { return Access::state(device).backend->background.run_one(); });
   bind("free_model", destroy<Loaded>);
 
   bind("start", start);

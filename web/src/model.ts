@@ -166,7 +166,11 @@ export class Model implements Disposable {
     smallest: Record<string, Shape> = {},
     largest: Record<string, Shape> = smallest,
   ): Promise<void> {
-    await callWaiting("prepare", [this.#alive(), Object.entries(smallest), Object.entries(largest)]);
+    await callWaiting("prepare", [
+      this.#alive(),
+      Object.entries(smallest),
+      Object.entries(largest),
+    ]);
     const { bridge } = this.device;
     await Promise.all([bridge?.compiled, bridge?.queue.flush()]);
   }

@@ -1,5 +1,6 @@
 // The checks that run in a page, on each device.
 
+import { countCalls } from "/bench/meter.js";
 import * as tw from "/dist/index.js";
 import { matches, refuses, replay, runsOf, same, urlOf } from "./support.js";
 
@@ -279,6 +280,17 @@ export const everywhere = {
 };
 
 export const onWebGpu = {
+  async "a prepared model compiles nothing at any length"(device) {
+    const model = await tw.Model.load(urlOf("small"), { device });
+    await model.prepare({ x0: [1, 24] }, { x0: [300, 24] });
+    for (const rows of [1, 3, 37, 290]) {
+      const x0 = { data: new Float32Array(rows * 24), shape: [rows, 24] };
+      same((await countCalls(async () => (await model.run({ x0 })).x2.data())).shaders, 0);
+    }
+    await replay(model, "small");
+    model.dispose();
+  },
+
   async "a model larger than the heap streams to the GPU"(device) {
     const model = await tw.Model.load(urlOf("large"), { device });
     await replay(model, "large");

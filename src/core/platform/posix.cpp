@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #ifdef __APPLE__
 #include <sys/sysctl.h>
 #else
@@ -137,7 +140,16 @@ void* allocate_host(int64_t bytes) {
   return data;
 }
 
-void free_host(void* data) { std::free(data); }
+void free_host(void* data) {
+#ifdef __GLIBC__
+  // Its heap would keep the pages of a hole, and buffers whose sizes keep changing leave many.
+  const size_t page = sysconf(_SC_PAGESIZE);
+  size_t bytes = malloc_usable_size(data);
+  if (void* start = data; bytes >= 256 * kKiB && std::align(page, page, start, bytes))
+    madvise(start, bytes / page * page, MADV_DONTNEED);
+#endif
+  std::free(data);
+}
 
 int fork_count() {
   static int forks = 0;

@@ -214,7 +214,10 @@ class Launches : public Program {
   using Steps = std::vector<std::shared_ptr<Prepared>>;
 
   Launches(Gpu& device, Steps steps, int patience)
-      : device_(device), driver_(device.context.driver), steps_(std::move(steps)), patience_(patience) {
+      : device_(device),
+        driver_(device.context.driver),
+        steps_(std::move(steps)),
+        patience_(patience) {
     for (const auto& step : steps_) {
       scratch_bytes_ = std::max(scratch_bytes_, step->scratch_bytes);
       for (Launch& launch : step->launches) launches_.push_back(&launch);
@@ -260,7 +263,8 @@ class Launches : public Program {
     size_t count = 1;
     for (const int slot : launch.slots)
       parameters[count++] = static_cast<void*>(&addresses[slot - gpu::kScratchSlot]);
-    if (launch.uploaded_table) parameters[count] = static_cast<void*>(&launch.uploaded_table->handle);
+    if (launch.uploaded_table)
+      parameters[count] = static_cast<void*>(&launch.uploaded_table->handle);
     const auto [width, height] = gpu::wrap_grid(launch.workgroups);
     driver_.check(
         driver_.launch(*launch.function, width, height, 1, launch.kernel->threads, 1, 1,
@@ -285,7 +289,7 @@ class Launches : public Program {
 
   Gpu& device_;
   const Driver& driver_;
-  Steps steps_;  // Shared with the programs for other sizes.
+  Steps steps_;   // Shared with the programs for other sizes.
   int patience_;  // The repeat at which a run is recorded.
   std::vector<Launch*> launches_;
   int64_t scratch_bytes_ = 0;

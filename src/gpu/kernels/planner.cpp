@@ -14,8 +14,7 @@ namespace {
 // The most elements that a kernel for the step counts in one index.
 int64_t largest_index(const Step& step) {
   int64_t largest = step.output.layout.count();
-  for (const Operand& operand : operands_of(step))
-    largest = max(largest, operand.layout.end());
+  for (const Operand& operand : operands_of(step)) largest = max(largest, operand.layout.end());
   if (step.is<Scatter>()) largest = max(largest, step.inputs[0].layout.count());
   if (const auto* reduce = std::get_if<Reduce>(&step.primitive))
     largest = max(largest, reduce->shape.select(reduce->axes).product());
@@ -84,7 +83,8 @@ Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   return std::move(planner.lowering_);
 }
 
-std::vector<const Kernel*> Planner::kernels(std::span<const ScheduledStep> steps, const Capabilities& device) {
+std::vector<const Kernel*> Planner::kernels(std::span<const ScheduledStep> steps,
+                                            const Capabilities& device) {
   std::vector<const Kernel*> kernels;
   for (const ScheduledStep& step : steps) {
     for (const Launch& launch : lower(step, device).launches) kernels.push_back(launch.kernel);

@@ -57,7 +57,8 @@ class Planner : public Chooser {
  public:
   static std::vector<std::string> variants(const Step& step, const Capabilities& device);
   static Lowering lower(const ScheduledStep& step, const Capabilities& device);
-  static std::vector<const Kernel*> kernels(std::span<const ScheduledStep> steps, const Capabilities& device);
+  static std::vector<const Kernel*> kernels(std::span<const ScheduledStep> steps,
+                                            const Capabilities& device);
   static StepReport report(const ScheduledStep& step, const Capabilities& device);
 
   const Capabilities& device() const { return device_; }

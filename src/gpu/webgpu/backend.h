@@ -68,10 +68,12 @@ class WebGpu : public Backend {
   StepReport report(const ScheduledStep& step) const override {
     return gpu::Planner::report(step, driver->capabilities());
   }
-  std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override;  // In commands.cpp.
+  std::unique_ptr<Program> compile(
+      std::span<const ScheduledStep> steps) override;  // In commands.cpp.
   void compile_kernels(std::span<const ScheduledStep> steps) override {
     std::vector<Pipelines::Key> keys;
-    for (const gpu::Kernel* kernel : gpu::Planner::kernels(steps, driver->capabilities())) keys.push_back({kernel});
+    for (const gpu::Kernel* kernel : gpu::Planner::kernels(steps, driver->capabilities()))
+      keys.push_back({kernel});
     pipelines.find(keys);
   }
 

@@ -137,7 +137,8 @@ class Commands : public Program {
     sites.loaded = 0;
     for (const auto& step : steps_) {
       for (const Dispatch& dispatch : *step) {
-        std::ranges::copy(dispatch.arguments, sites.words.begin() + dispatch.site->arguments.offset / 4);
+        std::ranges::copy(dispatch.arguments,
+                          sites.words.begin() + dispatch.site->arguments.offset / 4);
         std::ranges::copy(dispatch.table, sites.words.begin() + dispatch.site->table.offset / 4);
       }
     }
@@ -145,7 +146,8 @@ class Commands : public Program {
     sites.loaded = number_;
   }
 
-  void queue(const Dispatch& dispatch, std::span<const Buffer* const> slots, const Buffer* scratch) {
+  void queue(const Dispatch& dispatch, std::span<const Buffer* const> slots,
+             const Buffer* scratch) {
     Buffers buffers{};
     Ids ids{};
     int64_t bytes = 0;
@@ -158,7 +160,9 @@ class Commands : public Program {
     auto found = std::ranges::find(bound, ids, &Site::Bound::ids);
     if (found == bound.end()) {
       if (bound.size() == kMaxBound) bound.pop_back();
-      found = bound.insert(bound.begin(), bind(*dispatch.site, std::span(buffers).first(dispatch.slots.size()), ids));
+      found =
+          bound.insert(bound.begin(),
+                       bind(*dispatch.site, std::span(buffers).first(dispatch.slots.size()), ids));
     }
     device_.driver->dispatch(found->pipeline, found->group.get(), dispatch.workgroups, bytes);
   }

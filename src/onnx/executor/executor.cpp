@@ -84,7 +84,8 @@ SizedSegment Executor::make_segment(const Progress& progress) {
   if (host_schedule)
     segment->host_plan =
         std::make_unique<graph::Plan>(std::move(*host_schedule), host_, kDefaults, sizes, &plans_);
-  segment->plan = std::make_unique<graph::Plan>(std::move(*schedule), device_, choices, sizes, &plans_);
+  segment->plan =
+      std::make_unique<graph::Plan>(std::move(*schedule), device_, choices, sizes, &plans_);
   return {segment, std::move(sizes)};
 }
 
@@ -103,7 +104,8 @@ SizedSegment Executor::cached_segment(const Progress& progress) {
     for (int64_t number = 0;; ++number) {
       const auto segment = plans_.find<Segment>(numbered(opener.key, number));
       if (!segment) break;
-      auto sizes = is_kind(latest, *segment) ? segment->sizes.evaluate(opener.symbols) : std::nullopt;
+      auto sizes =
+          is_kind(latest, *segment) ? segment->sizes.evaluate(opener.symbols) : std::nullopt;
       if (!sizes) continue;
       latest.key = opener.key.bytes();
       return {latest.segment = segment, std::move(*sizes)};
@@ -116,7 +118,8 @@ SizedSegment Executor::cached_segment(const Progress& progress) {
   if (!device_.is_host()) compile_ahead(made.segment, opener.symbols);
   int64_t number = 0;
   while (plans_.find<Segment>(numbered(key, number))) ++number;
-  plans_.insert(numbered(key, number), std::const_pointer_cast<Segment>(made.segment), held_bytes(segment));
+  plans_.insert(numbered(key, number), std::const_pointer_cast<Segment>(made.segment),
+                held_bytes(segment));
   std::erase_if(kinds, [&](const Latest& latest) { return is_kind(latest, segment); });
   kinds.push_back({std::string(key.bytes()), progress.answers.size(), made.segment});
   return made;
@@ -157,7 +160,8 @@ void Executor::upload(Held& held) {
   held.array.buffer = std::move(buffer);
 }
 
-Held Executor::listed(std::vector<int64_t> elements, DType dtype, const Dims& shape, uint32_t open) {
+Held Executor::listed(std::vector<int64_t> elements, DType dtype, const Dims& shape,
+                      uint32_t open) {
   Held held = literal(graph::bytes_of(elements, dtype), dtype, Layout::row_major(shape));
   held.open.elements = open;
   held.elements = std::move(elements);
@@ -170,11 +174,13 @@ Held Executor::read(const Held& held) {
   const std::vector<std::byte> bytes = graph::download(held.on_host ? host_ : device_, array);
   const Held known = literal(bytes, array.dtype, array.layout);
   const int64_t count = array.layout.count();
-  if ((array.dtype != DType::i32 && array.dtype != DType::i64) || count < 1 || count > kMaxOpenAnswer)
+  if ((array.dtype != DType::i32 && array.dtype != DType::i64) || count < 1 ||
+      count > kMaxOpenAnswer)
     return known;
   std::vector<int64_t> elements;
   for (const int64_t place : graph::places_of(known.array.layout))
-    elements.push_back(graph::element_for(read_number(&bytes[place * size_of(array.dtype)], array.dtype)));
+    elements.push_back(
+        graph::element_for(read_number(&bytes[place * size_of(array.dtype)], array.dtype)));
   if (!std::ranges::all_of(elements, Size::holds)) return known;
   return listed(std::move(elements), array.dtype, array.layout.shape, (uint32_t{1} << count) - 1);
 }
@@ -194,11 +200,13 @@ std::shared_ptr<Buffer> Executor::copy_into(const graph::Array& array, const Lay
     if (zeroed_axis >= 0) {
       const Size before = start.shape[zeroed_axis];
       Step fill{.primitive = Map{},
-                .output = {1, bits, whole.sliced(zeroed_axis, before, whole.shape[zeroed_axis] - before)}};
+                .output = {1, bits,
+                           whole.sliced(zeroed_axis, before, whole.shape[zeroed_axis] - before)}};
       fill.epilogue.constant(int64_t{0}, bits);
       steps.push_back({std::move(fill)});
     }
-    std::erase_if(steps, [](const ScheduledStep& one) { return one.step.output.layout.count() == 0; });
+    std::erase_if(steps,
+                  [](const ScheduledStep& one) { return one.step.output.layout.count() == 0; });
     program = device_.compile(steps);
     plans_.insert(key, program, kCopyBytes, graph::PlanCache::kCheap);
   }

@@ -55,7 +55,8 @@ class Executor {
   Held read(const Held& held);
   // A buffer laid out as `whole`, which starts with the array. Along `zeroed_axis`, if that is one,
   // zeros follow.
-  std::shared_ptr<Buffer> copy_into(const graph::Array& array, const Layout& whole, int zeroed_axis);
+  std::shared_ptr<Buffer> copy_into(const graph::Array& array, const Layout& whole,
+                                    int zeroed_axis);
 
   // Where a run's random operators start. A run can draw 65,537 times before it meets the next's.
   uint32_t next_seed() { return shared_->runs++ * 0x10001U; }
@@ -81,7 +82,8 @@ class Executor {
 
   SizedSegment make_segment(const Progress& progress);
   // In foresight.cpp.
-  void compile_ahead(const std::shared_ptr<const Segment>& segment, const std::vector<int64_t>& symbols);
+  void compile_ahead(const std::shared_ptr<const Segment>& segment,
+                     const std::vector<int64_t>& symbols);
   Opener opened(const Progress& progress, const std::vector<int>& reads) const;
   Target target(bool is_portable) const;
   graph::Schedule optimised(graph::Graph graph, bool is_portable) const;

@@ -49,7 +49,8 @@ std::set<int> with_origins(const std::multimap<int, int>& origins, Registers num
 // GroupQueryAttention writes where its lengths say, so whether it only appends is a question about
 // data. A model's layers share one answer.
 void Flattener::add_cache_slack(Registers& inputs) {
-  if (inputs.size() <= kTotalLength || inputs[kLastPositions] < 0 || inputs[kTotalLength] < 0) return;
+  if (inputs.size() <= kTotalLength || inputs[kLastPositions] < 0 || inputs[kTotalLength] < 0)
+    return;
   const Registers lengths = {inputs[kLastPositions], inputs[kTotalLength]};
   if (!slacks_.contains(lengths)) {
     slacks_[lengths] = apply("", lengths);
@@ -76,8 +77,8 @@ void Flattener::find_kv_caches() {
   for (Line& line : routine_.lines) {
     for (const auto& [domain, op_type, input, output] : kAppenders) {
       if (line.node.op_type != op_type || line.node.domain != domain ||
-          input >= line.inputs.size() || output >= line.outputs.size() || line.outputs[output] < 0 ||
-          !returned.contains(line.outputs[output]))
+          input >= line.inputs.size() || output >= line.outputs.size() ||
+          line.outputs[output] < 0 || !returned.contains(line.outputs[output]))
         continue;
       const std::set<int> pasts = with_origins(origins, {line.inputs[input]});
       if (std::ranges::none_of(pasts, may_be_cache)) continue;

@@ -212,7 +212,8 @@ Registers Flattener::add_control(const FileNode& file, const Scope& scope,
             elements.push_back(apply(
                 "SequenceAt", {list, apply("Mod", {current[0], apply("SequenceLength", {list})})}));
           return joined({current[1]}, body_of("body")(elements));
-        }, false);
+        },
+        false);
   }
 
   if (scope.opsets.at("") > 8) return add_scan(node, inputs, graph, body_of("body"));

@@ -13,7 +13,8 @@ constexpr int64_t kReach = 64;  // Sizes that are further off by this factor may
 constexpr size_t kMaxMoved = 4;
 constexpr int64_t kMaxKernels = 128;  // Of the device, after the plan was made.
 
-std::vector<std::vector<int64_t>> trials_around(const std::vector<int64_t>& symbols, const SizeTable& sizes) {
+std::vector<std::vector<int64_t>> trials_around(const std::vector<int64_t>& symbols,
+                                                const SizeTable& sizes) {
   std::multimap<int64_t, std::vector<int64_t>> by_distance;
   for (uint32_t moved = 1; moved < 1U << std::min(symbols.size(), kMaxMoved); ++moved) {
     const int64_t first = symbols[std::countr_zero(moved)];
@@ -21,8 +22,10 @@ std::vector<std::vector<int64_t>> trials_around(const std::vector<int64_t>& symb
       const int64_t distance = std::max(size, first) / std::max<int64_t>(std::min(size, first), 1);
       if (distance > kReach) continue;
       std::vector<int64_t> trial = symbols;
-      for (size_t i = 0; i < std::min(trial.size(), kMaxMoved); ++i) trial[i] += (moved >> i & 1) * (size - first);
-      if (std::ranges::min(trial) >= std::min<int64_t>(std::ranges::min(symbols), 2) && sizes.evaluate(trial))
+      for (size_t i = 0; i < std::min(trial.size(), kMaxMoved); ++i)
+        trial[i] += (moved >> i & 1) * (size - first);
+      if (std::ranges::min(trial) >= std::min<int64_t>(std::ranges::min(symbols), 2) &&
+          sizes.evaluate(trial))
         by_distance.emplace(distance, std::move(trial));
     }
   }
@@ -38,7 +41,8 @@ void Executor::compile_ahead(const std::shared_ptr<const Segment>& segment,
                              const std::vector<int64_t>& symbols) {
   const int64_t most = device_.counters().pipelines + kMaxKernels;
   for (auto& trial : trials_around(symbols, segment->sizes)) {
-    const auto job = [&device = device_, weak = std::weak_ptr(segment), trial = std::move(trial), most] {
+    const auto job = [&device = device_, weak = std::weak_ptr(segment), trial = std::move(trial),
+                      most] {
       std::vector<ScheduledStep> steps;
       if (const auto alive = weak.lock(); alive && device.counters().pipelines < most)
         steps = alive->plan->open_steps(*alive->sizes.evaluate(trial));

@@ -13,8 +13,10 @@ bool has_bit(uint32_t mask, int bit) { return (mask >> bit & 1) != 0; }
 Openness Openness::of_input(const Layout& layout, uint32_t axes) {
   Openness open{.shape = axes};
   for (int inner = 0; axes != 0 && inner < layout.rank(); ++inner) {
-    for (int outer = 0; has_bit(axes, inner) && layout.shape[inner] > 1 && outer < layout.rank(); ++outer)
-      open.strides |= uint32_t{magnitude(layout.strides[outer]) > magnitude(layout.strides[inner])} << outer;
+    for (int outer = 0; has_bit(axes, inner) && layout.shape[inner] > 1 && outer < layout.rank();
+         ++outer)
+      open.strides |= uint32_t{magnitude(layout.strides[outer]) > magnitude(layout.strides[inner])}
+                      << outer;
   }
   return open;
 }
@@ -73,13 +75,14 @@ Layout Opener::describe(const Held& held, Role role) {
   // The strides of a dense tensor follow from its shape.
   const bool is_row_major = !has_room && layout.is_row_major();
   const bool is_dense = is_row_major || (!has_room && layout.is_dense());
-  const Dims order = !is_dense ? Dims() : (is_row_major ? Dims::iota(layout.rank()) : layout.memory_order());
-  key.add(static_cast<int64_t>(held.array.dtype) | layout.rank() << 8 | std::ssize(elements_) << 16);
+  const Dims order =
+      !is_dense ? Dims() : (is_row_major ? Dims::iota(layout.rank()) : layout.memory_order());
+  key.add(static_cast<int64_t>(held.array.dtype) | layout.rank() << 8 |
+          std::ssize(elements_) << 16);
   key.add({order.begin(), order.end()});
   for (int axis = 0; axis < layout.rank(); ++axis) {
     layout.shape[axis] = open(layout.shape[axis], has_bit(shape, axis), Kind::length);
-    if (!is_dense)
-      layout.strides[axis] = open_stride(layout.strides[axis], has_bit(strides, axis));
+    if (!is_dense) layout.strides[axis] = open_stride(layout.strides[axis], has_bit(strides, axis));
   }
   if (is_dense && writer_) layout.strides = Layout::dense(layout.shape, order).strides;
   layout.offset = open_stride(layout.offset, offset);

@@ -1,6 +1,7 @@
 // KV caches that grow in place. An output shows the filled part of a larger buffer. When it comes
 // back as an input, and nothing has been added after it yet, the new positions go into the same
-// buffer, past all that any tensor shows. Otherwise it is copied, so forking and rewinding are safe.
+// buffer, past all that any tensor shows. Otherwise it is copied, so forking and rewinding are
+// safe.
 #include "onnx/executor/run.h"
 
 namespace tilewright::onnx {
@@ -21,7 +22,9 @@ graph::Array Run::grown(Held& held, const graph::Growth& growth,
   const int64_t length = sizes_(growth.length);
   const graph::Array& past = held.array;
   int64_t before = past.layout.shape[growth.axis];
-  const auto is_past = [&](const graph::Array* other) { return other && other->buffer == past.buffer; };
+  const auto is_past = [&](const graph::Array* other) {
+    return other && other->buffer == past.buffer;
+  };
   graph::Array result = past;
   result.layout = whole;
   if (growth.only_appends && past.room && past.room->layout == whole &&
@@ -42,7 +45,10 @@ graph::Array Run::as_output(Held held) {
   if (array.room && (std::erase(unreturned_, array.room.get()) > 0 || array.room->share()))
     return array;
   const Layout layout = Layout::row_major(array.layout.shape);
-  return {copy_into(held, layout, -1), array.dtype, layout, {},
+  return {copy_into(held, layout, -1),
+          array.dtype,
+          layout,
+          {},
           std::make_shared<graph::Room>(layout, false, -1)};
 }
 

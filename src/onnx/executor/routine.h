@@ -10,10 +10,10 @@ namespace tilewright::onnx {
 struct Line {
   enum class Kind : uint8_t {
     apply,
-    move,    // Each output takes its input, all at once.
-    append,  // Its second input joins the list in its first, which is its output too.
-    jump,    // One that ends a loop has the number of rounds as its input, if there is one.
-    jump_unless,     // Its input is true.
+    move,         // Each output takes its input, all at once.
+    append,       // Its second input joins the list in its first, which is its output too.
+    jump,         // One that ends a loop has the number of rounds as its input, if there is one.
+    jump_unless,  // Its input is true.
   };
   Kind kind;
   std::string name;  // Of the node that it comes from, such as `Conv "stem/conv"`.

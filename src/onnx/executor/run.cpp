@@ -14,7 +14,8 @@ void open_changed_axes(const std::vector<Held>& before, std::vector<Held>& after
   const Sizes& old = before[0].array.layout.shape;
   const Sizes& shape = after[0].array.layout.shape;
   for (int axis = 0; old.size() == shape.size() && axis < shape.size(); ++axis)
-    after[0].open.shape |= uint32_t{old[axis] != shape[axis] && after[0].open.elements == 0} << axis;
+    after[0].open.shape |= uint32_t{old[axis] != shape[axis] && after[0].open.elements == 0}
+                           << axis;
 }
 
 }  // namespace
@@ -91,7 +92,8 @@ std::vector<Held> Run::run_plans(const Segment& segment, std::span<Held* const> 
   std::vector<Held> results;
   results.reserve(segment.growths.size() + from_host.size() + fit->outputs.size());
   for (const graph::Growth& growth : segment.growths) {
-    graph::Array whole = grown(*inputs[growth.input], growth, std::span(arrays).first(inputs.size()));
+    graph::Array whole =
+        grown(*inputs[growth.input], growth, std::span(arrays).first(inputs.size()));
     arrays.push_back(&results.emplace_back(std::move(whole)).array);
   }
   // One that is not used may still carry checks.

@@ -50,15 +50,18 @@ class Run {
   void offer_outputs(const Segment& segment, std::span<graph::Array> results) const;
   Held resolve(const Segment& segment, const Segment::Source& source, std::span<Held* const> inputs,
                const std::vector<Held>& results) const;
-  void take_outputs(const Segment& segment, std::span<Held* const> inputs, std::vector<Held>& results);
+  void take_outputs(const Segment& segment, std::span<Held* const> inputs,
+                    std::vector<Held>& results);
   void write_registers(const Segment& segment, std::span<Held* const> inputs,
                        const std::vector<Held>& results);
   // These two are in kv_cache.cpp.
-  graph::Array grown(Held& held, const graph::Growth& growth, std::span<const graph::Array* const> others);
+  graph::Array grown(Held& held, const graph::Growth& growth,
+                     std::span<const graph::Array* const> others);
   graph::Array as_output(Held held);
 
   graph::PendingChecks checks_;
-  std::vector<const graph::Room*> unreturned_;  // This run has made them, and no output has one yet.
+  std::vector<const graph::Room*>
+      unreturned_;  // This run has made them, and no output has one yet.
 };
 
 }  // namespace tilewright::onnx

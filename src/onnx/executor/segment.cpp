@@ -16,11 +16,18 @@ constexpr int64_t kMaxUnrolled = 4096;
 
 class Lowerer {
  public:
-  Lowerer(const Routine& routine, const Progress& progress, graph::Graph& graph, Segment& segment, Opener& opener, Target target)
-      : routine_(routine), progress_(progress), graph_(graph), segment_(segment), opener_(opener), target_(target) {}
+  Lowerer(const Routine& routine, const Progress& progress, graph::Graph& graph, Segment& segment,
+          Opener& opener, Target target)
+      : routine_(routine),
+        progress_(progress),
+        graph_(graph),
+        segment_(segment),
+        opener_(opener),
+        target_(target) {}
 
   void lower(int64_t limit) && {
-    for (const Held& answer : progress_.answers) graph_.answers.push_back(value_for(answer, Role::plain));
+    for (const Held& answer : progress_.answers)
+      graph_.answers.push_back(value_for(answer, Role::plain));
     size_t& next = segment_.next = progress_.line;
     while (next < routine_.lines.size() && segment_.length < limit) {
       const Line& line = routine_.lines[next];
@@ -56,7 +63,8 @@ class Lowerer {
   bool ends_round(const Line& jump) {
     if (std::max(segment_.length, int64_t{std::ssize(graph_.nodes)}) > kMaxUnrolled + 4 * taken_)
       return true;
-    const auto limit = jump.inputs.empty() ? std::nullopt : graph_.sizes_in(read(jump.inputs[0])[0]);
+    const auto limit =
+        jump.inputs.empty() ? std::nullopt : graph_.sizes_in(read(jump.inputs[0])[0]);
     return limit && std::ranges::any_of(*limit, &Size::is_open);
   }
 
@@ -70,7 +78,8 @@ class Lowerer {
 
   // The fixed part of a shape is a constant like any other.
   Value simplified(const Value& value) {
-    const auto elements = graph_.nodes[value.node].listed.empty() ? std::nullopt : graph_.sizes_in(value);
+    const auto elements =
+        graph_.nodes[value.node].listed.empty() ? std::nullopt : graph_.sizes_in(value);
     return elements && std::ranges::none_of(*elements, &Size::is_open)
                ? graph_.list(*elements, value.dtype, value.shape())
                : value;
@@ -86,7 +95,8 @@ class Lowerer {
     if (source.constant && !progress_.registers.contains(number))
       return values = {value_of(*source.constant, graph_)};
     const Values tail = std::exchange(values, {});
-    for (const Held& held : progress_.registers.at(number)) values.push_back(value_for(held, source.role));
+    for (const Held& held : progress_.registers.at(number))
+      values.push_back(value_for(held, source.role));
     values.insert(values.end(), tail.begin(), tail.end());
     return values;
   }
@@ -136,7 +146,8 @@ class Lowerer {
 
   Segment::Source source_of(const Value& value, Role role = Role::plain) {
     const graph::Node& node = graph_.nodes[value.node];
-    Segment::Source source{{.array = {nullptr, value.dtype, value.layout}, .open = Openness::of(value.layout)}};
+    Segment::Source source{
+        {.array = {nullptr, value.dtype, value.layout}, .open = Openness::of(value.layout)}};
     // A loop's state is another at each round, even where it is a constant.
     const bool is_carried = role == Role::carried && value.dtype != DType::boolean;
     if (auto elements = node.constant && !is_carried ? std::nullopt : graph_.sizes_in(value);
@@ -161,7 +172,8 @@ class Lowerer {
 
   int growth_behind(const Value& value) const {
     const int updated = graph_.nodes[value.node].updates;
-    const auto found = std::ranges::find(graph_.growths, updated < 0 ? value.node : updated, &graph::Growth::node);
+    const auto found =
+        std::ranges::find(graph_.growths, updated < 0 ? value.node : updated, &graph::Growth::node);
     return found == graph_.growths.end() ? -1 : static_cast<int>(found - graph_.growths.begin());
   }
 

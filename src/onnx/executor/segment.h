@@ -1,5 +1,5 @@
-// A part of a routine, lowered for every shape that passes its guards. It ends with the routine, or where the
-// host must see a value before it can go on: a size that depends on data, or a condition.
+// A part of a routine, lowered for every shape that passes its guards. It ends with the routine, or
+// where the host must see a value before it can go on: a size that depends on data, or a condition.
 #pragma once
 
 #include "graph/plan.h"
@@ -48,7 +48,7 @@ struct Segment {
   int questioned_register = -1;  // The one that holds just that value, and can become a constant.
   std::unique_ptr<graph::Plan> plan;
   std::unique_ptr<graph::Plan> host_plan;  // See graph/host_part.h.
-  std::vector<bool> host_outputs;        // With that, which outputs are its own.
+  std::vector<bool> host_outputs;          // With that, which outputs are its own.
 };
 
 // The inputs of a segment's plans.
@@ -65,8 +65,8 @@ auto inputs_of(const Segment& segment, AnyProgress& progress) {
   return inputs;
 }
 
-// Lowers at most `limit` lines into the empty `graph` and `segment`. `opener` writes to the sizes of
-// the latter.
+// Lowers at most `limit` lines into the empty `graph` and `segment`. `opener` writes to the sizes
+// of the latter.
 void lower_segment(const Routine& routine, const Progress& progress, graph::Graph& graph,
                    Segment& segment, Opener& opener, Target target, int64_t limit);
 

@@ -57,7 +57,8 @@ class Unlaunched : public Base {
   // The samples of a batch are taken to be equally long.
   bool is_blocked() const {
     const int number = this->questioned_register_;
-    return this->question_ && (number < 0 || !this->executor_.routine.registers[number].is_cache_slack);
+    return this->question_ &&
+           (number < 0 || !this->executor_.routine.registers[number].is_cache_slack);
   }
 
  protected:

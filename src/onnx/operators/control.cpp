@@ -101,9 +101,12 @@ constexpr auto kControlOperators = std::to_array<Operator>({
 }  // namespace
 
 const Operator& stack_operator() {
-  static constexpr Operator kRow = {"", [](const Node& node) -> Outputs {
-    return move_axis(concatenate(node.list(0), 0), 0, node.attribute<int64_t>("axis"));
-  }, 1};
+  static constexpr Operator kRow = {"",
+                                    [](const Node& node) -> Outputs {
+                                      return move_axis(concatenate(node.list(0), 0), 0,
+                                                       node.attribute<int64_t>("axis"));
+                                    },
+                                    1};
   return kRow;
 }
 

@@ -172,11 +172,13 @@ UpdatedCache updated_cache(const Node& node, size_t part, const Value& x, const 
     cache = overwrite(pad_to(cache, 2, length), places.written, x, 2);
     return {cache, cache};
   }
-  // Attention is over all the room, and stops where data says. So its step is the same at each token.
-  const graph::Growth growth{.axis = 2,
-                             .length = length,
-                             .only_appends = is_full && total == before + x.shape()[2] && !node.given(kQueryLengths),
-                             .reads_spare = true};
+  // Attention is over all the room, and stops where data says. So its step is the same at each
+  // token.
+  const graph::Growth growth{
+      .axis = 2,
+      .length = length,
+      .only_appends = is_full && total == before + x.shape()[2] && !node.given(kQueryLengths),
+      .reads_spare = true};
   cache = written_in_place(node.graph.grow(cache, growth), x, places.written);
   return {slice(cache, 2, 0, length), cache};
 }
@@ -187,7 +189,8 @@ Outputs cache_slack(const Node& node) {
   const Value lasts = reshape(cast(node.input(0), DType::i64), {-1});
   const Value total = reshape(cast(node.input(1), DType::i64), {});
   constexpr int64_t kPassed = graph::Check::kPassed;
-  const Value offenders = where((lasts >= 0) & (lasts < total), kPassed, maximum(lasts, kPassed + 1));
+  const Value offenders =
+      where((lasts >= 0) & (lasts < total), kPassed, maximum(lasts, kPassed + 1));
   node.graph.require({reduce(Op::maximum, offenders, {0}, true), "seqlens_k holds ",
                       "; it must be at least 0, and less than total_sequence_length"});
   return minimum(reduce(Op::maximum, total - 1 - lasts, {0}, false), 1);
@@ -266,9 +269,9 @@ Outputs group_query_attention_operator(const Node& node) {
   if (stage == 0 || caches[0].first_seen)
     fail("output_qk needs qk_output, and a cache that does not slide");
   const Value scores = attention_scores(queries, caches[0].seen, options)[1 + stage];
-  outputs.push_back(cast(
-      slice(where(equal(scores, -INFINITY), 0, scores), 3, 0, node.single_size(kTotalLength)),
-      queries.dtype));
+  outputs.push_back(
+      cast(slice(where(equal(scores, -INFINITY), 0, scores), 3, 0, node.single_size(kTotalLength)),
+           queries.dtype));
   return outputs;
 }
 

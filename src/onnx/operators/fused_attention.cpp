@@ -177,11 +177,12 @@ Value rotated(const Node& node, const Table& table) {
                            ? node.integer("rotary_embedding_dim", 0)
                            : 2 * int64_t{node.input(2).shape()[1]};
   const int64_t heads = node.integer("num_heads", 0);
-  const Value x = given.rank() == 4
-                      ? given
-                      : split_heads(given, heads > 0 || given.rank() != 3
-                                               ? heads
-                                               : int64_t{given.shape()[2]} / std::max<int64_t>(span, 1));
+  const Value x =
+      given.rank() == 4
+          ? given
+          : split_heads(given, heads > 0 || given.rank() != 3
+                                   ? heads
+                                   : int64_t{given.shape()[2]} / std::max<int64_t>(span, 1));
   const Value y = rotate(x, table(2, x, span / 2), table(3, x, span / 2), node.flag("interleaved"));
   return given.rank() == 4 ? y : join_heads(y);
 }

@@ -77,7 +77,9 @@ Outputs resize_operator(const Node& node) {
     if (!roi.empty()) resized.crop = {roi[i], roi[i + axes.size()]};
     if (scales.empty()) continue;
     const Size from = x.shape()[axes[i]];
-    resized.size = scales[i] == 1 ? from : Size::call(scaled_size, from, std::bit_cast<int64_t>(scales[i]), !sizes.empty());
+    resized.size = scales[i] == 1 ? from
+                                  : Size::call(scaled_size, from, std::bit_cast<int64_t>(scales[i]),
+                                               !sizes.empty());
     if (!(scales[i] > 0) || resized.size >= INT32_MAX)
       fail("the scale {} must be positive, and give a size under 2^31", scales[i]);
     resized.scale = scales[i];

@@ -37,10 +37,9 @@ Outputs conv_transpose_operator(const Node& node) {
   for (int i = 0; i < rank; ++i) {
     if (!wanted.empty() || mode.starts_with("SAME")) {
       const Size full = (x.shape()[i + 2] - 1) * window.stride[i] +
-                           (window.size[i] - 1) * window.dilation[i] + 1 + extra[i];
-      const int64_t total = wanted.empty()
-                                ? max(full - x.shape()[i + 2] * window.stride[i], 0)
-                                : full - wanted[wanted.size() - rank + i];
+                        (window.size[i] - 1) * window.dilation[i] + 1 + extra[i];
+      const int64_t total = wanted.empty() ? max(full - x.shape()[i + 2] * window.stride[i], 0)
+                                           : full - wanted[wanted.size() - rank + i];
       window.pad_before[i] =
           std::max<int64_t>(mode == "SAME_UPPER" ? total / 2 : total - total / 2, 0);
       window.pad_after[i] = total - window.pad_before[i];
@@ -141,7 +140,7 @@ Window window_of(const Node& node, const Value& x, const Dims& size) {
   for (int axis = 0; axis < rank; ++axis) {
     const Size length = x.shape()[axis + 2];
     const Size reach = (ceil_div(length, window.stride[axis]) - 1) * window.stride[axis] +
-                          (size[axis] - 1) * window.dilation[axis] + 1;
+                       (size[axis] - 1) * window.dilation[axis] + 1;
     const int64_t total = mode == "VALID" ? Size(0) : max(reach - length, 0);
     window.pad_before[axis] = mode == "SAME_LOWER" ? total - total / 2 : total / 2;
     window.pad_after[axis] = total - window.pad_before[axis];

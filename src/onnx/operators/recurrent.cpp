@@ -77,10 +77,13 @@ std::vector<Recurrent> cells_of(const Node& node, const Layer& layer, const Valu
     Gates gates{node};
     while (gates.activations.size() < layer.activations.size())
       gates.activations.push_back(activation_named(names[named++ % names.size()], alphas, betas));
-    Recurrent cell{layer.gates, course == 1 || !cells.empty(),
-                   trace_cell(like, [&](const CellInputs& unit) { return layer.step(gates, unit); })};
+    Recurrent cell{
+        layer.gates, course == 1 || !cells.empty(),
+        trace_cell(like, [&](const CellInputs& unit) { return layer.step(gates, unit); })};
     if (layer.step == gru_step && !node.flag("linear_before_reset"))
-      cell.reset = trace_cell(like, [&](const CellInputs& unit) { return Values{gru_gate(gates, unit, 1) * unit.hidden}; });
+      cell.reset = trace_cell(like, [&](const CellInputs& unit) {
+        return Values{gru_gate(gates, unit, 1) * unit.hidden};
+      });
     cells.push_back(std::move(cell));
   }
   return cells;
@@ -96,8 +99,9 @@ std::array<Value, 3> recur_each_way(std::vector<Recurrent> cells, const Recurren
   std::array<Values, 3> parts;
   for (const int way : {0, 1}) {
     const auto own = [&](const Value& x, int axis = 0) { return slice(x, axis, way, way + 1); };
-    const auto results = recur(cells[way], {own(inputs.fed, 2), own(inputs.weights), own(inputs.extras),
-                                            own(inputs.hidden), own(inputs.memory), inputs.lengths});
+    const auto results =
+        recur(cells[way], {own(inputs.fed, 2), own(inputs.weights), own(inputs.extras),
+                           own(inputs.hidden), own(inputs.memory), inputs.lengths});
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
   }
   return {concatenate(parts[0], 1), concatenate(parts[1], 0), concatenate(parts[2], 0)};
@@ -126,32 +130,40 @@ Outputs recurrent_layer(const Node& node, const Layer& layer, const Value& input
   };
   const auto optional = [&](size_t index, const Sizes& shape, std::string_view role) {
     if (!node.given(index)) return filled(x, 0.0, shape);
-    return given(shape.size() == 3 ? time_first(node.input(index)) : node.input(index), shape, role);
+    return given(shape.size() == 3 ? time_first(node.input(index)) : node.input(index), shape,
+                 role);
   };
   const Value biases = optional(3, {directions, 2 * width}, "B");
   // That of a GRU's last gate comes after its reset.
   const int64_t early = layer.step == gru_step ? 2 * units : width;
-  const Value bias = slice(biases, 1, 0, width) + pad_to(slice(biases, 1, width, width + early), 1, width);
-  const Value matrix = reshape(given(input_weights, {directions, width, x.shape()[2]}, "W"), {directions * width, x.shape()[2]});
+  const Value bias =
+      slice(biases, 1, 0, width) + pad_to(slice(biases, 1, width, width + early), 1, width);
+  const Value matrix = reshape(given(input_weights, {directions, width, x.shape()[2]}, "W"),
+                               {directions * width, x.shape()[2]});
   const int64_t extras = Recurrent::kExtraCount * units;
   if (node.given(4)) require_in_range(node.input(4), 0, length + 1, 0);
   const RecurrentInputs inputs{
-      .fed = reshape(matmul(x, transpose(matrix, {1, 0})) + reshape(bias, {directions * width}), {length, batch, directions, width}),
+      .fed = reshape(matmul(x, transpose(matrix, {1, 0})) + reshape(bias, {directions * width}),
+                     {length, batch, directions, width}),
       .weights = given(hidden_weights, {directions, width, units}, "R"),
-      .extras = reshape(early < width ? pad_to(slice(biases, 1, width + early, 2 * width), 1, extras)
-                                      : optional(7, {directions, extras}, "P"),
-                        {directions, Recurrent::kExtraCount, units}),
+      .extras =
+          reshape(early < width ? pad_to(slice(biases, 1, width + early, 2 * width), 1, extras)
+                                : optional(7, {directions, extras}, "P"),
+                  {directions, Recurrent::kExtraCount, units}),
       .hidden = optional(5, {directions, batch, units}, "the initial state"),
       .memory = optional(6, {directions, batch, units}, "the initial state"),
-      .lengths = node.given(4) ? reshape(cast(node.input(4), DType::i32), {batch})
-                               : broadcast_to(node.graph.scalar(int64_t{INT32_MAX}, DType::i32), {batch})};
+      .lengths = node.given(4)
+                     ? reshape(cast(node.input(4), DType::i32), {batch})
+                     : broadcast_to(node.graph.scalar(int64_t{INT32_MAX}, DType::i32), {batch})};
 
   auto [all, hidden, memory] = inputs.fed.count() == 0
-                                   ? std::array{filled(x, 0.0, {length, directions, batch, units}), inputs.hidden, inputs.memory}
+                                   ? std::array{filled(x, 0.0, {length, directions, batch, units}),
+                                                inputs.hidden, inputs.memory}
                                    : recur_each_way(std::move(cells), inputs);
   Values outputs = {is_batch_first ? move_axis(all, 2, 0) : all};
   for (const Value& state : {hidden, memory})
-    outputs.push_back(time_first(node.given(4) ? where(unsqueeze(inputs.lengths, {1}) > 0, state, 0) : state));
+    outputs.push_back(
+        time_first(node.given(4) ? where(unsqueeze(inputs.lengths, {1}) > 0, state, 0) : state));
   outputs.resize(1 + layer.states);
   for (Value& output : outputs) output = cast(output, node.input(0).dtype);
   return outputs;
@@ -180,7 +192,8 @@ constexpr auto kRecurrentOperators = std::to_array<Operator>({
 }  // namespace
 
 Outputs lstm_with(const Node& node, const Value& input_weights, const Value& hidden_weights) {
-  return recurrent_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}, input_weights, hidden_weights);
+  return recurrent_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}, input_weights,
+                         hidden_weights);
 }
 
 NamedActivation activation_named(std::string name, std::vector<float>& alphas,

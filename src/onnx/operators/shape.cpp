@@ -167,7 +167,8 @@ Size range_length(const Node& node) {
   if (is_float(node.input(0).dtype)) {
     const auto bits = [&](size_t index) {
       const Value& end = node.input(index);
-      const auto known = is_float(end.dtype) && end.count() == 1 ? node.graph.sizes_in(end) : std::nullopt;
+      const auto known =
+          is_float(end.dtype) && end.count() == 1 ? node.graph.sizes_in(end) : std::nullopt;
       return known ? known->front() : Size(std::bit_cast<int64_t>(node.single_real(index)));
     };
     return Size::call(steps_within, Size::call(real_difference, bits(1), bits(0)), step);
@@ -186,8 +187,7 @@ Outputs range_operator(const Node& node) {
   if (steps >= int64_t{1} << 48) fail("the range must have fewer than 2^48 elements");
   const Value start = widened(reshape(first, {}));
   return cast(
-      start + cast(arange(node.graph, steps), start.dtype) *
-                  widened(reshape(node.input(2), {})),
+      start + cast(arange(node.graph, steps), start.dtype) * widened(reshape(node.input(2), {})),
       first.dtype);
 }
 

@@ -24,9 +24,7 @@ class StateWindow {
       fail("state_window is {}; it must be from 0 to {}", size_, kMost);
   }
 
-  int64_t kept(Size steps) const {
-    return min(max(steps, 1), std::max<int64_t>(size_, 1));
-  }
+  int64_t kept(Size steps) const { return min(max(steps, 1), std::max<int64_t>(size_, 1)); }
   Value latest(const Value& past) const { return size_ > 0 ? pick(past, 0, size_ - 1) : past; }
   // The first axis of `states` ends with the latest.
   Value present(const Value& states) const {
@@ -108,11 +106,11 @@ Outputs linear_attention_operator(const Node& node) {
   }
 
   const auto [output, states] =
-      steps == 0 ? LinearAttentionResults{filled(widened(values), 0.0,
-                                                 {batch, max(heads, queries.shape()[1]), 0,
-                                                  shape[3]}),
-                                          unsqueeze(inputs.state, {2})}
-                 : linear_attention(inputs, node.wants(2) ? int64_t{steps} : window.kept(steps));
+      steps == 0
+          ? LinearAttentionResults{filled(widened(values), 0.0,
+                                          {batch, max(heads, queries.shape()[1]), 0, shape[3]}),
+                                   unsqueeze(inputs.state, {2})}
+          : linear_attention(inputs, node.wants(2) ? int64_t{steps} : window.kept(steps));
   const Value by_step = move_axis(states, 2, 0);
   const double scale = scale_of(node).value_or(1 / std::sqrt(static_cast<double>(features)));
   return std::vector{

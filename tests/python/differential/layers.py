@@ -135,6 +135,8 @@ def packed_matmul(s, dtype):
     codes = np.stack([weights & 15, weights >> 4], 3) if bits == 4 else weights
     w = (real(codes).reshape(n, -1) - 2 ** (bits - 1)) * real(scales).repeat(block, 1)
     sizes = abs(real(x)) @ (2**bits * abs(real(scales)).repeat(block, 1))[:, :k].T
+    if dtype == "f2" and m > 4:  # Matrix units take each weight as an f16.
+        sizes += 2**7 * abs(real(x)) @ abs(w[:, :k]).T
     attributes = {"K": k, "N": n, "bits": bits, "block_size": block, "domain": "com.microsoft"}
     return s.near(
         "MatMulNBits", [x, weights, scales], real(x) @ w[:, :k].T, 32 * sizes, **attributes

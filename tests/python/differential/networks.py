@@ -209,7 +209,9 @@ def by_sizes(g, x, shape):
     places = g.op("Range", g.given(np.int64(0)), end, g.given(np.int64(1)))
     if way == 4:
         return g.op("Gather", x, g.op("Div", places, count), axis=axis), shape
-    is_kept = g.op("Reshape", g.op("Less", places, count), g.ints(*resized([1] * len(shape), axis, -1)))
+    is_kept = g.op(
+        "Reshape", g.op("Less", places, count), g.ints(*resized([1] * len(shape), axis, -1))
+    )
     return g.op("Mul", x, g.op("CastLike", is_kept, x)), shape
 
 

@@ -142,7 +142,10 @@ class BlockedGemm : public Kernel {
   void multiply(const Addresses& addresses, const Block& block, Range k, std::byte* c) const {
     const std::byte* a = addresses[kA] + problem_.batch.offset(kA, block.batch) * stored_;
     const std::byte* b = addresses[kB] + problem_.batch.offset(kB, block.batch) * stored_;
-    const int64_t nc = task_.rows == 1 ? max_nc_ : round_up(ceil_div(block.n.size, ceil_div(block.n.size, max_nc_)), loops_.nr);
+    const int64_t nc =
+        task_.rows == 1
+            ? max_nc_
+            : round_up(ceil_div(block.n.size, ceil_div(block.n.size, max_nc_)), loops_.nr);
     // With one slab, each MR rows of A are used once, straight after they are packed.
     const bool keeps_a = block.n.size > max_nc_;
     std::byte* packed_a =

@@ -32,7 +32,8 @@ struct GemmLoops {
   int64_t nr;
   std::array<Microkernel, kMr> whole_panel;  // By the number of rows, less one.
   Microkernel half_panel;                    // All the rows, by the first half of a panel.
-  // By kRowPanels panels. Their sums hide the latency of a multiply-add, and their streams that of memory.
+  // By kRowPanels panels. Their sums hide the latency of a multiply-add, and their streams that of
+  // memory.
   Microkernel one_row;
   // Packs B[k, n] as [n / nr][k][nr], and pads the last panel with zeros.
   void (*pack)(const std::byte* b, int64_t pitch, Extent extent, std::byte* panels);

@@ -42,7 +42,8 @@ class CellEvaluator {
   void run(std::span<const Patch> variables, Extent extent) const {
     for (size_t i = 0; const auto& [formula, target] : cell_.stages) {
       Patches inputs;
-      for (size_t j = 0; const Operand& operand : formula.operands) inputs[j++] = variables[operand.slot];
+      for (size_t j = 0; const Operand& operand : formula.operands)
+        inputs[j++] = variables[operand.slot];
       stages_[i++].write(inputs, variables[target.slot], extent);
     }
   }
@@ -69,7 +70,8 @@ class RecurrentKernel : public Kernel {
     const int64_t tasks = problem_.directions * ceil_div(problem_.batch, rows_);
     const auto run_task = [&](int64_t task) {
       const int64_t first = task / problem_.directions * rows_;
-      Samples(*this, addresses, task % problem_.directions, first).run(shares_steps_ ? &pool : nullptr);
+      Samples(*this, addresses, task % problem_.directions, first)
+          .run(shares_steps_ ? &pool : nullptr);
     };
     if (!shares_steps_) return pool.run(tasks, run_task);
     for (int64_t task = 0; task < tasks; ++task) run_task(task);
@@ -78,7 +80,8 @@ class RecurrentKernel : public Kernel {
  private:
   class Samples {
    public:
-    Samples(const RecurrentKernel& kernel, const Addresses& addresses, int64_t direction, int64_t first)
+    Samples(const RecurrentKernel& kernel, const Addresses& addresses, int64_t direction,
+            int64_t first)
         : kernel_(kernel),
           problem_(kernel.problem_),
           addresses_(addresses),
@@ -89,10 +92,11 @@ class RecurrentKernel : public Kernel {
       const int count = std::max(problem_.reset.variables, problem_.update.variables);
       auto* memory = reinterpret_cast<Real*>(
           thread_memory(Use::results, count * extent_.rows * pitch_ * sizeof(Real)));
-      for (int i = 0; i < count; ++i) variables_.push_back(patch_at(memory + i * extent_.rows * pitch_, pitch_));
+      for (int i = 0; i < count; ++i)
+        variables_.push_back(patch_at(memory + i * extent_.rows * pitch_, pitch_));
       for (int i = 0; i < Recurrent::kExtraCount; ++i)
-        variables_[Recurrent::kExtras + i] =
-            patch_at(input(kExtraTable) + (direction * Recurrent::kExtraCount + i) * problem_.units, 0);
+        variables_[Recurrent::kExtras + i] = patch_at(
+            input(kExtraTable) + (direction * Recurrent::kExtraCount + i) * problem_.units, 0);
       load_state(kFirstHidden, Recurrent::kHidden);
       load_state(kFirstMemory, Recurrent::kMemory);
     }
@@ -105,26 +109,31 @@ class RecurrentKernel : public Kernel {
       }
       for (int64_t row = 0; row < extent_.rows; ++row) {
         for (const int i : {0, 1})
-          std::copy_n(variable(Recurrent::kHidden + i, row), problem_.units, output(problem_.steps + i, row));
+          std::copy_n(variable(Recurrent::kHidden + i, row), problem_.units,
+                      output(problem_.steps + i, row));
       }
     }
 
    private:
-    static Patch patch_at(Real* data, int64_t pitch) { return {reinterpret_cast<std::byte*>(data), pitch, 1}; }
+    static Patch patch_at(Real* data, int64_t pitch) {
+      return {reinterpret_cast<std::byte*>(data), pitch, 1};
+    }
     Real* input(int number) const { return reinterpret_cast<Real*>(addresses_[number]); }
     Real* variable(int number, int64_t row = 0) const {
       return reinterpret_cast<Real*>(variables_[number].data) + row * pitch_;
     }
     Real* output(int64_t time, int64_t row) const {
       return input(kLengths + 1) +
-             ((time * problem_.directions + direction_) * problem_.batch + first_ + row) * problem_.units;
+             ((time * problem_.directions + direction_) * problem_.batch + first_ + row) *
+                 problem_.units;
     }
 
     void load_state(int from, int to) const {
       const Dims& strides = problem_.strides[from];
       for (int64_t row = 0; row < extent_.rows; ++row) {
         const Real* source = input(from) + direction_ * strides[0] + (first_ + row) * strides[1];
-        for (int64_t unit = 0; unit < problem_.units; ++unit) variable(to, row)[unit] = source[unit * strides[2]];
+        for (int64_t unit = 0; unit < problem_.units; ++unit)
+          variable(to, row)[unit] = source[unit * strides[2]];
       }
     }
 
@@ -133,7 +142,8 @@ class RecurrentKernel : public Kernel {
       const auto multiply_panel = [&](int64_t panel) {
         multiply_gates(GateTile<Real>{
             .hidden = variable(source),
-            .weights = input(kGateWeights) + (direction_ * problem_.panels + panel) * problem_.units * width +
+            .weights = input(kGateWeights) +
+                       (direction_ * problem_.panels + panel) * problem_.units * width +
                        first_gate * Recurrent::kPanel,
             .sums = variable(Recurrent::kSums + first_gate) + panel * Recurrent::kPanel,
             .rows = extent_.rows,
@@ -146,14 +156,17 @@ class RecurrentKernel : public Kernel {
       if (pool) return pool->run(problem_.panels, multiply_panel);
       // To and fro, so that the panels that one step ends with are still in the cache for the next.
       is_backwards_ = !is_backwards_;
-      for (int64_t i = 0; i < problem_.panels; ++i) multiply_panel(is_backwards_ ? problem_.panels - 1 - i : i);
+      for (int64_t i = 0; i < problem_.panels; ++i)
+        multiply_panel(is_backwards_ ? problem_.panels - 1 - i : i);
     }
 
     void advance(int64_t time, ThreadPool* pool) {
       const int64_t width = problem_.gates * problem_.units;
-      Real* fed = input(kFedTable) + ((time * problem_.batch + first_) * problem_.directions + direction_) * width;
+      Real* fed = input(kFedTable) +
+                  ((time * problem_.batch + first_) * problem_.directions + direction_) * width;
       for (int gate = 0; gate < problem_.gates; ++gate)
-        variables_[Recurrent::kFed + gate] = patch_at(fed + gate * problem_.units, problem_.directions * width);
+        variables_[Recurrent::kFed + gate] =
+            patch_at(fed + gate * problem_.units, problem_.directions * width);
       const bool resets = !problem_.reset.stages.empty();
       multiply(Recurrent::kHidden, 0, problem_.gates - resets, pool);
       if (resets) {
@@ -195,7 +208,8 @@ class RecurrentKernel : public Kernel {
 
 std::unique_ptr<Kernel> plan_recurrent(Chooser& chooser, const Step& step, int threads) {
   if (!chooser.offer("loop")) return nullptr;
-  if (step.output.dtype == DType::f64) return std::make_unique<RecurrentKernel<double>>(step, threads);
+  if (step.output.dtype == DType::f64)
+    return std::make_unique<RecurrentKernel<double>>(step, threads);
   return std::make_unique<RecurrentKernel<float>>(step, threads);
 }
 

@@ -1,5 +1,5 @@
-// The product in one step of a recurrent layer. A few vectors of sums for each of a few rows stay in
-// registers while the weights stream past them.
+// The product in one step of a recurrent layer. A few vectors of sums for each of a few rows stay
+// in registers while the weights stream past them.
 #include "cpu/kernels/recurrent/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -40,8 +40,8 @@ void multiply_strip(const GateTile<float>& tile, int64_t row, int64_t column) {
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int64_t place = column + i % kVectors * lanes;
     hn::StoreU(sums[i], kFloats,
-               tile.sums + place / kPanel * tile.gate_pitch + (row + i / kVectors) * tile.row_pitch +
-                   place % kPanel);
+               tile.sums + place / kPanel * tile.gate_pitch +
+                   (row + i / kVectors) * tile.row_pitch + place % kPanel);
   }
 }
 
@@ -51,7 +51,8 @@ int64_t multiply_rows(const GateTile<float>& tile, int64_t first) {
   const auto width = static_cast<int64_t>(kVectors * hn::Lanes(kFloats));
   const int64_t end = tile.rows - (tile.rows - first) % kRows;
   for (int64_t column = 0; column < tile.gates * kPanel; column += width) {
-    for (int64_t row = first; row < end; row += kRows) multiply_strip<kRows, kVectors>(tile, row, column);
+    for (int64_t row = first; row < end; row += kRows)
+      multiply_strip<kRows, kVectors>(tile, row, column);
   }
   return end;
 }

@@ -118,7 +118,9 @@ void launch_attention(Planner& planner, const Step& step, const AttentionProblem
   if (is_split) launch_merge(planner, step, first.output, problem, candidate);
 }
 
-std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem, const AttentionForm& form, const Capabilities& device) {
+std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem,
+                                               const AttentionForm& form,
+                                               const Capabilities& device) {
   // The splits' records must not outweigh the tensors themselves by much.
   constexpr int64_t kMaxRecords = 64 * kKiB;
   constexpr int kMaxAccumulatorVec4s = 16;  // More would crowd a thread's registers.
@@ -156,9 +158,12 @@ void plan_attention(Planner& planner, const Step& step) {
   const Operand& keys = step.inputs[AttentionProblem::kKeys];
   if ((step.output.open_axes | keys.open_axes) != 0) {
     AttentionProblem typical = problem;
-    typical.batch = typical_space(problem.batch, (step.output.open_axes & ((1 << (step.output.layout.rank() - 2)) - 1)) != 0, device);
+    typical.batch = typical_space(
+        problem.batch, (step.output.open_axes & ((1 << (step.output.layout.rank() - 2)) - 1)) != 0,
+        device);
     typical.rows = typical_space(problem.rows, is_open_from_end(step.output, 2), device);
-    if (is_open_from_end(keys, 2)) typical.keys = typical_size(std::max<int64_t>(problem.keys, kWarp), device);
+    if (is_open_from_end(keys, 2))
+      typical.keys = typical_size(std::max<int64_t>(problem.keys, kWarp), device);
     const AttentionCandidate usual = rank_attention(typical, form, device).front();
     candidates.push_back(usual);
     std::ranges::stable_partition(candidates, [&](const AttentionCandidate& candidate) {

@@ -1,5 +1,5 @@
-// A kernel is chosen for the class of an open size, and not for the size itself, so that a model has
-// few kernels for all its lengths. The choice is still a function of the step alone.
+// A kernel is chosen for the class of an open size, and not for the size itself, so that a model
+// has few kernels for all its lengths. The choice is still a function of the step alone.
 #pragma once
 
 #include "core/arithmetic.h"

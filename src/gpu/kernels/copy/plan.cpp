@@ -56,7 +56,8 @@ void plan_copy(Planner& planner, const Step& step) {
   const int64_t bytes = space.count() * problem.bytes;
 
   // A box is fitted to its sizes, so each length would have a kernel of its own.
-  const int64_t least = (step.output.open_axes | step.inputs[0].open_axes) != 0 ? kLargeBytes : kSmallBytes;
+  const int64_t least =
+      (step.output.open_axes | step.inputs[0].open_axes) != 0 ? kLargeBytes : kSmallBytes;
   if (!has_runs || has_long_runs || bytes <= least) plan_map(planner, copy_as_map(step));
   if (!has_runs) return;
   const double coverage = tile_coverage(problem);

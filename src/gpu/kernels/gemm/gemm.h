@@ -1,7 +1,7 @@
 // What the tiled GEMM kernels share. They compute C[M, N] = epilogue(A[M, K] B[K, N]) for each
 // matrix of a batch. A convolution is an implicit GEMM: row m of A is the im2col window of output
-// pixel m, which is gathered from the image as it is loaded. Packed weights are unpacked on their way
-// to workgroup memory, once for each tile; their scales and zeros are the inputs after B.
+// pixel m, which is gathered from the image as it is loaded. Packed weights are unpacked on their
+// way to workgroup memory, once for each tile; their scales and zeros are the inputs after B.
 #pragma once
 
 #include "gpu/kernels/common/operands.h"
@@ -78,7 +78,9 @@ class GemmWork {
   // The same two for packed weights. `count` is a power of two, and `k` a multiple of it.
   PanelColumns packed_columns(Val in_tile) const;
   PackedRun packed_run(const PanelColumns& columns, Val k, int count) const;
-  bool is_packed(GemmProblem::Input input) const { return input == GemmProblem::kB && form_.packing.bits > 0; }
+  bool is_packed(GemmProblem::Input input) const {
+    return input == GemmProblem::kB && form_.packing.bits > 0;
+  }
 
   // Runs the epilogue on a vec4 of sums along N, and stores those that exist. The place is within
   // the tile.

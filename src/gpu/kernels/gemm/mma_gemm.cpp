@@ -39,7 +39,8 @@ int64_t epilogue_bytes(const GemmTile& tile) {
 }
 
 // Moves tiles of A or of B from global memory, through registers, to workgroup memory. A thread
-// takes pieces of one vector, or of one in each of four lines of packed weights. A line is a row of A or a column of B.
+// takes pieces of one vector, or of one in each of four lines of packed weights. A line is a row of
+// A or a column of B.
 class FragmentLoader {
  public:
   FragmentLoader(Builder& kernel, const GemmWork& work, const GemmTile& tile,
@@ -53,7 +54,8 @@ class FragmentLoader {
     const int contiguous = (layout.is_k_major ? tile.k : lines) / kHalvesInVector;
     pitch_ = (contiguous + 1) * kHalvesInVector;
     const int together = work.is_packed(input) ? kVec4 : 1;
-    for (int first = 0; first < lines / together * tile.k / kHalvesInVector; first += kernel.threads()) {
+    for (int first = 0; first < lines / together * tile.k / kHalvesInVector;
+         first += kernel.threads()) {
       const Val fast = kernel.thread() % contiguous;
       const Val slow = (kernel.thread() / contiguous + first / contiguous) * together;
       Piece piece{.vector = slow * (contiguous + 1) + fast + start_ / kHalvesInVector,
@@ -129,7 +131,8 @@ class FragmentLoader {
     for (int line = 0; line < kVec4; ++line) {
       Vals words;
       for (int k = 0; k < kHalvesInVector; k += 2)
-        words.push_back(to_half(run.weight(line, k)) | to_half(run.weight(line, k + 1)) << (CHAR_BIT * kHalfBytes));
+        words.push_back(to_half(run.weight(line, k)) | to_half(run.weight(line, k + 1))
+                                                           << (CHAR_BIT * kHalfBytes));
       shared_.store(vector + line * (pitch_ / kHalvesInVector), kVectorBytes, words);
     }
   }

@@ -3,7 +3,8 @@
 namespace tilewright::gpu {
 
 // A weight is masked where it lies, into the significand of a power of two whose last place of the
-// field is worth 1. That saves a shift, and a conversion, which most GPUs do at a quarter of the rate.
+// field is worth 1. That saves a shift, and a conversion, which most GPUs do at a quarter of the
+// rate.
 Val centred_weight(Val word, int place, int bits, const std::optional<Val>& zero) {
   constexpr int kSignificandBits = 23;
   constexpr int kExponentBias = 127;

@@ -13,7 +13,8 @@ struct Packing {
   auto operator<=>(const Packing&) const = default;
 };
 
-// A thread's vec4 of columns in the weights, the scales and the zeros, which are [panel, k, kPanel].
+// A thread's vec4 of columns in the weights, the scales and the zeros, which are [panel, k,
+// kPanel].
 struct PanelColumns {
   Val panel, n;
 

@@ -146,12 +146,12 @@ std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Cap
 
 // The problem that stands for this one's class.
 GemmProblem typical_of(GemmProblem problem, const Step& step, const Capabilities& device) {
-  const bool has_open_rows = (step.output.open_axes & ((1 << (step.output.layout.rank() - 1)) - 1)) != 0;
+  const bool has_open_rows =
+      (step.output.open_axes & ((1 << (step.output.layout.rank() - 1)) - 1)) != 0;
   problem.batch = typical_space(problem.batch, has_open_rows && !problem.window, device);
   problem.m = typical_space(problem.m, has_open_rows, device);
   problem.n = typical_space(problem.n, is_open_from_end(step.output, 1), device);
-  if (!problem.window && is_open_from_end(step.inputs[kA], 1))
-    problem.k = power_below(problem.k);
+  if (!problem.window && is_open_from_end(step.inputs[kA], 1)) problem.k = power_below(problem.k);
   return problem;
 }
 
@@ -186,8 +186,9 @@ struct Weights {
   int64_t block = 1;
 };
 
-void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole, const GemmProblem& typical, const GemmTile& tile,
-                 int64_t splits, const Weights& weights) {
+void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
+                 const GemmProblem& typical, const GemmTile& tile, int64_t splits,
+                 const Weights& weights) {
   const bool is_split = splits > 1 || tile.slices > 1;
   if (!planner.offer(
           text("{} {}x{}x{} share={}x{} buffers={} {}", tile.matrix_side > 0 ? "matrices" : "tile",
@@ -250,10 +251,14 @@ void offer_all(Planner& planner, const Step& step, const Weights& weights) {
 
 void plan_gemm(Planner& planner, const Step& step) { offer_all(planner, step, {}); }
 
-// As a matmul whose B, scales and zeros have no strides, since the kernel finds its own way in them.
+// As a matmul whose B, scales and zeros have no strides, since the kernel finds its own way in
+// them.
 void offer_packed_gemm(Planner& planner, const Step& step) {
   const QuantisedProblem problem(step);
-  Step product{.primitive = Matmul{}, .inputs = step.prologue.operands, .epilogue = step.epilogue, .output = step.output};
+  Step product{.primitive = Matmul{},
+               .inputs = step.prologue.operands,
+               .epilogue = step.epilogue,
+               .output = step.output};
   for (Operand input : step.inputs) {
     input.layout = {{problem.k, problem.n.count()}, {0, 0}, input.layout.offset};
     product.inputs.push_back(input);

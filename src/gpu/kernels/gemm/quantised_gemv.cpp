@@ -72,7 +72,8 @@ struct QuantisedGemv {
     Vals weights;
     for (int k = 0; k < weights_in_word(); ++k) {
       for (int lane = 0; lane < kVec4; ++lane)
-        weights.push_back(centred_weight(words[lane], k, bits, has_zeros ? std::optional(zeros[lane]) : std::nullopt));
+        weights.push_back(centred_weight(words[lane], k, bits,
+                                         has_zeros ? std::optional(zeros[lane]) : std::nullopt));
     }
     return weights;
   }
@@ -121,9 +122,7 @@ struct QuantisedGemv {
       Vals w = is_float ? read_floats(operands, columns, word, words)
                         : operands.read(kWeights, columns.offset(word, words), kVec4);
       const Vals scales = operands.read(kScales, block, kVec4);
-      if (!is_float)
-        w = unpack(w,
-                   has_zeros ? operands.read(kZeros, block, kVec4) : Vals());
+      if (!is_float) w = unpack(w, has_zeros ? operands.read(kZeros, block, kVec4) : Vals());
       for (int row = 0; row < rows; ++row) {
         const Vals a = read_a(row, word, inside);
         for (int lane = 0; lane < kVec4; ++lane) {
@@ -172,7 +171,7 @@ struct QuantisedGemv {
 
 void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& problem, int rows,
                   int group_size) {
-  constexpr int64_t kMaxWordsInFlight = 3;
+  constexpr int64_t kMaxWordsInFlight = 4;
   if (!planner.offer(text("packed rows={} team={}", rows, group_size))) return;
   const RowGroup group{.threads = kThreads,
                        .size = group_size,
@@ -226,18 +225,24 @@ void plan_quantised(Planner& planner, const Step& step) {
   const QuantisedProblem problem(step);
   const int64_t m = typical_space(problem.m, step.output.open_axes != 0, planner.device()).count();
   // A tile of mostly empty rows costs more than reading the weights a few times.
-  const bool has_matrices = planner.device().matrix_side > 0 && step.prologue.operands[0].dtype == DType::f16;
-  const bool can_tile = problem.m.count() > QuantisedMatmul::kFewRows && problem.tile_rows == 0 && problem.bits <= CHAR_BIT &&
-                        !problem.epsilon && step.prologue.code.size() == 1;
+  const bool has_matrices =
+      planner.device().matrix_side > 0 && step.prologue.operands[0].dtype == DType::f16;
+  const bool can_tile = problem.m.count() > QuantisedMatmul::kFewRows && problem.tile_rows == 0 &&
+                        problem.bits <= CHAR_BIT && !problem.epsilon &&
+                        step.prologue.code.size() == 1;
   const bool prefers_tiles = has_matrices || problem.m.count() > kMostStreamedRows;
   if (can_tile && prefers_tiles) offer_packed_gemm(planner, step);
   int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
   if (problem.tile_rows > 0) rows = static_cast<int>(problem.tile_rows);
   const int64_t groups = ceil_div(m, rows) * ceil_div(problem.n.count(), kVec4);
-  const int64_t most =
-      std::min(power_below(problem.k / weights_in_word_of(problem.bits)), kMaxGroupSize);
-  const auto size = static_cast<int>(
-      std::min(power_above(planner.device().compute_units * kBusyThreads / groups), most));
+  const int64_t filling =
+      std::min(power_above(planner.device().compute_units * kBusyThreads / groups),
+               power_below(problem.k / weights_in_word_of(problem.bits)));
+  // Each round of a thread's loop waits for memory, which one row has too little work to hide.
+  if (rows == 1)
+    offer_packed(planner, step, problem, rows,
+                 static_cast<int>(std::min<int64_t>(filling, kThreads)));
+  const auto size = static_cast<int>(std::min(filling, kMaxGroupSize));
   for (const int group_size : {size, std::max(size / 2, 1), std::max(size / 4, 1), 2 * size})
     offer_packed(planner, step, problem, rows, group_size);
   if (can_tile && !prefers_tiles) offer_packed_gemm(planner, step);

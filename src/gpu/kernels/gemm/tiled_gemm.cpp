@@ -53,7 +53,8 @@ class TileLoader {
                                  : 1) {
     // Neighbouring threads take neighbouring pieces in global memory, so their loads coalesce.
     const int pieces = lines_ / kVec4 * (tile_k_ / k_run_);
-    layout.is_k_major &= !work.is_packed(input);  // Neighbouring words belong to neighbouring lines.
+    layout.is_k_major &=
+        !work.is_packed(input);  // Neighbouring words belong to neighbouring lines.
     const int contiguous = layout.is_k_major ? tile_k_ / k_run_ : lines_ / kVec4;
     const Val thread = kernel.thread() % pieces;  // Spare threads repeat loads, and store nothing.
     has_piece_ = pieces < kernel.threads() ? kernel.thread() < pieces : 1;
@@ -90,7 +91,8 @@ class TileLoader {
         for (int k = 0; k < k_run_; ++k) {
           Vals values;
           for (int line = 0; line < kVec4; ++line) {
-            values.push_back(piece.packed ? piece.packed->weight(line, k) : fetched(first + line * k_run_ + k));
+            values.push_back(piece.packed ? piece.packed->weight(line, k)
+                                          : fetched(first + line * k_run_ + k));
           }
           const Val vector =
               buffer + piece.run * vector_pitch() + piece.first_line / kVec4 + vector_at(k);
@@ -125,7 +127,9 @@ class TileLoader {
     std::optional<PackedRun> packed = {};
   };
 
-  Val fetched(int number) const { return select(prefetched_[number].second, prefetched_[number].first, 0); }
+  Val fetched(int number) const {
+    return select(prefetched_[number].second, prefetched_[number].first, 0);
+  }
 
   int vector_pitch() const { return shared_pitch(lines_) / kVec4; }
   // Steps of K are stored by their place in a run first, so that neighbouring threads store to

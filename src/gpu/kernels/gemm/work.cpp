@@ -30,8 +30,10 @@ MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
 
 }  // namespace
 
-GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile, Packing weights)
-    : packing(weights), output_lanes(is_ragged(step.output) ? 1 : alignment_of(problem.n.count(), kVec4)),
+GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile,
+                   Packing weights)
+    : packing(weights),
+      output_lanes(is_ragged(step.output) ? 1 : alignment_of(problem.n.count(), kVec4)),
       signature(step,
                 [&](int operand) {
                   return operand <= kB
@@ -39,7 +41,8 @@ GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile&
                              : access_for(problem.operands[operand], operand, output_lanes,
                                           problem.n, {&problem.batch, &problem.m});
                 }),
-      layouts{layout_of(problem, kA), packing.bits > 0 ? MatrixLayout{true, kVec4} : layout_of(problem, kB)},
+      layouts{layout_of(problem, kA),
+              packing.bits > 0 ? MatrixLayout{true, kVec4} : layout_of(problem, kB)},
       batch_rank(problem.batch.rank()),
       m_rank(problem.m.rank()),
       window_rank(problem.window ? problem.window->rank() : 0),
@@ -100,7 +103,8 @@ std::vector<GemmWork::Address> GemmWork::addresses(GemmProblem::Input input,
 
 PanelColumns GemmWork::packed_columns(Val in_tile) const {
   const Val n = first_line_[kB] + in_tile;
-  return {.panel = select(n < kernel_.argument(args_.n.count), n / QuantisedMatmul::kPanel, 0), .n = n};
+  return {.panel = select(n < kernel_.argument(args_.n.count), n / QuantisedMatmul::kPanel, 0),
+          .n = n};
 }
 
 PackedRun GemmWork::packed_run(const PanelColumns& columns, Val k, int count) const {
@@ -113,8 +117,9 @@ PackedRun GemmWork::packed_run(const PanelColumns& columns, Val k, int count) co
   const Val block = columns.offset(k >> block_shift, k_size >> block_shift);
   Vals words;
   for (int word = 0; word * in_word < count; ++word)
-    std::ranges::copy(operands.read(kB, columns.offset(k / in_word + word, k_size / in_word), kVec4),
-                      std::back_inserter(words));
+    std::ranges::copy(
+        operands.read(kB, columns.offset(k / in_word + word, k_size / in_word), kVec4),
+        std::back_inserter(words));
   return {.bits = bits,
           .words = words,
           .shift = count < in_word ? convert(k % in_word * bits, DType::u32) : 0,

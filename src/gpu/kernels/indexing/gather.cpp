@@ -57,7 +57,9 @@ void plan_gather(Planner& planner, const Step& step) {
   const Operand& indices = step.inputs[1];
   const int size = size_of(step.output.dtype);
   const int lanes =
-      is_open_from_end(step.output, 1) && is_ragged(step.output) ? 1 : alignment_of(table.shape[2] | table.offset | output.offset, kVectorBytes / size);
+      is_open_from_end(step.output, 1) && is_ragged(step.output)
+          ? 1
+          : alignment_of(table.shape[2] | table.offset | output.offset, kVectorBytes / size);
   if (!planner.offer(text("rows vector={}", lanes))) return;
   const int64_t count = output.count() / lanes;
   planner.launch(GatherKernel{.bytes = lanes * size, .index_type = indices.dtype},

@@ -84,8 +84,9 @@ class RecurrentWork {
   Val time_of(Val step) const { return select(is_reversed_, steps() - 1 - step, step); }
   Val steps() const { return kernel_.argument(args_.steps); }
   Val is_running(int row, Val time) const {
-    const Val length = read_elements(memories_[kLengths], DType::i32,
-                                     start(kLengths) + sample(row) * kernel_.argument(args_.length_stride), 1)[0];
+    const Val length =
+        read_elements(memories_[kLengths], DType::i32,
+                      start(kLengths) + sample(row) * kernel_.argument(args_.length_stride), 1)[0];
     return time < convert(to_words(max(length, 0))[0], time.type);
   }
 
@@ -95,15 +96,19 @@ class RecurrentWork {
                                           sample(row) * kernel_.argument(strides[1]) +
                                           of_unit * kernel_.argument(strides[2]));
   }
-  Val stored(Val time, int row, Val of_unit) const { return read(kOutput, place(time, row, of_unit)); }
+  Val stored(Val time, int row, Val of_unit) const {
+    return read(kOutput, place(time, row, of_unit));
+  }
   // Before a step that starts a launch.
   Val hidden_before(Val step, int row, Val of_unit) const {
     const Val earlier = time_of(max(step, 1) - 1);
-    return select(0 < step && is_running(row, earlier), stored(earlier, row, of_unit), initial(0, row, of_unit));
+    return select(0 < step && is_running(row, earlier), stored(earlier, row, of_unit),
+                  initial(0, row, of_unit));
   }
   void store(Val time, int row, Val value, Val condition = 1) const {
     kernel_.when(stores_ && first_sample_ + row < kernel_.argument(args_.batch) && condition, [&] {
-      write_elements(memories_[kOutput], variant_.type, start(kOutput) + place(time, row, unit), {value});
+      write_elements(memories_[kOutput], variant_.type, start(kOutput) + place(time, row, unit),
+                     {value});
     });
   }
   void share(const Memory& shared, Val value) const {
@@ -115,10 +120,15 @@ class RecurrentWork {
   Vals variables(Val time, int row, Val hidden, Val memory) const {
     Vals all(Recurrent::kMemory + 1);
     const int gates = variant_.layer.gates;
-    const Val first = ((time * kernel_.argument(args_.batch) + sample(row)) * kernel_.argument(args_.directions) + direction_) * gates;
-    for (int gate = 0; gate < gates; ++gate) all[Recurrent::kFed + gate] = read(kFedTable, (first + gate) * units_ + unit);
+    const Val first =
+        ((time * kernel_.argument(args_.batch) + sample(row)) * kernel_.argument(args_.directions) +
+         direction_) *
+        gates;
+    for (int gate = 0; gate < gates; ++gate)
+      all[Recurrent::kFed + gate] = read(kFedTable, (first + gate) * units_ + unit);
     for (int i = 0; i < Recurrent::kExtraCount; ++i)
-      all[Recurrent::kExtras + i] = read(kExtraTable, (direction_ * Recurrent::kExtraCount + i) * units_ + unit);
+      all[Recurrent::kExtras + i] =
+          read(kExtraTable, (direction_ * Recurrent::kExtraCount + i) * units_ + unit);
     all[Recurrent::kHidden] = hidden;
     all[Recurrent::kMemory] = memory;
     return all;
@@ -130,27 +140,31 @@ class RecurrentWork {
     const RowGroup& group = variant_.group;
     const int unroll = variant_.rows == 1 ? 4 : 2;
     const int64_t width = variant_.layer.gates * kUnitPanel;
-    const Val panel = (direction_ * kernel_.argument(args_.panels) + unit / kUnitPanel) * units_ * width + unit % kUnitPanel;
-    const std::vector<Variable> acc = zeroed(kernel_, int64_t{variant_.rows} * gates, variant_.type);
-    kernel_.loop(convert(group.rank(kernel_), units_.type), units_, group.size * unroll, [&](Val first) {
-      Vals sums = values_of(acc);
-      for (int i = 0; i < unroll; ++i) {
-        // A clamped index in place of a branch lets the loads go out together.
-        const Val inside = i == 0 ? 1 : first + i * group.size < units_;
-        const Val k = select(inside, first + i * group.size, first);
-        Vals weights;
-        for (int gate = first_gate; gate < first_gate + gates; ++gate)
-          weights.push_back(read(kGateWeights, panel + k * width + gate * kUnitPanel));
-        for (int row = 0; row < variant_.rows; ++row) {
-          const Val value = state(row, k);
-          for (int gate = 0; gate < gates; ++gate) {
-            Val& sum = sums[row * gates + gate];
-            sum = select(inside, multiply_add(value, weights[gate], sum), sum);
-          }
-        }
-      }
-      for (size_t i = 0; i < acc.size(); ++i) acc[i].set(sums[i]);
-    });
+    const Val panel =
+        (direction_ * kernel_.argument(args_.panels) + unit / kUnitPanel) * units_ * width +
+        unit % kUnitPanel;
+    const std::vector<Variable> acc =
+        zeroed(kernel_, int64_t{variant_.rows} * gates, variant_.type);
+    kernel_.loop(convert(group.rank(kernel_), units_.type), units_, group.size * unroll,
+                 [&](Val first) {
+                   Vals sums = values_of(acc);
+                   for (int i = 0; i < unroll; ++i) {
+                     // A clamped index in place of a branch lets the loads go out together.
+                     const Val inside = i == 0 ? 1 : first + i * group.size < units_;
+                     const Val k = select(inside, first + i * group.size, first);
+                     Vals weights;
+                     for (int gate = first_gate; gate < first_gate + gates; ++gate)
+                       weights.push_back(read(kGateWeights, panel + k * width + gate * kUnitPanel));
+                     for (int row = 0; row < variant_.rows; ++row) {
+                       const Val value = state(row, k);
+                       for (int gate = 0; gate < gates; ++gate) {
+                         Val& sum = sums[row * gates + gate];
+                         sum = select(inside, multiply_add(value, weights[gate], sum), sum);
+                       }
+                     }
+                   }
+                   for (size_t i = 0; i < acc.size(); ++i) acc[i].set(sums[i]);
+                 });
     AllReduce all_reduce(kernel_, group);
     for (int row = 0; row < variant_.rows; ++row) {
       Vals sums = values_of(std::span(acc).subspan(int64_t{row} * gates, gates));
@@ -171,7 +185,11 @@ class RecurrentWork {
     return read_elements(memories_[operand], variant_.type, start(operand) + offset, 1)[0];
   }
   Val place(Val time, int row, Val of_unit) const {
-    return ((time * kernel_.argument(args_.directions) + direction_) * kernel_.argument(args_.batch) + sample(row)) * units_ + of_unit;
+    return ((time * kernel_.argument(args_.directions) + direction_) *
+                kernel_.argument(args_.batch) +
+            sample(row)) *
+               units_ +
+           of_unit;
   }
 
   Builder& kernel_;
@@ -182,8 +200,8 @@ class RecurrentWork {
 };
 
 // Gives the row's next state. One that is not running keeps it, and stores zeros.
-std::array<Val, 2> update(Builder& kernel, const RecurrentWork& work, const Recurrent& layer, Val time,
-                          int row, const Vals& variables) {
+std::array<Val, 2> update(Builder& kernel, const RecurrentWork& work, const Recurrent& layer,
+                          Val time, int row, const Vals& variables) {
   Vals next = evaluate_cell(kernel, layer.update, variables);
   next.push_back(variables[Recurrent::kMemory]);
   const Val runs = work.is_running(row, time);
@@ -194,15 +212,20 @@ std::array<Val, 2> update(Builder& kernel, const RecurrentWork& work, const Recu
 }
 
 Val memory_before(const RecurrentWork& work, Val step, int row) {
-  return select(0 < step, work.stored(work.steps() + 1, row, work.unit), work.initial(1, row, work.unit));
+  return select(0 < step, work.stored(work.steps() + 1, row, work.unit),
+                work.initial(1, row, work.unit));
 }
 
-void generate_loop(Builder& kernel, const RecurrentKernel& variant, const RecurrentArguments& args) {
+void generate_loop(Builder& kernel, const RecurrentKernel& variant,
+                   const RecurrentArguments& args) {
   const RecurrentWork work(kernel, variant, args);
   const Recurrent& layer = variant.layer;
   const bool resets = !layer.reset.stages.empty();
-  const Memory shared = kernel.shared(int64_t{variant.group.rows_in_workgroup()} * size_of(variant.type));
-  const auto from_shared = [&](int, Val unit) { return read_elements(shared, variant.type, unit, 1)[0]; };
+  const Memory shared =
+      kernel.shared(int64_t{variant.group.rows_in_workgroup()} * size_of(variant.type));
+  const auto from_shared = [&](int, Val unit) {
+    return read_elements(shared, variant.type, unit, 1)[0];
+  };
   const Val first = kernel.argument(args.first_step);
   const Variable hidden(work.hidden_before(first, 0, work.unit));
   const Variable memory(memory_before(work, first, 0));
@@ -224,7 +247,8 @@ void generate_loop(Builder& kernel, const RecurrentKernel& variant, const Recurr
   work.store(work.steps() + 1, 0, memory.get());
 }
 
-void generate_step(Builder& kernel, const RecurrentKernel& variant, const RecurrentArguments& args) {
+void generate_step(Builder& kernel, const RecurrentKernel& variant,
+                   const RecurrentArguments& args) {
   const RecurrentWork work(kernel, variant, args);
   const Recurrent& layer = variant.layer;
   const bool resets = !layer.reset.stages.empty();
@@ -233,11 +257,13 @@ void generate_step(Builder& kernel, const RecurrentKernel& variant, const Recurr
   const Val spare = work.steps() + 2;
   std::vector<Vals> variables;
   for (int row = 0; row < variant.rows; ++row)
-    variables.push_back(work.variables(time, row, work.hidden_before(step, row, work.unit), memory_before(work, step, row)));
+    variables.push_back(work.variables(time, row, work.hidden_before(step, row, work.unit),
+                                       memory_before(work, step, row)));
   work.multiply(0, layer.gates - resets, variables,
                 [&](int row, Val unit) { return work.hidden_before(step, row, unit); });
   if (resets && variant.phase == Phase::update)
-    work.multiply(layer.gates - 1, 1, variables, [&](int row, Val unit) { return work.stored(spare, row, unit); });
+    work.multiply(layer.gates - 1, 1, variables,
+                  [&](int row, Val unit) { return work.stored(spare, row, unit); });
   for (int row = 0; row < variant.rows; ++row) {
     if (variant.phase == Phase::reset) {
       work.store(spare, row, evaluate_cell(kernel, layer.reset, variables[row])[0]);
@@ -266,8 +292,10 @@ void launch_steps(Planner& planner, const Step& step, RecurrentKernel variant, i
                           .unit_workgroups = variant.group.workgroups(problem.units),
                           .first_step = 0,
                           .end_step = 0};
-  for (const int i : {0, 1}) std::ranges::copy(problem.strides[kFirstHidden + i], args.state_strides[i].begin());
-  const Grid grid{.workgroups = ceil_div(problem.batch, variant.rows) * problem.directions * args.unit_workgroups,
+  for (const int i : {0, 1})
+    std::ranges::copy(problem.strides[kFirstHidden + i], args.state_strides[i].begin());
+  const Grid grid{.workgroups = ceil_div(problem.batch, variant.rows) * problem.directions *
+                                args.unit_workgroups,
                   .slots = slots_of(operands_of(step))};
   variant.layer.reversed = 0;
   std::vector<const Kernel*> kernels = {&planner.kernel_for(variant)};
@@ -277,7 +305,8 @@ void launch_steps(Planner& planner, const Step& step, RecurrentKernel variant, i
   }
   for (; args.first_step < problem.steps; args.first_step += at_once) {
     args.end_step = std::min(args.first_step + at_once, problem.steps);
-    for (const Kernel* kernel : kernels) planner.add(*kernel, std::as_bytes(std::span(&args, 1)), grid);
+    for (const Kernel* kernel : kernels)
+      planner.add(*kernel, std::as_bytes(std::span(&args, 1)), grid);
   }
 }
 
@@ -291,17 +320,24 @@ void plan_recurrent(Planner& planner, const Step& step) {
   const RecurrentProblem problem(step);
   const Capabilities& device = planner.device();
   const DType type = step.output.dtype;
-  const int64_t batch = (step.output.open_axes & 4) != 0 ? typical_size(problem.batch, device) : problem.batch;
+  const int64_t batch =
+      (step.output.open_axes & 4) != 0 ? typical_size(problem.batch, device) : problem.batch;
   const auto group_of = [&](int64_t threads, int64_t units) {
-    return RowGroup{.threads = static_cast<int>(threads), .size = static_cast<int>(threads / units), .across = true, .subgroups = device.subgroups};
+    return RowGroup{.threads = static_cast<int>(threads),
+                    .size = static_cast<int>(threads / units),
+                    .across = true,
+                    .subgroups = device.subgroups};
   };
   const auto offer_loop = [&] {
-    // Each all-reduce passes a vector for each thread through workgroup memory, and there may be two.
+    // Each all-reduce passes a vector for each thread through workgroup memory, and there may be
+    // two.
     const int64_t units = power_above(std::max(problem.units, kUnitPanel));
-    const int64_t threads = std::min({int64_t{device.max_threads}, units * units / 4, int64_t{2} * kThreads,
-                                      power_below(device.shared_bytes / (8 * size_of(type)))});
+    const int64_t threads =
+        std::min({int64_t{device.max_threads}, units * units / 4, int64_t{2} * kThreads,
+                  power_below(device.shared_bytes / (8 * size_of(type)))});
     if (units <= threads && planner.offer("loop"))
-      launch_steps(planner, step, {problem, type, group_of(threads, units), 1, Phase::loop}, kLoopSteps);
+      launch_steps(planner, step, {problem, type, group_of(threads, units), 1, Phase::loop},
+                   kLoopSteps);
   };
   const int64_t bytes = problem.gates * problem.units * problem.units * size_of(type);
   // On a small device, a launch for each step would have little more to spread over.
@@ -309,7 +345,8 @@ void plan_recurrent(Planner& planner, const Step& step) {
   for (const int rows : {batch >= 2 * kSharingRows ? kSharingRows : 1, 1, kSharingRows}) {
     const int64_t threads = size_of(type) > kWordBytes ? kThreads / 2 : kThreads;
     if (planner.offer(text("steps rows={}", rows)))
-      launch_steps(planner, step, {problem, type, group_of(threads, kUnitPanel / 2), rows, Phase::update}, 1);
+      launch_steps(planner, step,
+                   {problem, type, group_of(threads, kUnitPanel / 2), rows, Phase::update}, 1);
   }
   offer_loop();
 }

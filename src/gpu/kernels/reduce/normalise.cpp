@@ -116,7 +116,8 @@ void offer(Planner& planner, const Step& step, const RowProblem& problem, int la
            int64_t values) {
   int64_t length = problem.reduced.count();
   const Dims& axes = std::get<Normalise>(step.primitive).axes;
-  if (std::ranges::any_of(axes, [&](int64_t axis) { return (step.output.open_axes >> axis & 1) != 0; }))
+  if (std::ranges::any_of(axes,
+                          [&](int64_t axis) { return (step.output.open_axes >> axis & 1) != 0; }))
     length = power_above(std::max<int64_t>(length, kThreads));
   while (problem.across && length * lanes > Normalise::kMaxLength) lanes /= 2;
   RowGroup group{.threads = kThreads,

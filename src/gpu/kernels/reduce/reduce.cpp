@@ -172,11 +172,12 @@ void launch(Planner& planner, const Step& step, const RowProblem& problem, const
             int64_t split_stride) {
   const RowGroup& group = schedule.group;
   const int64_t loads = loads_per_thread(problem, schedule);
-  const int64_t typical_loads = loads_per_thread(typical_of(problem, step, planner.device()), schedule);
-  const int unroll =
-      typical_loads <= 1
-          ? 1
-          : static_cast<int>(std::clamp<int64_t>(power_above(typical_loads), kMaxUnroll / 2, kMaxUnroll));
+  const int64_t typical_loads =
+      loads_per_thread(typical_of(problem, step, planner.device()), schedule);
+  const int unroll = typical_loads <= 1
+                         ? 1
+                         : static_cast<int>(std::clamp<int64_t>(power_above(typical_loads),
+                                                                kMaxUnroll / 2, kMaxUnroll));
   const int prologue_operands = static_cast<int>(step.prologue.operands.size());
   const Signature signature(step, [&](int operand) {
     return group.across || operand < prologue_operands ? group.access(problem, operand)

@@ -78,7 +78,8 @@ void plan_scan(Planner& planner, const Step& step) {
   // than the group.
   constexpr int kGrowth = 4;
   const int most = group.across ? 16 : 64;
-  const int64_t typical = is_open_from_end(step.output, 2) ? typical_size(length, planner.device()) : length;
+  const int64_t typical =
+      is_open_from_end(step.output, 2) ? typical_size(length, planner.device()) : length;
   for (int size = kGrowth; size <= most && size * size <= typical; size *= kGrowth)
     group.size = size;
   if (!planner.offer(group.name())) return;
