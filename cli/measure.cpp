@@ -56,7 +56,8 @@ double flops_of(const Step& step) {
   const auto outputs = static_cast<double>(step.output.layout.count());
   if (step.is<QuantisedMatmul>())
     return 2 * outputs * static_cast<double>(QuantisedProblem(step).k);
-  if (step.is<Matmul>() || step.is<IntegerMatmul>())
+  if (step.is<IntegerMatmul>()) return 2 * outputs * static_cast<double>(IntegerProblem(step).k);
+  if (step.is<Matmul>())
     return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
   if (step.is<Conv>()) return 2 * outputs * static_cast<double>(step.inputs[1].layout.shape[0]);
   if (step.is<LinearAttention>()) {

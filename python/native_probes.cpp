@@ -89,13 +89,17 @@ void bind_probes(nb::module_& module) {
   });
 #endif
   // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
-  module.def("matrix_launches", [](const Device& device, const nb::callable& call, int side) {
-    const gpu::Capabilities capabilities{1024, side == 16 ? 49152 : 32768, true, 128, false, side};
+  module.def("matrix_launches", [](const Device& device, const nb::callable& call,
+                                   const std::vector<int>& shape) {
+    const gpu::Capabilities capabilities{1024,  shape[0] == 16 ? 49152 : 32768, true, 128,
+                                         false, gpu::MatrixShape::of(shape)};
     const Step step = steps_of(device, call).back();
     nb::dict launches;
     for (const std::string& variant : gpu::Planner::variants(step, capabilities)) {
-      if (!variant.starts_with("matrices") || !variant.ends_with("unsplit")) continue;
-      const gpu::Launch launch = gpu::Planner::lower({step, variant}, capabilities).launches[0];
+      if (!variant.starts_with("matrices")) continue;
+      const gpu::Lowering lowering = gpu::Planner::lower({step, variant}, capabilities);
+      if (lowering.launches.size() > 1) continue;
+      const gpu::Launch& launch = lowering.launches[0];
       launches[variant.c_str()] = nb::make_tuple(gpu::print_wgsl(*launch.kernel), launch.arguments,
                                                  gpu::wrap_grid(launch.workgroups));
     }

@@ -104,7 +104,6 @@ class Cpu : public Backend {
   const DeviceInfo& info() const override { return info_; }
   bool is_host() const override { return true; }
   bool has_addresses() const override { return true; }
-  bool has_integer_gemm() const override { return true; }
   int64_t panel_columns() const override { return gemm_loops(DType::f32).nr; }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return buffers_.allocate(bytes); }

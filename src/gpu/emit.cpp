@@ -12,13 +12,13 @@ namespace tilewright::gpu {
 Dialect Dialect::named(const std::string& name) {
   if (name == "wgsl") return {"wgsl", {}, [](const Kernel& kernel) { return print_wgsl(kernel); }};
   if (name == "cuda")
-    return {"cu", {1024, 99 * kKiB, true, 128, true, 16, true}, [](const Kernel& kernel) {
-              return print_cpp(kernel, Vendor::cuda);
-            }};
+    return {"cu",
+            {1024, 99 * kKiB, true, 128, true, kNvidiaMatrices, true, true, true, true},
+            [](const Kernel& kernel) { return print_cpp(kernel, Vendor::cuda); }};
   if (name == "hip")
-    return {"hip", {1024, 64 * kKiB, true, 96, true, 0, true}, [](const Kernel& kernel) {
-              return print_cpp(kernel, Vendor::hip);
-            }};
+    return {"hip",
+            {1024, 64 * kKiB, true, 96, true, {}, true, true, true},
+            [](const Kernel& kernel) { return print_cpp(kernel, Vendor::hip); }};
   fail("emit: the dialect \"{}\" is unknown; it must be wgsl, cuda or hip", name);
 }
 
@@ -39,10 +39,12 @@ std::map<std::string, std::string> emit_sources(std::span<const Step> steps,
 std::vector<std::string> standard_wgsl(std::span<const Step> steps, bool every_variant) {
   static std::set<const Kernel*> seen;
   std::vector<std::string> sources;
-  for (const Capabilities& device : {Capabilities{},
-                                     {1024, 32 * kKiB, true, 128},
-                                     {1024, 32 * kKiB, true, 16, false, 8},
-                                     {1024, 48 * kKiB, true, 128, false, 16}}) {
+  for (const Capabilities& device :
+       {Capabilities{},
+        {1024, 32 * kKiB, true, 128, false, {}, false, true, true},
+        {1024, 32 * kKiB, true, 16, false, {8, 8, 8, 32, true, DType::f32}},
+        {1024, 32 * kKiB, true, 16, false, {8, 16, 16, 32, false}},
+        {1024, 48 * kKiB, true, 128, false, kNvidiaMatrices}}) {
     for (const Step& step : steps) {
       for (const std::string& variant :
            every_variant ? Planner::variants(step, device) : std::vector<std::string>(1)) {

@@ -24,14 +24,16 @@ void merge(Graph& graph, Readers& readers, int producer, int reader, Step fused,
 }
 
 // `formula`, computing what it read from `map`'s output.
-std::optional<Formula> inline_map(const Formula& formula, const Step& map) {
+std::optional<Formula> inline_map(const Formula& formula, const Step& map,
+                                  bool may_repeat = false) {
   Formula joined;
   bool possible = true;
   joined.append(formula, [&](const Instruction& leaf) {
     if (leaf.op != Op::input || formula.operands[leaf.index].slot != map.output.slot) return -1;
     // A broadcast would compute each element many times over.
     const Layout& view = formula.operands[leaf.index].layout;
-    const auto inner = view.is_broadcast() || formula.operands[leaf.index].dtype != map.output.dtype
+    const auto inner = (view.is_broadcast() && !may_repeat) ||
+                               formula.operands[leaf.index].dtype != map.output.dtype
                            ? std::nullopt
                            : reindex(map.epilogue, view, map.output.layout);
     possible &= inner.has_value();
@@ -112,7 +114,53 @@ std::optional<Step> absorb(const Step& producer, const Step& reader, const Opera
   return still_read || !fits(fused) ? std::nullopt : std::optional(fused);
 }
 
+// Whether the operand is a constant, or one number for the whole step.
+bool is_parameter(const Graph& graph, const Operand& operand) {
+  return graph.nodes[operand.slot].constant || is_single(operand);
+}
+
+// The map, with any product of two parameters that it reads worked out in place.
+Step with_scales_inlined(const Graph& graph, Step map) {
+  for (const Operand& operand : std::vector(map.epilogue.operands)) {
+    const std::vector<Step>& steps = graph.nodes[operand.slot].steps;
+    if (steps.size() != 1 || !steps[0].is<Map>()) continue;
+    const Formula& product = steps[0].epilogue;
+    if (product.code.size() != 3 || product.code.back().op != Op::multiply ||
+        !std::ranges::all_of(product.operands,
+                             [&](const Operand& factor) { return is_parameter(graph, factor); }))
+      continue;
+    map.epilogue = inline_map(map.epilogue, steps[0], true).value_or(map.epilogue);
+  }
+  return map;
+}
+
 }  // namespace
+
+void fuse_scales(Graph& graph) {
+  Readers readers = find_readers(graph);
+  for (int number = 0; number < std::ssize(graph.nodes); ++number) {
+    const Step* gemm = private_producer(graph, readers, number);
+    if (!gemm || !gemm->is<IntegerMatmul>()) continue;
+    const int reader = readers[number][0];
+    const std::vector<Step>& steps = graph.nodes[reader].steps;
+    if (steps.size() != 1 || !steps[0].is<Map>()) continue;
+    const Step map = with_scales_inlined(graph, steps[0]);
+    const std::vector<Operand>& operands = map.epilogue.operands;
+    const auto seen = std::ranges::find(operands, number, &Operand::slot);
+    if (!std::ranges::all_of(operands, [&](const Operand& operand) {
+          return operand.slot == number || is_parameter(graph, operand);
+        }))
+      continue;
+    auto fused = absorb(*gemm, map, *seen);
+    if (!fused) continue;
+    // Every reader of a scale must be listed, or its producer would seem to be another's own.
+    for (const Operand& operand : operands) {
+      std::vector<int>& list = readers[operand.slot];
+      if (std::ranges::find(list, reader) == list.end()) list.push_back(reader);
+    }
+    merge(graph, readers, number, reader, std::move(*fused));
+  }
+}
 
 void fuse_maps(Graph& graph) { inline_maps(graph, &Step::epilogue); }
 

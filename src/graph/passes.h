@@ -12,6 +12,8 @@ void recognise_norms(Graph& graph);
 // concatenate(-second half, first half), the rotation in a rotary embedding, becomes a map.
 void recognise_rotations(Graph& graph);
 
+// An integer GEMM takes in its scales and its bias, before they join maps that it has no room for.
+void fuse_scales(Graph& graph);
 // Joins each map to the map or the scatter that is its only reader.
 void fuse_maps(Graph& graph);
 // Fuses a map, a copy or a part of a concatenation into the epilogue of the kernel whose only
@@ -48,6 +50,7 @@ struct Pass {
 constexpr auto kPasses = std::to_array<Pass>({
     {"norms", recognise_norms},
     {"rotations", recognise_rotations},
+    {"scales", fuse_scales},
     {"maps", fuse_maps},
     {"epilogues", fuse_epilogues},
     {"attention", recognise_attention},

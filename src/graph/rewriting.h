@@ -28,6 +28,14 @@ inline bool same_elements(const Operand& a, const Operand& b) {
   return a.slot == b.slot && a.dtype == b.dtype && same_places(a.layout, b.layout);
 }
 
+// Whether every element of it is the same one.
+inline bool is_single(const Operand& operand) {
+  for (int axis = 0; axis < operand.layout.rank(); ++axis) {
+    if (operand.layout.strides[axis] != 0 && operand.layout.shape[axis] > 1) return false;
+  }
+  return true;
+}
+
 inline void add_labels(Node& node, const std::vector<int>& labels) {
   node.labels.insert(node.labels.end(), labels.begin(), labels.end());
 }

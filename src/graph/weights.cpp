@@ -43,11 +43,17 @@ struct Affine {
   Formula gain, shift;  // Over the columns.
   int last = 0;         // The instruction that has its value.
   bool has_gain = false, has_shift = false, has_column_gain = false;
+  // After an integer GEMM, the gain may have one more factor: the scale that a run finds for A.
+  std::optional<Operand> scale;
 
   Affine(const Graph& graph, const Formula& epilogue) {
     const Code& code = epilogue.code;
-    gain.constant(1.0, code[0].type);
-    shift.constant(0.0, code[0].type);
+    const bool is_integer = code.size() > 1 && code[0].type == DType::i32 &&
+                            code[1].op == Op::cast && code[1].type == DType::f32;
+    last = is_integer;
+    gain.constant(1.0, code[last].type);
+    shift.constant(0.0, code[last].type);
+    if (!is_float(gain.type())) return;
     for (;;) {
       const auto reads_last = [&](const Instruction& next) {
         return std::count(next.arguments.begin(), next.arguments.begin() + arity(next.op), last) >
@@ -58,7 +64,18 @@ struct Affine {
           next->op > Op::divide)
         return;
       const bool is_first = next->arguments[0] == last;
-      const Instruction& other = code[next->arguments[is_first]];
+      Instruction other = code[next->arguments[is_first]];
+      std::optional<Operand> factor;
+      if (is_integer && last == 1 && next->op == Op::multiply && other.op == Op::multiply) {
+        for (const int side : {0, 1}) {
+          const Instruction& leaf = code[other.arguments[side]];
+          if (factor || leaf.op != Op::input) continue;
+          const Operand& operand = epilogue.operands[leaf.index];
+          if (graph.nodes[operand.slot].constant || !is_single(operand)) continue;
+          factor = {operand.slot, operand.dtype, {{}, {}, operand.layout.offset}};
+          other = code[other.arguments[1 - side]];
+        }
+      }
       const auto column =
           other.op == Op::input ? trailing(graph, epilogue.operands[other.index], 1) : std::nullopt;
       if ((!column && other.op != Op::constant) ||
@@ -75,6 +92,7 @@ struct Affine {
                            ? formula->input(*column)
                            : formula->constant_bits(epilogue.constants[other.index], other.type));
       }
+      if (factor) scale = factor;
       (scales ? has_gain : has_shift) = true;
       has_column_gain |= scales && column;
       last = static_cast<int>(next - code.begin());
@@ -125,6 +143,12 @@ Value joined(Graph& graph, const std::vector<Operand>& parts, int axis) {
   return graph.emit(parts[0].dtype, layout, std::move(steps));
 }
 
+// The first of a GEMM's inputs that belongs to its weights.
+size_t first_weights(const Step& step) {
+  if (step.is<QuantisedMatmul>()) return 0;
+  return step.inputs.size() - 1;
+}
+
 // Whether the GEMM's weights are constant, its epilogue affine, and its readers able to take its
 // columns from wider rows.
 bool can_merge(Graph& graph, const Readers& readers, int number) {
@@ -138,12 +162,13 @@ bool can_merge(Graph& graph, const Readers& readers, int number) {
   const auto* packed = std::get_if<QuantisedMatmul>(&step.primitive);
   const bool has_weights =
       packed ? packed->tile_rows == 0 && std::ranges::all_of(step.inputs, is_constant)
-             : step.is<Matmul>() && weights_of(graph, step);
+             : (step.is<Matmul>() && weights_of(graph, step)) ||
+                   (step.is<IntegerMatmul>() && is_constant(step.inputs.back()));
   // The columns of each stay aligned to vectors and to panels.
   if (!has_weights || output.shape.back() % QuantisedMatmul::kPanel != 0 || !output.is_row_major())
     return false;
   const Affine affine(graph, step.epilogue);
-  if (affine.last != step.epilogue.last() ||
+  if (affine.last != step.epilogue.last() || !is_float(step.epilogue.type()) ||
       (affine.has_gain && !affine.moderate_gain(graph, output.shape.back())))
     return false;
 
@@ -175,7 +200,7 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
   for (const Step& step : steps) shape.back() += step.output.layout.shape.back();
   wide.output.layout = Layout::row_major(shape);
 
-  for (size_t i = wide.is<Matmul>() ? 1 : 0; i < wide.inputs.size(); ++i) {
+  for (size_t i = first_weights(wide); i < wide.inputs.size(); ++i) {
     std::vector<Operand> parts;
     for (const Step& step : steps)
       parts.push_back(wide.is<Matmul>() ? *weights_of(graph, step) : step.inputs[i]);
@@ -184,7 +209,8 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
       all.layout = all.layout.broadcast_to(shape.slice(0, shape.size() - 2) + all.shape());
     wide.inputs[i] = all.operand();
   }
-  wide.epilogue = Formula::of_result(wide.epilogue.type());
+  wide.epilogue = Formula::of_result(wide.epilogue.code[0].type);
+  if (wide.is<IntegerMatmul>()) wide.epilogue.convert(0, DType::f32);
   for (const Op op : {Op::multiply, Op::add}) {
     std::vector<Operand> parts;
     bool is_needed = false;
@@ -195,7 +221,16 @@ void merge(Graph& graph, const Readers& readers, const std::vector<int>& sibling
                                {step.output.layout.shape.back()})
                           .operand());
     }
-    if (is_needed) apply_by_column(wide.epilogue, op, joined(graph, parts, 0), shape);
+    std::optional<Operand> scale = Affine(graph, steps[0].epilogue).scale;
+    if (op == Op::multiply && scale) {
+      const int sums = wide.epilogue.last();
+      scale->layout = scale->layout.broadcast_to(shape);
+      wide.epilogue.input(*scale);
+      apply_by_column(wide.epilogue, op, joined(graph, parts, 0), shape);
+      wide.epilogue.apply(op, sums, wide.epilogue.last());
+    } else if (is_needed) {
+      apply_by_column(wide.epilogue, op, joined(graph, parts, 0), shape);
+    }
   }
 
   for (int64_t i = 0, start = 0; const int number : siblings) {
@@ -270,13 +305,18 @@ void fold_gains(Graph& graph) {
 void merge_siblings(Graph& graph) {
   const Readers readers = find_readers(graph);
   for (const std::vector<int>& users : readers) {
-    std::map<std::tuple<Primitive, Formula, size_t, DType>, std::vector<int>> families;
+    // By all that is not their weights.
+    std::map<std::pair<Step, size_t>, std::vector<int>> families;
     for (const int number : users.size() > 1 ? users : std::vector<int>()) {
       if (!can_merge(graph, readers, number)) continue;
-      const Step& step = graph.nodes[number].steps[0];
-      const Formula left = step.is<Matmul>() ? Formula::of_operand(step.inputs[0]) : step.prologue;
-      if (&readers[left.operands[0].slot] == &users)
-        families[{step.primitive, left, step.inputs.size(), step.output.dtype}].push_back(number);
+      Step rest = graph.nodes[number].steps[0];
+      const size_t inputs = rest.inputs.size();
+      rest.inputs.resize(first_weights(rest));
+      if (const auto scale = Affine(graph, rest.epilogue).scale) rest.inputs.push_back(*scale);
+      rest.epilogue = {};
+      rest.output = {0, rest.output.dtype, {}};
+      const Operand& left = rest.inputs.empty() ? rest.prologue.operands[0] : rest.inputs[0];
+      if (&readers[left.slot] == &users) families[{rest, inputs}].push_back(number);
     }
     for (const auto& family : families) {
       if (family.second.size() > 1) merge(graph, readers, family.second);

@@ -4,6 +4,7 @@
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
+#include "ops/winograd.h"
 
 namespace tilewright::ops {
 
@@ -14,22 +15,6 @@ Dims channels_last(int rank) { return Dims{0} + Dims::iota(rank).slice(2, rank) 
 Value to_channels_last(const Value& x) { return transpose(x, channels_last(x.rank())); }
 Value from_channels_last(const Value& x) {
   return transpose(x, inverse_permutation(channels_last(x.rank())));
-}
-
-// [batch, positions..., channels].
-Sizes window_result_shape(const Value& x, const Window& window, Size channels, bool ceil_mode) {
-  check_window(x, window);
-  Sizes shape = {x.shape()[0]};
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    shape.push_back(window.positions(axis, x.shape()[axis + 2], ceil_mode));
-    if (shape.back() <= 0) {
-      fail("the window {} with dilation {} does not fit in the padded input {}", window.size,
-           window.dilation, x.shape());
-    }
-  }
-  shape.push_back(channels);
-  checked_bytes(shape, size_of(x.dtype));
-  return shape;
 }
 
 Value pointwise_conv(const Value& x, const Value& weights, const Window& window) {
@@ -73,7 +58,7 @@ Value product(const Value& a, const Value& b, DType dtype) {
     if (a.graph->is_constant(right) && !right.layout.is_broadcast()) right = row_major(right);
     left = broadcast_to(left, batch + Sizes{rows, k});
     right = broadcast_to(right, batch + Sizes{k, columns});
-    Step step{.primitive = Matmul{},
+    Step step{.primitive = Matmul{.is_exact = dtype != a.dtype},
               .inputs = {left.operand(), right.operand()},
               .epilogue = Formula::of_result(a.dtype),
               .output = {.layout = layout}};
@@ -134,6 +119,21 @@ void check_window(const Value& x, const Window& window) {
   check("padding", window.pad_after, 0);
 }
 
+Sizes window_result_shape(const Value& x, const Window& window, Size channels, bool ceil_mode) {
+  check_window(x, window);
+  Sizes shape = {x.shape()[0]};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    shape.push_back(window.positions(axis, x.shape()[axis + 2], ceil_mode));
+    if (shape.back() <= 0) {
+      fail("the window {} with dilation {} does not fit in the padded input {}", window.size,
+           window.dilation, x.shape());
+    }
+  }
+  shape.push_back(channels);
+  checked_bytes(shape, size_of(x.dtype));
+  return shape;
+}
+
 Value per_channel(const Value& vector, const Value& x, std::string_view role) {
   if (x.rank() < 2 || vector.shape() != Sizes{x.shape()[1]}) {
     fail("{} has shape {}; it must have one value for each channel of {}", role, vector.shape(),
@@ -144,6 +144,11 @@ Value per_channel(const Value& vector, const Value& x, std::string_view role) {
 
 Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
            int64_t groups) {
+  return fast_conv(x, weights, bias, window, groups, 0);
+}
+
+Value fast_conv(const Value& x, const Value& weights, const std::optional<Value>& bias,
+                Window window, int64_t groups, int64_t winograd_bytes) {
   require_float(x);
   require_same_type(x, weights);
   const int rank = x.rank();
@@ -173,10 +178,14 @@ Value conv(const Value& x, const Value& weights, const std::optional<Value>& bia
     const Value image = row_major(to_channels_last(x));
     const Value packed = reshape(
         row_major(transpose(weights, Dims::iota(rank).slice(2, rank) + Dims{1, 0})), {-1, filters});
-    result = from_channels_last(x.graph->emit(x.dtype, Layout::row_major(shape),
-                                              Step{.primitive = Conv{window, groups},
-                                                   .inputs = {image.operand(), packed.operand()},
-                                                   .epilogue = Formula::of_result(x.dtype)}));
+    Step step{.primitive = Conv{window, groups},
+              .inputs = {image.operand(), packed.operand()},
+              .epilogue = Formula::of_result(x.dtype)};
+    if (groups == 1 && winograd_pays(image, packed, window, shape, winograd_bytes)) {
+      step.primitive = Winograd{window, true};
+      step.inputs.push_back(winograd_product(image, packed, window, shape).operand());
+    }
+    result = from_channels_last(x.graph->emit(x.dtype, Layout::row_major(shape), std::move(step)));
   }
   return bias ? result + per_channel(*bias, result, "the bias") : result;
 }

@@ -21,6 +21,9 @@ Value einsum(std::string_view equation, std::span<const Value> operands);
 // The window's size is taken from the weights, [output channels, channels / groups, size...].
 Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
            int64_t groups);
+// The same, by Winograd's algorithm if that pays and its transforms fit in `winograd_bytes` each.
+Value fast_conv(const Value& x, const Value& weights, const std::optional<Value>& bias,
+                Window window, int64_t groups, int64_t winograd_bytes);
 
 // The gradient of a convolution, with weights [channels, output channels / groups, size...]. The
 // window's padding is cut from the full result, and may be negative.
@@ -34,6 +37,9 @@ Value pool(Pool::Kind kind, const Value& x, const Window& window, bool ceil_mode
 
 // Throws unless `x` is an image, and `window` has a sound entry for each of its spatial axes.
 void check_window(const Value& x, const Window& window);
+
+// [batch, positions..., channels].
+Sizes window_result_shape(const Value& x, const Window& window, Size channels, bool ceil_mode);
 
 // A vector with one entry for each channel of `x`, viewed so that it broadcasts against it.
 Value per_channel(const Value& vector, const Value& x, std::string_view role);

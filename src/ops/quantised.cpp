@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "ops/functions.h"
+#include "ops/linear.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
 
@@ -104,16 +105,49 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
       leading + Dims{columns});
 }
 
-Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros) {
+bool holds_only(const Value& x, int64_t number) {
+  return x.graph->is_constant(x) && !x.layout.is_open() &&
+         std::ranges::all_of(x.graph->read(x), [&](const Number& held) {
+           return real_of(held) == static_cast<double>(number);
+         });
+}
+
+std::vector<Value> quantise_to_range(const Value& x) {
+  require_float(x);
+  if (x.dtype != DType::f32 || x.count() == 0) {
+    const Value least = minimum(reduce(Op::minimum, x, Dims::iota(x.rank()), false), 0);
+    const Value most = maximum(reduce(Op::maximum, x, Dims::iota(x.rank()), false), 0);
+    const Value range = widened(most) - widened(least);
+    const Value scale = round_to(where(equal(range, 0), 1, range / 255), x.dtype);
+    const Value zero = quantise(-least, scale, x.graph->scalar(0.0, DType::u8), 8);
+    return {quantise(x, scale, zero, 8), scale, zero};
+  }
+  // The values keep the order that they have in memory.
+  const Value dense = x.layout.is_dense() ? x : row_major(x);
+  Layout list = Layout::row_major({x.count()});
+  list.offset = dense.layout.offset;
+  const Size words = ceil_div(x.count() + Quantise::kHeader, size_of(DType::u32));
+  const Value all =
+      x.graph->emit(DType::u32, Layout::row_major({words}),
+                    Step{.primitive = Quantise{}, .inputs = {dense.viewed(list).operand()}});
+  return {{x.graph, all.node, DType::u8, {x.shape(), dense.layout.strides, Quantise::kHeader}},
+          {x.graph, all.node, DType::f32, {{}, {}, 0}},
+          {x.graph, all.node, DType::u8, {{}, {}, size_of(DType::f32)}}};
+}
+
+namespace {
+
+// Moving values and their zero point by 128 leaves their difference as it was.
+Value as(DType dtype, const Value& x) {
+  return x.dtype == dtype ? x : bitcast(binary(Op::bit_xor, bitcast(x, DType::u8), 128), dtype);
+}
+
+// `rows` and `row_zeros` are as IntegerMatmul takes them, and `leading` is the shape of M.
+Value integer_gemm(const Value& rows, const Value& row_zeros, const Value& b, const Value& b_zeros,
+                   const Sizes& leading, const Window& window) {
   constexpr int64_t kPanel = IntegerMatmul::kPanel;
   constexpr int kQuad = IntegerMatmul::kQuad;
-  graph::Graph& graph = *a.graph;
-  // Moving values and their zero point by 128 leaves their difference as it was.
-  const auto as = [](DType dtype, const Value& x) {
-    return x.dtype == dtype ? x : bitcast(binary(Op::bit_xor, bitcast(x, DType::u8), 128), dtype);
-  };
-  const Sizes leading = a.shape().slice(0, a.rank() - 1);
-  const Size m = leading.product();
+  graph::Graph& graph = *rows.graph;
   const int64_t k = b.shape()[0];
   const int64_t n = b.shape()[1];
   const int64_t quads = ceil_div(k, kQuad);
@@ -141,13 +175,33 @@ Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const
                  as_row(sums - zeros * k), as_row(zeros), as_row(column_sums(pair_product))},
       1));
 
-  const Value rows = row_major(reshape(as(DType::u8, a), {m, k}));
-  const Value row_zeros = reshape(broadcast_to(as(DType::u8, a_zeros), leading + Dims{1}), {m});
-  Step step{.primitive = IntegerMatmul{},
+  Step step{.primitive = IntegerMatmul{holds_only(as(DType::i8, b_zeros), 0), window},
             .inputs = {rows.operand(), row_zeros.operand(), bitcast(packed, DType::i32).operand()},
             .epilogue = Formula::of_result(DType::i32)};
-  return reshape(graph.emit(DType::i32, Layout::row_major({m, n}), std::move(step)),
-                 leading + Dims{n});
+  return graph.emit(DType::i32, Layout::row_major(leading + Dims{n}), std::move(step));
+}
+
+}  // namespace
+
+Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros) {
+  const Sizes leading = a.shape().slice(0, a.rank() - 1);
+  const Size m = leading.product();
+  const Value rows = row_major(reshape(as(DType::u8, a), {m, b.shape()[0]}));
+  const Value row_zeros = reshape(broadcast_to(as(DType::u8, a_zeros), leading + Dims{1}), {m});
+  return reshape(integer_gemm(rows, row_zeros, b, b_zeros, {m}, {}), leading + Sizes{b.shape()[1]});
+}
+
+Value integer_conv(const Value& x, const Value& x_zero, const Value& weights,
+                   const Value& weight_zeros, const Window& window) {
+  const int rank = x.rank();
+  const int64_t filters = weights.shape()[0];
+  const Sizes pixels = window_result_shape(x, window, filters, false).slice(0, rank - 1);
+  const Value matrix =
+      reshape(transpose(weights, Dims::iota(rank).slice(2, rank) + Dims{1, 0}), {-1, filters});
+  return move_axis(integer_gemm(row_major(move_axis(as(DType::u8, x), 1, -1)),
+                                broadcast_to(as(DType::u8, x_zero), pixels), matrix, weight_zeros,
+                                pixels, window),
+                   -1, 1);
 }
 
 }  // namespace tilewright::ops

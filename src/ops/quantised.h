@@ -33,9 +33,18 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
                        const std::optional<Value>& zeros, int bits,
                        const std::optional<TileChoices>& choices = {});
 
-// (a - a_zeros) times (b - b_zeros), in i32, for a device with `has_integer_gemm`. Each factor is
-// of u8 or i8 and has elements, and `b` is a matrix. Zero points have their factor's type, and
-// broadcast to a column of `a` or a row of `b`.
+// (a - a_zeros) times (b - b_zeros), in i32. Each factor is of u8 or i8 and has elements, and `b`
+// is a matrix. Zero points have their factor's type, and broadcast to a column of `a` or a row of
+// `b`.
 Value integer_matmul(const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros);
+// The same for a convolution of one group, whose image has a single zero point.
+Value integer_conv(const Value& x, const Value& x_zero, const Value& weights,
+                   const Value& weight_zeros, const Window& window);
+
+// The u8 that span the range of `x` and 0, their scale, and their zero point.
+std::vector<Value> quantise_to_range(const Value& x);
+
+// Whether it is a constant of integers that are all this one.
+bool holds_only(const Value& x, int64_t number);
 
 }  // namespace tilewright::ops

@@ -224,13 +224,17 @@ QuantisedProblem::QuantisedProblem(const Step& step)
 }
 
 IntegerProblem::IntegerProblem(const Step& step)
-    : operands(operands_of(step)),
+    : IntegerMatmul(std::get<IntegerMatmul>(step.primitive)),
+      operands(operands_of(step)),
       m(space_of(step.output.layout.shape, operands)),
-      k(step.inputs[kBytes].layout.shape[1]) {
-  for (const Input input : {kBytes, kRowZeros})
-    m.strides[input] = {operands[input].layout.strides[0], 0};
-  m.strides[kPanels] = {0, 0};
+      k(step.inputs[kBytes].layout.shape.back() * window.size.product()) {
+  for (const Input input : {kBytes, kRowZeros, kPanels}) {
+    m.strides[input] = Dims::filled(m.rank(), 0);
+    if (window.rank() == 0 && input != kPanels)
+      m.strides[input][0] = operands[input].layout.strides[0];
+  }
   n = m.pop_axis();
+  m = m.merged();
 }
 
 WindowProblem::WindowProblem(const Step& step)

@@ -132,10 +132,10 @@ struct QuantisedProblem : QuantisedMatmul {
 };
 
 // An integer GEMM. Its weights have no strides in these spaces.
-struct IntegerProblem {
+struct IntegerProblem : IntegerMatmul {
   enum Input : uint8_t { kBytes, kRowZeros, kPanels };
   std::vector<Operand> operands;
-  Space m, n;  // Both have rank 1.
+  Space m, n;  // N has rank 1.
   int64_t k;
 
   explicit IntegerProblem(const Step& step);

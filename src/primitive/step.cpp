@@ -22,7 +22,7 @@ std::string_view Step::name() const {
       "matmul",    "conv",      "pool",    "gather",
       "scatter",   "scan",      "sort",    "suppress",
       "attention", "quantised", "integer", "linear_attention",
-      "recurrent"};
+      "recurrent", "quantise",  "winograd"};
   return kNames.at(primitive.index());
 }
 

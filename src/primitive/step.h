@@ -58,6 +58,7 @@ struct Matmul {
   // If this is not 0, inputs[1] is one matrix of f32, stored as [n / panel, k, panel] and
   // padded with zeros.
   int64_t panel = 0;
+  bool is_exact = false;  // Otherwise a GPU may multiply f16 in f16, and add short runs in it.
   auto operator<=>(const Matmul&) const = default;
 };
 
@@ -79,6 +80,20 @@ struct Conv {
   int64_t groups = 1;
   int64_t panel = 0;  // As for a matmul.
   auto operator<=>(const Conv&) const = default;
+};
+
+// The transforms of Winograd's F(4×4, 3×3), in f32, for a convolution of one group whose window is
+// 3 by 3 and has no gaps. Only a back end with `has_winograd` is given this. The output pixels are
+// cut into tiles of kTile by kTile, which are numbered row-major over [batch, down, across].
+//
+// Without `is_output`, output[kPoints, tile, channel] is the transform of inputs[0], the image.
+// With it, inputs[2] is the product of that and the transformed weights, and the step gives what a
+// Conv of its first two inputs does.
+struct Winograd {
+  static constexpr int kTile = 4, kSide = kTile + 2, kPoints = kSide * kSide;
+  Window window;
+  bool is_output = false;
+  auto operator<=>(const Winograd&) const = default;
 };
 
 // output = epilogue(each window of inputs[0], reduced). The input is row-major, of floats.
@@ -181,13 +196,24 @@ struct QuantisedMatmul {
 // kQuad weights of i8, which are neighbours in k from the low bits up, or zeros past its end. A row
 // for each Term follows those.
 //
-// Only a back end with `has_integer_gemm` is given this.
+// With a window it is a convolution. The first input is then a row-major image, m and k are as for
+// a Conv, and every row has the same zero, which is also the padding.
 struct IntegerMatmul {
   static constexpr int64_t kPanel = 16;
   static constexpr int kQuad = 4;
   // Of a column: the sum of (weight - zero), the zero, and the sum of weight[2i] * weight[2i + 1].
   enum Term : uint8_t { kSum, kZero, kPairProducts, kTerms };
+
+  bool is_centred = false;  // The zero of every column is 0.
+  Window window = {};
   auto operator<=>(const IntegerMatmul&) const = default;
+};
+
+// Dynamic quantisation of inputs[0], a row-major list of f32, to the u8 that span its range and 0.
+// The output is words: the scale as an f32, the zero point, and from byte kHeader on the values.
+struct Quantise {
+  static constexpr int64_t kHeader = 16;
+  auto operator<=>(const Quantise&) const = default;
 };
 
 // A recurrent layer, in f32 or f64. For each direction and each step, in its own order:
@@ -232,9 +258,9 @@ struct Recurrent {
   auto operator<=>(const Recurrent&) const = default;
 };
 
-using Primitive =
-    std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter, Scan, Sort,
-                 Suppress, Attention, QuantisedMatmul, IntegerMatmul, LinearAttention, Recurrent>;
+using Primitive = std::variant<Copy, Map, Reduce, Normalise, Matmul, Conv, Pool, Gather, Scatter,
+                               Scan, Sort, Suppress, Attention, QuantisedMatmul, IntegerMatmul,
+                               LinearAttention, Recurrent, Quantise, Winograd>;
 
 // WebGPU promises 8 buffers: these, the output, and one spare for a tensor that needs two bindings.
 constexpr int kMaxInputs = 6;

@@ -5,6 +5,7 @@
 #include "cases/table.h"
 #include "ops/attention.h"
 #include "ops/experts.h"
+#include "ops/functions.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/quantised.h"
@@ -172,29 +173,27 @@ Case multiplying_bytes(int64_t m, int64_t n, int64_t k) {
           false};
 }
 
-// With a zero point for each row and each column. Only the CPU has a kernel for it.
-Case multiplying_integers(DType left, DType right, int64_t m, int64_t n, int64_t k, int skew = 0) {
+// With a zero point for each row, and one for each column unless those are centred.
+Case multiplying_integers(DType left, DType right, int64_t m, int64_t n, int64_t k, int skew = 0,
+                          bool is_centred = false) {
   const auto build = [](const Value& a, const Value& a_zeros, const Value& b, const Value& b_zeros,
-                        bool has_kernel) {
-    const auto centred = [](const Value& x, const Value& zeros) {
-      return ops::binary(Op::subtract, ops::cast(x, DType::i32), ops::cast(zeros, DType::i32));
-    };
-    return has_kernel ? ops::integer_matmul(a, a_zeros, b, b_zeros)
-                      : ops::matmul(centred(a, a_zeros), centred(b, b_zeros));
+                        bool has_no_zeros) {
+    return ops::integer_matmul(a, a_zeros, b, has_no_zeros ? ops::scalar(b, 0.0) : b_zeros);
   };
   return {text("{} by {}, {} by {} by {}", left, right, m, n, k),
           {Array::random_bits(left, {m, k}), Array::random_bits(left, {m, 1}),
            Array::random_bits(right, {k, n}), Array::random_bits(right, {n})},
           [=](Inputs in, const Out& out) {
             return detail::eager("table integers", out, build, in[0], in[1], in[2], in[3],
-                                 in[0].device().info().kind == "cpu");
+                                 is_centred);
           },
           [=](const auto& in) {
             Expected expected{DType::i32, {m, n}};
             for (int64_t place = 0; place < m * n; ++place) {
               Real sum = 0;
               for (int64_t i = 0, row = place / n, column = place % n; i < k; ++i)
-                sum += (in[0][row * k + i] - in[1][row]) * (in[2][i * n + column] - in[3][column]);
+                sum += (in[0][row * k + i] - in[1][row]) *
+                       (in[2][i * n + column] - (is_centred ? 0 : in[3][column]));
               expected.values.push_back(sum);
               expected.tolerances.push_back(0);
             }
@@ -230,6 +229,10 @@ void attentions(const Visit& visit) {
                    .kv_heads = 2,
                    .dtype = DType::f16,
                    .is_causal = true}));
+  const AttentionSizes halves{.queries = 70, .keys = 75, .head = 64, .dtype = DType::f16};
+  visit(forcing("pairs", attending(halves)));
+  // Scores past 60,000.
+  visit(forcing("pairs 64x32", scaling(0, 200, scaling(1, 200, attending(halves)))));
   visit(attending({.queries = 1, .keys = 35, .head = 9, .dtype = DType::f16, .skew = 1}));
   visit(attending({.queries = 70,
                    .keys = 200,
@@ -275,6 +278,9 @@ void quantised_products(const Visit& visit) {
   visit(multiplying_integers(DType::u8, DType::u8, 17, 80, 64, 1));
   visit(multiplying_integers(DType::i8, DType::i8, 430, 19, 33));
   visit(multiplying_integers(DType::i8, DType::u8, 4, 1, 1));
+  visit(forcing("quads", multiplying_integers(DType::u8, DType::i8, 133, 72, 656)));
+  visit(multiplying_integers(DType::u8, DType::i8, 140, 270, 400, 0, true));
+  visit(multiplying_integers(DType::u8, DType::i8, 35, 37, 131, 1, true));
 }
 
 }  // namespace tilewright::testing

@@ -48,6 +48,22 @@ Case convolving(const Shape& image, const Shape& weights, Conv2dOptions options 
           extras.skew};
 }
 
+// Each row of A has a stretch near 60,000 and one near -60,000, and the rows of B that meet them
+// are the same. So runs in f16 overflow, and the sums do not.
+Case cancelling(int64_t m, int64_t n, int64_t k) {
+  constexpr int64_t kStretch = 24;
+  Case test = multiplying({m, k}, {k, n}, {.dtype = DType::f16});
+  std::vector<Real> a = test.inputs[0].values();
+  std::vector<Real> b = test.inputs[1].values();
+  for (int64_t row = 0; row < m; row += 3) {
+    std::fill_n(&a[row * k], kStretch, 60000);
+    std::fill_n(&a[row * k + k - kStretch], kStretch, -60000);
+  }
+  std::copy_n(b.begin(), kStretch * n, b.end() - kStretch * n);
+  test.inputs = {Array::of(DType::f16, {m, k}, a), Array::of(DType::f16, {k, n}, b)};
+  return test;
+}
+
 }  // namespace
 
 void matmuls(const Visit& visit) {
@@ -75,6 +91,8 @@ void matmuls(const Visit& visit) {
     visit(multiplying({136, 200}, {200, 144}, {.dtype = dtype, .has_bias = true}));
     visit(multiplying({67, 131}, {131, 69}, {.dtype = dtype}));
   }
+  visit(forcing("pairs", cancelling(133, 136, 328)));
+  visit(forcing("pairs 64x64x32", multiplying({67, 131}, {131, 69}, {.dtype = DType::f16})));
 }
 
 void convolutions(const Visit& visit) {
@@ -103,6 +121,10 @@ void convolutions(const Visit& visit) {
                      {.stride = {2, 2}, .padding = {3, 3, 3, 3}, .groups = 7}, extras));
     visit(convolving({1, 4, 9, 9}, {12, 1, 3, 2}, {.dilation = {2, 2}, .groups = 4}, extras));
     visit(convolving({1, 16, 12, 12}, {32, 16, 3, 3}, padded, {.dtype = dtype}));
+  }
+  for (const int64_t channels : {3, 24}) {
+    visit(forcing("pairs 64x64x32", convolving({2, channels, 13, 11}, {40, channels, 3, 3}, padded,
+                                               {.dtype = DType::f16, .has_bias = true})));
   }
 }
 

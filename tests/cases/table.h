@@ -32,7 +32,22 @@ struct Case {
   int skew = 0;
   // Whether it is run with no `out`, and so with no guards around its result.
   bool allocates = false;
+  std::string_view forces = {};  // The variants that start with this run too.
 };
+
+inline Case forcing(std::string_view variants, Case test) {
+  test.forces = variants;
+  return test;
+}
+
+// Multiplies each element of an input.
+inline Case scaling(size_t input, Real factor, Case test) {
+  Array& array = test.inputs[input];
+  std::vector<Real> values = array.values();
+  for (Real& value : values) value *= factor;
+  array = Array::of(array.dtype, array.shape, values);
+  return test;
+}
 
 using Visit = std::function<void(const Case&)>;
 

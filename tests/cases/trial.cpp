@@ -78,8 +78,12 @@ std::vector<Trial> start_trials(const Case& test, const Device& device, bool has
   if (!std::ranges::all_of(
           test.inputs, [&](const Array& input) { return state.backend->supports(input.dtype); }))
     return {};
-  const auto expected = std::make_shared<const Expected>(test.expect(test.inputs));
+  const auto expected = std::make_shared<Expected>(test.expect(test.inputs));
   if (!state.backend->supports(expected->dtype)) return {};
+  if (!state.backend->is_host() && std::ranges::count(device.info().features, "f16") > 0) {
+    for (size_t i = 0; i < expected->in_pairs.size(); ++i)
+      expected->tolerances[i] += expected->in_pairs[i];
+  }
   std::vector<Tensor> inputs;
   for (const Array& input : test.inputs)
     inputs.push_back(Fenced(input.dtype, input.shape, input.bytes, test.skew, device).tensor());
@@ -98,7 +102,9 @@ std::vector<Trial> start_trials(const Case& test, const Device& device, bool has
   for (const Step& step : steps) {
     const std::vector<std::string> variants = state.backend->variants(step);
     for (size_t i = 1; has_variants && i < variants.size(); ++i) {
-      if (test.every_variant || variants[i].starts_with("matrices")) run({.forced = variants[i]});
+      if (test.every_variant || variants[i].starts_with("matrices") ||
+          (!test.forces.empty() && variants[i].starts_with(test.forces)))
+        run({.forced = variants[i]});
     }
   }
   return trials;

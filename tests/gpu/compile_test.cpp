@@ -31,7 +31,6 @@ std::vector<Step> steps_of(const Case& test) {
   detail::Access::state(cpu).set_choices({.seen = &steps});
   test.run(inputs, {});
   detail::Access::state(cpu).set_choices({});
-  std::erase_if(steps, [](const Step& step) { return step.is<IntegerMatmul>(); });
   return steps;
 }
 

@@ -4,17 +4,30 @@ import os
 
 import numpy as np
 import pytest
-from graphs import floats
+from graphs import build, floats, node
 
 import tilewright as tw
 from bench.on_dawn import OnDawn
 
 
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(136, 200, 144), (67, 131, 70)])
-def test_each_variant_matches_numpy(rows, depth, columns):
-    a, b = floats(rows, depth).astype(np.float16), floats(depth, columns).astype(np.float16)
+def of_f32(shapes):
+    """As on Apple's GPUs."""
+    return next((s for s in shapes if s[-1] == 32), None) or pytest.skip("no matrices of f32")
+
+
+def with_spare_subgroups(shapes):
+    """As on Intel's and AMD's, whose drivers may choose narrower subgroups than the widest."""
+    *sizes, least, most, bits = shapes[0]
+    return [*sizes, least, 2 * most, bits]
+
+
+def first(shapes):
+    return shapes[0]
+
+
+def check_on_dawn(operation, arrays, choose, wanted):
     try:
-        dawn = OnDawn(tw.matmul, [a, b])
+        dawn = OnDawn(operation, arrays, choose)
     except (RuntimeError, BrokenPipeError) as error:
         if os.environ.get("TILEWRIGHT_REQUIRE") == "webgpu":
             raise
@@ -26,6 +39,29 @@ def test_each_variant_matches_numpy(rows, depth, columns):
         runner = dawn.runner(variant)
         runner.prepare()
         runner.seconds(1)
-        np.testing.assert_allclose(
-            runner.result(), a.astype(np.float64) @ b, rtol=1e-3, atol=1e-3, err_msg=variant
-        )
+        np.testing.assert_allclose(runner.result(), wanted, rtol=1e-3, atol=1e-3, err_msg=variant)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "choose"),
+    [
+        (136, 200, 144, first),
+        (67, 131, 70, first),
+        (72, 200, 80, of_f32),
+        (72, 200, 80, with_spare_subgroups),
+    ],
+)
+def test_gemm_matches_numpy(rows, depth, columns, choose):
+    a, b = floats(rows, depth).astype(np.float16), floats(depth, columns).astype(np.float16)
+    check_on_dawn(tw.matmul, [a, b], choose, a.astype(np.float64) @ b)
+
+
+@pytest.mark.parametrize("choose", [first, with_spare_subgroups])
+def test_attention_matches_numpy(choose):
+    shapes = {"q": (1, 2, 70, 32), "k": (1, 2, 75, 32), "v": (1, 2, 75, 32)}
+    inputs = {name: floats(*shape).astype(np.float16) for name, shape in shapes.items()}
+    model = tw.Model(build([node("Attention", [*inputs], ["y"])], inputs, opset=23), "cpu")
+    q, k, v = (x.astype(np.float64) for x in inputs.values())
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(32))
+    wanted = weights @ v / weights.sum(-1, keepdims=True)
+    check_on_dawn(lambda *_: model.run(inputs)["y"], [*inputs.values()], choose, wanted)

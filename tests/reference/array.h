@@ -33,6 +33,7 @@ struct Expected {
   Shape shape;
   std::vector<Real> values = {}, tolerances = {};
   std::vector<std::byte> bits = {};  // In place of the values, for a copy.
+  std::vector<Real> in_pairs = {};   // The further tolerances of a device that multiplies in f16.
 };
 
 int64_t count_of(const Shape& shape);

@@ -50,6 +50,8 @@ struct Dot {
     result.tolerances.push_back(
         sum_tolerance(result.dtype, squares, count) +
         (activation == Activation::none ? 0 : 4 * precision_of(result.dtype)));
+    if (result.dtype == DType::f16)
+      result.in_pairs.push_back(6 * epsilon_of(DType::f16) * std::sqrt(squares));
   }
 };
 
@@ -276,6 +278,8 @@ Expected attention(const std::vector<Array>& inputs, int64_t window) {
   // A mean of values below 1, whose weights may be rounded to the element type.
   result.tolerances.assign(result.values.size(),
                            16 * precision_of(result.dtype) + epsilon_of(result.dtype) / 2);
+  if (result.dtype == DType::f16)
+    result.in_pairs.assign(result.values.size(), 2 * epsilon_of(DType::f16));
   return result;
 }
 

@@ -63,7 +63,12 @@ class _Node:
 class OnDawn:
     """An operation of one launch, whose inputs are `arrays`. wgpu-native has no matrix units."""
 
-    def __init__(self, operation: Callable[..., tw.Tensor], arrays: list[NDArray[Any]]) -> None:
+    def __init__(
+        self,
+        operation: Callable[..., tw.Tensor],
+        arrays: list[NDArray[Any]],
+        choose: Callable[[list[list[int]]], list[int]] = lambda shapes: shapes[0],
+    ) -> None:
         self._node = _Node(
             "matrices.js", f"allow_unsafe_apis,vulkan_enable_f16_on_nvidia,{UNCHECKED}"
         )
@@ -71,7 +76,7 @@ class OnDawn:
         self.launches = _native.matrix_launches(
             tw.Device("cpu")._handle,
             lambda: results.append(operation(*arrays)),
-            max(self._node.ask("sides")),
+            choose(self._node.ask("shapes")),
         )
         self._like = np.zeros(results[0].shape, results[0].dtype)
         self._node.ask(

@@ -27,17 +27,16 @@ function upload(bytes, usage) {
 let tensors, pipeline, bindings, grid;
 
 const requests = {
-  // The sides of the matrices that multiply f16 into f32 sums.
-  sides: () =>
-    [...adapter.info.subgroupMatrixConfigs]
-      .filter(
-        (c) =>
-          c.componentType === "f16" &&
-          c.resultComponentType === "f32" &&
-          c.M === c.N &&
-          c.N === c.K,
-      )
-      .map((c) => c.M),
+  // Those with f32 sums, as the planner takes them. The largest of f16 is first.
+  shapes() {
+    const { subgroupMatrixConfigs: all, subgroupMinSize, subgroupMaxSize } = adapter.info;
+    return [16, 32].flatMap((bits) =>
+      [...all]
+        .filter((c) => c.componentType === `f${bits}` && c.resultComponentType === "f32")
+        .sort((a, b) => b.M * b.N * b.K - a.M * a.N * a.K)
+        .map((c) => [c.M, c.N, c.K, subgroupMinSize, subgroupMaxSize, bits]),
+    );
+  },
 
   // The inputs, and last the output.
   load(paths) {

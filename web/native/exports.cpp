@@ -134,8 +134,8 @@ auto explain(Loaded* model, const NamedShapes& given) {
 }
 
 Device open_webgpu(int number, const std::vector<std::string>& features,
-                   const std::vector<std::tuple<std::string, int64_t>>& limits, int matrix_side,
-                   const std::string& type) {
+                   const std::vector<std::tuple<std::string, int64_t>>& limits,
+                   const std::vector<int>& matrices, const std::string& type, bool has_byte_dots) {
   DeviceInfo info{"webgpu", "webgpu", "", type == "software", features, {}};
   for (const auto& [name, value] : limits) info.limits[name] = value;
   const gpu::Capabilities capabilities{
@@ -145,7 +145,9 @@ Device open_webgpu(int number, const std::vector<std::string>& features,
       .compute_units = type == "discrete" ? webgpu::kDiscreteUnits
                        : info.software    ? webgpu::kSoftwareUnits
                                           : webgpu::kIntegratedUnits,
-      .matrix_side = matrix_side};
+      .matrices = gpu::MatrixShape::of(matrices),
+      .pairs = std::ranges::count(features, "f16") > 0,
+      .byte_dots = has_byte_dots};
   return Access::device(
       *new detail::DeviceState(webgpu::open_in_browser(number, std::move(info), capabilities)));
 }

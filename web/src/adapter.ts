@@ -84,26 +84,32 @@ export function typeOf(info: GPUAdapterInfo): "software" | "discrete" | "integra
   return ["nvidia", "amd"].includes(info.vendor) ? "discrete" : "integrated";
 }
 
-/** The side of the matrices that the kernels can use, or 0. A thread must hold 8 sums. */
-export async function matrixSide(device: GPUDevice, features: string[]): Promise<number> {
-  if (!["subgroups", "f16", "matrices"].every((name) => features.includes(name))) return 0;
+/** Whether WGSL has `dot4I8Packed`. */
+export function hasByteDots(): boolean {
+  return gpu()?.wgslLanguageFeatures?.has("packed_4x8_integer_dot_product") ?? false;
+}
+
+/**
+ * The matrices that the kernels can use, if any: M, N, K, the least and the most threads in a
+ * subgroup, and the bits of a factor. The sums must be f32, which Apple's GPUs only give of f32.
+ */
+export async function matrixShape(device: GPUDevice, features: string[]): Promise<number[]> {
+  if (!["subgroups", "f16", "matrices"].every((name) => features.includes(name))) return [];
   const info = device.adapterInfo;
-  const side = [...((info as MatrixInfo).subgroupMatrixConfigs ?? [])].find(
-    ({ componentType, resultComponentType, M, N, K }) =>
-      componentType === "f16" &&
-      resultComponentType === "f32" &&
-      M === N &&
-      N === K &&
-      M * N === 8 * info.subgroupMinSize! &&
-      M * N === 8 * info.subgroupMaxSize!,
-  )?.M;
-  if (side !== 8 && side !== 16) return 0;
+  const offered = [...((info as MatrixInfo).subgroupMatrixConfigs ?? [])]
+    .filter(({ M, N, K }) => [M, N, K].every((size) => size === 8 || size === 16))
+    .filter(({ resultComponentType }) => resultComponentType === "f32")
+    .sort((a, b) => b.M * b.N * b.K - a.M * a.N * a.K);
+  const [best] = ["f16", "f32"].flatMap((type) => offered.filter((c) => c.componentType === type));
+  if (!best) return [];
+  const { M, N, K, componentType: type } = best;
   // The extension is experimental, and browsers differ in how they spell it.
   device.pushErrorScope("validation");
   device.createShaderModule({
     code: `enable f16; enable chromium_experimental_subgroup_matrix;
-      var<workgroup> tile: array<f16, 256>;
-      fn probe() { _ = subgroupMatrixLoad<subgroup_matrix_left<f16, ${side}, ${side}>, row_major>(&tile, 0u, 16u); }`,
+      var<workgroup> tile: array<${type}, 256>;
+      fn probe() { _ = subgroupMatrixLoad<subgroup_matrix_left<${type}, ${K}, ${M}>, row_major>(&tile, 0u, 16u); }`,
   });
-  return (await device.popErrorScope()) ? 0 : side;
+  if (await device.popErrorScope()) return [];
+  return [M, N, K, info.subgroupMinSize!, info.subgroupMaxSize!, type === "f16" ? 16 : 32];
 }

@@ -152,8 +152,8 @@ export class Device implements DeviceInfo {
       fail(`webgpu cannot be opened: ${error.message}`, "no_such_device"),
     );
     let features = adapters.featuresOf(device, disable);
-    const side = await adapters.matrixSide(device, features);
-    if (side === 0) features = features.filter((name) => name !== "matrices");
+    const matrices = await adapters.matrixShape(device, features);
+    if (matrices.length === 0) features = features.filter((name) => name !== "matrices");
     const info = describe(device, device.adapterInfo, features);
     const bridge = new Bridge(device);
     return new Device(
@@ -163,8 +163,9 @@ export class Device implements DeviceInfo {
         bridge.number,
         features,
         Object.entries(info.limits),
-        side,
+        matrices,
         adapters.typeOf(device.adapterInfo),
+        adapters.hasByteDots(),
       ),
       bridge,
     );

@@ -35,6 +35,7 @@ std::unique_ptr<Kernel> plan_sort(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_suppress(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_integer(Chooser& chooser, const Step& step, int threads);
+std::unique_ptr<Kernel> plan_quantise(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_attention(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_linear_attention(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_recurrent(Chooser& chooser, const Step& step, int threads);

@@ -130,6 +130,36 @@ Val multiply_add(Val a, Val b, Val addend) {
   return combine({a.type == kMatrix ? Kind::matrix_multiply_add : Kind::multiply_add},
                  {a, b, addend});
 }
+
+Val dot_bytes(Val a, Val b, Val addend, bool has_instruction) {
+  Builder& builder = *addend.builder;
+  if (has_instruction) {
+    return builder.add({Kind::dot_bytes,
+                        DType::i32,
+                        {builder.statement_of(a, DType::u32), builder.statement_of(b, DType::u32),
+                         builder.statement_of(addend, DType::i32)}});
+  }
+  const auto byte_of = [](Val word, int place) {
+    const Val raised = word << (24 - 8 * place);
+    return raised.is_known() ? Val(static_cast<int32_t>(raised.number) >> 24)
+                             : from_words({&raised, 1}, DType::i32) >> 24;
+  };
+  for (int place = 0; place < 4; ++place) addend = addend + byte_of(a, place) * byte_of(b, place);
+  return addend;
+}
+
+Val pair_of(Val low, Val high) {
+  Builder& builder = *leader({low, high}).builder;
+  return builder.add(
+      {Kind::join,
+       kPair,
+       {builder.statement_of(low, DType::f32), builder.statement_of(high, DType::f32)}});
+}
+Val half_of(Val pair, int place) {
+  return transform(place == 0 ? Kind::low : Kind::high, pair, DType::f32);
+}
+Val pair_sum(Val pair) { return transform(Kind::pair_sum, pair, DType::f32); }
+
 Val rounded_quotient(Val a, Val b) { return combine({Kind::rounded_quotient}, {a, b}); }
 Val larger(Val a, Val b) { return combine({Kind::larger}, {a, b}); }
 Val convert(Val a, DType type) {
@@ -194,8 +224,30 @@ void Memory::store_masked(Val index, Val word, Val mask) const {
                  .memory = number_});
 }
 
+Vals Memory::load_pairs(Val index) const {
+  builder_->use(number_).holds_pairs = true;
+  const Val piece = builder_->add({.kind = Kind::load,
+                                   .arguments = {builder_->statement_of(index, DType::u32)},
+                                   .immediate = 16,
+                                   .memory = number_});
+  Vals pairs;
+  for (int place = 0; place < 4; ++place)
+    pairs.push_back(transform(Kind::part, piece, kPair, place));
+  return pairs;
+}
+
+void Memory::store_pairs(Val index, std::span<const Val> pairs) const {
+  builder_->use(number_).holds_pairs = true;
+  Statement statement{.kind = Kind::store,
+                      .arguments = {builder_->statement_of(index, DType::u32)},
+                      .immediate = 16,
+                      .memory = number_};
+  for (const Val& pair : pairs) statement.arguments.push_back(builder_->statement_of(pair, kPair));
+  builder_->add(std::move(statement));
+}
+
 Val Memory::load_matrix(Val offset, int pitch, uint64_t flags) const {
-  builder_->use(number_).matrix_elements = DType::f16;
+  builder_->use(number_).matrix_elements = builder_->matrices().factors;
   return builder_->add({.kind = Kind::matrix_load,
                         .type = kMatrix,
                         .arguments = {builder_->statement_of(offset, DType::u32),
@@ -211,12 +263,6 @@ void Memory::store_matrix(Val offset, int pitch, Val sums) const {
                                builder_->statement_of(pitch, DType::u32),
                                builder_->statement_of(sums, kMatrix)},
                  .memory = number_});
-}
-
-Val Builder::zero_matrix(int side) {
-  kernel_.uses_subgroups = true;
-  kernel_.matrix_side = side;
-  return add({Kind::matrix_zero, kMatrix});
 }
 
 Builder::Builder(std::string name, DType index_type, std::span<const std::byte> arguments)
@@ -264,6 +310,7 @@ std::optional<Val> Builder::multiple_of(Val value, int64_t factor) {
 }
 
 Val Builder::literal(const Number& number, DType type) {
+  if (type == kPair) return pair_of(literal(number, DType::f32), literal(number, DType::f32));
   return add({Kind::literal, type, {}, number_bits(number, type)});
 }
 

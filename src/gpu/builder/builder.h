@@ -52,12 +52,19 @@ inline Val equal(Val a, Val b) { return apply(Op::equal, a, b); }
 inline Val min(Val a, Val b) { return apply(Op::minimum, a, b); }
 inline Val max(Val a, Val b) { return apply(Op::maximum, a, b); }
 
-Val multiply_add(Val a, Val b, Val addend);  // Of floats, or of matrices.
+Val multiply_add(Val a, Val b, Val addend);  // Of floats, of pairs, or of matrices.
+// Of two words of four i8 each, plus an i32. Without the instruction it is spelled out.
+Val dot_bytes(Val a, Val b, Val addend, bool has_instruction);
 Val rounded_quotient(Val a, Val b);
 Val larger(Val a, Val b);
 Val convert(Val a, DType type);
 Val from_half(Val word);
 Val to_half(Val value);
+
+// Between a pair and f32. The device chooses how to round.
+Val pair_of(Val low, Val high);
+Val half_of(Val pair, int place);
+Val pair_sum(Val pair);
 
 // Between a value and its one or two words.
 Val from_words(std::span<const Val> words, DType type);
@@ -82,7 +89,11 @@ class Memory {
   void store(Val index, int bytes, std::span<const Val> words) const;
   void store_masked(Val index, Val word, Val mask) const;
 
-  // For workgroup memory. Offsets and pitches count elements, and are multiples of 8.
+  // Four at a time, for workgroup memory that holds nothing else.
+  Vals load_pairs(Val index) const;
+  void store_pairs(Val index, std::span<const Val> pairs) const;
+
+  // For workgroup memory. Offsets and pitches count elements, and are whole vectors.
   Val load_matrix(Val offset, int pitch, uint64_t flags) const;
   void store_matrix(Val offset, int pitch, Val sums) const;
 
@@ -98,6 +109,11 @@ class Builder {
 
   void set_threads(int threads) { kernel_.threads = threads; }
   void set_resident(int workgroups) { kernel_.resident = workgroups; }
+  void set_matrices(const MatrixShape& shape) {
+    kernel_.uses_subgroups = true;
+    kernel_.matrices = shape;
+  }
+  const MatrixShape& matrices() const { return kernel_.matrices; }
   int threads() const { return kernel_.threads; }
 
   Memory input() { return declare({MemoryUse::Role::input}); }
@@ -120,7 +136,15 @@ class Builder {
   void barrier() { add({Kind::barrier}); }
   Val shuffle_xor(Val value, int bits);
 
-  Val zero_matrix(int side);
+  // For matrices. Narrow subgroups are more than the kernel planned for, and the spare ones skip
+  // `body`.
+  Val subgroup() {
+    return thread() / (matrices().has_fixed_lanes ? matrices().lanes : subgroup_size());
+  }
+  void in_subgroups(const std::function<void()>& body) {
+    when(matrices().has_fixed_lanes ? 1 : subgroup() < threads() / matrices().lanes, body);
+  }
+  Val zero_matrix() { return add({Kind::matrix_zero, kMatrix}); }
 
   void when(Val condition, const std::function<void()>& body);
   void loop(Val begin, Val end, Val step, const std::function<void(Val)>& body);

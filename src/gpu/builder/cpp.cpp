@@ -45,6 +45,14 @@ constexpr auto kCudaHelpers = std::to_array<Helper>({
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 })"},
+    {"tw_pair_fma", R"(__device__ inline u32 tw_pair_fma(u32 a, u32 b, u32 c) {
+  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+})"},
+    {"tw_dot_bytes", R"(__device__ inline int tw_dot_bytes(u32 a, u32 b, int c) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+})"},
     {"tw_shuffle",
      "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor_sync(~0u, x, bits); }"},
     {"TwSums", "struct TwSums { float s[8]; };"},
@@ -71,6 +79,18 @@ constexpr auto kCudaHelpers = std::to_array<Helper>({
   }
   return c;
 })"},
+    {"tw_multiply_bytes",
+     R"(__device__ inline TwSums tw_multiply_bytes(uint4 a, uint4 b, TwSums c) {
+  for (int i = 0; i < 8; i += 4) {
+    int s[4];
+    for (int j = 0; j < 4; ++j) s[j] = __float_as_int(c.s[i + j]);
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(s[0]), "+r"(s[1]), "+r"(s[2]), "+r"(s[3])
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(i ? b.z : b.x), "r"(i ? b.w : b.y));
+    for (int j = 0; j < 4; ++j) c.s[i + j] = __int_as_float(s[j]);
+  }
+  return c;
+})"},
     {"tw_store_matrix",
      R"(__device__ inline void tw_store_matrix(char* memory, u32 offset, u32 pitch, TwSums c) {
   float* own = reinterpret_cast<float*>(memory) + offset + threadIdx.x % 32 / 4 * pitch + threadIdx.x % 4 * 2;
@@ -86,6 +106,13 @@ constexpr auto kHipHelpers = std::to_array<Helper>({
      "u16(word)); }"},
     {"tw_half",
      "__device__ inline u32 tw_half(float x) { return __builtin_bit_cast(u16, _Float16(x)); }"},
+    {"tw_pair_fma", R"(__device__ inline u32 tw_pair_fma(u32 a, u32 b, u32 c) {
+  using Pair = _Float16 __attribute__((ext_vector_type(2)));
+  return __builtin_bit_cast(u32, __builtin_bit_cast(Pair, a) * __builtin_bit_cast(Pair, b) + __builtin_bit_cast(Pair, c));
+})"},
+    {"tw_dot_bytes", R"(__device__ inline int tw_dot_bytes(u32 a, u32 b, int c) {
+  return amd_mixed_dot(make_char4(a, a >> 8, a >> 16, a >> 24), make_char4(b, b >> 8, b >> 16, b >> 24), c, false);
+})"},
     {"tw_shuffle",
      "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor(x, bits); }"},
 });
@@ -93,6 +120,7 @@ constexpr auto kHipHelpers = std::to_array<Helper>({
 std::string_view cpp_type(DType type) {
   switch (type) {
     case DType::boolean: return "bool";
+    case kPair:
     case DType::u32: return "u32";
     case DType::i32: return "int";
     case DType::u64: return "u64";
@@ -165,7 +193,7 @@ std::string integer_pattern(Op op, DType type) {
 
 // From an unsigned integer of the same size.
 std::string from_bits(DType type, const std::string& bits) {
-  if (is_float(type))
+  if (is_float(type) && type != kPair)
     return text(type == DType::f32 ? "__uint_as_float({})" : "__longlong_as_double({})", bits);
   return text("{}({})", cpp_type(type), bits);
 }
@@ -261,15 +289,24 @@ class CppPrinter : Printer {
       case Kind::shift_left: return fill("{0} << ({1} & 31)", statement);
       case Kind::shift_right: return fill("{0} >> ({1} & 31)", statement);
       case Kind::multiply_add:
+        if (statement.type == kPair) return fill("tw_pair_fma({0}, {1}, {2})", statement);
         return fill(is_single ? "fmaf({0}, {1}, {2})" : "fma({0}, {1}, {2})", statement);
+      case Kind::dot_bytes: return fill("tw_dot_bytes({0}, {1}, {2})", statement);
       case Kind::larger: return fill(is_single ? "fmaxf({0}, {1})" : "fmax({0}, {1})", statement);
       case Kind::logical_not: return fill("!{0}", statement);
       case Kind::convert: return conversion(statement);
       case Kind::bitcast:
         return from_bits(statement.type, to_bits(type(statement, 0), name(statement, 0)));
-      case Kind::join: return from_bits(statement.type, fill("u64({1}) << 32 | {0}", statement));
-      case Kind::low: return to_bits(type(statement, 0), name(statement, 0));
-      case Kind::high: return to_bits(type(statement, 0), name(statement, 0)) + " >> 32";
+      case Kind::join:
+        if (statement.type == kPair) return fill("tw_half({0}) | tw_half({1}) << 16", statement);
+        return from_bits(statement.type, fill("u64({1}) << 32 | {0}", statement));
+      case Kind::low:
+        if (type(statement, 0) == kPair) return fill("tw_from_half({0})", statement);
+        return to_bits(type(statement, 0), name(statement, 0));
+      case Kind::high:
+        if (type(statement, 0) == kPair) return fill("tw_from_half({0} >> 16)", statement);
+        return to_bits(type(statement, 0), name(statement, 0)) + " >> 32";
+      case Kind::pair_sum: return fill("tw_from_half({0}) + tw_from_half({0} >> 16)", statement);
       case Kind::from_half: return fill("tw_from_half({0})", statement);
       case Kind::to_half: return fill("tw_half({0})", statement);
       case Kind::shuffle_xor:
@@ -284,7 +321,10 @@ class CppPrinter : Printer {
         return text("tw_load_matrix(m{}, {}, {}, {})", statement.memory,
                     fill("{0}, {1}", statement), (statement.immediate & kRightFactor) != 0,
                     (statement.immediate & kColumnMajor) != 0);
-      case Kind::matrix_multiply_add: return fill("tw_multiply_add({0}, {1}, {2})", statement);
+      case Kind::matrix_multiply_add:
+        return fill(kernel_.matrices.factors == DType::i8 ? "tw_multiply_bytes({0}, {1}, {2})"
+                                                          : "tw_multiply_add({0}, {1}, {2})",
+                    statement);
       case Kind::matrix_store:
         return text("tw_store_matrix(m{}, {});", statement.memory,
                     fill("{0}, {1}, {2}", statement));

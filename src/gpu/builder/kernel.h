@@ -1,7 +1,7 @@
 // A GPU kernel as the builder records it, and as the printers read it.
 //
-// Values are scalars. Memory is untyped, and moves in pieces of 1 to 16 bytes held in u32 words, so
-// a kernel can move any element bit for bit on a device that has no such type.
+// Values are scalars, or pairs of f16. Memory is untyped, and moves in pieces of 1 to 16 bytes held
+// in u32 words, so a kernel can move any element bit for bit on a device that has no such type.
 #pragma once
 
 #include <string>
@@ -26,6 +26,7 @@ enum class Kind : uint8_t {
   shift_left,
   shift_right,
   multiply_add,
+  dot_bytes,         // Of two words of four i8 each, plus an i32.
   rounded_quotient,  // Of floats, as IEEE 754 has it. That of `apply` may be off in the last
                      // places.
   larger,            // A maximum that may drop a NaN.
@@ -34,7 +35,8 @@ enum class Kind : uint8_t {
   bitcast,
   join,
   low,
-  high,       // Between a 64-bit value and its words.
+  high,       // Between a 64-bit value and its words, or a pair and its halves as f32.
+  pair_sum,   // Of its halves, as f32. It may be rounded to f16.
   from_half,  // The f16 in a word's low bits, as f32.
   to_half,
   // Other values.
@@ -56,8 +58,33 @@ enum class Kind : uint8_t {
   end,
 };
 
-// The type of a square matrix that a subgroup holds: f16 factors, or f32 sums.
-constexpr DType kMatrix = DType::f16;
+// Two types that only kernels have. One is two f16 in a register, which one instruction works on.
+// The other is a fragment of a matrix, which a subgroup holds.
+constexpr DType kPair = DType::f16;
+constexpr DType kMatrix = DType::bf16;
+
+// What a subgroup multiplies at once on matrix units: m by k times k by n, into f32 sums. With i8
+// factors, two stand for each step of k, and the sums are i32.
+struct MatrixShape {
+  int m = 0, n = 0, k = 0;
+  int lanes = 0;                // The most threads that a subgroup may have.
+  bool has_fixed_lanes = true;  // Otherwise the driver may choose fewer.
+  DType factors = DType::f16;
+
+  // From none, or from M, N, K, the least and the most lanes, and the bits of a factor.
+  static MatrixShape of(const std::vector<int>& numbers) {
+    if (numbers.empty()) return {};
+    return {numbers[0],
+            numbers[1],
+            numbers[2],
+            numbers[4],
+            numbers[3] == numbers[4],
+            numbers[5] == 16 ? DType::f16 : DType::f32};
+  }
+  explicit operator bool() const { return m > 0; }
+  auto operator<=>(const MatrixShape&) const = default;
+};
+constexpr MatrixShape kNvidiaMatrices = {16, 16, 16, 32};
 
 // The bits of a matrix load's `immediate`.
 constexpr uint64_t kRightFactor = 1;
@@ -82,13 +109,14 @@ struct MemoryUse {
   int widest = 4;
   int narrowest_store = 16;
   DType matrix_elements = DType::u32;  // Of the matrices that are loaded from it or stored to it.
+  bool holds_pairs = false;
 };
 
 struct Kernel {
   std::string name;
   int threads = 0;
   int resident = 1;  // Workgroups that should fit on a compute unit, which bounds their registers.
-  int matrix_side = 0;
+  MatrixShape matrices = {};
   DType index_type = DType::u32;
   bool uses_subgroups = false;
   std::vector<MemoryUse> memories;  // Those that are not shared are bound in this order.

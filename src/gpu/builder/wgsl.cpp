@@ -18,6 +18,7 @@ std::string_view type_name(DType type) {
     case DType::u32: return "u32";
     case DType::i32: return "i32";
     case DType::f32: return "f32";
+    case kPair: return "vec2h";
     case DType::u64:
     case DType::i64: return "vec2u";
     default: fail("WGSL has no {}", type);
@@ -142,10 +143,12 @@ class WgslPrinter : Printer {
   std::string print() {
     const std::string statements = body();
     std::string source = kernel_.uses_subgroups && options_.directives ? "enable subgroups;\n" : "";
-    if (kernel_.matrix_side > 0) {
+    if (kernel_.matrices || std::ranges::count(kernel_.statements, kPair, &Statement::type))
+      source += "enable f16;\n";
+    if (kernel_.matrices) {
       // Each subgroup works at offsets of its own.
       source +=
-          "enable f16;\nenable chromium_experimental_subgroup_matrix;\ndiagnostic(off, "
+          "enable chromium_experimental_subgroup_matrix;\ndiagnostic(off, "
           "chromium.subgroup_matrix_uniformity);\n";
     }
     source += "struct Arguments {";
@@ -193,6 +196,9 @@ class WgslPrinter : Printer {
 
   std::string declare(int memory, int& binding) const {
     const int bytes = element_bytes(memory);
+    if (use(memory).holds_pairs)
+      return text("var<workgroup> m{}: array<mat2x4h, {}>;\n", memory,
+                  use(memory).shared_bytes / kWgslWidestElement);
     if (const DType type = use(memory).matrix_elements; is_float(type)) {
       return text("var<workgroup> m{}: array<f{}, {}>;\n", memory, 8 * size_of(type),
                   use(memory).shared_bytes / size_of(type));
@@ -238,7 +244,7 @@ class WgslPrinter : Printer {
 
   std::string load(int memory, const std::string& index, int bytes) const {
     const int declared = element_bytes(memory);
-    if (bytes == declared) return element(memory, index);
+    if (bytes == declared || use(memory).holds_pairs) return element(memory, index);
     if (bytes < 4) {
       return text("extractBits({}, ({} & {}u) * {}u, {}u)",
                   load(memory, text("({} >> {}u)", index, 3 - bytes), 4), index, 4 / bytes - 1,
@@ -262,6 +268,8 @@ class WgslPrinter : Printer {
   // Replaces the bits of `mask` in word number `index`.
   std::string store_word(int memory, const std::string& index, const std::string& word,
                          const std::string& mask) const {
+    if (use(memory).matrix_elements == DType::f32)
+      return text("m{}[{}] = bitcast<f32>({});", memory, index, word);
     if (use(memory).matrix_elements == DType::f16) {
       return text(
           "m{0}[({1}) * 2u] = bitcast<vec2h>({2}).x; m{0}[({1}) * 2u + 1u] = "
@@ -296,6 +304,9 @@ class WgslPrinter : Printer {
     }
     std::vector<std::string> words;
     for (size_t i = 1; i < statement.arguments.size(); ++i) words.push_back(name(statement, i));
+    if (use(memory).holds_pairs)
+      return text("m{}[{}] = mat2x4h(vec4h({}, {}), vec4h({}, {}));", memory, index, words[0],
+                  words[1], words[2], words[3]);
     if (bytes > 4 && bytes == element_bytes(memory)) {
       return at_element(memory, index, [&](const std::string& place) {
         return text("{} = {}({});", place, piece_type(bytes), join(words));
@@ -305,6 +316,17 @@ class WgslPrinter : Printer {
       words[i] = store_word(
           memory, bytes == 4 ? index : text("{} * {}u + {}u", index, bytes / 4, i), words[i], "");
     return join(words, " ");
+  }
+
+  // A matrix type names its columns first.
+  std::string load_matrix(const Statement& statement) const {
+    const MatrixShape& shape = kernel_.matrices;
+    const bool is_right = (statement.immediate & kRightFactor) != 0;
+    return text("subgroupMatrixLoad<subgroup_matrix_{}<f{}, {}, {}>, {}_major>(&m{}, {})",
+                is_right ? "right" : "left", 8 * size_of(shape.factors),
+                is_right ? shape.n : shape.k, is_right ? shape.k : shape.m,
+                (statement.immediate & kColumnMajor) != 0 ? "col" : "row", statement.memory,
+                fill("{0}, {1}", statement));
   }
 
   std::string_view operation(const Statement& statement) const {
@@ -325,7 +347,11 @@ class WgslPrinter : Printer {
       case Kind::thread: return "thread";
       case Kind::workgroup: return "workgroup_number";
       case Kind::subgroup_size: return "lanes";
-      case Kind::part: return text("{}.{}", name(statement, 0), "xyzw"[statement.immediate]);
+      case Kind::part:
+        if (statement.type == kPair)
+          return text("{}[{}].{}", name(statement, 0), statement.immediate / 2,
+                      statement.immediate % 2 == 0 ? "xy" : "zw");
+        return text("{}.{}", name(statement, 0), "xyzw"[statement.immediate]);
       case Kind::apply: return fill(operation(statement), statement);
       case Kind::rounded_quotient:
         return fill(name(statement, 0) == name(statement, 1) ? "tw_over_itself({0})"
@@ -336,17 +362,21 @@ class WgslPrinter : Printer {
       case Kind::shift_left: return fill("{0} << {1}", statement);
       case Kind::shift_right: return fill("{0} >> {1}", statement);
       case Kind::multiply_add: return fill("fma({0}, {1}, {2})", statement);
+      case Kind::dot_bytes: return fill("dot4I8Packed({0}, {1}) + {2}", statement);
       case Kind::larger: return fill("max({0}, {1})", statement);
       case Kind::logical_not: return fill("!{0}", statement);
       case Kind::convert:
         return fill(conversion_pattern(type(statement, 0), statement.type), statement);
       case Kind::bitcast:
+        // Naga, the compiler of wgpu and Firefox, has no bitcast between a word and a pair.
+        if (statement.type == kPair) return fill("vec2h(unpack2x16float({0}))", statement);
         return text("bitcast<{}>({})", type_name(statement.type), name(statement, 0));
       case Kind::join:
-        return text("{}({}, {})", type_name(statement.type), name(statement, 0),
-                    name(statement, 1));
-      case Kind::low: return fill("{0}.x", statement);
-      case Kind::high: return fill("{0}.y", statement);
+        return fill(statement.type == kPair ? "vec2h(vec2f({0}, {1}))" : "vec2u({0}, {1})",
+                    statement);
+      case Kind::low: return fill(type(statement, 0) == kPair ? "f32({0}.x)" : "{0}.x", statement);
+      case Kind::high: return fill(type(statement, 0) == kPair ? "f32({0}.y)" : "{0}.y", statement);
+      case Kind::pair_sum: return fill("f32({0}.x + {0}.y)", statement);
       case Kind::from_half: return fill("unpack2x16float({0}).x", statement);
       case Kind::to_half: return fill("tw_half({0})", statement);
       case Kind::shuffle_xor:
@@ -358,12 +388,9 @@ class WgslPrinter : Printer {
         return store_word(statement.memory, name(statement, 0), name(statement, 1),
                           name(statement, 2));
       case Kind::matrix_zero:
-        return text("subgroup_matrix_result<f32, {0}, {0}>()", kernel_.matrix_side);
-      case Kind::matrix_load:
-        return text("subgroupMatrixLoad<subgroup_matrix_{0}<f16, {1}, {1}>, {2}_major>(&m{3}, {4})",
-                    (statement.immediate & kRightFactor) != 0 ? "right" : "left",
-                    kernel_.matrix_side, (statement.immediate & kColumnMajor) != 0 ? "col" : "row",
-                    statement.memory, fill("{0}, {1}", statement));
+        return text("subgroup_matrix_result<f32, {}, {}>()", kernel_.matrices.n,
+                    kernel_.matrices.m);
+      case Kind::matrix_load: return load_matrix(statement);
       case Kind::matrix_multiply_add:
         return fill("subgroupMatrixMultiplyAccumulate({0}, {1}, {2})", statement);
       case Kind::matrix_store:

@@ -106,8 +106,12 @@ Context::Context(Vendor vendor, int index, const DeviceOptions& options)
                   has("subgroups"),
                   static_cast<int>(info.limits["compute_units"]),
                   true,
-                  has("matrices") ? 16 : 0};
+                  has("matrices") ? gpu::kNvidiaMatrices : gpu::MatrixShape()};
   capabilities.keeps_kernels = true;
+  // Before these compute capabilities, the instructions are missing or slow.
+  capabilities.pairs = has("f16") && (vendor == Vendor::hip || capability_of(driver, index) >= 70);
+  capabilities.byte_dots = vendor == Vendor::hip || capability_of(driver, index) >= 61;
+  capabilities.byte_matrices = has("matrices");
   if (vendor == Vendor::cuda) {
     architecture_ = text("sm_{}", capability_of(driver, index));
     // The primary context is the one that PyTorch, CuPy and the runtime API use.

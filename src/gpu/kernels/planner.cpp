@@ -39,6 +39,7 @@ void Planner::plan(const Step& step) {
                  [](const Normalise&) { return plan_normalise; },
                  [](const Matmul&) { return plan_gemm; },
                  [&](const Conv&) { return is_depthwise(step) ? plan_window : plan_gemm; },
+                 [](const Winograd&) { return plan_winograd; },
                  [](const Pool&) { return plan_window; },
                  [](const Gather&) { return plan_gather; },
                  [](const Scatter&) { return plan_scatter; },
@@ -49,9 +50,8 @@ void Planner::plan(const Step& step) {
                  [](const LinearAttention&) { return plan_linear_attention; },
                  [](const Recurrent&) { return plan_recurrent; },
                  [](const QuantisedMatmul&) { return plan_quantised; },
-                 [](const IntegerMatmul&) -> decltype(&plan_gemm) {
-                   fail("internal error: a GPU has no integer GEMM");
-                 }};
+                 [](const IntegerMatmul&) { return plan_integer; },
+                 [](const Quantise&) { return plan_quantise; }};
   std::visit(planner_for, step.primitive)(*this, step);
 }
 

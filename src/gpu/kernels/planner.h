@@ -12,22 +12,26 @@ namespace tilewright::gpu {
 
 // All that a choice may depend on. The defaults are WebGPU's, with no optional feature.
 struct Capabilities {
-  static constexpr int kFragmentSums = 8;  // What each thread holds of a fragment.
-
   int max_threads = 256;
   int64_t shared_bytes = 16384;
   bool subgroups = false;
   int compute_units = 32;  // How many workgroups run side by side without sharing arithmetic.
   bool wide_indices = false;
-  // The side of the f16 fragments that a subgroup multiplies on matrix units, or 0.
-  int matrix_side = 0;
+  MatrixShape matrices = {};
   bool keeps_kernels = false;  // On disk, so that each is compiled only once.
+  bool pairs = false;          // Arithmetic on pairs of f16.
+  bool byte_dots = false;      // An instruction for the dot product of four bytes.
+  bool byte_matrices = false;  // The matrix units multiply bytes too.
 };
 
 // The size that suits most kernels on every GPU, and that WebGPU promises.
 constexpr int kThreads = 256;
 // Threads that run in lockstep on most GPUs. Only speed depends on it.
 constexpr int kWarp = 32;
+
+// On fewer multiplications than this, matrix units save microseconds, and a kernel for them that is
+// not kept costs a first run tens of milliseconds.
+constexpr int64_t kWorthMma = int64_t{1} << 28;
 
 // The slot of the buffer that one launch of a step leaves for the next.
 constexpr int kScratchSlot = -1;
@@ -111,6 +115,7 @@ void plan_reduce(Planner& planner, const Step& step);
 void plan_normalise(Planner& planner, const Step& step);
 void plan_gemm(Planner& planner, const Step& step);
 void plan_window(Planner& planner, const Step& step);
+void plan_winograd(Planner& planner, const Step& step);
 void plan_gather(Planner& planner, const Step& step);
 void plan_scatter(Planner& planner, const Step& step);
 void plan_scan(Planner& planner, const Step& step);
@@ -120,6 +125,8 @@ void plan_attention(Planner& planner, const Step& step);
 void plan_linear_attention(Planner& planner, const Step& step);
 void plan_recurrent(Planner& planner, const Step& step);
 void plan_quantised(Planner& planner, const Step& step);
+void plan_integer(Planner& planner, const Step& step);
+void plan_quantise(Planner& planner, const Step& step);
 
 constexpr int64_t kMaxGridSide = 65535;
 // The width and height of a grid of at least this many workgroups, each within every API's limit.

@@ -122,7 +122,7 @@ class Lowerer {
         entries_[line.outputs[i]] = {std::move(moved[i]), true};
       return number + 1;
     }
-    Node node{{line.node}, line.opset, graph_, target_};
+    Node node{{line.node}, line.opset, graph_, target_, origins_};
     for (const int input : line.inputs) {
       node.inputs.push_back(input < 0 ? nullptr : &read(input));
       node.packed_bits.push_back(input >= 0 && routine_.registers[input].constant
@@ -235,6 +235,7 @@ class Lowerer {
   Segment& segment_;
   Opener& opener_;
   Target target_;
+  Origins origins_;
   int64_t taken_ = 0;  // Values from earlier segments.
   std::unordered_map<int, Entry> entries_;
   std::unordered_map<int, int> input_numbers_;  // By node.

@@ -157,7 +157,7 @@ Outputs packed_attention_operator(const Node& node) {
 }
 
 Outputs quantised_attention_operator(const Node& node) {
-  const Value sums = integer_product(node, {node.input(0), node.optional_input(6)},
+  const Value sums = integer_product({node.input(0), node.optional_input(6)},
                                      {node.input(1), node.optional_input(7)});
   const Value& bias = node.input(2);
   require_float(bias, "the bias");

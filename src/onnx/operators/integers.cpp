@@ -33,33 +33,18 @@ Value centred(const Quantised& x, DType dtype = DType::f16) {
               dtype);
 }
 
-// The image's bytes, as rows of [taps, channels], meet the weights in the integer GEMM.
-Value conv_by_integer_gemm(const Quantised& x, const Quantised& weights, Window window) {
-  const int rank = x.values.rank();
-  const Dims none = Dims::filled(window.rank(), 0);
-  const Dims spatial = Dims::iota(rank).slice(2, rank);
-  const Value padded = pad(move_axis(x.values, 1, -1), Dims{0} + window.pad_before + Dims{0},
-                           Dims{0} + window.pad_after + Dims{0}, Edge::constant, zeros_of(x));
-  window.pad_before = window.pad_after = none;
-  const Value taps = move_axis(im2col(move_axis(padded, -1, 1), window, 0.0), 1, -1);
-  const Value matrix =
-      reshape(transpose(weights.values, spatial + Dims{1, 0}), {-1, weights.values.shape()[0]});
-  const Value rows = reshape(taps, taps.shape().slice(0, rank - 1) + Dims{matrix.shape()[0]});
-  return move_axis(integer_matmul(rows, zeros_of(x), matrix, zeros_of(weights)), -1, 1);
-}
-
 }  // namespace
 
 void require_bytes(const Value& x, std::string_view role) {
   if (!holds_bytes(x)) fail("{} is {}; it must be uint8 or int8", role, x.dtype);
 }
 
-Value integer_product(const Node& node, const Quantised& a, const Quantised& b) {
+Value integer_product(const Quantised& a, const Quantised& b) {
   const Sizes& left = a.values.shape();
   const Sizes& right = b.values.shape();
   // All else, and all that is wrong, takes the general way.
-  if (node.target.has_integer_gemm && suits_integer_gemm(a) && suits_integer_gemm(b) &&
-      !left.empty() && right.size() == 2 && left.back() == right[0] &&
+  if (suits_integer_gemm(a) && suits_integer_gemm(b) && !left.empty() && right.size() == 2 &&
+      left.back() == right[0] &&
       (has_one_zero(a) || (a.zero->rank() <= left.size() && a.zero->shape().back() == 1)) &&
       (has_one_zero(b) || b.zero->shape() == Dims{right[1]}))
     return integer_matmul(a.values, zeros_of(a), b.values, zeros_of(b));
@@ -76,9 +61,8 @@ Value integer_conv(const Node& node, const Quantised& x, const Quantised& weight
   const int64_t groups = node.integer("group", 1);
   if (groups < 1 || filters[0] % groups != 0 || image[1] / groups != filters[1])
     fail("the input {} does not suit the weights {} in {} groups", image, filters, groups);
-  if (node.target.has_integer_gemm && groups == 1 && suits_integer_gemm(x) &&
-      suits_integer_gemm(weights) && has_one_zero(x))
-    return conv_by_integer_gemm(x, weights, window);
+  if (groups == 1 && suits_integer_gemm(x) && suits_integer_gemm(weights) && has_one_zero(x))
+    return ops::integer_conv(x.values, zeros_of(x), weights.values, zeros_of(weights), window);
   const int64_t k = filters[1] * window.size.product();
   if (k <= kExactTerms)
     return cast(conv(centred(x, DType::f32), centred(by_filter, DType::f32), {}, window, groups),

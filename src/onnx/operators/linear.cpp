@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "onnx/operators/integers.h"
 #include "onnx/operators/registry.h"
 #include "onnx/operators/shared.h"
 #include "ops/functions.h"
@@ -15,7 +16,10 @@ namespace {
 
 using namespace ops;
 
-Outputs matmul_operator(const Node& node) { return matmul(node.input(0), node.input(1)); }
+Outputs matmul_operator(const Node& node) {
+  const auto product = dequantised_matmul(node, node.input(0), false);
+  return product ? *product : matmul(node.input(0), node.input(1));
+}
 Outputs gemm_operator(const Node& node) { return gemm(node); }
 Outputs conv_operator(const Node& node) { return convolve(node); }
 Outputs einsum_operator(const Node& node) {
@@ -92,7 +96,10 @@ Value gemm(const Node& node) {
       fail("input {} has shape {}; it must be a matrix", index, x.shape());
     return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
-  return scaled_sum(node, matmul(factor(0, "transA"), factor(1, "transB")), node.optional_input(2));
+  const Value a = factor(0, "transA");
+  const auto product = dequantised_matmul(node, a, node.flag("transB"));
+  return scaled_sum(node, product ? *product : matmul(a, factor(1, "transB")),
+                    node.optional_input(2));
 }
 
 Value scaled_sum(const Node& node, const Value& product, const std::optional<Value>& addend) {
@@ -157,9 +164,10 @@ Dims kernel_shape_of(const Node& node, const Value& weights) {
 }
 
 Value convolve(const Node& node) {
-  return conv(node.input(0), node.input(1), node.optional_input(2),
+  if (const auto result = dequantised_conv(node)) return *result;
+  return fast_conv(node.input(0), node.input(1), node.optional_input(2),
               window_of(node, node.input(0), kernel_shape_of(node, node.input(1))),
-              node.integer("group", 1));
+              node.integer("group", 1), node.target.winograd_bytes);
 }
 
 std::span<const Operator> linear_operators() { return kLinearOperators; }

@@ -93,7 +93,7 @@ Outputs qgemm_operator(const Node& node) {
     require_rank(x, 2, "a factor");
     return Quantised{node.flag(flag) ? transpose(x, {1, 0}) : x, node.optional_input(index + 2)};
   };
-  Value sums = integer_product(node, factor(0, "transA"), factor(3, "transB"));
+  Value sums = integer_product(factor(0, "transA"), factor(3, "transB"));
   if (node.given(6)) sums = sums + broadcast_to(node.input(6), sums.shape());
   const Value y = scaled(sums, reshape(node.input(1), {}) * node.real("alpha", 1),
                          spread_over(node.input(4), sums.shape(), 1, 0));

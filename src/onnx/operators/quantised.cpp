@@ -37,20 +37,18 @@ Outputs quantize_operator(const Node& node) {
 
 Outputs dequantize_operator(const Node& node) {
   const Value& x = node.input(0);
-  return dequantise(x, parameter_for(node, 1),
-                    node.given(2) ? parameter_for(node, 2) : scalar(x, 0.0),
-                    node.type("output_dtype", node.input(1).dtype));
-}
-
-// The values, the scale and the zero point.
-Values quantise_to_range(const Value& x) {
-  require_float(x);
-  const Value least = minimum(reduce(Op::minimum, x, Dims::iota(x.rank()), false), 0);
-  const Value most = maximum(reduce(Op::maximum, x, Dims::iota(x.rank()), false), 0);
-  const Value range = widened(most) - widened(least);
-  const Value scale = round_to(where(equal(range, 0), 1, range / 255), x.dtype);
-  const Value zero = quantise(-least, scale, x.graph->scalar(0.0, DType::u8), 8);
-  return {quantise(x, scale, zero, 8), scale, zero};
+  const Value result =
+      dequantise(x, parameter_for(node, 1), node.given(2) ? parameter_for(node, 2) : scalar(x, 0.0),
+                 node.type("output_dtype", node.input(1).dtype));
+  node.origins.emplace(result.node,
+                       Dequantised{.result = result,
+                                   .values = x,
+                                   .scale = node.input(1),
+                                   .zero = node.optional_input(2).value_or(scalar(x, 0.0)),
+                                   .axis = node.integer("axis", 1),
+                                   .block = node.integer("block_size", 0),
+                                   .bits = node.packed_bits[0] > 0 ? node.packed_bits[0] : 8});
+  return result;
 }
 
 Outputs dynamic_quantize_operator(const Node& node) { return quantise_to_range(node.input(0)); }
@@ -62,7 +60,7 @@ std::optional<Value> by_row(const std::optional<Value>& parameter) {
 }
 
 Value product_of_inputs(const Node& node, size_t b, size_t a_zero, size_t b_zero) {
-  return integer_product(node, {node.input(0), by_row(node.optional_input(a_zero))},
+  return integer_product({node.input(0), by_row(node.optional_input(a_zero))},
                          {node.input(b), node.optional_input(b_zero)});
 }
 
@@ -82,9 +80,8 @@ Outputs matmul_integer_to_float_operator(const Node& node) {
 
 Outputs dynamic_quantize_matmul_operator(const Node& node) {
   const Values a = quantise_to_range(node.input(0));
-  const Value y =
-      scaled(integer_product(node, {a[0], a[2]}, {node.input(1), node.optional_input(3)}), a[1],
-             node.input(2));
+  const Value y = scaled(integer_product({a[0], a[2]}, {node.input(1), node.optional_input(3)}),
+                         a[1], node.input(2));
   return node.given(4) ? y + node.input(4) : y;
 }
 

@@ -59,14 +59,24 @@ struct Settings {
 // What lowering may know of the device.
 struct Target {
   DType widest_float;
-  bool has_integer_gemm;
+  int64_t winograd_bytes;  // The most that the transform of an image may take. 0 rules it out.
 };
+
+// What a DequantizeLinear was given, by the node of its result. A product of that result can take
+// the integers in its place.
+struct Dequantised {
+  Value result, values, scale, zero;  // The last two are as in the file.
+  int64_t axis, block;
+  int bits;
+};
+using Origins = std::map<int, Dequantised>;
 
 // A node of the file, with the values of its inputs.
 struct Node : Settings {
   int64_t opset;
   graph::Graph& graph;
   Target target;
+  Origins& origins;
   std::vector<const Values*> inputs = {};  // Null for one that is left out.
   std::vector<int> packed_bits = {};       // Of each input, as in StoredTensor.
 

@@ -4,13 +4,15 @@
 // A B - a_zero Σₖ(B - b_zero) - (Σₖ A) b_zero. B comes packed, with its terms.
 //
 //   for each band of rows of A that fits L2:
-//     pack its rows, and sum each
+//     pack its rows, and sum each; those of a convolution are gathered from the image first
 //     for each task, which owns a block of the band's rows and some columns:
 //       for each NR of those columns, and each MR of those rows:
 //         C[MR, NR] = the microkernel, over the whole of K          simd_integer.cpp
 //       run the epilogue on the block, while it is in cache
 #include "cpu/kernels/common/epilogue.h"
+#include "cpu/kernels/common/row_span.h"
 #include "cpu/kernels/gemm/loops.h"
+#include "cpu/kernels/window/sliding.h"
 
 namespace tilewright::cpu {
 
@@ -24,6 +26,7 @@ class IntegerGemm : public Kernel {
         quads_(ceil_div(problem_.k, IntegerMatmul::kQuad)),
         // Packing stores whole vectors. An odd number of lines spreads the rows over the cache.
         a_pitch_(round_up(quads_, kLineWords) * loops_.quad_words | kLineWords) {
+    if (problem_.window.rank() > 0) sliding_.emplace(problem_.window, step);
     const int64_t m = problem_.m.count();
     const int64_t n = problem_.n.count();
     const int64_t most_rows =
@@ -51,8 +54,7 @@ class IntegerGemm : public Kernel {
                       .terms = reinterpret_cast<RowTerms*>(words + rows * a_pitch_)};
       const int64_t task_rows = ceil_div(kPackedTaskBytes, problem_.k);
       pool.run(ceil_div(rows, task_rows), [&](int64_t task) {
-        for (int64_t row = task * task_rows; row < std::min((task + 1) * task_rows, rows); ++row)
-          pack(addresses, band, row);
+        pack(addresses, band, task * task_rows, std::min((task + 1) * task_rows, rows));
       });
       pool.run(ceil_div(rows, block_.rows) * n_blocks, [&](int64_t task) {
         multiply(addresses, band, task / n_blocks * block_.rows, task % n_blocks * block_.columns);
@@ -79,13 +81,42 @@ class IntegerGemm : public Kernel {
     RowTerms* terms;
   };
 
-  void pack(const Addresses& addresses, const Band& band, int64_t row) const {
-    const auto at = [&](int input) {
-      return reinterpret_cast<const uint8_t*>(addresses[input]) +
-             problem_.m.offset(input, band.first + row);
-    };
-    band.terms[row] = loops_.pack_row(at(kBytes), problem_.k, band.a + row * a_pitch_);
-    band.terms[row].zero = *at(kRowZeros);
+  void pack(const Addresses& addresses, const Band& band, int64_t begin, int64_t end) const {
+    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k));
+    Sliding::Place origin = sliding_ ? sliding_->origin(band.first + begin) : Sliding::Place();
+    for (int64_t row = begin; row < end; ++row) {
+      const auto at = [&](int input) {
+        return reinterpret_cast<const uint8_t*>(addresses[input]) +
+               (sliding_ ? 0 : problem_.m.offset(input, band.first + row));
+      };
+      const uint8_t zero = *at(kRowZeros);
+      const uint8_t* bytes = sliding_ ? gather(at(kBytes), origin, zero, gathered) : at(kBytes);
+      band.terms[row] = loops_.pack_row(bytes, problem_.k, band.a + row * a_pitch_);
+      band.terms[row].zero = zero;
+      if (sliding_) sliding_->advance(origin);
+    }
+  }
+
+  // The window at `origin` as one run of bytes. Taps that are neighbours in the image move
+  // together.
+  const uint8_t* gather(const uint8_t* image, const Sliding::Place& origin, uint8_t zero,
+                        uint8_t* target) const {
+    const std::vector<Sliding::Place>& taps = sliding_->taps();
+    const int64_t channels = problem_.k / std::ssize(taps);
+    const bool is_inside =
+        sliding_->covers(origin, taps.front()) && sliding_->covers(origin, taps.back());
+    if (is_inside && taps.size() == 1) return image + origin.offset;
+    const int64_t together =
+        is_inside && problem_.window.dilation.back() == 1 ? problem_.window.size.back() : 1;
+    for (int64_t tap = 0; tap < std::ssize(taps); tap += together) {
+      if (is_inside || sliding_->covers(origin, taps[tap])) {
+        std::copy_n(image + origin.offset + taps[tap].offset, together * channels,
+                    target + tap * channels);
+      } else {
+        std::fill_n(target + tap * channels, channels, zero);
+      }
+    }
+    return target;
   }
 
   void multiply(const Addresses& addresses, const Band& band, int64_t first_row,
@@ -112,14 +143,18 @@ class IntegerGemm : public Kernel {
       }
       n += is_wide ? loops_.nr : IntegerMatmul::kPanel;
     }
-    epilogue_.write(
-        {c, c_pitch, 1}, extent, problem_.operands, addresses, problem_.m, problem_.n, [&](int i) {
-          return problem_.m.offset(i, band.first + first_row) + problem_.n.offset(i, first_column);
-        });
+    const int64_t begin = band.first + first_row;
+    for_each_row_span(problem_.m, begin, begin + extent.rows, [&](const RowSpan& rows) {
+      epilogue_.write({c + (rows.begin - begin) * c_pitch * kWordBytes, c_pitch, 1},
+                      {rows.length, extent.columns}, problem_.operands, addresses, problem_.m,
+                      problem_.n,
+                      [&](int i) { return rows.offset(i) + problem_.n.offset(i, first_column); });
+    });
   }
 
   IntegerProblem problem_;
   Epilogue epilogue_;
+  std::optional<Sliding> sliding_;
   IntegerLoops loops_ = integer_loops();
   int64_t quads_, a_pitch_, band_rows_ = 0;
   Extent block_{};

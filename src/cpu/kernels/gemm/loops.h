@@ -87,4 +87,11 @@ struct IntegerLoops {
 };
 IntegerLoops integer_loops();
 
+// The two passes of dynamic quantisation. A range includes 0, and is NaN if any value is.
+struct QuantiseLoops {
+  std::array<float, 2> (*range)(const float* x, int64_t count);
+  void (*quantise)(const float* x, int64_t count, float scale, float zero, uint8_t* bytes);
+};
+QuantiseLoops quantise_loops();
+
 }  // namespace tilewright::cpu

@@ -20,6 +20,8 @@ struct AttentionForm {
                 bool splits);
 
   int vec4s(AttentionProblem::Input input) const { return (head_sizes[input] + kVec4 - 1) / kVec4; }
+  // Whether the rows of Q, K and V are f16 that can move as whole words, in runs of this many.
+  bool has_halves(int run) const;
 
   std::array<int, 3> head_sizes;  // Of Q, K and V.
   int output_lanes;
@@ -46,6 +48,8 @@ class AttentionWork {
   // A vec4 of a row of K or V, with zeros past its head size.
   Vals read(AttentionProblem::Input input, Val row, Val vec4) const;
   Vals read_query(Val query, Val vec4) const;
+  // A vector of a row of f16, as the words that hold it. A row of Q is one of the workgroup's.
+  Vals read_words(AttentionProblem::Input input, Val row, Val vector) const;
   Val score(Val query, Val key, Val dot) const;
   // Divides a vec4 of a query's accumulator by its softmax's sum, and runs the epilogue. A split
   // stores its state as it is.
@@ -75,6 +79,7 @@ class OnlineSoftmax {
   // weights. Those that are not `inside` count for nothing, and the rest `count` times.
   Vals update(AllReduce& group, const Vals& scores, const Vals& inside, Val count = 1) const;
   void accumulate(int vec4, Val weight, const Vals& values) const;
+  void add(int vec4, const Vals& weighted) const;
   Vals acc(int vec4) const;
   Val max() const { return max_.get(); }
   Val sum(AllReduce& group) const { return group({sum_.get()}, std::plus<>())[0]; }
@@ -104,15 +109,51 @@ struct AttentionOutput {
   auto operator<=>(const AttentionOutput&) const = default;
 };
 
-// A workgroup has `groups` row groups, each with a few queries. A thread scores kThreadKeys keys of
-// each tile.
+// A workgroup has `groups` row groups, each with a few queries. A thread scores `thread_keys` keys
+// of each tile.
 struct AttentionTile {
-  static constexpr int kThreadKeys = kVec4;
   int groups, group_size, group_queries;
+  int thread_keys = kVec4;
+  bool has_pairs = false;  // Of f16, which stay so in workgroup memory and multiply as they are.
+  MatrixShape matrices = {};
 
   int queries() const { return groups * group_queries; }
-  int keys() const { return kThreadKeys * group_size; }
+  int keys() const { return thread_keys * group_size; }
   auto operator<=>(const AttentionTile&) const = default;
+};
+
+// Rows of vectors in workgroup memory. An odd pitch keeps neighbouring rows on different banks.
+class SharedTile {
+ public:
+  static int64_t bytes(int rows, int vectors) {
+    return int64_t{rows} * (vectors | 1) * kVectorBytes;
+  }
+
+  // A vector is four cells of `type`: f32, pairs, or the words of a matrix of f16.
+  SharedTile(Builder& kernel, int rows, int vectors, DType type)
+      : memory(kernel.shared(bytes(rows, vectors))),
+        pitch(vectors | 1),
+        kernel_(kernel),
+        rows_(rows),
+        type_(type) {}
+
+  // The whole workgroup loads the first vectors of each row into registers, and later commits them.
+  void prefetch(int vectors, const std::function<Vals(Val row, Val vector)>& read);
+  void commit() const;
+
+  void put(Val row, Val vector, const Vals& cells) const {
+    write_cells(memory, type_, row * pitch + vector, cells);
+  }
+  Vals get(Val row, Val vector) const { return read_cells(memory, type_, row * pitch + vector); }
+
+  const Memory memory;
+  const int pitch;  // In vectors.
+
+ private:
+  Builder& kernel_;
+  int rows_, vectors_ = 0;
+  DType type_;
+  std::vector<std::pair<Val, Vals>> prefetched_;
 };
 
 // For many queries: flash_attention.cpp.
@@ -124,9 +165,23 @@ struct FlashAttention {
   AttentionTile tile;
 
   int64_t shared_bytes() const;
-  int thread_vec4s() const;  // Of the accumulator of each of its queries.
+  int vectors(AttentionProblem::Input input) const;  // In a row of its tile.
+  int thread_vec4s() const;                          // Of the accumulator of each of its queries.
   void generate(Builder& kernel, const Arguments& args) const;
   auto operator<=>(const FlashAttention&) const = default;
+};
+
+// The same on matrix units: mma_attention.cpp.
+struct MmaAttention {
+  static constexpr auto kName = "matrix_attention";
+  using Arguments = AttentionArguments;
+
+  AttentionForm form;
+  AttentionTile tile;
+
+  int64_t shared_bytes() const;
+  void generate(Builder& kernel, const Arguments& args) const;
+  auto operator<=>(const MmaAttention&) const = default;
 };
 
 // For one query: flash_decoding.cpp.

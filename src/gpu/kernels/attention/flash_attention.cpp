@@ -13,6 +13,10 @@
 //     commit the prefetched tiles; barrier
 //   O = epilogue(acc / sum)
 //
+// With pairs of f16, both products add short runs in f16, and those in f32. A thread does its part
+// of a tile again in f32 if a run of P V overflows, or if a score is so large that f16 would lose
+// what tells it from the others.
+//
 // A long run of keys may also be split between workgroups. See split_kv.cpp.
 #include "core/arithmetic.h"
 #include "gpu/kernels/attention/attention.h"
@@ -23,48 +27,10 @@ using enum AttentionProblem::Input;
 
 namespace {
 
-constexpr int kThreadKeys = AttentionTile::kThreadKeys;
+constexpr int kThreadKeys = kVec4;
 
-// Rows of f32 in workgroup memory. An odd pitch keeps neighbouring rows on different banks.
-class SharedTile {
- public:
-  static int64_t bytes(int rows, int vec4s) { return int64_t{rows} * (vec4s | 1) * kVectorBytes; }
-
-  SharedTile(Builder& kernel, int rows, int vec4s)
-      : kernel_(kernel), rows_(rows), vec4s_(vec4s), shared_(kernel.shared(bytes(rows, vec4s))) {}
-
-  // The whole workgroup loads a tile into registers, and later commits it.
-  void prefetch(const std::function<Vals(Val row, Val vec4)>& read) {
-    prefetched_.clear();
-    for (int first = 0; first < rows_ * vec4s_; first += kernel_.threads()) {
-      const Val piece = kernel_.thread() + first;
-      prefetched_.emplace_back(piece, read(piece / vec4s_, piece % vec4s_));
-    }
-  }
-  void commit() const {
-    const int pieces = rows_ * vec4s_;
-    for (const auto& [piece, values] : prefetched_)
-      kernel_.when(pieces % kernel_.threads() == 0 ? 1 : piece < pieces,
-                   [&] { put(piece / vec4s_, piece % vec4s_, values); });
-  }
-
-  void put(Val row, Val vec4, const Vals& values) const {
-    write_elements(shared_, DType::f32, offset(row, vec4), values);
-  }
-  Vals get(Val row, Val vec4) const {
-    return read_elements(shared_, DType::f32, offset(row, vec4), kVec4);
-  }
-
- private:
-  Val offset(Val row, Val vec4) const { return (row * (vec4s_ | 1) + vec4) * kVec4; }
-
-  Builder& kernel_;
-  int rows_, vec4s_;
-  Memory shared_;
-  std::vector<std::pair<Val, Vals>> prefetched_;
-};
-
-// What one thread owns. Its keys, and its vec4s of O, are interleaved with those of its row group.
+// What one thread owns. Its keys, and its vectors of O, are interleaved with those of its row
+// group.
 struct ThreadShare {
   Val rank;
   int group_size;
@@ -72,61 +38,135 @@ struct ThreadShare {
   std::vector<OnlineSoftmax> softmaxes = {};  // One for each query.
 
   Val key(int number) const { return rank + number * group_size; }
-  Val vec4(int number) const { return rank + number * group_size; }
+  Val vector(int number) const { return rank + number * group_size; }
 };
 
-// Q Kᵀ, as [query][key] of the thread's share.
-std::vector<Variable> multiply_q_k(Builder& kernel, const ThreadShare& own, const SharedTile& q,
-                                   const SharedTile& k, int head_vec4s) {
-  constexpr int kMaxUnroll = 4;
-  std::vector<Variable> dots = zeroed(kernel, std::ssize(own.queries) * kThreadKeys, DType::f32);
-  const int unroll = alignment_of(head_vec4s, kMaxUnroll);
-  kernel.loop(0, head_vec4s, unroll, [&](Val first) {
-    for (int vec4 = 0; vec4 < unroll; ++vec4) {
-      std::vector<Vals> keys;
-      for (int j = 0; j < kThreadKeys; ++j) keys.push_back(k.get(own.key(j), first + vec4));
-      for (size_t i = 0; i < own.queries.size(); ++i) {
-        const Vals query = q.get(own.queries[i], first + vec4);
-        for (int j = 0; j < kThreadKeys; ++j) {
-          const Variable& dot = dots[i * kThreadKeys + j];
-          dot.set(add_dot(dot.get(), query, keys[j]));
-        }
+// The cells of a vector, with each pair as two f32.
+Vals widened(const Vals& cells) {
+  Vals values;
+  for (const Val& cell : cells) {
+    for (int place = 0; place < (cell.type == kPair ? 2 : 1); ++place)
+      values.push_back(cell.type == kPair ? half_of(cell, place) : cell);
+  }
+  return values;
+}
+
+// Adds some vectors' worth of Q Kᵀ to `dots`, which are [query][key] of the thread's share.
+void add_q_k(const std::vector<Variable>& dots, const ThreadShare& own, const SharedTile& q,
+             const SharedTile& k, Val first, int vectors) {
+  Vals sums = values_of(dots);
+  const auto as_sums = [&](const Vals& cells) {
+    return sums[0].type == kPair ? cells : widened(cells);
+  };
+  for (int vector = 0; vector < vectors; ++vector) {
+    std::vector<Vals> keys;
+    for (int j = 0; j < kThreadKeys; ++j)
+      keys.push_back(as_sums(k.get(own.key(j), first + vector)));
+    for (size_t i = 0; i < own.queries.size(); ++i) {
+      const Vals query = as_sums(q.get(own.queries[i], first + vector));
+      for (int j = 0; j < kThreadKeys; ++j) {
+        Val& sum = sums[i * kThreadKeys + j];
+        for (size_t lane = 0; lane < query.size(); ++lane)
+          sum = multiply_add(query[lane], keys[j][lane], sum);
       }
     }
+  }
+  for (size_t i = 0; i < dots.size(); ++i) dots[i].set(sums[i]);
+}
+
+std::vector<Variable> multiply_q_k(Builder& kernel, const ThreadShare& own, const SharedTile& q,
+                                   const SharedTile& k, int vectors, bool has_pairs) {
+  constexpr int kMaxUnroll = 4;
+  constexpr float kCoarseScore = 512;
+  const int64_t count = std::ssize(own.queries) * kThreadKeys;
+  std::vector<Variable> dots = zeroed(kernel, count, DType::f32);
+  const int unroll = alignment_of(vectors, kMaxUnroll);
+  kernel.loop(0, vectors, unroll, [&](Val first) {
+    if (!has_pairs) return add_q_k(dots, own, q, k, first, unroll);
+    const std::vector<Variable> runs = zeroed(kernel, count, kPair);
+    add_q_k(runs, own, q, k, first, unroll);
+    for (int64_t i = 0; i < count; ++i) dots[i].set(dots[i].get() + pair_sum(runs[i].get()));
+  });
+  kernel.when(has_pairs ? any_reaches(values_of(dots), kCoarseScore) : 0, [&] {
+    for (const Variable& dot : dots) dot.set(0);
+    kernel.loop(0, vectors, 1, [&](Val vector) { add_q_k(dots, own, q, k, vector, 1); });
   });
   return dots;
 }
 
-// acc += P V. A vec4 of P holds the weights of the keys that one thread of the group scored.
-void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p,
-                    const SharedTile& v, int thread_vec4s, int head_vec4s) {
-  kernel.loop(0, own.group_size, 2, [&](Val pair) {
-    for (const Val& scorer : {pair, pair + 1}) {
-      std::vector<Vals> weights;
-      for (const Val& query : own.queries) weights.push_back(p.get(query, scorer));
-      for (int vec4 = 0; vec4 < thread_vec4s; ++vec4) {
-        for (int j = 0; j < kThreadKeys; ++j) {
-          const Vals value =
-              v.get(scorer + j * own.group_size, min(own.vec4(vec4), head_vec4s - 1));
-          for (size_t i = 0; i < own.queries.size(); ++i)
-            own.softmaxes[i].accumulate(vec4, weights[i][j], value);
-        }
-      }
+// Visits the terms of P V for the keys that one thread of the group scored, whose weights are one
+// vector of P. It gives a query's number, that of the thread's vector, a weight and the values.
+void for_each_term(const ThreadShare& own, const SharedTile& p, const SharedTile& v, Val scorer,
+                   int thread_vectors, int head_vectors,
+                   const std::function<void(int, int, Val, const Vals&)>& visit) {
+  std::vector<Vals> weights;
+  for (const Val& query : own.queries) weights.push_back(p.get(query, scorer));
+  for (int vector = 0; vector < thread_vectors; ++vector) {
+    for (int j = 0; j < kThreadKeys; ++j) {
+      const Vals values =
+          v.get(scorer + j * own.group_size, min(own.vector(vector), head_vectors - 1));
+      for (int i = 0; i < std::ssize(weights); ++i) visit(i, vector, weights[i][j], values);
     }
+  }
+}
+
+// acc += P V.
+void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p,
+                    const SharedTile& v, int head_vectors, bool has_pairs) {
+  const auto vectors = static_cast<int>(ceil_div(head_vectors, own.group_size));
+  const auto for_all = [&](int unroll, const auto& visit) {
+    kernel.loop(0, own.group_size, unroll, [&](Val first) {
+      for (int i = 0; i < unroll; ++i)
+        for_each_term(own, p, v, first + i, vectors, head_vectors, visit);
+    });
+  };
+  if (!has_pairs) {
+    return for_all(2, [&](int query, int vector, Val weight, const Vals& values) {
+      own.softmaxes[query].accumulate(vector, weight, values);
+    });
+  }
+  const std::vector<Variable> runs =
+      zeroed(kernel, std::ssize(own.queries) * vectors * kVec4, kPair);
+  for_all(2, [&](int query, int vector, Val weight, const Vals& values) {
+    for (int lane = 0; lane < kVec4; ++lane) {
+      const Variable& run = runs[(query * vectors + vector) * kVec4 + lane];
+      run.set(multiply_add(weight, values[lane], run.get()));
+    }
+  });
+  const Vals pairs = values_of(runs);
+  Val total = pairs[0];
+  for (size_t i = 1; i < pairs.size(); ++i) total = multiply_add(pairs[i], 1, total);
+  const Val overflows = any_reaches({pair_sum(total)});
+  kernel.when(!overflows, [&] {
+    const Vals sums = widened(pairs);
+    for (int vec4 = 0; vec4 < std::ssize(sums) / kVec4; ++vec4)
+      own.softmaxes[vec4 / (2 * vectors)].add(vec4 % (2 * vectors),
+                                              part_of(sums, vec4 * kVec4, kVec4));
+  });
+  kernel.when(overflows, [&] {
+    for_all(1, [&](int query, int vector, Val weight, const Vals& values) {
+      for (const int half : {0, 1})
+        own.softmaxes[query].accumulate(2 * vector + half, half_of(weight, 0),
+                                        widened(part_of(values, 2 * half, 2)));
+    });
   });
 }
 
 }  // namespace
 
+int FlashAttention::vectors(AttentionProblem::Input input) const {
+  return form.vec4s(input) / (tile.has_pairs ? 2 : 1);
+}
+
 int64_t FlashAttention::shared_bytes() const {
   const int64_t for_all_reduce = int64_t{tile.groups} * tile.group_size * size_of(DType::f32);
-  return SharedTile::bytes(tile.queries() + tile.keys(), form.vec4s(kKeys)) +
-         SharedTile::bytes(tile.keys(), form.vec4s(kValues)) +
+  return SharedTile::bytes(tile.queries() + tile.keys(), vectors(kKeys)) +
+         SharedTile::bytes(tile.keys(), vectors(kValues)) +
          SharedTile::bytes(tile.queries(), tile.group_size) + for_all_reduce;
 }
 
 int FlashAttention::thread_vec4s() const {
-  return static_cast<int>(ceil_div(form.vec4s(kValues), tile.group_size));
+  return static_cast<int>(ceil_div(vectors(kValues), tile.group_size)) * (tile.has_pairs ? 2 : 1);
 }
 
 void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
@@ -135,10 +175,11 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
                        .subgroups = form.subgroups};
   kernel.set_threads(group.threads);
   const AttentionWork work(kernel, form, tile.queries(), args);
-  SharedTile q(kernel, tile.queries(), form.vec4s(kQueries));
-  SharedTile k(kernel, tile.keys(), form.vec4s(kKeys));
-  SharedTile v(kernel, tile.keys(), form.vec4s(kValues));
-  const SharedTile p(kernel, tile.queries(), group.size);
+  const DType cell = tile.has_pairs ? kPair : DType::f32;
+  SharedTile q(kernel, tile.queries(), vectors(kQueries), cell);
+  SharedTile k(kernel, tile.keys(), vectors(kKeys), cell);
+  SharedTile v(kernel, tile.keys(), vectors(kValues), cell);
+  const SharedTile p(kernel, tile.queries(), group.size, cell);
   AllReduce all_reduce(kernel, group);
   ThreadShare own{.rank = group.rank(kernel), .group_size = group.size};
   for (int i = 0; i < tile.group_queries; ++i) {
@@ -152,8 +193,12 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
   const Val last = max(end, 1) - 1;
 
   const auto prefetch_k_v = [&](Val first) {
-    k.prefetch([&](Val row, Val vec4) { return work.read(kKeys, min(first + row, last), vec4); });
-    v.prefetch([&](Val row, Val vec4) { return work.read(kValues, min(first + row, last), vec4); });
+    for (const AttentionProblem::Input input : {kKeys, kValues}) {
+      (input == kKeys ? k : v).prefetch(vectors(input), [&](Val row, Val vector) {
+        const Val key = min(first + row, last);
+        return tile.has_pairs ? work.read_words(input, key, vector) : work.read(input, key, vector);
+      });
+    }
   };
   const auto commit_k_v = [&] {
     k.commit();
@@ -171,19 +216,24 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
         inside.push_back(key < own.end_keys[i] &&
                          (form.has_window ? own.window_starts[i] <= key : 1));
       }
-      p.put(own.queries[i], own.rank, own.softmaxes[i].update(all_reduce, scores, inside));
+      Vals weights = own.softmaxes[i].update(all_reduce, scores, inside);
+      for (Val& weight : weights) weight = tile.has_pairs ? pair_of(weight, weight) : weight;
+      p.put(own.queries[i], own.rank, weights);
     }
   };
 
-  q.prefetch([&](Val query, Val vec4) { return work.read_query(query, vec4); });
+  q.prefetch(vectors(kQueries), [&](Val query, Val vector) {
+    return tile.has_pairs ? work.read_words(kQueries, query, vector)
+                          : work.read_query(query, vector);
+  });
   prefetch_k_v(work.first_key());
   q.commit();
   commit_k_v();
   kernel.loop(work.first_key(), end, tile.keys(), [&](Val first) {
     prefetch_k_v(first + tile.keys());
-    update_softmaxes(first, multiply_q_k(kernel, own, q, k, form.vec4s(kKeys)));
+    update_softmaxes(first, multiply_q_k(kernel, own, q, k, vectors(kKeys), tile.has_pairs));
     kernel.barrier();
-    accumulate_p_v(kernel, own, p, v, thread_vec4s(), form.vec4s(kValues));
+    accumulate_p_v(kernel, own, p, v, vectors(kValues), tile.has_pairs);
     kernel.barrier();
     commit_k_v();
   });
@@ -192,7 +242,9 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
     const OnlineSoftmax& softmax = own.softmaxes[i];
     const Val sum = softmax.sum(all_reduce);
     for (int vec4 = 0; vec4 < thread_vec4s(); ++vec4)
-      work.store(own.queries[i], own.vec4(vec4), softmax.acc(vec4), softmax.max(), sum);
+      work.store(own.queries[i],
+                 tile.has_pairs ? own.vector(vec4 / 2) * 2 + vec4 % 2 : own.vector(vec4),
+                 softmax.acc(vec4), softmax.max(), sum);
   }
 }
 

@@ -47,6 +47,13 @@ void OnlineSoftmax::accumulate(int vec4, Val weight, const Vals& values) const {
   }
 }
 
+void OnlineSoftmax::add(int vec4, const Vals& weighted) const {
+  for (int lane = 0; lane < kVec4; ++lane) {
+    const Variable& value = acc_[vec4 * kVec4 + lane];
+    value.set(value.get() + weighted[lane]);
+  }
+}
+
 Vals OnlineSoftmax::acc(int vec4) const {
   return values_of(std::span(acc_).subspan(vec4 * kVec4, kVec4));
 }

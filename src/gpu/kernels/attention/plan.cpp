@@ -17,6 +17,47 @@ constexpr auto kAttentionTiles = std::to_array<AttentionTile>({
     {.groups = 16, .group_size = 4, .group_queries = 1},
 });
 
+constexpr auto kPairAttentionTiles = std::to_array<AttentionTile>({
+    {.groups = 16, .group_size = 8, .group_queries = 4, .has_pairs = true},
+    {.groups = 32, .group_size = 8, .group_queries = 4, .has_pairs = true},
+    {.groups = 16, .group_size = 8, .group_queries = 2, .has_pairs = true},
+    {.groups = 16, .group_size = 4, .group_queries = 2, .has_pairs = true},
+    {.groups = 16, .group_size = 8, .group_queries = 1, .has_pairs = true},
+});
+
+std::vector<AttentionTile> usable_attention_tiles(const AttentionProblem& problem,
+                                                  const AttentionForm& form,
+                                                  const Capabilities& device) {
+  constexpr int kMaxAccumulatorVec4s = 16;  // More would crowd a thread's registers.
+  std::vector<AttentionTile> tiles;
+  if (problem.rows.count() == 1) return tiles;
+  const auto add = [&](const AttentionTile& tile) {
+    const FlashAttention flash{form, tile};
+    if (flash.shared_bytes() <= device.shared_bytes &&
+        flash.thread_vec4s() * tile.group_queries <= kMaxAccumulatorVec4s)
+      tiles.push_back(tile);
+  };
+  std::ranges::for_each(kAttentionTiles, add);
+  if (device.pairs && form.has_halves(kVectorHalves))
+    std::ranges::for_each(kPairAttentionTiles, add);
+  const MatrixShape& shape = device.matrices;
+  if (!shape || shape.factors != DType::f16 || shape.lanes < shape.m ||
+      !form.has_halves(std::max({shape.n, shape.k, shape.lanes / shape.m * kVec4})))
+    return tiles;
+  constexpr int kSubgroups = 4;
+  for (const int thread_keys : {32, 16}) {
+    const AttentionTile tile{.groups = kSubgroups * shape.m,
+                             .group_size = shape.lanes / shape.m,
+                             .group_queries = 1,
+                             .thread_keys = thread_keys,
+                             .matrices = shape};
+    if (MmaAttention{form, tile}.shared_bytes() <= device.shared_bytes &&
+        form.vec4s(AttentionProblem::kValues) / tile.group_size <= kMaxAccumulatorVec4s)
+      tiles.push_back(tile);
+  }
+  return tiles;
+}
+
 struct AttentionCandidate {
   std::optional<AttentionTile> tile;  // Absent for flash decoding.
   int64_t splits = 1;
@@ -39,8 +80,18 @@ double estimate(const AttentionProblem& problem, const AttentionCandidate& candi
   constexpr double kSoftmaxMultiplies = 24;  // What a score costs beside its two dot products.
   constexpr double kDecodingSlowdown = 24;   // It takes every value from global memory.
   constexpr double kMergeCycles = 7000;
-  const auto features = static_cast<double>(problem.head + problem.columns.count());
-  const int reuse = candidate.tile ? candidate.tile->group_queries : 1;
+  constexpr double kPairShare = 0.6;  // Of the time of the same products in f32.
+  constexpr double kMmaShare = 0.1;
+  auto features = static_cast<double>(problem.head + problem.columns.count());
+  const bool has_matrices = candidate.tile && candidate.tile->matrices;
+  if (has_matrices) features *= kMmaShare;
+  if (candidate.tile && candidate.tile->has_pairs) {
+    // A row group that is wider than a row of V has idle threads.
+    const int64_t width = int64_t{kVectorHalves} * candidate.tile->group_size;
+    features =
+        static_cast<double>(problem.head + round_up(problem.columns.count(), width)) * kPairShare;
+  }
+  const int reuse = has_matrices ? 8 : (candidate.tile ? candidate.tile->group_queries : 1);
   const int64_t workgroups = problem.batch.count() * candidate.splits *
                              ceil_div(problem.rows.count(), candidate.queries());
   const auto on_unit = static_cast<double>(ceil_div(workgroups, device.compute_units));
@@ -110,7 +161,9 @@ void launch_attention(Planner& planner, const Step& step, const AttentionProblem
   const AttentionArguments args = arguments_of(first, problem, candidate);
   const Grid grid{.workgroups = problem.batch.count() * args.query_tiles * candidate.splits,
                   .slots = slots_of(operands_of(first))};
-  if (candidate.tile) {
+  if (candidate.tile && candidate.tile->matrices) {
+    planner.launch(MmaAttention{form, *candidate.tile}, args, grid);
+  } else if (candidate.tile) {
     planner.launch(FlashAttention{form, *candidate.tile}, args, grid);
   } else {
     planner.launch(FlashDecoding{form}, args, grid);
@@ -123,7 +176,6 @@ std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem,
                                                const Capabilities& device) {
   // The splits' records must not outweigh the tensors themselves by much.
   constexpr int64_t kMaxRecords = 64 * kKiB;
-  constexpr int kMaxAccumulatorVec4s = 16;  // More would crowd a thread's registers.
   std::vector<AttentionCandidate> candidates;
   const auto add_splits_of = [&](AttentionCandidate candidate) {
     const int64_t key_tiles = ceil_div(candidate.reach(problem), candidate.keys());
@@ -135,16 +187,23 @@ std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem,
         candidates.push_back(candidate);
     }
   };
-  for (const AttentionTile& tile : kAttentionTiles) {
-    const FlashAttention flash{form, tile};
-    if (flash.shared_bytes() <= device.shared_bytes &&
-        flash.thread_vec4s() * tile.group_queries <= kMaxAccumulatorVec4s &&
-        problem.rows.count() > 1)
-      add_splits_of({.tile = tile});
-  }
+  for (const AttentionTile& tile : usable_attention_tiles(problem, form, device))
+    add_splits_of({.tile = tile});
   add_splits_of({.tile = std::nullopt});
   std::ranges::stable_sort(candidates, {}, &AttentionCandidate::cycles);
+  const int64_t scores = problem.batch.count() * problem.rows.count() * problem.keys;
+  if (!device.keeps_kernels && scores < kWorthMma / (problem.head + problem.columns.count())) {
+    std::ranges::stable_partition(candidates, [](const AttentionCandidate& candidate) {
+      return !candidate.tile || !candidate.tile->matrices;
+    });
+  }
   return candidates;
+}
+
+std::string name_of(const AttentionTile& tile) {
+  const char* kind = tile.has_pairs ? "pairs" : "tile";
+  return text("{} {}x{} share={}", tile.matrices ? "matrices" : kind, tile.queries(), tile.keys(),
+              tile.group_queries);
 }
 
 }  // namespace
@@ -171,9 +230,7 @@ void plan_attention(Planner& planner, const Step& step) {
     });
   }
   for (const AttentionCandidate& candidate : candidates) {
-    const std::string kind = candidate.tile ? text("tile {}x{} share={}", candidate.queries(),
-                                                   candidate.keys(), candidate.tile->group_queries)
-                                            : "single";
+    const std::string kind = candidate.tile ? name_of(*candidate.tile) : "single";
     if (planner.offer(text("{} splits={}", kind, candidate.splits)))
       return launch_attention(planner, step, problem, candidate);
   }

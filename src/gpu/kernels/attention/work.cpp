@@ -34,6 +34,32 @@ AttentionForm::AttentionForm(const Step& step, const AttentionProblem& problem,
       subgroups(device.subgroups),
       is_split(splits) {}
 
+bool AttentionForm::has_halves(int run) const {
+  return std::ranges::all_of(std::array{kQueries, kKeys, kValues}, [&](int input) {
+    return signature.forms[input] == Signature::Form{DType::f16, Access::vector} &&
+           head_sizes[input] % run == 0;
+  });
+}
+
+void SharedTile::prefetch(int vectors, const std::function<Vals(Val row, Val vector)>& read) {
+  vectors_ = vectors;
+  prefetched_.clear();
+  for (int first = 0; first < rows_ * vectors; first += kernel_.threads()) {
+    const Val piece = kernel_.thread() + first;
+    prefetched_.emplace_back(piece, read(piece / vectors, piece % vectors));
+  }
+}
+
+void SharedTile::commit() const {
+  const int pieces = rows_ * vectors_;
+  for (const auto& [piece, loaded] : prefetched_) {
+    Vals cells = loaded;
+    for (Val& cell : cells) cell = type_ == kPair ? from_words({&cell, 1}, kPair) : cell;
+    kernel_.when(pieces % kernel_.threads() == 0 ? 1 : piece < pieces,
+                 [&] { put(piece / vectors_, piece % vectors_, cells); });
+  }
+}
+
 // Workgroups are numbered row-major over [batch, split, tile of queries].
 AttentionWork::AttentionWork(Builder& kernel, const AttentionForm& form, int queries,
                              const AttentionArguments& args)
@@ -96,6 +122,13 @@ Vals AttentionWork::read(AttentionProblem::Input input, Val row, Val vec4) const
 
 Vals AttentionWork::read_query(Val query, Val vec4) const {
   return read(kQueries, row_of(query), vec4);
+}
+
+Vals AttentionWork::read_words(AttentionProblem::Input input, Val row, Val vector) const {
+  const Val start = offset(input, input == kQueries ? row_of(row) : row, vector * kVectorHalves);
+  Vals words = operands_.read_words(input, start, kVec4);
+  std::ranges::copy(operands_.read_words(input, start + kVec4, kVec4), std::back_inserter(words));
+  return words;
 }
 
 Val AttentionWork::score(Val query, Val key, Val dot) const {

@@ -51,6 +51,10 @@ Vals values_of(std::span<const Variable> variables) {
   return values;
 }
 
+Val element_of(std::span<const Val> words, int shift, DType dtype) {
+  return size_of(dtype) < kWordBytes ? unpack(words[0], shift, dtype) : from_words(words, dtype);
+}
+
 Vals read_elements(const Memory& memory, DType dtype, Val offset, int count) {
   const int size = size_of(dtype);
   const int at_once = std::min(count, kVectorBytes / size);
@@ -58,9 +62,8 @@ Vals read_elements(const Memory& memory, DType dtype, Val offset, int count) {
   for (int piece = 0; piece < count / at_once; ++piece) {
     const Vals words = memory.load(offset / at_once + piece, at_once * size);
     for (int byte = 0; byte < at_once * size; byte += size) {
-      const auto from = std::span(words).subspan(byte / kWordBytes);
-      values.push_back(size < kWordBytes ? unpack(from[0], CHAR_BIT * (byte % kWordBytes), dtype)
-                                         : from_words(from, dtype));
+      values.push_back(element_of(std::span(words).subspan(byte / kWordBytes),
+                                  CHAR_BIT * (byte % kWordBytes), dtype));
     }
   }
   return values;
@@ -84,6 +87,14 @@ void write_elements(const Memory& memory, DType dtype, Val offset, const Vals& v
     }
     memory.store(offset / at_once + piece, at_once * size, words);
   }
+}
+
+Val any_reaches(const Vals& values, float size) {
+  constexpr int64_t kExponent = 0x7F800000;
+  Val largest = to_words(values[0])[0] & kExponent;
+  for (size_t i = 1; i < values.size(); ++i)
+    largest = max(largest, to_words(values[i])[0] & kExponent);
+  return int64_t{std::bit_cast<uint32_t>(size)} <= largest;
 }
 
 Val evaluate(const Code& code, const std::function<Val(const Instruction&)>& leaf) {

@@ -1,7 +1,8 @@
 // What the tiled GEMM kernels share. They compute C[M, N] = epilogue(A[M, K] B[K, N]) for each
 // matrix of a batch. A convolution is an implicit GEMM: row m of A is the im2col window of output
 // pixel m, which is gathered from the image as it is loaded. Packed weights are unpacked on their
-// way to workgroup memory, once for each tile; their scales and zeros are the inputs after B.
+// way to workgroup memory, once for each tile; their scales and zeros are the inputs after B. In an
+// integer GEMM both factors stay bytes, and the input after B is the zero point of each row of A.
 #pragma once
 
 #include "gpu/kernels/common/operands.h"
@@ -11,20 +12,26 @@
 
 namespace tilewright::gpu {
 
+constexpr int64_t kEachByte = 0x01010101;
+// Taken from each byte of an integer GEMM's A, which leaves it signed.
+constexpr int64_t kByteBias = 128;
+
+// What one multiply-add takes of a line: as many neighbours along K as this is worth.
+enum Depth : uint8_t { kScalars = 1, kPairs = 2, kQuads = 4 };
+
 // A workgroup owns m by n of C, and takes k of the K axis at a time.
 struct GemmTile {
   int m, n, k;
   int thread_m, thread_n;  // The block of C in one thread's registers, in multiples of kVec4.
   int slices = 1;          // Sliced-K: this many sets of threads each take a part of every K tile.
   int buffers = 1;         // Double buffering needs one barrier for each K tile, and not two.
-  // If this is not 0, a block belongs to a subgroup, which multiplies fragments of this side.
-  int matrix_side = 0;
+  MatrixShape matrices = {};  // With these, a block belongs to a subgroup.
+  Depth depth = kScalars;
 
+  int cells() const { return k / depth; }  // In a line of the tile.
   int rows_or_columns(GemmProblem::Input input) const { return input == GemmProblem::kA ? m : n; }
-  int subgroup_size() const { return matrix_side * matrix_side / Capabilities::kFragmentSums; }
-  int threads() const {
-    return m / thread_m * (n / thread_n) * (matrix_side > 0 ? subgroup_size() : slices);
-  }
+  int blocks() const { return m / thread_m * (n / thread_n); }
+  int threads() const { return blocks() * (matrices ? matrices.lanes : slices); }
   auto operator<=>(const GemmTile&) const = default;
 };
 
@@ -49,14 +56,15 @@ struct GemmArguments {
 
 // The part of a variant that describes the problem.
 struct GemmForm {
-  GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile, Packing weights);
+  GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile, Packing weights,
+           const Capabilities& device);
 
   Packing packing;
   int output_lanes;
   Signature signature;
   std::array<MatrixLayout, 2> layouts;
   int batch_rank, m_rank, window_rank;
-  bool has_partial_k_tile;
+  bool has_partial_k_tile, has_byte_dots;
 
   auto operator<=>(const GemmForm&) const = default;
 };
@@ -64,11 +72,12 @@ struct GemmForm {
 // One workgroup's tile of C, and its range of K.
 class GemmWork {
  public:
-  GemmWork(Builder& kernel, const GemmForm& form, const GemmTile& tile, const GemmArguments& args);
+  GemmWork(Builder& kernel, const GemmForm& problem, const GemmTile& tile,
+           const GemmArguments& args);
 
-  // A load from A or B. Its values count as zeros unless it is inside.
+  // A load from A or B. Its values count as zeros unless it is inside. Bytes of A are `padding`.
   struct Address {
-    Val offset, inside;
+    Val offset, inside, padding;
   };
   // Where `lanes` lines start, from this one of the tile. Those past the edge repeat the last ones.
   WindowPlace line(GemmProblem::Input input, Val in_tile, int lanes) const;
@@ -79,23 +88,61 @@ class GemmWork {
   PanelColumns packed_columns(Val in_tile) const;
   PackedRun packed_run(const PanelColumns& columns, Val k, int count) const;
   bool is_packed(GemmProblem::Input input) const {
-    return input == GemmProblem::kB && form_.packing.bits > 0;
+    return input == GemmProblem::kB && form.packing.bits > 0;
   }
+  // For an integer GEMM: the words of a vec4 of columns at step `k`, and one of their terms.
+  Vals quads(const PanelColumns& columns, Val k) const;
+  Vals terms(Val in_tile, IntegerMatmul::Term term) const;
 
   // Runs the epilogue on a vec4 of sums along N, and stores those that exist. The place is within
   // the tile.
-  void store(Val m, Val n, const Vals& sums) const;
+  void store(Val m, Val n, Vals sums) const;
 
+  const GemmForm& form;
   const Operands operands;
   Val k_begin, k_end;
 
  private:
+  Val quad_rows() const;  // Of a panel of an integer GEMM's weights, before its terms.
+
   Builder& kernel_;
-  const GemmForm& form_;
   const GemmArguments& args_;
   std::array<Val, 2> first_line_;  // Of A and B: the tile's corner in C.
   Val split_;
   std::optional<Point> batch_;
+  Val padding_;  // Of an image of bytes: its zero point, in each byte of a word.
+};
+
+// A few lines of A or B by a few steps of K, on their way through a thread's registers. They stay
+// as they were loaded until they are asked for, so that nothing waits for a load before it must.
+class Patch {
+ public:
+  // Both counts are powers of two, and packed weights come in kVec4 lines.
+  Patch(const GemmWork& work, GemmProblem::Input input, Val first_line, int lines, int steps);
+
+  void fetch(Val k);
+
+  Val value(int line, int k) const;
+  // Neighbours from that element on, along K or across the lines. Bytes become signed.
+  Val word(int line, int k, bool is_along_k = true) const;
+  Val pair(int line, int k) const;
+
+ private:
+  struct Element {
+    Vals words;
+    int shift;
+    Val inside, padding;
+  };
+
+  const GemmWork* work_;
+  GemmProblem::Input input_;
+  DType dtype_;
+  int lines_, steps_, line_lanes_ = 1, k_lanes_ = 1;
+  std::vector<WindowPlace> places_;
+  std::vector<Element> elements_;        // As [line][k].
+  std::optional<PanelColumns> columns_;  // In their place, for packed weights.
+  std::optional<PackedRun> packed_;
+  Vals quads_;  // As [word][line].
 };
 
 // How much of a kernel is written out, and how much is left to loops. Where compiled kernels cannot
@@ -139,7 +186,7 @@ void for_each_k_tile(Builder& kernel, const GemmWork& work, const GemmTile& tile
   });
 }
 
-// On scalar multiply-adds: tiled_gemm.cpp.
+// On multiply-adds of scalars, of pairs or of bytes: tiled_gemm.cpp.
 struct TiledGemm {
   static constexpr auto kName = "product";
   using Arguments = GemmArguments;

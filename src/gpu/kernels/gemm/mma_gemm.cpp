@@ -1,8 +1,8 @@
 // Tiled GEMM on matrix units (tensor cores, or WebGPU's subgroup matrices), with f16 inputs and f32
-// sums: C[M, N] = epilogue(A[M, K] B[K, N]).
+// sums, or bytes and i32 sums: C[M, N] = epilogue(A[M, K] B[K, N]).
 //
 // A workgroup owns an m by n tile of C, and each subgroup (warp) keeps a thread_m by thread_n block
-// of it in registers, as square fragments that one MMA instruction multiplies.
+// of it in registers, as fragments that one MMA instruction multiplies.
 //
 //   acc = 0
 //   for each K tile:
@@ -11,11 +11,12 @@
 //     commit the prefetched tiles to workgroup memory; barrier
 //   for each fragment of acc:
 //     store it to workgroup memory; barrier
-//     C = epilogue(a thread's two vec4s of it)
+//     C = epilogue(a thread's vec4s of it)
 //
 // A fragment can be loaded in either orientation, so the tiles keep the one that they have in
 // global memory, and are copied as raw words. Which thread holds which sum is hidden, which is why
-// the results pass through workgroup memory.
+// the results pass through workgroup memory. Two bytes along K take the place of an f16.
+// Where matrix units only give f32 sums of f32 factors, the tiles are widened on the way.
 #include "gpu/kernels/gemm/gemm.h"
 
 namespace tilewright::gpu {
@@ -24,18 +25,22 @@ using enum GemmProblem::Input;
 
 namespace {
 
-constexpr int kHalfBytes = 2;
-constexpr int kHalvesInVector = kVectorBytes / kHalfBytes;
+// A fragment's offsets count these: f32, or f16, or pairs of bytes.
+int elements_in_vector(const GemmTile& tile) {
+  return tile.depth == kScalars ? kVec4 : kVectorHalves;
+}
 
 // Room for either orientation. One spare vector after each row moves the next to other banks.
-int tile_halves(int lines, int k) { return lines * k + kHalvesInVector * std::max(lines, k); }
-int buffer_halves(const GemmTile& tile) {
-  return tile_halves(tile.m, tile.k) + tile_halves(tile.n, tile.k);
+int tile_vectors(const GemmTile& tile, int lines) {
+  return lines * tile.cells() / kVec4 + std::max(lines, tile.cells() * kPairs);
+}
+int buffer_vectors(const GemmTile& tile) {
+  return tile_vectors(tile, tile.m) + tile_vectors(tile, tile.n);
 }
 
 // One fragment of sums for each subgroup.
-int64_t epilogue_bytes(const GemmTile& tile) {
-  return int64_t{tile.threads()} * Capabilities::kFragmentSums * size_of(DType::f32);
+int epilogue_vectors(const GemmTile& tile) {
+  return tile.blocks() * tile.matrices.m * tile.matrices.n / kVec4;
 }
 
 // Moves tiles of A or of B from global memory, through registers, to workgroup memory. A thread
@@ -44,147 +49,110 @@ int64_t epilogue_bytes(const GemmTile& tile) {
 class FragmentLoader {
  public:
   FragmentLoader(Builder& kernel, const GemmWork& work, const GemmTile& tile,
-                 GemmProblem::Input input, MatrixLayout layout, const Memory& shared)
-      : work_(work),
-        shared_(shared),
-        layout_(layout),
+                 GemmProblem::Input input, const Memory& shared)
+      : shared_(shared),
+        is_k_major_(work.form.layouts[input].is_k_major || tile.depth == kQuads),
         input_(input),
-        start_(input == kA ? 0 : tile_halves(tile.m, tile.k)) {
+        depth_(tile.depth),
+        together_(work.is_packed(input) ? kVec4 : 1),
+        elements_(elements_in_vector(tile)),
+        start_(input == kA ? 0 : tile_vectors(tile, tile.m)) {
     const int lines = tile.rows_or_columns(input);
-    const int contiguous = (layout.is_k_major ? tile.k : lines) / kHalvesInVector;
-    pitch_ = (contiguous + 1) * kHalvesInVector;
-    const int together = work.is_packed(input) ? kVec4 : 1;
-    for (int first = 0; first < lines / together * tile.k / kHalvesInVector;
-         first += kernel.threads()) {
+    const int in_vector = kVec4 * depth_;
+    const int contiguous = (is_k_major_ ? tile.k : lines) / in_vector;
+    pitch_ = contiguous + 1;
+    for (int first = 0; first < lines / together_ * tile.k / in_vector; first += kernel.threads()) {
       const Val fast = kernel.thread() % contiguous;
-      const Val slow = (kernel.thread() / contiguous + first / contiguous) * together;
-      Piece piece{.vector = slow * (contiguous + 1) + fast + start_ / kHalvesInVector,
-                  .k = layout.is_k_major ? fast * kHalvesInVector : slow};
-      if (work.is_packed(input)) {
-        piece.columns = work.packed_columns(slow);
-      } else if (layout.is_k_major) {
-        piece.lines = {work.line(input, slow, 1)};
-      }
-      for (int lane = 0; !layout.is_k_major && lane < kHalvesInVector; lane += layout.lanes)
-        piece.lines.push_back(work.line(input, fast * kHalvesInVector + lane, layout.lanes));
-      pieces_.push_back(piece);
+      const Val slow = (kernel.thread() / contiguous + first / contiguous) * together_;
+      pieces_.push_back({.vector = slow * pitch_ + fast + start_,
+                         .k = is_k_major_ ? fast * in_vector : slow,
+                         .patch = is_k_major_
+                                      ? Patch(work, input, slow, together_, in_vector)
+                                      : Patch(work, input, fast * in_vector, in_vector, 1)});
     }
   }
 
   void prefetch(Val k) {
-    prefetched_.clear();
-    for (Piece& piece : pieces_) {
-      if (piece.columns) {
-        piece.packed = work_.packed_run(*piece.columns, k + piece.k, kHalvesInVector);
-        continue;
-      }
-      for (int lane = 0; lane < (layout_.is_k_major ? kHalvesInVector : 1); lane += layout_.lanes) {
-        for (const auto& [offset, inside] :
-             work_.addresses(input_, piece.lines, k + piece.k + lane)) {
-          for (const Val& word : work_.operands.read_words(input_, offset, layout_.lanes))
-            prefetched_.emplace_back(word, inside);
-        }
-      }
-    }
+    for (Piece& piece : pieces_) piece.patch.fetch(k + piece.k);
   }
 
   void commit(Val buffer) const {
-    auto next = prefetched_.begin();
-    const auto take = [&] {
-      const auto& [word, inside] = *next++;
-      return select(inside, word, 0);
-    };
     for (const Piece& piece : pieces_) {
-      if (piece.packed) {
-        unpack(*piece.packed, buffer + piece.vector);
-        continue;
+      for (int line = 0; line < together_; ++line) {
+        Vals words;
+        for (int i = 0; i < kVec4 * depth_; i += depth_) {
+          const auto [across, k] = is_k_major_ ? std::pair(line, i) : std::pair(i, 0);
+          words.push_back(depth_ == kScalars ? to_words(piece.patch.value(across, k))[0]
+                                             : piece.patch.word(across, k, is_k_major_));
+        }
+        shared_.store(buffer + piece.vector + line * pitch_, kVectorBytes, words);
       }
-      Vals words(kVectorBytes / kWordBytes);
-      for (Val& word : words) {
-        word = take();
-        if (layout_.lanes == 1) word = word | take() << (CHAR_BIT * kHalfBytes);
-      }
-      shared_.store(buffer + piece.vector, kVectorBytes, words);
     }
   }
 
-  // The one that starts `line` lines past `first_line`, at step `k` of the tile.
+  // The one that starts `line` lines past `first_line`, `k` elements into the tile.
   Val fragment(Val buffer, Val first_line, int line, int k) const {
-    const int line_stride = layout_.is_k_major ? pitch_ : 1;
-    const int k_stride = layout_.is_k_major ? 1 : pitch_;
-    const Val offset = buffer * kHalvesInVector + first_line * line_stride +
-                       (start_ + line * line_stride + k * k_stride);
-    const bool is_column_major = layout_.is_k_major == (input_ == kB);
+    const int pitch = pitch_ * elements_;
+    const int line_stride = is_k_major_ ? pitch : 1;
+    const int k_stride = is_k_major_ ? 1 : pitch;
+    const Val offset = buffer * elements_ + first_line * line_stride +
+                       (start_ * elements_ + line * line_stride + k * k_stride);
+    const bool is_column_major = is_k_major_ == (input_ == kB);
     return shared_.load_matrix(
-        offset, pitch_, (input_ == kB ? kRightFactor : 0) | (is_column_major ? kColumnMajor : 0));
+        offset, pitch, (input_ == kB ? kRightFactor : 0) | (is_column_major ? kColumnMajor : 0));
   }
 
  private:
   struct Piece {
     Val vector, k;  // Its place in a buffer, and its first step of the K tile.
-    std::vector<WindowPlace> lines = {};
-    std::optional<PanelColumns> columns = {};  // In their place, for packed weights.
-    std::optional<PackedRun> packed = {};
+    Patch patch;
   };
 
-  void unpack(const PackedRun& run, Val vector) const {
-    for (int line = 0; line < kVec4; ++line) {
-      Vals words;
-      for (int k = 0; k < kHalvesInVector; k += 2)
-        words.push_back(to_half(run.weight(line, k)) | to_half(run.weight(line, k + 1))
-                                                           << (CHAR_BIT * kHalfBytes));
-      shared_.store(vector + line * (pitch_ / kHalvesInVector), kVectorBytes, words);
-    }
-  }
-
-  const GemmWork& work_;
   Memory shared_;
-  MatrixLayout layout_;
+  bool is_k_major_;
   GemmProblem::Input input_;
-  int start_, pitch_ = 0;
+  int depth_, together_, elements_;
+  int start_, pitch_ = 0;  // In vectors.
   std::vector<Piece> pieces_;
-  std::vector<std::pair<Val, Val>> prefetched_;  // Each word, and whether it is inside.
 };
 
-// The block of the tile that a subgroup owns.
+// The corner of the block of the tile that a subgroup owns.
 struct SubgroupBlock {
-  SubgroupBlock(Builder& kernel, const GemmTile& tile)
-      : subgroup(kernel.thread() / tile.subgroup_size()),
-        m(subgroup / (tile.n / tile.thread_n) * tile.thread_m),
-        n(subgroup % (tile.n / tile.thread_n) * tile.thread_n),
-        fragments_down(tile.thread_m / tile.matrix_side),
-        fragments_across(tile.thread_n / tile.matrix_side) {}
+  SubgroupBlock(const GemmTile& tile, Val subgroup)
+      : m(subgroup / (tile.n / tile.thread_n) * tile.thread_m),
+        n(subgroup % (tile.n / tile.thread_n) * tile.thread_n) {}
 
-  Val subgroup, m, n;
-  int fragments_down, fragments_across;
+  Val m, n;
 };
 
 }  // namespace
 
 int64_t MmaGemm::shared_bytes(const GemmTile& tile) {
-  return int64_t{kHalfBytes} * buffer_halves(tile) * tile.buffers + epilogue_bytes(tile);
+  return int64_t{kVectorBytes} * (buffer_vectors(tile) * tile.buffers + epilogue_vectors(tile));
 }
 
 void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
+  const MatrixShape& shape = tile.matrices;
   kernel.set_threads(tile.threads());
-  const int side = tile.matrix_side;
+  kernel.set_matrices(shape);
   const GemmWork work(kernel, form, tile, args);
-  const Memory shared = kernel.shared(shared_bytes(tile) - epilogue_bytes(tile));
-  const Memory results = kernel.shared(epilogue_bytes(tile));
-  FragmentLoader a(kernel, work, tile, kA, form.layouts[kA], shared);
-  FragmentLoader b(kernel, work, tile, kB, form.layouts[kB], shared);
-  const SubgroupBlock block(kernel, tile);
+  const Memory shared = kernel.shared(int64_t{kVectorBytes} * buffer_vectors(tile) * tile.buffers);
+  const Memory results = kernel.shared(int64_t{kVectorBytes} * epilogue_vectors(tile));
+  FragmentLoader a(kernel, work, tile, kA, shared);
+  FragmentLoader b(kernel, work, tile, kB, shared);
+  const SubgroupBlock block(tile, kernel.subgroup());
+  const int fragments_across = tile.thread_n / shape.n;
   std::vector<Variable> acc;
-  for (int i = 0; i < block.fragments_down * block.fragments_across; ++i)
-    acc.emplace_back(kernel.zero_matrix(side));
+  for (int i = 0; i < tile.thread_m / shape.m * fragments_across; ++i)
+    acc.emplace_back(kernel.zero_matrix());
 
   const auto multiply_tiles = [&](Val buffer) {
-    for (int k = 0; k < tile.k; k += side) {
+    for (int k = 0; k < tile.cells() / kVec4 * elements_in_vector(tile); k += shape.k) {
       Vals of_b;
-      for (int n = 0; n < tile.thread_n; n += side)
+      for (int n = 0; n < tile.thread_n; n += shape.n)
         of_b.push_back(b.fragment(buffer, block.n, n, k));
       auto sums = acc.begin();
-      for (int m = 0; m < tile.thread_m; m += side) {
+      for (int m = 0; m < tile.thread_m; m += shape.m) {
         const Val of_a = a.fragment(buffer, block.m, m, k);
         for (const Val& fragment : of_b) {
           sums->set(multiply_add(of_a, fragment, sums->get()));
@@ -193,24 +161,31 @@ void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
       }
     }
   };
-  for_each_k_tile(kernel, work, tile, a, b, buffer_halves(tile) / kHalvesInVector, unrolling,
-                  multiply_tiles);
+  for_each_k_tile(kernel, work, tile, a, b, buffer_vectors(tile), unrolling,
+                  [&](Val buffer) { kernel.in_subgroups([&] { multiply_tiles(buffer); }); });
 
-  const Val own_results = block.subgroup * (int64_t{side} * side);
-  const int vectors_in_row = side / kVec4;
+  // Here the threads share out each fragment as if every subgroup were as wide as it may be.
+  const Val owner = kernel.thread() / shape.lanes;
+  const SubgroupBlock owned(tile, owner);
+  const int vectors_in_row = shape.n / kVec4;
+  const int vectors = shape.m * vectors_in_row;
   const auto store_fragment = [&](Val number, const Variable& sums) {
     if (!number.is(0)) kernel.barrier();
-    results.store_matrix(own_results, side, sums.get());
+    kernel.in_subgroups([&] {
+      results.store_matrix(kernel.subgroup() * (int64_t{vectors} * kVec4), shape.n, sums.get());
+    });
     kernel.barrier();
     const auto store_vector = [&](Val first) {
-      const Val vector = kernel.thread() % tile.subgroup_size() + first;
-      work.store(block.m + number / block.fragments_across * side + vector / vectors_in_row,
-                 block.n + number % block.fragments_across * side + vector % vectors_in_row * kVec4,
-                 read_elements(results, DType::f32, own_results + vector * kVec4, kVec4));
+      const Val vector = kernel.thread() % shape.lanes + first;
+      kernel.when(vectors < shape.lanes ? vector < vectors : 1, [&] {
+        work.store(owned.m + number / fragments_across * shape.m + vector / vectors_in_row,
+                   owned.n + number % fragments_across * shape.n + vector % vectors_in_row * kVec4,
+                   read_cells(results, tile.depth == kQuads ? DType::i32 : DType::f32,
+                              owner * vectors + vector));
+      });
     };
-    const int vectors = side * vectors_in_row;
-    if (!unrolling.epilogue) return kernel.loop(0, vectors, tile.subgroup_size(), store_vector);
-    for (int first = 0; first < vectors; first += tile.subgroup_size()) store_vector(first);
+    if (!unrolling.epilogue) return kernel.loop(0, vectors, shape.lanes, store_vector);
+    for (int first = 0; first < vectors; first += shape.lanes) store_vector(first);
   };
   if (unrolling.epilogue) {
     for (int64_t i = 0; i < std::ssize(acc); ++i) store_fragment(i, acc[i]);

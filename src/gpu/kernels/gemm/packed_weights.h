@@ -8,6 +8,7 @@ namespace tilewright::gpu {
 struct Packing {
   int bits = 0;  // 0 if the weights are not packed.
   bool has_zeros = false;
+  bool is_integer = false;  // The weights are those of an IntegerMatmul, and stay bytes.
 
   int weights_in_word() const { return kWordBits / bits; }
   auto operator<=>(const Packing&) const = default;

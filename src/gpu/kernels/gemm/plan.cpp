@@ -13,7 +13,8 @@ using enum GemmProblem::Input;
 
 namespace {
 
-// With two buffers, some compilers delay the fetches of the larger tiles until they are needed.
+// Their K counts cells. With two buffers, some compilers delay the fetches of the larger tiles
+// until they are needed.
 constexpr auto kTiles = std::to_array<GemmTile>({
     {.m = 128, .n = 128, .k = 32, .thread_m = 8, .thread_n = 8},
     {.m = 128, .n = 64, .k = 16, .thread_m = 8, .thread_n = 8},
@@ -27,22 +28,32 @@ constexpr auto kTiles = std::to_array<GemmTile>({
     {.m = 16, .n = 32, .k = 64, .thread_m = 4, .thread_n = 4, .slices = 8},
 });
 
-// For fragments of this side. They are scaled for any other.
+// Longer runs of pairs, which are added to the f32 sums less often.
+constexpr auto kPairTiles = std::to_array<GemmTile>({
+    {.m = 128, .n = 64, .k = 32, .thread_m = 8, .thread_n = 8},
+    {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4},
+    {.m = 128, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4},
+    {.m = 64, .n = 64, .k = 16, .thread_m = 8, .thread_n = 4},
+});
+
+// For fragments of this many rows. They are scaled for any other.
 constexpr int kUsualSide = 16;
 constexpr auto kMmaTiles = std::to_array<GemmTile>({
-    {.m = 128, .n = 256, .k = 64, .thread_m = 64, .thread_n = 64, .buffers = 2},
-    {.m = 128, .n = 128, .k = 64, .thread_m = 64, .thread_n = 64},
-    {.m = 64, .n = 64, .k = 64, .thread_m = 32, .thread_n = 32},
+    {.m = 128, .n = 256, .k = 32, .thread_m = 64, .thread_n = 64, .buffers = 2},
+    {.m = 128, .n = 128, .k = 32, .thread_m = 64, .thread_n = 64},
+    {.m = 64, .n = 64, .k = 32, .thread_m = 32, .thread_n = 32},
 });
 
 // The estimate counts the clock cycles of a typical compute unit, and only its ratios matter. The
 // figures for the scalar kernel are a fit to its times on 27 shapes, through Vulkan and CUDA on one
 // GPU; those for matrix units and for GEMV are rough.
 constexpr double kMultipliesPerCycle = 128;
-constexpr double kMmaSpeedup = 12;
+constexpr double kMmaSpeedup = 6;
+constexpr double kFloatMmaShare = 0.9;  // Matrices of f32 run on the ordinary units.
 // The time of taking one value from workgroup memory.
 constexpr double kSharedLoadMultiplies = 0.7;
-constexpr double kTileLoadCycles = 0.05;  // For each element.
+constexpr double kRunMultiplies = 4;      // Of adding a run of pairs to its sum.
+constexpr double kTileLoadCycles = 0.05;  // For each cell.
 constexpr double kBarrierCycles = 150;
 constexpr double kLeastKTileCycles = 260;
 constexpr double kStartCycles = 1800;
@@ -52,6 +63,7 @@ constexpr double kGemvCycles = 0.17;    // For each multiplication.
 constexpr int64_t kUnitRegisters = 65536;
 constexpr int kOtherRegisters = 64;  // Of a thread, beside its accumulator.
 constexpr int kMaxAccumulatorBytes = 256;
+constexpr int kManyUnits = 64;
 // Shorter splits spend more on their partial sums than they save.
 constexpr int64_t kMinSplitK = 64;
 
@@ -79,14 +91,19 @@ double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits
   const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, tile.k), splits));
   const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
   const int sums = tile.m * tile.n * tile.slices / tile.threads();
-  const auto resident = static_cast<double>(std::clamp<int64_t>(
-      kUnitRegisters / (int64_t{sums + kOtherRegisters} * tile.threads()), 1, on_unit));
+  const bool has_runs = tile.depth == kPairs && !tile.matrices;
+  const int64_t registers = (has_runs ? 2 * sums : sums) + kOtherRegisters;
+  const auto resident = static_cast<double>(
+      std::clamp<int64_t>(kUnitRegisters / (registers * tile.threads()), 1, on_unit));
 
-  const double multiplies = tile.m * tile.n * tile.k / kMultipliesPerCycle;
-  const double slowdown = tile.matrix_side > 0
-                              ? 1 / kMmaSpeedup
+  const double multiplies = tile.m * tile.n *
+                            (tile.cells() + (has_runs ? kRunMultiplies * tile.slices : 0)) /
+                            kMultipliesPerCycle;
+  const double slowdown = tile.matrices
+                              ? (tile.depth == kScalars ? kFloatMmaShare : 1 / kMmaSpeedup)
                               : 1 + kSharedLoadMultiplies * (tile.thread_m + tile.thread_n) / sums;
-  const double k_tile = multiplies * slowdown + (tile.m + tile.n) * tile.k * kTileLoadCycles;
+  const int loads = (tile.m + tile.n) * tile.cells() * (tile.matrices ? 2 : 1);
+  const double k_tile = multiplies * slowdown + loads * kTileLoadCycles;
   const double wave = std::max(resident * k_tile + kBarrierCycles, kLeastKTileCycles) * k_tiles +
                       kStartCycles + resident * tile.m * tile.n * kOutputCycles;
   return wave * static_cast<double>(on_unit) / resident + (splits > 1 ? kSplitKCycles : 0);
@@ -98,33 +115,61 @@ double estimate_gemv(const GemmProblem& problem, const Capabilities& device) {
                             static_cast<double>(problem.k) * kGemvCycles / device.compute_units;
 }
 
-std::vector<GemmTile> usable_tiles(DType dtype, const Capabilities& device) {
+// How B is packed, if it is, and whether f16 factors may be multiplied in f16.
+struct Weights {
+  Packing packing;
+  int64_t block = 1;
+  bool is_exact = false;
+};
+
+std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
+                                   const Capabilities& device) {
   const DType type = compute_type(dtype);
+  const bool is_integer = weights.packing.is_integer;
   std::vector<GemmTile> tiles;
-  for (const GemmTile& tile : kTiles) {
-    if (TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
-        tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
+  const auto add = [&](GemmTile tile, Depth depth) {
+    tile.depth = depth;
+    tile.k *= depth;
+    // Only a large GPU has the registers for a wide block of runs beside its sums.
+    const int copies = depth == kPairs && device.compute_units < kManyUnits ? 2 : 1;
+    if (tile.matrices
+            ? MmaGemm::shared_bytes(tile) <= device.shared_bytes
+            : TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
+                  copies * tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
       tiles.push_back(tile);
+  };
+  for (const GemmTile& tile : kTiles) add(tile, is_integer ? kQuads : kScalars);
+  if (dtype == DType::f16 && device.pairs && !weights.is_exact) {
+    for (const GemmTile& tile : kTiles) add(tile, kPairs);
+    for (const GemmTile& tile : kPairTiles) add(tile, kPairs);
   }
-  if (dtype != DType::f16 || device.matrix_side == 0) return tiles;
+  // Matrix units have no room for the sums of A's rows, which weights with a zero point need.
+  const bool has_matrices = is_integer ? device.byte_matrices && !weights.packing.has_zeros
+                                       : dtype == DType::f16 && device.matrices;
+  if (!has_matrices) return tiles;
   for (GemmTile tile : kMmaTiles) {
-    tile.matrix_side = device.matrix_side;
+    tile.matrices = device.matrices;
+    if (is_integer) tile.matrices.factors = DType::i8;
     for (int* size : {&tile.m, &tile.n, &tile.thread_m, &tile.thread_n})
-      *size = *size * device.matrix_side / kUsualSide;
-    if (MmaGemm::shared_bytes(tile) <= device.shared_bytes) tiles.push_back(tile);
+      *size = *size * device.matrices.m / kUsualSide;
+    // Each thread loads at least one piece of each factor.
+    if (tile.threads() <=
+        std::min(device.max_threads, std::min(tile.m, tile.n / kVec4) * tile.k / kVec4))
+      add(tile, static_cast<Depth>(kWordBytes / size_of(tile.matrices.factors)));
   }
   return tiles;
 }
 
 // The best split of each tile that the device can hold, fastest first.
-std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Capabilities& device) {
+std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Weights& weights,
+                                           const Capabilities& device) {
   std::vector<GemmCandidate> candidates;
-  for (const GemmTile& tile : usable_tiles(problem.operands[kA].dtype, device)) {
+  for (const GemmTile& tile : usable_tiles(problem.operands[kA].dtype, weights, device)) {
     const int64_t k_tiles = ceil_div(problem.k, tile.k);
     GemmCandidate best{tile, 1, estimate(problem, tile, 1, device)};
     for (const int64_t on_unit : {1, 2, 3, 4}) {
       const int64_t wanted = std::min(on_unit * device.compute_units / tile_count(problem, tile),
-                                      problem.k / kMinSplitK);
+                                      problem.k / (kMinSplitK * (tile.matrices ? 1 : tile.depth)));
       if (wanted < 2) continue;
       const int64_t splits = ceil_div(k_tiles, ceil_div(k_tiles, wanted));
       const double cycles = estimate(problem, tile, splits, device);
@@ -134,11 +179,9 @@ std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Cap
   }
   if (!problem.window) candidates.push_back({std::nullopt, 1, estimate_gemv(problem, device)});
   std::ranges::stable_sort(candidates, {}, &GemmCandidate::cycles);
-  // Below this, matrix units save microseconds, and cost a first run tens of milliseconds.
-  constexpr int64_t kWorthMma = int64_t{1} << 28;
   if (!device.keeps_kernels && !multiplies_at_least(problem, kWorthMma)) {
     std::ranges::stable_partition(candidates, [](const GemmCandidate& candidate) {
-      return !candidate.tile || candidate.tile->matrix_side == 0;
+      return !candidate.tile || !candidate.tile->matrices;
     });
   }
   return candidates;
@@ -177,22 +220,22 @@ Unrolling unrolling_for(const GemmProblem& problem, const GemmForm& form, const 
   constexpr int64_t kWorthUnrolling = int64_t{1} << 33;
   return {.k = multiplies_at_least(problem, kWorthUnrolling) ? tile.k : kVec4,
           .epilogue = false,
-          .first_fetch = tile.matrix_side == 0};
+          .first_fetch = !tile.matrices};
 }
 
-// How B is packed, if it is.
-struct Weights {
-  Packing packing;
-  int64_t block = 1;
-};
+std::string_view kind_of(const GemmTile& tile) {
+  if (tile.matrices) return "matrices";
+  if (tile.depth == kScalars) return "tile";
+  return tile.depth == kPairs ? "pairs" : "quads";
+}
 
 void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
                  const GemmProblem& typical, const GemmTile& tile, int64_t splits,
                  const Weights& weights) {
   const bool is_split = splits > 1 || tile.slices > 1;
   if (!planner.offer(
-          text("{} {}x{}x{} share={}x{} buffers={} {}", tile.matrix_side > 0 ? "matrices" : "tile",
-               tile.m, tile.n, tile.k, tile.thread_m, tile.thread_n, tile.buffers,
+          text("{} {}x{}x{} share={}x{} buffers={} {}", kind_of(tile), tile.m, tile.n, tile.k,
+               tile.thread_m, tile.thread_n, tile.buffers,
                is_split ? text("slices={} splits={}", tile.slices, splits) : "unsplit"))) {
     return;
   }
@@ -217,9 +260,9 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
       .split_stride = split_k ? split_k->stride() : 0};
   const Grid grid{.workgroups = tile_count(problem, tile) * splits,
                   .slots = slots_of(problem.operands)};
-  const GemmForm form(gemm, problem, tile, weights.packing);
+  const GemmForm form(gemm, problem, tile, weights.packing, planner.device());
   const Unrolling unrolling = unrolling_for(typical, form, tile, planner.device());
-  if (tile.matrix_side > 0) {
+  if (tile.matrices) {
     planner.launch(MmaGemm{form, tile, unrolling}, args, grid);
   } else {
     planner.launch(TiledGemm{form, tile, unrolling}, args, grid);
@@ -230,7 +273,7 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
 void offer_all(Planner& planner, const Step& step, const Weights& weights) {
   const GemmProblem problem(step);
   const GemmProblem typical = typical_of(problem, step, planner.device());
-  std::vector<GemmCandidate> candidates = rank_candidates(typical, planner.device());
+  std::vector<GemmCandidate> candidates = rank_candidates(typical, weights, planner.device());
   for (const GemmCandidate& candidate : candidates) {
     if (candidate.tile) {
       offer_tiled(planner, step, problem, typical, *candidate.tile, candidate.splits, weights);
@@ -249,7 +292,24 @@ void offer_all(Planner& planner, const Step& step, const Weights& weights) {
 
 }  // namespace
 
-void plan_gemm(Planner& planner, const Step& step) { offer_all(planner, step, {}); }
+void plan_gemm(Planner& planner, const Step& step) {
+  const auto* matmul = std::get_if<Matmul>(&step.primitive);
+  offer_all(planner, step, {.packing = {}, .is_exact = matmul && matmul->is_exact});
+}
+
+// As a matmul or a convolution whose B has no strides, since the kernel finds its own way in it.
+void plan_integer(Planner& planner, const Step& step) {
+  const IntegerProblem problem(step);
+  Step product = step;
+  product.primitive = problem.window.rank() > 0 ? Primitive(Conv{problem.window}) : Matmul{};
+  std::swap(product.inputs[IntegerProblem::kRowZeros], product.inputs[IntegerProblem::kPanels]);
+  Layout& panels = product.inputs[kB].layout;
+  panels = {{problem.k, problem.n.count()}, {0, 0}, panels.offset};
+  Layout& zeros = product.inputs.back().layout;
+  zeros = {step.output.layout.shape, zeros.strides + Sizes{0}, zeros.offset};
+  offer_all(planner, product,
+            {{.bits = CHAR_BIT, .has_zeros = !problem.is_centred, .is_integer = true}});
+}
 
 // As a matmul whose B, scales and zeros have no strides, since the kernel finds its own way in
 // them.

@@ -226,7 +226,7 @@ void plan_quantised(Planner& planner, const Step& step) {
   const int64_t m = typical_space(problem.m, step.output.open_axes != 0, planner.device()).count();
   // A tile of mostly empty rows costs more than reading the weights a few times.
   const bool has_matrices =
-      planner.device().matrix_side > 0 && step.prologue.operands[0].dtype == DType::f16;
+      planner.device().matrices && step.prologue.operands[0].dtype == DType::f16;
   const bool can_tile = problem.m.count() > QuantisedMatmul::kFewRows && problem.tile_rows == 0 &&
                         problem.bits <= CHAR_BIT && !problem.epsilon &&
                         step.prologue.code.size() == 1;

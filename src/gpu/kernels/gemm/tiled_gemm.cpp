@@ -1,4 +1,4 @@
-// Tiled GEMM on scalar multiply-adds: C[M, N] = epilogue(A[M, K] B[K, N]).
+// Tiled GEMM on each thread's own multiply-adds: C[M, N] = epilogue(A[M, K] B[K, N]).
 //
 // A workgroup owns an m by n tile of C, and each thread keeps a thread_m by thread_n block of that
 // tile in registers. A value from workgroup memory thus feeds thread_m or thread_n multiply-adds,
@@ -10,6 +10,13 @@
 //     for k in the tile:  acc += column(A_shared, k) * row(B_shared, k)
 //     commit the prefetched tiles to workgroup memory; barrier
 //   C = epilogue(acc)
+//
+// A cell of a tile is one element, or a word of neighbours along K, which then move and multiply as
+// one:
+// - Pairs of f16 are summed in f16 over one K tile, and those runs in f32. A run may overflow where
+//   an f32 sum would not. The thread then finds a sum that is not finite, and does it again in f32.
+// - Quads of bytes take a dot product each. With a' = a - 128, which is signed, the sum
+//   Σ (a - a_zero)(b - b_zero) is Σ a' b - b_zero Σ a' + (128 - a_zero) Σ (b - b_zero).
 //
 // A C that is too small to fill the device is helped in two ways:
 // - Sliced-K: several slices of a workgroup hold the same tile of C. Each takes a part of every K
@@ -25,80 +32,67 @@ using enum GemmProblem::Input;
 
 namespace {
 
-// A tile lies in workgroup memory as [k][line], where a line is a row of A or a column of B. One
-// spare vec4 after each k moves the next to other banks.
+// A tile lies in workgroup memory as [cell][line], where a line is a row of A or a column of B. One
+// spare vec4 after each row moves the next to other banks.
 int shared_pitch(int lines) { return lines + kVec4; }
-int64_t buffer_elements(const GemmTile& tile) {
-  return int64_t{shared_pitch(tile.m) + shared_pitch(tile.n)} * tile.k;
+int64_t buffer_cells(const GemmTile& tile) {
+  return int64_t{shared_pitch(tile.m) + shared_pitch(tile.n)} * tile.cells();
 }
 
 // Moves tiles of A or of B from global memory, through registers, to workgroup memory. A thread
-// takes pieces of kVec4 lines by `k_run_` steps of K. It loads them along whichever axis is
-// contiguous and transposes them in registers, so that every store is a whole vec4 of lines.
+// takes pieces of kVec4 lines by `k_run_` cells. It transposes them in registers, so that every
+// store is a whole vec4 of lines. Here K counts cells.
 class TileLoader {
  public:
   TileLoader(Builder& kernel, const GemmWork& work, const GemmTile& tile, GemmProblem::Input input,
-             MatrixLayout layout, DType type, const Memory& shared)
+             DType type, const Memory& shared)
       : kernel_(kernel),
-        work_(work),
         shared_(shared),
         type_(type),
-        input_(input),
-        tile_k_(tile.k),
+        depth_(tile.depth),
+        tile_k_(tile.cells()),
         lines_(tile.rows_or_columns(input)),
-        start_(input == kA ? 0 : shared_pitch(tile.m) * tile.k),
-        line_lanes_(layout.is_k_major ? 1 : std::min(layout.lanes, kVec4)),
-        k_run_(layout.is_k_major ? std::clamp(lines_ / kVec4 * tile_k_ / kernel.threads(), 1,
-                                              std::min(layout.lanes, kVec4))
-                                 : 1) {
-    // Neighbouring threads take neighbouring pieces in global memory, so their loads coalesce.
+        start_(input == kA ? 0 : shared_pitch(tile.m) * tile_k_) {
+    const MatrixLayout layout = work.form.layouts[input];
+    if (layout.is_k_major) {
+      k_run_ = std::clamp(lines_ / kVec4 * tile_k_ / kernel.threads(), 1,
+                          std::clamp(layout.lanes / depth_, 1, kVec4));
+    }
+    // Neighbouring threads take neighbouring pieces in global memory, so their loads coalesce. In
+    // packed weights, neighbouring words belong to neighbouring lines.
+    const bool is_along_k = layout.is_k_major && !work.is_packed(input);
     const int pieces = lines_ / kVec4 * (tile_k_ / k_run_);
-    layout.is_k_major &=
-        !work.is_packed(input);  // Neighbouring words belong to neighbouring lines.
-    const int contiguous = layout.is_k_major ? tile_k_ / k_run_ : lines_ / kVec4;
+    const int contiguous = is_along_k ? tile_k_ / k_run_ : lines_ / kVec4;
     const Val thread = kernel.thread() % pieces;  // Spare threads repeat loads, and store nothing.
     has_piece_ = pieces < kernel.threads() ? kernel.thread() < pieces : 1;
     for (int first = 0; first < pieces; first += kernel.threads()) {
       const Val fast = thread % contiguous;
       const Val slow = thread / contiguous + first / contiguous;
-      Piece piece{.first_line = (layout.is_k_major ? slow : fast) * kVec4,
-                  .run = layout.is_k_major ? fast : slow};
-      if (work.is_packed(input)) piece.columns = work.packed_columns(piece.first_line);
-      for (int line = 0; !piece.columns && line < kVec4; line += line_lanes_)
-        piece.lines.push_back(work.line(input, piece.first_line + line, line_lanes_));
-      pieces_.push_back(piece);
+      const Val first_line = (is_along_k ? slow : fast) * kVec4;
+      pieces_.push_back({first_line, is_along_k ? fast : slow,
+                         Patch(work, input, first_line, kVec4, k_run_ * depth_)});
     }
   }
 
   void prefetch(Val k) {
-    prefetched_.clear();
-    for (Piece& piece : pieces_) {
-      if (piece.columns) {
-        piece.packed = work_.packed_run(*piece.columns, k + piece.run * k_run_, k_run_);
-        continue;
-      }
-      for (const auto& [offset, inside] :
-           work_.addresses(input_, piece.lines, k + piece.run * k_run_)) {
-        for (const Val& value : work_.operands.read(input_, offset, line_lanes_ * k_run_))
-          prefetched_.emplace_back(value, inside);
-      }
-    }
+    for (Piece& piece : pieces_) piece.patch.fetch(k + piece.run * (int64_t{k_run_} * depth_));
   }
 
   void commit(Val buffer) const {
+    const auto cell_of = [&](const Patch& patch, int line, int k) {
+      if (depth_ == kScalars) return patch.value(line, k);
+      return depth_ == kPairs ? patch.pair(line, k) : patch.word(line, k);
+    };
     kernel_.when(has_piece_, [&] {
-      for (int first = 0; const Piece& piece : pieces_) {
+      for (const Piece& piece : pieces_) {
         for (int k = 0; k < k_run_; ++k) {
-          Vals values;
-          for (int line = 0; line < kVec4; ++line) {
-            values.push_back(piece.packed ? piece.packed->weight(line, k)
-                                          : fetched(first + line * k_run_ + k));
-          }
-          const Val vector =
-              buffer + piece.run * vector_pitch() + piece.first_line / kVec4 + vector_at(k);
-          write_elements(shared_, type_, vector * kVec4, values);
+          Vals cells;
+          for (int line = 0; line < kVec4; ++line)
+            cells.push_back(cell_of(piece.patch, line, k * depth_));
+          write_cells(shared_, type_,
+                      buffer + piece.run * vector_pitch() + piece.first_line / kVec4 + vector_at(k),
+                      cells);
         }
-        first += kVec4 * k_run_;
       }
     });
   }
@@ -113,8 +107,7 @@ class TileLoader {
     Vals values;
     for (int group = 0; group < count / kVec4; ++group) {
       const Val vector = origin + (vector_at(k) + group * (lines_ / count));
-      std::ranges::copy(read_elements(shared_, type_, vector * kVec4, kVec4),
-                        std::back_inserter(values));
+      std::ranges::copy(read_cells(shared_, type_, vector), std::back_inserter(values));
     }
     return values;
   }
@@ -122,14 +115,8 @@ class TileLoader {
  private:
   struct Piece {
     Val first_line, run;
-    std::vector<WindowPlace> lines = {};
-    std::optional<PanelColumns> columns = {};  // In their place, for packed weights.
-    std::optional<PackedRun> packed = {};
+    Patch patch;
   };
-
-  Val fetched(int number) const {
-    return select(prefetched_[number].second, prefetched_[number].first, 0);
-  }
 
   int vector_pitch() const { return shared_pitch(lines_) / kVec4; }
   // Steps of K are stored by their place in a run first, so that neighbouring threads store to
@@ -139,14 +126,11 @@ class TileLoader {
   }
 
   Builder& kernel_;
-  const GemmWork& work_;
   Memory shared_;
   DType type_;
-  GemmProblem::Input input_;
-  int tile_k_, lines_, start_, line_lanes_, k_run_;
+  int depth_, tile_k_, lines_, start_, k_run_ = 1;
   Val has_piece_;
   std::vector<Piece> pieces_;
-  std::vector<std::pair<Val, Val>> prefetched_;  // Each value, and whether it is inside.
 };
 
 int slice_threads(const GemmTile& tile) { return tile.threads() / tile.slices; }
@@ -175,29 +159,42 @@ struct ThreadBlock {
   Val x, y, slice;
 };
 
+constexpr int kSumsInRound = 4 * kVec4;
+
 // A thread's block of C, row-major, in registers.
 class Accumulator {
  public:
-  Accumulator(Builder& kernel, const GemmTile& tile, DType type)
-      : sums_(zeroed(kernel, tile.thread_m * tile.thread_n, type)) {}
+  Accumulator(Builder& kernel, int count, DType type, bool has_byte_dots = false)
+      : sums_(zeroed(kernel, count, type)), has_byte_dots_(has_byte_dots) {}
 
   // Adds `count` outer products. `factors` gives the column of A and the row of B for each.
   void add_outer_products(int count,
                           const std::function<std::array<Vals, 2>(int k)>& factors) const {
-    Vals sums = first(std::ssize(sums_));
+    Vals sums = values();
     for (int k = 0; k < count; ++k) {
       const auto [a, b] = factors(k);
-      for (size_t i = 0; i < sums.size(); ++i)
-        sums[i] = multiply_add(a[i / b.size()], b[i % b.size()], sums[i]);
+      for (size_t i = 0; i < sums.size(); ++i) {
+        const Val left = a[i / b.size()];
+        const Val right = b[i % b.size()];
+        sums[i] = sums[i].type == DType::i32 ? dot_bytes(left, right, sums[i], has_byte_dots_)
+                                             : multiply_add(left, right, sums[i]);
+      }
     }
     for (size_t i = 0; i < sums.size(); ++i) sums_[i].set(sums[i]);
   }
+
+  void add(const std::function<Val(int place)>& term) const {
+    for (int place = 0; const Variable& sum : sums_) sum.set(sum.get() + term(place++));
+  }
+  void set(const Vals& sums) const {
+    for (size_t i = 0; i < sums.size(); ++i) sums_[i].set(sums[i]);
+  }
+  Vals values() const { return values_of(sums_); }
 
   // Gives `take` the sums, a group at a time, with the number of the group's first vec4. A loop
   // cannot index registers, so it takes the first few each time and moves the others up.
   void drain(Builder& kernel, bool is_unrolled,
              const std::function<void(Val first_vector, const Vals& sums)>& take) const {
-    constexpr int64_t kSumsInRound = 4 * kVec4;
     const int64_t count = std::ssize(sums_);
     const int64_t group = is_unrolled ? count : kSumsInRound;
     const auto take_group = [&](Val first_vector) {
@@ -212,7 +209,40 @@ class Accumulator {
   Vals first(int64_t count) const { return values_of(std::span(sums_).first(count)); }
 
   std::vector<Variable> sums_;
+  bool has_byte_dots_;
 };
+
+// One round of a thread's sums of pairs. If any is not finite, they are all worked out again in
+// f32, from global memory.
+Vals repaired(Builder& kernel, const GemmWork& work, const GemmTile& tile, const ThreadBlock& block,
+              Val first_vector, const Vals& sums) {
+  const int vectors_in_row = tile.thread_n / kVec4;
+  const int slice_k = tile.k / tile.slices;
+  const Accumulator again(kernel, kSumsInRound, DType::f32);
+  again.set(sums);
+  kernel.when(any_reaches(sums), [&] {
+    again.set(Vals(kSumsInRound));
+    std::array<std::vector<Patch>, 2> patches;
+    for (int row = 0; row < kSumsInRound / tile.thread_n; ++row)
+      patches[kA].emplace_back(work, kA, block.m_of(first_vector / vectors_in_row + row), 1, 1);
+    for (int vector = 0; vector < vectors_in_row; ++vector)
+      patches[kB].emplace_back(work, kB, block.n_of(vector), kVec4, 1);
+    kernel.loop(work.k_begin + block.slice * slice_k, work.k_end, tile.k, [&](Val first) {
+      kernel.loop(first, min(first + slice_k, work.k_end), 1, [&](Val k) {
+        std::array<Vals, 2> factors;
+        for (const int input : {kA, kB}) {
+          for (Patch& patch : patches[input]) {
+            patch.fetch(k);
+            for (int line = 0; line < (input == kA ? 1 : kVec4); ++line)
+              factors[input].push_back(patch.value(line, 0));
+          }
+        }
+        again.add_outer_products(1, [&](int) { return factors; });
+      });
+    });
+  });
+  return again.values();
+}
 
 // How many vec4s of sums each thread hands over in one round of the sliced-K reduction.
 int vectors_in_round(const GemmTile& tile) {
@@ -251,51 +281,78 @@ void reduce_slices(Builder& kernel, const GemmTile& tile, const Memory& shared, 
   }
 }
 
+int64_t slices_bytes(const GemmTile& tile, DType type) {
+  return tile.slices > 1 ? tile.threads() * vectors_in_round(tile) * kVec4 * size_of(type) : 0;
+}
+
 }  // namespace
 
 int64_t TiledGemm::shared_bytes(const GemmTile& tile, DType type) {
-  const int64_t for_slices = tile.slices > 1 ? tile.threads() * vectors_in_round(tile) * kVec4 : 0;
-  return std::max(buffer_elements(tile) * tile.buffers, for_slices) * size_of(type);
+  const int64_t for_tiles = buffer_cells(tile) * tile.buffers * size_of(type);
+  // Memory that holds pairs holds nothing else.
+  return tile.depth == kPairs ? for_tiles + slices_bytes(tile, type)
+                              : std::max(for_tiles, slices_bytes(tile, type));
 }
 
 void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
   // Leaves a thread 128 registers, so that one workgroup computes while another waits.
   constexpr int kResidentThreads = 512;
-  const DType type = compute_type(form.signature.forms[kA].dtype);
+  const bool has_pairs = tile.depth == kPairs;
+  const DType stored = compute_type(form.signature.forms[kA].dtype);
+  const DType type = tile.depth == kQuads ? DType::i32 : stored;
+  const int count = tile.thread_m * tile.thread_n;
   kernel.set_threads(tile.threads());
-  kernel.set_resident(type == DType::f64 ? 1 : kResidentThreads / tile.threads());
+  kernel.set_resident(type == DType::f64 || has_pairs ? 1 : kResidentThreads / tile.threads());
 
   const GemmWork work(kernel, form, tile, args);
-  const Memory shared = kernel.shared(shared_bytes(tile, type));
-  TileLoader a(kernel, work, tile, kA, form.layouts[kA], type, shared);
-  TileLoader b(kernel, work, tile, kB, form.layouts[kB], type, shared);
+  const int64_t apart = has_pairs ? slices_bytes(tile, type) : 0;
+  const Memory shared = kernel.shared(shared_bytes(tile, type) - apart);
+  const Memory for_slices = apart > 0 ? kernel.shared(apart) : shared;
+  TileLoader a(kernel, work, tile, kA, has_pairs ? kPair : stored, shared);
+  TileLoader b(kernel, work, tile, kB, has_pairs ? kPair : stored, shared);
   const ThreadBlock block(kernel, tile);
-  const Accumulator acc(kernel, tile, type);
+  const Accumulator acc(kernel, count, type, form.has_byte_dots);
+  const bool sums_rows = form.packing.is_integer && form.packing.has_zeros;
+  const Accumulator row_sums(kernel, sums_rows ? tile.thread_m : 0, type, form.has_byte_dots);
 
-  const int slice_k = tile.k / tile.slices;
+  const int slice_k = tile.cells() / tile.slices;
   const int unrolled_k = std::min(slice_k, unrolling.k);
   const auto multiply_tiles = [&](Val buffer) {
+    const Accumulator run(kernel, has_pairs ? count : 0, kPair);
     const auto multiply_from = [&](Val done) {
       const Val first_k = (tile.slices > 1 ? block.slice * slice_k : 0) + done;
       const Val in_a = a.origin(buffer, first_k, block.y);
       const Val in_b = b.origin(buffer, first_k, block.x);
-      acc.add_outer_products(unrolled_k, [&](int k) {
-        return std::array{a.load(in_a, k, tile.thread_m), b.load(in_b, k, tile.thread_n)};
+      (has_pairs ? run : acc).add_outer_products(unrolled_k, [&](int k) {
+        const Vals column = a.load(in_a, k, tile.thread_m);
+        row_sums.add_outer_products(1, [&](int) { return std::array{column, Vals{kEachByte}}; });
+        return std::array{column, b.load(in_b, k, tile.thread_n)};
       });
     };
     unrolled_k == slice_k ? multiply_from(0) : kernel.loop(0, slice_k, unrolled_k, multiply_from);
+    if (has_pairs) acc.add([pairs = run.values()](int place) { return pair_sum(pairs[place]); });
   };
-  for_each_k_tile(kernel, work, tile, a, b, buffer_elements(tile) / kVec4, unrolling,
-                  multiply_tiles);
+  for_each_k_tile(kernel, work, tile, a, b, buffer_cells(tile) / kVec4, unrolling, multiply_tiles);
 
   const int vectors_in_row = tile.thread_n / kVec4;
+  if (sums_rows) {
+    Vals zeros;
+    for (int vector = 0; vector < vectors_in_row; ++vector)
+      std::ranges::copy(work.terms(block.n_of(vector), IntegerMatmul::kZero),
+                        std::back_inserter(zeros));
+    acc.add([&, rows = row_sums.values()](int place) {
+      return apply(Op::negate, rows[place / tile.thread_n]) * zeros[place % tile.thread_n];
+    });
+  }
   const auto store = [&](Val vector, const Vals& sums) {
     const Val row = vector / vectors_in_row;
     const Val in_row = vector % vectors_in_row;
     work.store(block.m_of(row), block.n_of(in_row), sums);
   };
-  acc.drain(kernel, unrolling.epilogue, [&](Val first_vector, const Vals& sums) {
-    reduce_slices(kernel, tile, shared, first_vector, sums, store);
+  acc.drain(kernel, unrolling.epilogue && !has_pairs, [&](Val first_vector, const Vals& sums) {
+    reduce_slices(kernel, tile, for_slices, first_vector,
+                  has_pairs ? repaired(kernel, work, tile, block, first_vector, sums) : sums,
+                  store);
   });
 }
 

@@ -9,6 +9,8 @@ using enum GemmProblem::Input;
 
 namespace {
 
+constexpr int kRowZeros = kB + 1;
+
 MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
   const Operand& operand = problem.operands[input];
   const int most = kVectorBytes / size_of(operand.dtype);
@@ -31,7 +33,7 @@ MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
 }  // namespace
 
 GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile& tile,
-                   Packing weights)
+                   Packing weights, const Capabilities& device)
     : packing(weights),
       output_lanes(is_ragged(step.output) ? 1 : alignment_of(problem.n.count(), kVec4)),
       signature(step,
@@ -42,16 +44,17 @@ GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile&
                                           problem.n, {&problem.batch, &problem.m});
                 }),
       layouts{layout_of(problem, kA),
-              packing.bits > 0 ? MatrixLayout{true, kVec4} : layout_of(problem, kB)},
+              packing.bits > 0 ? MatrixLayout{true, kVectorBytes} : layout_of(problem, kB)},
       batch_rank(problem.batch.rank()),
       m_rank(problem.m.rank()),
       window_rank(problem.window ? problem.window->rank() : 0),
-      has_partial_k_tile(problem.k % tile.k != 0 || is_open_from_end(problem.operands[kA], 1)) {}
+      has_partial_k_tile(problem.k % tile.k != 0 || is_open_from_end(problem.operands[kA], 1)),
+      has_byte_dots(packing.is_integer && device.byte_dots) {}
 
 // Workgroups are numbered row-major over [split, batch, M tile, N tile].
-GemmWork::GemmWork(Builder& kernel, const GemmForm& form, const GemmTile& tile,
+GemmWork::GemmWork(Builder& kernel, const GemmForm& problem, const GemmTile& tile,
                    const GemmArguments& args)
-    : operands(kernel, form.signature, args.operands), kernel_(kernel), form_(form), args_(args) {
+    : form(problem), operands(kernel, form.signature, args.operands), kernel_(kernel), args_(args) {
   Val outer = kernel.workgroup();
   const auto next_coordinate = [&](const int64_t& size) {
     const Val index = outer;
@@ -64,14 +67,16 @@ GemmWork::GemmWork(Builder& kernel, const GemmForm& form, const GemmTile& tile,
   split_ = outer;
   k_begin = split_ * kernel.argument(args.split_k);
   k_end = min(k_begin + kernel.argument(args.split_k), kernel.argument(args.k));
+  if (form.packing.is_integer && form.window_rank > 0)
+    padding_ = operands.read(kRowZeros, Val(0), 1)[0] * kEachByte;
 }
 
 WindowPlace GemmWork::line(GemmProblem::Input input, Val in_tile, int lanes) const {
   const SpaceArguments& lines = input == kA ? args_.m : args_.n;
-  const int rank = input == kA ? form_.m_rank : 1;
+  const int rank = input == kA ? form.m_rank : 1;
   const Val number = min(first_line_[input] + in_tile, kernel_.argument(lines.count) - lanes);
-  WindowPlace place = input == kA && form_.window_rank > 0
-                          ? WindowPlace::of_pixel(kernel_, args_.window, form_.window_rank, number)
+  WindowPlace place = input == kA && form.window_rank > 0
+                          ? WindowPlace::of_pixel(kernel_, args_.window, form.window_rank, number)
                           : WindowPlace{{}, Point(kernel_, lines, rank, number).offset(input)};
   place.offset = place.offset + batch_->offset(input);
   return place;
@@ -80,23 +85,26 @@ WindowPlace GemmWork::line(GemmProblem::Input input, Val in_tile, int lanes) con
 std::vector<GemmWork::Address> GemmWork::addresses(GemmProblem::Input input,
                                                    std::span<const WindowPlace> lines,
                                                    Val k) const {
-  const Val exists = form_.has_partial_k_tile ? k < k_end : 1;
+  const Val exists = form.has_partial_k_tile ? k < k_end : 1;
   k = select(exists, k, 0);
   WindowPlace tap{{}, k * kernel_.argument(args_.k_strides[input])};
-  if (input == kA && form_.window_rank > 0) {
+  if (input == kA && form.window_rank > 0) {
     // In im2col, K runs row-major over [tap of the window, channel].
     const Val channels = kernel_.argument(args_.group_channels);
     const Val number = k / channels;
     tap = WindowPlace::of_tap(
         kernel_, args_.window,
-        window_sizes(kernel_, args_.window, Dims::filled(form_.window_rank, 0)), number);
+        window_sizes(kernel_, args_.window, Dims::filled(form.window_rank, 0)), number);
     tap.offset = tap.offset + (k - number * channels);
   }
+  Val padding = form.packing.is_integer ? kByteBias * kEachByte : 0;
+  if (!padding_.is_known()) padding = select(exists, padding_, padding);
   std::vector<Address> result;
   for (const WindowPlace& line : lines) {
     const Val in_image = line.covers(kernel_, args_.window, tap);
-    result.push_back(
-        {.offset = select(in_image, line.offset + tap.offset, 0), .inside = exists && in_image});
+    result.push_back({.offset = select(in_image, line.offset + tap.offset, 0),
+                      .inside = exists && in_image,
+                      .padding = padding});
   }
   return result;
 }
@@ -108,9 +116,9 @@ PanelColumns GemmWork::packed_columns(Val in_tile) const {
 }
 
 PackedRun GemmWork::packed_run(const PanelColumns& columns, Val k, int count) const {
-  const auto [bits, has_zeros] = form_.packing;
-  const int in_word = form_.packing.weights_in_word();
-  const Val exists = form_.has_partial_k_tile ? k < k_end : 1;
+  const int bits = form.packing.bits;
+  const int in_word = form.packing.weights_in_word();
+  const Val exists = form.has_partial_k_tile ? k < k_end : 1;
   k = select(exists, k, 0);
   const Val k_size = kernel_.argument(args_.k);
   const Val block_shift = kernel_.argument(args_.block_shift);
@@ -124,14 +132,42 @@ PackedRun GemmWork::packed_run(const PanelColumns& columns, Val k, int count) co
           .words = words,
           .shift = count < in_word ? convert(k % in_word * bits, DType::u32) : 0,
           .scales = operands.read(kB + 1, block, kVec4),
-          .zeros = has_zeros ? operands.read(kB + 2, block, kVec4) : Vals(),
+          .zeros = form.packing.has_zeros ? operands.read(kB + 2, block, kVec4) : Vals(),
           .inside = exists};
 }
 
-void GemmWork::store(Val m, Val n, const Vals& sums) const {
+Val GemmWork::quad_rows() const {
+  return (kernel_.argument(args_.k) + (kQuads - 1)) / int64_t{kQuads};
+}
+
+Vals GemmWork::quads(const PanelColumns& columns, Val k) const {
+  const Val exists = form.has_partial_k_tile ? k < k_end : 1;
+  // Past the end A is zeros, so any words will do.
+  return operands.read_words(kB,
+                             columns.offset(select(exists, k, 0) / int64_t{kQuads},
+                                            quad_rows() + int64_t{IntegerMatmul::kTerms}),
+                             kVec4);
+}
+
+Vals GemmWork::terms(Val in_tile, IntegerMatmul::Term term) const {
+  return operands.read(kB,
+                       packed_columns(in_tile).offset(quad_rows() + int64_t{term},
+                                                      quad_rows() + int64_t{IntegerMatmul::kTerms}),
+                       kVec4);
+}
+
+void GemmWork::store(Val m, Val n, Vals sums) const {
   m = first_line_[kA] + m;
-  const Point row(kernel_, args_.m, form_.m_rank, m);
-  for (int first = 0; first < kVec4; first += form_.output_lanes) {
+  const Point row(kernel_, args_.m, form.m_rank, m);
+  if (form.packing.is_integer) {
+    // So far A has lost its bias, and not its zero point. The first split makes that up.
+    const Val place = select(m < kernel_.argument(args_.m.count), row.offset(kRowZeros), 0);
+    const Val zero = convert(operands.read(kRowZeros, place, 1)[0], DType::i32);
+    const Val rest = select(equal(split_, 0), kByteBias - zero, 0);
+    const Vals column_sums = terms(n, IntegerMatmul::kSum);
+    for (int lane = 0; lane < kVec4; ++lane) sums[lane] = sums[lane] + rest * column_sums[lane];
+  }
+  for (int first = 0; first < kVec4; first += form.output_lanes) {
     const Val place = first_line_[kB] + n + first;
     const Val exists =
         m < kernel_.argument(args_.m.count) && place < kernel_.argument(args_.n.count);
@@ -141,7 +177,7 @@ void GemmWork::store(Val m, Val n, const Vals& sums) const {
         return batch_->offset(operand) + split_ * kernel_.argument(args_.split_stride) +
                row.offset(operand) + column.offset(operand, lane);
       };
-      operands.finish(offsets, part_of(sums, first, form_.output_lanes));
+      operands.finish(offsets, part_of(sums, first, form.output_lanes));
     });
   }
 }

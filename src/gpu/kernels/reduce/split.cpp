@@ -8,7 +8,7 @@ Split::Split(const Step& step, Op combine, int64_t splits, std::initializer_list
              std::initializer_list<Space*> others)
     : partial_(step),
       merge_{.primitive = Reduce{}, .epilogue = step.epilogue, .output = step.output} {
-  const DType type = step.is<Reduce>() ? step.prologue.type() : compute_type(step.inputs[0].dtype);
+  const DType type = step.is<Reduce>() ? step.prologue.type() : step.epilogue.code[0].type;
   const size_t kept_operands = step.inputs.size() + step.prologue.operands.size();
   Space all{{1}, std::vector<Dims>(step.input_count() + 1, {0})};
   for (const Space* space : spaces) {

@@ -127,6 +127,8 @@ Context::Context(int index, const DeviceOptions& options)
   capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
   capabilities.subgroups = std::ranges::count(info.features, "subgroups") > 0;
+  capabilities.pairs = std::ranges::count(info.features, "f16") > 0;
+  capabilities.byte_dots = options.limits != "baseline";
   capabilities.compute_units = compute_units(adapters()[index].type);
   if (options.limits == kCrampedLimits) {
     info.limits["max_binding_bytes"] = upload_bytes = download_bytes = 4 * kKiB;

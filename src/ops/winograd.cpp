@@ -1,0 +1,66 @@
+#include "ops/winograd.h"
+
+#include "core/arithmetic.h"
+#include "ops/linear.h"
+#include "ops/shape.h"
+
+namespace tilewright::ops {
+
+namespace {
+
+constexpr int kTaps = 3;
+
+Size tiles_of(const Sizes& shape) {
+  return shape[0] * ceil_div(shape[1], Winograd::kTile) * ceil_div(shape[2], Winograd::kTile);
+}
+
+// G ⊗ G, where G takes a row of the window to the points 0, 1, -1, 2, -2 and infinity.
+std::vector<float> weight_transform() {
+  constexpr std::array<std::array<double, kTaps>, Winograd::kSide> kG = {
+      {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 24}}};
+  constexpr double kDivisor = 24 * 24;
+  std::vector<float> matrix;
+  for (int point = 0; point < Winograd::kPoints; ++point) {
+    for (const double down : kG[point / Winograd::kSide]) {
+      for (const double across : kG[point % Winograd::kSide])
+        matrix.push_back(static_cast<float>(down * across / kDivisor));
+    }
+  }
+  return matrix;
+}
+
+}  // namespace
+
+bool winograd_pays(const Value& image, const Value& weights, const Window& window,
+                   const Sizes& shape, int64_t most_bytes) {
+  // With fewer channels, moving the transforms costs what they save. With fewer tiles, reading
+  // the transformed weights does, which are four times as large.
+  constexpr int64_t kLeastChannels = 64;
+  constexpr int64_t kLeastTiles = 128;
+  constexpr int64_t kLeastMultiplies = int64_t{1} << 23;  // For each point, to repay two launches.
+  const Dims ones = {1, 1};
+  const graph::Graph& graph = *image.graph;
+  if (most_bytes == 0 || image.dtype != DType::f32 || window.size != Dims{kTaps, kTaps} ||
+      window.stride != ones || window.dilation != ones || !graph.is_constant(weights) ||
+      graph.is_constant(image) || graph.nodes[image.node].is_known)
+    return false;
+  const auto [narrow, wide] = std::minmax({int64_t{image.shape()[3]}, int64_t{shape[3]}});
+  if (narrow < kLeastChannels) return false;
+  const Size tiles = tiles_of(shape);
+  return tiles >= std::max(kLeastTiles, kLeastMultiplies / (narrow * wide)) &&
+         tiles <= most_bytes / (wide * Winograd::kPoints * size_of(DType::f32));
+}
+
+Value winograd_product(const Value& image, const Value& weights, const Window& window,
+                       const Sizes& shape) {
+  graph::Graph& graph = *image.graph;
+  const Size channels = image.shape()[3];
+  const Value points =
+      graph.emit(DType::f32, Layout::row_major({Winograd::kPoints, tiles_of(shape), channels}),
+                 Step{.primitive = Winograd{window}, .inputs = {image.operand()}});
+  const Value transform = reshape(graph.literal(weight_transform()), {Winograd::kPoints, -1});
+  const Value transformed = matmul(transform, reshape(weights, {kTaps * kTaps, -1}));
+  return matmul(points, reshape(transformed, {Winograd::kPoints, channels, shape[3]}));
+}
+
+}  // namespace tilewright::ops
