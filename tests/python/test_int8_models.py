@@ -34,13 +34,14 @@ def test_a_value_that_is_not_finite_shows_in_the_scale(kind, special):
     x = {"x": floats(50_000)}
     x["x"][40_000] = special
     source = build([node("DynamicQuantizeLinear", ["x"], ["q", "y", "zero"])], x)
-    np.testing.assert_equal(tw.Model(source, kind).run(x)["y"].item(), abs(special))
+    np.testing.assert_equal(tw.Model(source, kind).run(x)["y"].numpy(), abs(special))
 
 
 def dynamic_layer(name, constants, columns, dtype, is_per_column):
     """As ONNX Runtime's `quantize_dynamic` writes one."""
     shape = (columns,) if is_per_column else ()
-    constants[f"{name}_w"] = anything(dtype, 48, columns)
+    # Without VNNI, ONNX Runtime saturates on signed weights of the full range.
+    constants[f"{name}_w"] = anything(dtype, 48, columns) // 2
     constants[f"{name}_zero"] = np.zeros(shape, I8) if dtype == I8 else anything(U8, *shape)
     constants[f"{name}_scale"], constants[f"{name}_bias"] = scales(*shape), floats(columns)
     return [

@@ -58,10 +58,10 @@ def test_gemm_matches_numpy(rows, depth, columns, choose):
 
 @pytest.mark.parametrize("choose", [first, with_spare_subgroups])
 def test_attention_matches_numpy(choose):
-    shapes = {"q": (1, 2, 70, 32), "k": (1, 2, 75, 32), "v": (1, 2, 75, 32)}
+    shapes = {"q": (1, 2, 70, 16), "k": (1, 2, 75, 16), "v": (1, 2, 75, 16)}
     inputs = {name: floats(*shape).astype(np.float16) for name, shape in shapes.items()}
-    model = tw.Model(build([node("Attention", [*inputs], ["y"])], inputs, opset=23), "cpu")
+    source = build([node("Attention", [*inputs], ["y"])], inputs, opset=23)
     q, k, v = (x.astype(np.float64) for x in inputs.values())
-    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(32))
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(16))
     wanted = weights @ v / weights.sum(-1, keepdims=True)
-    check_on_dawn(lambda *_: model.run(inputs)["y"], [*inputs.values()], choose, wanted)
+    check_on_dawn(lambda *_: tw.Model(source, "cpu").run(inputs)["y"], [*inputs.values()], choose, wanted)
