@@ -221,6 +221,10 @@ void attentions(const Visit& visit) {
   visit(attending({.queries = 65, .keys = 65, .head = 64, .is_causal = true}));
   visit(attending({.queries = 3, .keys = 17, .head = 5, .width = 7, .skew = 1}));
   visit(attending({.queries = 9, .keys = 33, .head = 128, .width = 256, .heads = 1}));
+  const AttentionSizes halves{.queries = 70, .keys = 75, .head = 64, .dtype = DType::f16};
+  visit(forcing("pairs", attending(halves)));
+  // Scores past 60,000.
+  visit(forcing("pairs 64x32", scaling(0, 200, scaling(1, 200, attending(halves)))));
   visit(attending({.queries = 2, .keys = 1, .head = 16}));
   visit(attending({.queries = 19,
                    .keys = 131,
@@ -229,10 +233,6 @@ void attentions(const Visit& visit) {
                    .kv_heads = 2,
                    .dtype = DType::f16,
                    .is_causal = true}));
-  const AttentionSizes halves{.queries = 70, .keys = 75, .head = 64, .dtype = DType::f16};
-  visit(forcing("pairs", attending(halves)));
-  // Scores past 60,000.
-  visit(forcing("pairs 64x32", scaling(0, 200, scaling(1, 200, attending(halves)))));
   visit(attending({.queries = 1, .keys = 35, .head = 9, .dtype = DType::f16, .skew = 1}));
   visit(attending({.queries = 70,
                    .keys = 200,

@@ -263,15 +263,22 @@ Expected attention(const std::vector<Array>& inputs, int64_t window) {
     const int64_t seen =
         inputs.size() > 3 ? static_cast<int64_t>(inputs[3][query % queries[2]]) : values[2];
     const int64_t skipped = window > 0 ? std::max<int64_t>(seen - window, 0) : 0;
-    Real total = inputs.size() > 4 ? std::exp(inputs[4][query / queries[2] % queries[1]]) : 0;
-    std::vector<Real> sums(width);
+    std::vector<Real> scores;
     for (int64_t key = first_key + skipped; key < first_key + seen; ++key) {
-      Real score = 0;
+      Real& score = scores.emplace_back();
       for (int64_t k = 0; k < head; ++k)
         score += data[0][query * head + k] * data[1][key * head + k];
-      const Real weight = std::exp(score / std::sqrt(static_cast<Real>(head)));
+      score /= std::sqrt(static_cast<Real>(head));
+    }
+    const Real largest = scores.empty() ? 0 : std::ranges::max(scores);
+    Real total =
+        inputs.size() > 4 ? std::exp(inputs[4][query / queries[2] % queries[1]] - largest) : 0;
+    std::vector<Real> sums(width);
+    for (int64_t key = first_key + skipped; const Real score : scores) {
+      const Real weight = std::exp(score - largest);
       total += weight;
       for (int64_t k = 0; k < width; ++k) sums[k] += weight * data[2][key * width + k];
+      ++key;
     }
     for (const Real sum : sums) result.values.push_back(sum / total);
   }

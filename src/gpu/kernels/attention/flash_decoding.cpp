@@ -18,6 +18,7 @@ namespace tilewright::gpu {
 using enum AttentionProblem::Input;
 
 void FlashDecoding::generate(Builder& kernel, const Arguments& args) const {
+  constexpr int kEarlyValues = 16;
   const AttentionWork work(kernel, form, 1, args);
   const Memory weights = kernel.shared(int64_t{kThreads} * size_of(DType::f32));
   // The threads that share a vec4 of the output.
@@ -33,6 +34,13 @@ void FlashDecoding::generate(Builder& kernel, const Arguments& args) const {
 
   kernel.loop(work.first_key(), end, kThreads, [&](Val first) {
     const Val key = min(first + kernel.thread(), end - 1);
+    const auto read_value = [&](int key_in_round) {
+      return work.read(kValues, min(first + sharers.rank(kernel) + key_in_round, end - 1), vec4);
+    };
+    // As many as fit in registers are loaded beside the keys, and so cost no second wait.
+    std::vector<Vals> values;
+    for (int i = 0; i < kThreads && std::ssize(values) < kEarlyValues; i += sharers.size)
+      values.push_back(read_value(i));
     Val dot = kernel.literal(0.0, DType::f32);
     for (int i = 0; i < form.vec4s(kKeys); ++i)
       dot = add_dot(dot, work.read_query(0, i), work.read(kKeys, key, i));
@@ -42,9 +50,9 @@ void FlashDecoding::generate(Builder& kernel, const Arguments& args) const {
         softmax.update(everyone, {work.score(0, key, dot)}, {first + kernel.thread() < end}));
     kernel.barrier();
     for (int i = 0; i < kThreads; i += sharers.size) {
-      const Val in_tile = sharers.rank(kernel) + i;
-      softmax.accumulate(0, read_elements(weights, DType::f32, in_tile, 1)[0],
-                         work.read(kValues, min(first + in_tile, end - 1), vec4));
+      const int number = i / sharers.size;
+      softmax.accumulate(0, read_elements(weights, DType::f32, sharers.rank(kernel) + i, 1)[0],
+                         number < kEarlyValues ? values[number] : read_value(i));
     }
   });
   kernel.barrier();

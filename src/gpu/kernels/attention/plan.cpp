@@ -20,6 +20,8 @@ constexpr auto kAttentionTiles = std::to_array<AttentionTile>({
 constexpr auto kPairAttentionTiles = std::to_array<AttentionTile>({
     {.groups = 16, .group_size = 8, .group_queries = 4, .has_pairs = true},
     {.groups = 32, .group_size = 8, .group_queries = 4, .has_pairs = true},
+    {.groups = 32, .group_size = 4, .group_queries = 4, .has_pairs = true},
+    {.groups = 16, .group_size = 8, .group_queries = 8, .has_pairs = true},
     {.groups = 16, .group_size = 8, .group_queries = 2, .has_pairs = true},
     {.groups = 16, .group_size = 4, .group_queries = 2, .has_pairs = true},
     {.groups = 16, .group_size = 8, .group_queries = 1, .has_pairs = true},
@@ -80,10 +82,15 @@ double estimate(const AttentionProblem& problem, const AttentionCandidate& candi
   constexpr double kSoftmaxMultiplies = 24;  // What a score costs beside its two dot products.
   constexpr double kDecodingSlowdown = 24;   // It takes every value from global memory.
   constexpr double kMergeCycles = 7000;
-  constexpr double kPairShare = 0.6;  // Of the time of the same products in f32.
-  constexpr double kMmaShare = 0.1;
+  // A tile of f16 costs as much again as this many more keys and queries would, for its barriers
+  // and its loads. Beside that, its products take this share of their time in f32.
+  constexpr double kTileKeys = 8;
+  constexpr double kTileQueries = 24;
+  constexpr double kPairShare = 0.35;
+  constexpr double kMmaShare = 0.03;
   auto features = static_cast<double>(problem.head + problem.columns.count());
   const bool has_matrices = candidate.tile && candidate.tile->matrices;
+  const bool is_narrow = has_matrices || (candidate.tile && candidate.tile->has_pairs);
   if (has_matrices) features *= kMmaShare;
   if (candidate.tile && candidate.tile->has_pairs) {
     // A row group that is wider than a row of V has idle threads.
@@ -96,8 +103,9 @@ double estimate(const AttentionProblem& problem, const AttentionCandidate& candi
                              ceil_div(problem.rows.count(), candidate.queries());
   const auto on_unit = static_cast<double>(ceil_div(workgroups, device.compute_units));
   const double slowdown = candidate.tile ? 1.2 + 3.6 / reuse : kDecodingSlowdown;
-  const double work = candidate.queries() * candidate.keys() * (features + kSoftmaxMultiplies) /
-                      kUnitMultiplies * slowdown;
+  const double scores = (candidate.queries() + (is_narrow ? kTileQueries : 0)) *
+                        (candidate.keys() + (is_narrow ? kTileKeys : 0));
+  const double work = scores * (features + kSoftmaxMultiplies) / kUnitMultiplies * slowdown;
   const double latency = 1500 + features * (8 + 6 * reuse);
   const auto key_tiles = static_cast<double>(
       ceil_div(ceil_div(candidate.reach(problem), candidate.keys()), candidate.splits));

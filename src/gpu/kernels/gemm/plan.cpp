@@ -28,12 +28,20 @@ constexpr auto kTiles = std::to_array<GemmTile>({
     {.m = 16, .n = 32, .k = 64, .thread_m = 4, .thread_n = 4, .slices = 8},
 });
 
-// Longer runs of pairs, which are added to the f32 sums less often.
+// A thread holds a run beside each sum, so most blocks are narrower.
 constexpr auto kPairTiles = std::to_array<GemmTile>({
-    {.m = 128, .n = 64, .k = 32, .thread_m = 8, .thread_n = 8},
+    {.m = 128, .n = 128, .k = 32, .thread_m = 8, .thread_n = 8},
     {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4},
-    {.m = 128, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4},
     {.m = 64, .n = 64, .k = 16, .thread_m = 8, .thread_n = 4},
+    {.m = 64, .n = 128, .k = 32, .thread_m = 8, .thread_n = 4},
+    {.m = 128, .n = 128, .k = 16, .thread_m = 8, .thread_n = 8, .buffers = 2},
+    {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .buffers = 2},
+    {.m = 128, .n = 32, .k = 16, .thread_m = 8, .thread_n = 4, .buffers = 2},
+    {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .slices = 2},
+    {.m = 32, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .slices = 4, .buffers = 2},
+    {.m = 32, .n = 64, .k = 32, .thread_m = 4, .thread_n = 4, .slices = 2},
+    {.m = 32, .n = 32, .k = 32, .thread_m = 4, .thread_n = 4, .slices = 4},
+    {.m = 16, .n = 32, .k = 64, .thread_m = 4, .thread_n = 4, .slices = 8},
 });
 
 // For fragments of this many rows. They are scaled for any other.
@@ -53,6 +61,9 @@ constexpr double kFloatMmaShare = 0.9;  // Matrices of f32 run on the ordinary u
 // The time of taking one value from workgroup memory.
 constexpr double kSharedLoadMultiplies = 0.7;
 constexpr double kRunMultiplies = 4;      // Of adding a run of pairs to its sum.
+constexpr double kDotMultiplies = 2;  // Of a dot product of bytes.
+// With so many registers in each thread, too few are resident to hide one another's waits.
+constexpr double kCrowdedSlowdown = 1.1;
 constexpr double kTileLoadCycles = 0.05;  // For each cell.
 constexpr double kBarrierCycles = 150;
 constexpr double kLeastKTileCycles = 260;
@@ -99,9 +110,10 @@ double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits
   const double multiplies = tile.m * tile.n *
                             (tile.cells() + (has_runs ? kRunMultiplies * tile.slices : 0)) /
                             kMultipliesPerCycle;
-  const double slowdown = tile.matrices
-                              ? (tile.depth == kScalars ? kFloatMmaShare : 1 / kMmaSpeedup)
-                              : 1 + kSharedLoadMultiplies * (tile.thread_m + tile.thread_n) / sums;
+  double slowdown = (tile.depth == kQuads ? kDotMultiplies : 1) +
+                    kSharedLoadMultiplies * (tile.thread_m + tile.thread_n) / sums;
+  if (has_runs && sums * size_of(DType::f32) == kMaxAccumulatorBytes) slowdown *= kCrowdedSlowdown;
+  if (tile.matrices) slowdown = tile.depth == kScalars ? kFloatMmaShare : 1 / kMmaSpeedup;
   const int loads = (tile.m + tile.n) * tile.cells() * (tile.matrices ? 2 : 1);
   const double k_tile = multiplies * slowdown + loads * kTileLoadCycles;
   const double wave = std::max(resident * k_tile + kBarrierCycles, kLeastKTileCycles) * k_tiles +
@@ -140,7 +152,6 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
   };
   for (const GemmTile& tile : kTiles) add(tile, is_integer ? kQuads : kScalars);
   if (dtype == DType::f16 && device.pairs && !weights.is_exact) {
-    for (const GemmTile& tile : kTiles) add(tile, kPairs);
     for (const GemmTile& tile : kPairTiles) add(tile, kPairs);
   }
   // Matrix units have no room for the sums of A's rows, which weights with a zero point need.
@@ -152,6 +163,8 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
     if (is_integer) tile.matrices.factors = DType::i8;
     for (int* size : {&tile.m, &tile.n, &tile.thread_m, &tile.thread_n})
       *size = *size * device.matrices.m / kUsualSide;
+    // Two buffers leave one workgroup on a unit, which then idles while it unpacks weights.
+    if (tile.buffers > 1 && weights.packing.bits > 0) continue;
     // Each thread loads at least one piece of each factor.
     if (tile.threads() <=
         std::min(device.max_threads, std::min(tile.m, tile.n / kVec4) * tile.k / kVec4))

@@ -11,6 +11,10 @@
 //     for each row:  acc[row] += scale * dot(A[row, the word's k], w)
 //   C = epilogue(all_reduce(acc))
 //
+// With one row, each weight meets A only once, and the prologue would cost more than the products.
+// So the workgroup stages it: for each stretch of K, it starts to load the weights, works out that
+// stretch of A once into workgroup memory, and then multiplies.
+//
 // A fused RMS norm also sums the squares of A, and scales the sums by that at the end. In a grouped
 // GEMM, a workgroup first looks up which matrix its rows take. Its weights may be floats, of which
 // a "word" here is as many real words as hold four.
@@ -43,12 +47,19 @@ struct QuantisedGemv {
   Signature signature;
   RowGroup group;
   int bits, rows, unroll, output_lanes;
-  bool has_zeros, normalises;
+  bool has_zeros, normalises, is_staged;
   int choices;  // The operand that picks a matrix, or -1.
 
   auto operator<=>(const QuantisedGemv&) const = default;
 
   int weights_in_word() const { return weights_in_word_of(bits); }
+  int word_vec4s() const { return weights_in_word() / kVec4; }
+
+  // A word of each of a thread's columns.
+  struct Loaded {
+    Val word, inside;
+    Vals weights, scales, zeros;
+  };
 
   // As [k][column].
   Vals read_floats(const Operands& operands, const PanelColumns& columns, Val word,
@@ -99,54 +110,87 @@ struct QuantisedGemv {
     const std::vector<Variable> acc = zeroed(kernel, rows * kVec4, DType::f32);
     const std::vector<Variable> squares = zeroed(kernel, rows, DType::f32);
 
-    // The elements of a row of A that meet one word of weights.
-    const auto read_a = [&](int row, Val word, Val inside) {
+    const auto read_a = [&](int row, Val k, Val inside) {
       const Point down(kernel, args.m, 1, min(first_m + row, m_size - 1));
-      Vals a;
-      for (int k = 0; k < weights_in_word(); k += kVec4) {
-        const Point along(kernel, args.n, 1, word * weights_in_word() + k);
-        const auto offsets = [&](int operand, int lane) {
-          return down.offset(operand) + along.offset(operand, lane);
-        };
-        std::ranges::copy(operands.prologue(offsets, kVec4), std::back_inserter(a));
-        if (!normalises) continue;
-        for (const Val& x : operands.read(signature.prologue_start, offsets, kVec4))
-          squares[row].set(multiply_add(select(inside, x, 0), x, squares[row].get()));
-      }
-      return a;
+      const Point along(kernel, args.n, 1, k);
+      const auto offsets = [&](int operand, int lane) {
+        return down.offset(operand) + along.offset(operand, lane);
+      };
+      for (const Val& x : normalises ? operands.read(signature.prologue_start, offsets, kVec4) : Vals())
+        squares[row].set(multiply_add(select(inside, x, 0), x, squares[row].get()));
+      return operands.prologue(offsets, kVec4);
     };
-    const auto add_word = [&](Val word, Val inside) {
+    // A clamped index in place of a branch lets the loads go out together.
+    const auto load = [&](Val word, Val inside) {
+      word = select(inside, word, 0);
       const Val block =
           columns.offset(word >> kernel.argument(args.block_shift), kernel.argument(args.blocks));
-      const bool is_float = bits > CHAR_BIT;
-      Vals w = is_float ? read_floats(operands, columns, word, words)
-                        : operands.read(kWeights, columns.offset(word, words), kVec4);
-      const Vals scales = operands.read(kScales, block, kVec4);
-      if (!is_float) w = unpack(w, has_zeros ? operands.read(kZeros, block, kVec4) : Vals());
+      return Loaded{.word = word,
+                    .inside = inside,
+                    .weights = bits > CHAR_BIT ? read_floats(operands, columns, word, words)
+                                               : operands.read(kWeights, columns.offset(word, words), kVec4),
+                    .scales = operands.read(kScales, block, kVec4),
+                    .zeros = has_zeros ? operands.read(kZeros, block, kVec4) : Vals()};
+    };
+    // `a_vec4` gives a row's elements that meet the word, a vec4 at a time.
+    const auto add_word = [&](const Loaded& loaded, const std::function<Vals(int, int)>& a_vec4) {
+      const Vals w = bits > CHAR_BIT ? loaded.weights : unpack(loaded.weights, loaded.zeros);
       for (int row = 0; row < rows; ++row) {
-        const Vals a = read_a(row, word, inside);
+        Vals a;
+        for (int vec4 = 0; vec4 < word_vec4s(); ++vec4)
+          std::ranges::copy(a_vec4(row, vec4), std::back_inserter(a));
         for (int lane = 0; lane < kVec4; ++lane) {
           Val dot = a[0] * w[lane];
           for (int k = 1; k < weights_in_word(); ++k)
             dot = multiply_add(a[k], w[k * kVec4 + lane], dot);
           const Variable& sum = acc[row * kVec4 + lane];
-          sum.set(multiply_add(select(inside, dot, 0), scales[lane], sum.get()));
+          sum.set(multiply_add(select(loaded.inside, dot, 0), loaded.scales[lane], sum.get()));
         }
       }
     };
-    kernel.loop(convert(group.rank(kernel), words.type), end, group.size * unroll, [&](Val first) {
-      for (int i = 0; i < unroll; ++i) {
-        // A clamped index in place of a branch lets the loads go out together.
-        const Val inside = i == 0 ? 1 : first + i * group.size < words;
-        add_word(select(inside, first + i * group.size, first), inside);
-      }
-    });
+    const int stretch = group.size * unroll;
+    if (is_staged) {
+      // As [vec4 of a word][word], so that neighbouring threads read neighbouring banks.
+      const int vec4s = stretch * word_vec4s();
+      const Memory staged = kernel.shared(int64_t{vec4s} * kVectorBytes);
+      kernel.loop(0, words, stretch, [&](Val first) {
+        std::vector<Loaded> loads;
+        for (int i = 0; i < stretch; i += group.size)
+          loads.push_back(load(first + group.rank(kernel) + i, first + group.rank(kernel) + i < words));
+        for (int done = 0; done < vec4s; done += kThreads) {
+          const Val vec4 = kernel.thread() + done;
+          const Val k = first * weights_in_word() + vec4 * kVec4;
+          const Val inside = k < words * weights_in_word();
+          kernel.when(vec4s < kThreads ? vec4 < vec4s : 1, [&] {
+            write_cells(staged, DType::f32, vec4 % word_vec4s() * stretch + vec4 / word_vec4s(),
+                        read_a(0, select(inside, k, 0), inside));
+          });
+        }
+        kernel.barrier();
+        for (int i = 0; i < unroll; ++i) {
+          add_word(loads[i], [&](int, int vec4) {
+            return read_cells(staged, DType::f32, group.rank(kernel) + (vec4 * stretch + i * group.size));
+          });
+        }
+        kernel.barrier();
+      });
+    } else {
+      kernel.loop(convert(group.rank(kernel), words.type), end, stretch, [&](Val first) {
+        for (int i = 0; i < stretch; i += group.size) {
+          const Loaded loaded = load(first + i, i == 0 ? 1 : first + i < words);
+          add_word(loaded, [&](int row, int vec4) {
+            return read_a(row, loaded.word * weights_in_word() + vec4 * kVec4, loaded.inside);
+          });
+        }
+      });
+    }
 
     AllReduce all_reduce(kernel, group);
+    AllReduce everyone(kernel, RowGroup::whole_workgroup(group.subgroups));
     for (int row = 0; row < rows; ++row) {
       Vals sums = all_reduce(values_of(std::span(acc).subspan(row * kVec4, kVec4)), std::plus<>());
       if (normalises) {
-        const Val mean = all_reduce({squares[row].get()}, std::plus<>())[0] /
+        const Val mean = (is_staged ? everyone : all_reduce)({squares[row].get()}, std::plus<>())[0] /
                          convert(words * weights_in_word(), DType::f32);
         for (Val& sum : sums)
           sum = sum * (1 / apply(Op::sqrt, mean + kernel.argument(args.epsilon, DType::f32)));
@@ -170,9 +214,11 @@ struct QuantisedGemv {
 };
 
 void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& problem, int rows,
-                  int group_size) {
+                  int group_size, int staged_words = 0) {
   constexpr int64_t kMaxWordsInFlight = 4;
-  if (!planner.offer(text("packed rows={} team={}", rows, group_size))) return;
+  if (!planner.offer(staged_words > 0 ? text("staged team={} words={}", group_size, staged_words)
+                                      : text("packed rows={} team={}", rows, group_size)))
+    return;
   const RowGroup group{.threads = kThreads,
                        .size = group_size,
                        .across = true,
@@ -192,10 +238,11 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
                                .group = group,
                                .bits = problem.bits,
                                .rows = rows,
-                               .unroll = static_cast<int>(unroll),
+                               .unroll = staged_words > 0 ? staged_words : static_cast<int>(unroll),
                                .output_lanes = output_lanes,
                                .has_zeros = problem.has_zeros,
                                .normalises = problem.epsilon.has_value(),
+                               .is_staged = staged_words > 0,
                                .choices = problem.tile_rows > 0 ? problem.choices : -1},
                  {.operands = OperandArguments(step),
                   .m = SpaceArguments(problem.m),
@@ -209,6 +256,23 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
                   .matrices = problem.matrices},
                  {.workgroups = n_workgroups * ceil_div(problem.m.count(), rows),
                   .slots = slots_of(problem.operands)});
+}
+
+// A workgroup takes one panel, or less if there are too few to fill the device.
+void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& problem) {
+  constexpr int kPanelTeam = kThreads * kVec4 / kPanel;
+  constexpr int64_t kReduceBytes = int64_t{kThreads} * (kVectorBytes + kWordBytes);
+  const Capabilities& device = planner.device();
+  const int in_word = weights_in_word_of(problem.bits);
+  const bool has_few_panels = 2 * problem.panels <= device.compute_units;
+  const bool has_many_panels = problem.panels >= 4 * int64_t{device.compute_units};
+  for (const int team : {has_few_panels ? 2 * kPanelTeam : kPanelTeam, 2 * kPanelTeam, kPanelTeam / 2}) {
+    const int64_t room = (device.shared_bytes - kReduceBytes) / (int64_t{team} * in_word * kWordBytes);
+    const int64_t most = std::min(power_above(ceil_div(problem.k / in_word, team)), power_below(room));
+    // Few workgroups need more loads in flight from each.
+    for (const int64_t words : {has_many_panels ? 4 : 8, 4, 2})
+      offer_packed(planner, step, problem, 1, team, static_cast<int>(std::min(words, most)));
+  }
 }
 
 }  // namespace
@@ -238,6 +302,8 @@ void plan_quantised(Planner& planner, const Step& step) {
   const int64_t filling =
       std::min(power_above(planner.device().compute_units * kBusyThreads / groups),
                power_below(problem.k / weights_in_word_of(problem.bits)));
+  if (rows == 1 && problem.tile_rows == 0 && problem.bits <= CHAR_BIT)
+    offer_staged(planner, step, problem);
   // Each round of a thread's loop waits for memory, which one row has too little work to hide.
   if (rows == 1)
     offer_packed(planner, step, problem, rows,
