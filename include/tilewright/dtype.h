@@ -7,7 +7,7 @@
 
 namespace tilewright {
 
-/// f16 and bf16 are storage types: arithmetic on them is done in f32.
+/// Arithmetic on f16 and bf16 is done in f32, but that a GPU may add short runs of products in f16.
 enum class DType : uint8_t { boolean, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 };
 
 /// The bytes in one element.

@@ -20,8 +20,6 @@ constexpr auto kAttentionTiles = std::to_array<AttentionTile>({
 constexpr auto kPairAttentionTiles = std::to_array<AttentionTile>({
     {.groups = 16, .group_size = 8, .group_queries = 4, .has_pairs = true},
     {.groups = 32, .group_size = 8, .group_queries = 4, .has_pairs = true},
-    {.groups = 32, .group_size = 4, .group_queries = 4, .has_pairs = true},
-    {.groups = 16, .group_size = 8, .group_queries = 8, .has_pairs = true},
     {.groups = 16, .group_size = 8, .group_queries = 2, .has_pairs = true},
     {.groups = 16, .group_size = 4, .group_queries = 2, .has_pairs = true},
     {.groups = 16, .group_size = 8, .group_queries = 1, .has_pairs = true},

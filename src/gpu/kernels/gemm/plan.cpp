@@ -28,14 +28,10 @@ constexpr auto kTiles = std::to_array<GemmTile>({
     {.m = 16, .n = 32, .k = 64, .thread_m = 4, .thread_n = 4, .slices = 8},
 });
 
-// A thread holds a run beside each sum, so most blocks are narrower.
+// A thread holds a run beside each sum, and a block of 8 by 8 would crowd its registers.
 constexpr auto kPairTiles = std::to_array<GemmTile>({
-    {.m = 128, .n = 128, .k = 32, .thread_m = 8, .thread_n = 8},
     {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4},
     {.m = 64, .n = 64, .k = 16, .thread_m = 8, .thread_n = 4},
-    {.m = 64, .n = 128, .k = 32, .thread_m = 8, .thread_n = 4},
-    {.m = 128, .n = 128, .k = 16, .thread_m = 8, .thread_n = 8, .buffers = 2},
-    {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .buffers = 2},
     {.m = 128, .n = 32, .k = 16, .thread_m = 8, .thread_n = 4, .buffers = 2},
     {.m = 64, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .slices = 2},
     {.m = 32, .n = 64, .k = 32, .thread_m = 8, .thread_n = 4, .slices = 4, .buffers = 2},
@@ -62,8 +58,6 @@ constexpr double kFloatMmaShare = 0.9;  // Matrices of f32 run on the ordinary u
 constexpr double kSharedLoadMultiplies = 0.7;
 constexpr double kRunMultiplies = 4;      // Of adding a run of pairs to its sum.
 constexpr double kDotMultiplies = 2;  // Of a dot product of bytes.
-// With so many registers in each thread, too few are resident to hide one another's waits.
-constexpr double kCrowdedSlowdown = 1.1;
 constexpr double kTileLoadCycles = 0.05;  // For each cell.
 constexpr double kBarrierCycles = 150;
 constexpr double kLeastKTileCycles = 260;
@@ -74,7 +68,6 @@ constexpr double kGemvCycles = 0.17;    // For each multiplication.
 constexpr int64_t kUnitRegisters = 65536;
 constexpr int kOtherRegisters = 64;  // Of a thread, beside its accumulator.
 constexpr int kMaxAccumulatorBytes = 256;
-constexpr int kManyUnits = 64;
 // Shorter splits spend more on their partial sums than they save.
 constexpr int64_t kMinSplitK = 64;
 
@@ -112,7 +105,6 @@ double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits
                             kMultipliesPerCycle;
   double slowdown = (tile.depth == kQuads ? kDotMultiplies : 1) +
                     kSharedLoadMultiplies * (tile.thread_m + tile.thread_n) / sums;
-  if (has_runs && sums * size_of(DType::f32) == kMaxAccumulatorBytes) slowdown *= kCrowdedSlowdown;
   if (tile.matrices) slowdown = tile.depth == kScalars ? kFloatMmaShare : 1 / kMmaSpeedup;
   const int loads = (tile.m + tile.n) * tile.cells() * (tile.matrices ? 2 : 1);
   const double k_tile = multiplies * slowdown + loads * kTileLoadCycles;
@@ -142,15 +134,15 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
   const auto add = [&](GemmTile tile, Depth depth) {
     tile.depth = depth;
     tile.k *= depth;
-    // Only a large GPU has the registers for a wide block of runs beside its sums.
-    const int copies = depth == kPairs && device.compute_units < kManyUnits ? 2 : 1;
     if (tile.matrices
             ? MmaGemm::shared_bytes(tile) <= device.shared_bytes
             : TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
-                  copies * tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
+                  tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
       tiles.push_back(tile);
   };
-  for (const GemmTile& tile : kTiles) add(tile, is_integer ? kQuads : kScalars);
+  // Dot products take so long that the largest tile saves nothing.
+  for (const GemmTile& tile : std::span(kTiles).subspan(is_integer ? 1 : 0))
+    add(tile, is_integer ? kQuads : kScalars);
   if (dtype == DType::f16 && device.pairs && !weights.is_exact) {
     for (const GemmTile& tile : kPairTiles) add(tile, kPairs);
   }

@@ -90,6 +90,7 @@ struct QuantisedGemv {
   }
 
   void generate(Builder& kernel, const Arguments& args) const {
+    kernel.set_threads(group.threads);
     const Operands operands(kernel, signature, args.operands);
     const Val n_workgroups = kernel.argument(args.n_workgroups);
     const Val first_m = kernel.workgroup() / n_workgroups * rows;
@@ -157,11 +158,11 @@ struct QuantisedGemv {
         std::vector<Loaded> loads;
         for (int i = 0; i < stretch; i += group.size)
           loads.push_back(load(first + group.rank(kernel) + i, first + group.rank(kernel) + i < words));
-        for (int done = 0; done < vec4s; done += kThreads) {
+        for (int done = 0; done < vec4s; done += group.threads) {
           const Val vec4 = kernel.thread() + done;
           const Val k = first * weights_in_word() + vec4 * kVec4;
           const Val inside = k < words * weights_in_word();
-          kernel.when(vec4s < kThreads ? vec4 < vec4s : 1, [&] {
+          kernel.when(vec4s < group.threads ? vec4 < vec4s : 1, [&] {
             write_cells(staged, DType::f32, vec4 % word_vec4s() * stretch + vec4 / word_vec4s(),
                         read_a(0, select(inside, k, 0), inside));
           });
@@ -186,7 +187,7 @@ struct QuantisedGemv {
     }
 
     AllReduce all_reduce(kernel, group);
-    AllReduce everyone(kernel, RowGroup::whole_workgroup(group.subgroups));
+    AllReduce everyone(kernel, {.threads = group.threads, .size = group.threads, .subgroups = group.subgroups});
     for (int row = 0; row < rows; ++row) {
       Vals sums = all_reduce(values_of(std::span(acc).subspan(row * kVec4, kVec4)), std::plus<>());
       if (normalises) {
@@ -219,7 +220,7 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
   if (!planner.offer(staged_words > 0 ? text("staged team={} words={}", group_size, staged_words)
                                       : text("packed rows={} team={}", rows, group_size)))
     return;
-  const RowGroup group{.threads = kThreads,
+  const RowGroup group{.threads = staged_words > 0 ? group_size * static_cast<int>(kPanel / kVec4) : kThreads,
                        .size = group_size,
                        .across = true,
                        .lanes = kVec4,
@@ -258,20 +259,27 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
                   .slots = slots_of(problem.operands)});
 }
 
-// A workgroup takes one panel, or less if there are too few to fill the device.
+// A workgroup takes one panel. Some compilers put off each of a thread's loads until it is needed,
+// so with few panels it is the number of threads that keeps enough loads in flight.
 void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& problem) {
-  constexpr int kPanelTeam = kThreads * kVec4 / kPanel;
-  constexpr int64_t kReduceBytes = int64_t{kThreads} * (kVectorBytes + kWordBytes);
+  constexpr int kInPanel = kPanel / kVec4;
+  constexpr int kMostThreads = 1024;
+  constexpr int64_t kMostWords = 4;
   const Capabilities& device = planner.device();
   const int in_word = weights_in_word_of(problem.bits);
-  const bool has_few_panels = 2 * problem.panels <= device.compute_units;
-  const bool has_many_panels = problem.panels >= 4 * int64_t{device.compute_units};
-  for (const int team : {has_few_panels ? 2 * kPanelTeam : kPanelTeam, 2 * kPanelTeam, kPanelTeam / 2}) {
-    const int64_t room = (device.shared_bytes - kReduceBytes) / (int64_t{team} * in_word * kWordBytes);
-    const int64_t most = std::min(power_above(ceil_div(problem.k / in_word, team)), power_below(room));
-    // Few workgroups need more loads in flight from each.
-    for (const int64_t words : {has_many_panels ? 4 : 8, 4, 2})
-      offer_packed(planner, step, problem, 1, team, static_cast<int>(std::min(words, most)));
+  const int64_t words = problem.k / in_word;
+  const int64_t filling =
+      std::min(power_above(int64_t{kMostThreads} * device.compute_units / problem.panels),
+               power_below(words) * kInPanel);
+  const auto best = static_cast<int>(std::clamp<int64_t>(filling, kThreads, kMostThreads));
+  for (const int threads : {best, std::max(best / 2, kThreads), kThreads}) {
+    const int team = threads / kInPanel;
+    const int64_t room = (device.shared_bytes - int64_t{threads} * (kVectorBytes + kWordBytes)) /
+                         (int64_t{team} * in_word * kWordBytes);
+    if (threads > device.max_threads || room < 1) continue;
+    offer_packed(planner, step, problem, 1, team,
+                 static_cast<int>(std::min({kMostWords, power_above(ceil_div(words, team)),
+                                            power_below(room)})));
   }
 }
 
