@@ -10,7 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+
+from zoo import trials
 
 from . import generation, workloads
 from .chromium import Chromium
@@ -21,6 +24,7 @@ from .workloads import NEW_TOKENS, Workload
 
 _WEB = Path(__file__).parents[2] / "web"
 _OURS = "/web/dist/onnxruntime/index.js"
+_OWN_API = "/web/dist/index.js"
 _PEER = "/web/node_modules/onnxruntime-web/dist/ort.{}.bundle.min.mjs"
 _WLLAMA = "wllama"
 _CONTESTANTS: dict[str, dict[str, Any]] = {
@@ -39,6 +43,11 @@ _CONTESTANTS: dict[str, dict[str, Any]] = {
 _MODELS = [name for name in workloads.ALL if name != "Whisper-tiny decoder"]  # No cross-attention.
 # The others would take minutes there.
 _ON_WASM = ("ResNet-50", "MobileNetV2", "MiniLM 1x128", "MiniLM 1x128 int8", workloads.SENTENCES)
+# From a camera's frame to a canvas. Each has the channels of its model's result.
+_VIDEOS = {"Video filter 640x640": 3, "Video mask 640x640": 1}
+_VIDEO_SIDE = 640
+_FRAME_HEIGHT, _FRAME_WIDTH = 720, 1280
+_FRAMES = 4
 
 
 def versions() -> dict[str, str]:
@@ -51,6 +60,61 @@ def versions() -> dict[str, str]:
         for name, file in files.items()
         if file.exists()
     }
+
+
+def _write_unet(path: Path, channels: int) -> None:
+    """A small U-Net with seeded weights, as a segmenter of video has."""
+    import onnx
+    from onnx import helper, numpy_helper
+
+    random = np.random.default_rng(0)
+    nodes = []
+    weights: dict[str, NDArray[Any]] = {"twice": np.array([1, 1, 2, 2], np.float32)}
+
+    def add(op: str, *inputs: str, **attributes: Any) -> str:
+        nodes.append(helper.make_node(op, inputs, [f"x{len(nodes)}"], **attributes))
+        return f"x{len(nodes) - 1}"
+
+    def conv(x: str, before: int, after: int, stride: int = 1) -> str:
+        name = f"w{len(weights)}"
+        values = random.standard_normal((after, before, 3, 3)) * (2 / (9 * before)) ** 0.5
+        weights[name] = values.astype(np.float32)
+        return add("Conv", x, name, pads=[1] * 4, strides=[stride] * 2)
+
+    def doubled(x: str) -> str:
+        return add("Resize", x, "", "twice", mode="linear")
+
+    x, skips = "image", []
+    for before, after in itertools.pairwise((3, 16, 32, 64, 128)):
+        skips.append(x := add("Relu", conv(x, before, after, 2)))
+    skips.pop()
+    for before, after in itertools.pairwise((128, 64, 32, 16)):
+        x = add("Add", doubled(add("Relu", conv(x, before, after))), skips.pop())
+    result = add("Sigmoid", doubled(conv(x, 16, channels)))
+    ends = [
+        [helper.make_tensor_value_info(name, 1, (1, depth, _VIDEO_SIDE, _VIDEO_SIDE))]
+        for name, depth in (("image", 3), (result, channels))
+    ]
+    constants = [numpy_helper.from_array(values, name) for name, values in weights.items()]
+    graph = helper.make_graph(nodes, "unet", *ends, constants)
+    opsets = [helper.make_opsetid("", 18)]
+    onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), path)
+
+
+def _scene(frame: int, height: int, width: int) -> NDArray[Any]:
+    """Planes of R, G and B from 0 to 1. They are smooth, so that any resizing gives the same."""
+    y, x = np.meshgrid(*((np.arange(n) + 0.5) / n for n in (height, width)), indexing="ij")
+    waves = [np.sin(across * x + down * y + frame) for across, down in ((9, 2), (-4, 7), (3, -8))]
+    return np.asarray(0.5 + 0.4 * np.stack(waves), np.float32)
+
+
+def _i420(frame: int) -> NDArray[Any]:
+    """As a camera gives it: BT.709 in limited range, with the chroma at half the size."""
+    luma = np.array([0.2126, 0.7152, 0.0722])
+    whole, half = (_scene(frame, _FRAME_HEIGHT // n, _FRAME_WIDTH // n) for n in (1, 2))
+    planes = [16 + 219 * np.tensordot(luma, whole, 1)]
+    planes += [128 + 112 * (half[i] - np.tensordot(luma, half, 1)) / (1 - luma[i]) for i in (2, 0)]
+    return np.concatenate([plane.ravel() for plane in planes]).round().astype(np.uint8)
 
 
 class Browser:
@@ -108,6 +172,35 @@ class Browser:
             }
         return job
 
+    def _video_rows(self, title: str) -> Iterator[tuple[str, Figures]]:
+        path = self._files / f"{next(self._numbers)}.onnx"
+        _write_unet(path, _VIDEOS[title])
+        run = trials.onnx_runtime(path)
+        images = (_scene(frame, _VIDEO_SIDE, _VIDEO_SIDE)[None] for frame in range(_FRAMES))
+        results = [next(iter(run({"image": image}).values())) for image in images]
+        video = {
+            "width": _FRAME_WIDTH,
+            "height": _FRAME_HEIGHT,
+            "frames": [self._array(_i420(frame)) for frame in range(_FRAMES)],
+            "expected": [self._array(result) for result in results],
+        }
+        timing = {"seconds": self._method.seconds, "rounds": self._method.rounds}
+        job, sheet = {"model": self._link(path), "video": video} | timing, Sheet(title)
+        for name, settings in self._contestants.items():
+            if name == _WLLAMA or "experimental" in settings:
+                continue
+            # onnxruntime-web's interface has no way to draw from the GPU, so we use our own.
+            routes: dict[str, dict[str, Any]] = {name: {"module": _OWN_API, "isOurs": True}}
+            if not name.startswith(OURS):
+                routes = {f"{name}, {x} canvas": {"scalesOnCpu": x == "CPU"} for x in ("CPU", "GPU")}
+            for label, route in routes.items():
+                try:
+                    sheet.add(label, self._chromium.run(job | settings | route))
+                except RuntimeError as error:
+                    sheet.absent[label] = str(error)
+        for measure, row in sheet.rows():
+            yield f"in Chromium, {measure}", row
+
     def _rows(self, workload: Workload) -> Iterator[tuple[str, Figures]]:
         job, sheet = self._job(workload), Sheet(workload.name)
         for name, settings in self._contestants.items():
@@ -136,3 +229,7 @@ class Browser:
                 yield "not built", Figures(name, absent={"Building": workload})
             else:
                 yield from self._rows(workload)
+        for name in _VIDEOS:
+            if re.search(match, name):
+                print(f"[{time.monotonic() - began:.0f} s] {name}", file=sys.stderr, flush=True)
+                yield from self._video_rows(name)

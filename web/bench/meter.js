@@ -7,8 +7,10 @@ const COUNTED = {
     ["GPUBuffer", "mapAsync"],
     ["GPUQueue", "onSubmittedWorkDone"],
   ],
+  reads: [["GPUBuffer", "mapAsync"]],
   submissions: [["GPUQueue", "submit"]],
   buffers: [["GPUDevice", "createBuffer"]],
+  textures: [["GPUDevice", "createTexture"]],
   bindGroups: [["GPUDevice", "createBindGroup"]],
   copies: [["GPUCommandEncoder", "copyBufferToBuffer"]],
   dispatches: [

@@ -2,6 +2,7 @@
 // figures by the title of a table, and then by a row's detail.
 
 import { measureSession } from "./sessions.js";
+import { measureVideo } from "./video.js";
 import { measureWllama } from "./wllama.js";
 
 async function describe() {
@@ -20,7 +21,12 @@ function hideExperiments() {
   });
 }
 
-const ARRAYS = { float32: Float32Array, float16: Float16Array, int64: BigInt64Array };
+const ARRAYS = {
+  uint8: Uint8Array,
+  float32: Float32Array,
+  float16: Float16Array,
+  int64: BigInt64Array,
+};
 
 /** Gives each description of an array its `data`. */
 async function fetchArrays(part) {
@@ -38,7 +44,7 @@ async function work() {
   const note = (title, detail, value) => {
     if (value !== undefined) (figures[title] ??= {})[detail] = value;
   };
-  await (job.gguf ? measureWllama : measureSession)(job, note);
+  await (job.gguf ? measureWllama : job.video ? measureVideo : measureSession)(job, note);
   return figures;
 }
 

@@ -1,33 +1,13 @@
 // The program that runs on every runtime with onnxruntime-web's interface.
 
 import { countCalls, emptyRun, kernelMilliseconds } from "./meter.js";
+import { latency, median, milliseconds } from "./timing.js";
 
 // y = Neg(x), of one float32.
 const TINY_MODEL = Uint8Array.fromHex(
   "080a3a320a0b0a017812017922034e65671201675a0f0a0178120a0a08080112040a020801620f0a0179120a0a08080112040a02080142021011",
 );
 const PASSES = ["new", "seen"];
-
-async function milliseconds(action) {
-  const began = performance.now();
-  await action();
-  return performance.now() - began;
-}
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-
-/** The median of batches. */
-async function latency({ seconds, rounds }, action) {
-  const count = Math.ceil((1e3 * seconds) / (await milliseconds(action)));
-  const times = [];
-  for (let round = 0; round < rounds; ++round) {
-    const all = await milliseconds(async () => {
-      for (let i = 0; i < count; ++i) await action();
-    });
-    times.push(all / count);
-  }
-  return median(times);
-}
 
 class Contest {
   constructor(job, note) {

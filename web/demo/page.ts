@@ -49,22 +49,3 @@ export function duration(seconds: number): string {
 export function size(bytes: number): string {
   return bytes >= 1e6 ? `${(bytes / 1e6).toFixed(1)} MB` : `${Math.ceil(bytes / 1e3)} kB`;
 }
-
-/** Runs one task at a time, with the controls off meanwhile, and shows its error. */
-export async function perform(task: () => Promise<void>): Promise<void> {
-  if (document.body.ariaBusy === "true") return;
-  const setBusy = (isBusy: boolean) => {
-    document.body.ariaBusy = String(isBusy);
-    for (const control of document.querySelectorAll<HTMLButtonElement>("main button, select"))
-      control.disabled = isBusy;
-  };
-  setBusy(true);
-  byId("error").hidden = true;
-  try {
-    await task();
-  } catch (error) {
-    Object.assign(byId("error"), { textContent: (error as Error).message, hidden: false });
-  } finally {
-    setBusy(false);
-  }
-}

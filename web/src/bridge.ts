@@ -1,5 +1,6 @@
 // Makes the WebGPU calls of src/gpu/webgpu/browser/driver.cpp, which knows objects by number.
 
+import { ImageKernels } from "./images/on-gpu.js";
 import { Queue, type Range, Usage } from "./queue.js";
 import { bytesAt, imports, numbersAt, reply, textAt, wordsAt } from "./runtime.js";
 import { Stopwatch } from "./stopwatch.js";
@@ -19,6 +20,7 @@ export class Bridge {
   readonly number = bridges.push(this) - 1;
   readonly queue: Queue;
   readonly stopwatch: Stopwatch;
+  readonly images: ImageKernels;
   readonly #objects = new Map<number, unknown>();
   readonly #numbers = new Map<GPUBuffer, number>();
   readonly #retained = new Map<number, number>();
@@ -30,6 +32,7 @@ export class Bridge {
   constructor(device: GPUDevice) {
     this.queue = new Queue(device);
     this.stopwatch = new Stopwatch(this.queue);
+    this.images = new ImageKernels(this.queue);
   }
 
   add(object: unknown): number {

@@ -80,6 +80,8 @@ export class Device implements DeviceInfo {
   readonly bridge?: Bridge;
   /** @internal Absent if the GPUDevice is the caller's. */
   adapter?: GPUAdapter;
+  /** @internal What opens another like it. */
+  options: DeviceOptions = {};
 
   private constructor(info: DeviceInfo, address: number, bridge?: Bridge) {
     Object.assign(this, info);
@@ -139,7 +141,10 @@ export class Device implements DeviceInfo {
       );
     }
     const device = await open.get(key)!;
-    if (isGpu) device.adapter ??= adapter;
+    if (isGpu) {
+      device.adapter ??= adapter;
+      device.options = { gpuDevice, disable: [...disable], limits, powerPreference };
+    }
     if (name === "auto") automatic = device;
     return device;
   }
@@ -206,6 +211,7 @@ export class Device implements DeviceInfo {
   releaseMemory(): void {
     call("release_memory", this.address);
     this.bridge?.queue.releaseStaging();
+    this.bridge?.images.release();
   }
 
   /** Bounds that memory, with half for the plans and half for the buffers. With no limit, plans take 128 MiB, and the buffers follow the size of the work. */

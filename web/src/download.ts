@@ -1,5 +1,6 @@
 // Reads a file from its start as it arrives, and keeps it as a Blob, which a browser may put on disk.
 
+import type { CachedFiles } from "./cache.js";
 import { bytesOf } from "./dtype.js";
 import { openFile } from "./environment.js";
 import { fail } from "./error.js";
@@ -15,7 +16,23 @@ export interface Progress {
 export interface DownloadOptions {
   onProgress?: (progress: Progress) => void;
   signal?: AbortSignal;
+  /** For each `fetch`, such as headers and credentials. */
+  request?: Omit<RequestInit, "signal">;
 }
+
+/** @internal */
+export interface Fetching extends DownloadOptions {
+  cached?: CachedFiles;
+}
+
+/** @internal A Response that has been rebuilt in a worker has no URL of its own. */
+export interface Answer {
+  response: Response;
+  url: string;
+}
+
+/** @internal */
+export type Origin = URL | Answer | Blob | ArrayBufferView;
 
 /** @internal */
 export type Bytes = Uint8Array<ArrayBuffer>;
@@ -55,50 +72,60 @@ async function* fromBlob(blob: Blob): Chunks {
   return () => blob;
 }
 
-async function* fromResponse(response: Response, report: (loaded: number) => void): Chunks {
+async function* fromResponse(
+  response: Response,
+  report: (loaded: number, total?: number) => void,
+  signal?: AbortSignal,
+): Chunks {
+  if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  // The length of a compressed body is not that of what arrives.
+  const { headers } = response;
+  const total = headers.has("content-encoding") ? 0 : Number(headers.get("content-length"));
   const reader = (response.body ?? new Blob().stream()).getReader();
+  const cancel = () => void reader.cancel().catch(() => {});
   const stored: Blob[] = [];
   let [recent, loaded, storedBytes] = [[] as Bytes[], 0, 0];
+  // The caller's Response was not fetched with this signal.
+  signal?.addEventListener("abort", cancel);
   try {
-    for (let chunk; (chunk = (await reader.read()).value); ) {
-      report((loaded += chunk.length));
+    for (let chunk; !signal?.aborted && (chunk = (await reader.read()).value); ) {
+      loaded += chunk.length;
+      report(loaded, total >= loaded ? total : undefined);
       yield chunk;
       recent.push(chunk);
       if (loaded - storedBytes < 4 * STRETCH_BYTES) continue;
       stored.push(new Blob(recent));
       [recent, storedBytes] = [[], loaded];
     }
+    signal?.throwIfAborted();
   } finally {
-    reader.cancel().catch(() => {});
+    signal?.removeEventListener("abort", cancel);
+    cancel();
   }
-  return () => new Blob([...stored, ...recent]);
+  report(loaded, loaded);
+  let whole: Blob | undefined;
+  return () => (whole ??= new Blob([...stored, ...recent]));
 }
 
-async function* fromUrl(url: URL, { onProgress, signal }: DownloadOptions): Chunks {
-  let [loaded, total] = [0, 0];
-  const report = () =>
-    onProgress?.({ url: url.href, loaded, total: total >= loaded ? total : undefined });
-  let whole: () => Blob;
+async function* fromNetwork(source: URL | Answer, options: Fetching): Chunks {
+  const { onProgress, signal, request, cached } = options;
+  const url = source instanceof URL ? source.href : source.url;
+  const report = (loaded: number, total?: number) => onProgress?.({ url, loaded, total });
   try {
-    const file = await openFile(url);
+    if (!(source instanceof URL)) return yield* fromResponse(source.response, report, signal);
+    const file = await (openFile(source) ?? cached?.find(source));
     if (file) {
-      loaded = file.size;
-      whole = yield* fromBlob(file);
-    } else {
-      const response = await fetch(url, { signal });
-      if (!response.ok) throw new Error(`the server answered ${response.status}`);
-      // The length of a compressed body is not that of what arrives.
-      if (!response.headers.has("content-encoding"))
-        total = Number(response.headers.get("content-length"));
-      whole = yield* fromResponse(response, (bytes) => ((loaded = bytes), report()));
+      yield* fromBlob(file);
+      report(file.size, file.size);
+      return () => file;
     }
+    const whole = yield* fromResponse(await fetch(source, { ...request, signal }), report, signal);
+    cached?.add(source, whole);
+    return whole;
   } catch (error) {
     signal?.throwIfAborted();
-    fail(`cannot fetch ${url.href}: ${(error as Error).message}`, "file");
+    fail(`cannot fetch ${url || "the Response"}: ${(error as Error).message}`, "file");
   }
-  total = loaded;
-  report();
-  return whole;
 }
 
 /** @internal Bytes that it gives may be the source's own. There are fewer at the end of the file. */
@@ -112,10 +139,11 @@ export class Download {
   #first?: Promise<IteratorResult<Bytes, () => Blob>>;
   #whole?: () => Blob;
 
-  constructor(source: URL | Blob | ArrayBufferView, options: DownloadOptions = {}) {
+  constructor(source: Origin, options: Fetching = {}) {
     this.#signal = options.signal;
-    if (source instanceof URL) this.#chunks = fromUrl(source, options);
-    else this.#chunks = source instanceof Blob ? fromBlob(source) : fromBytes(bytesOf(source));
+    if (source instanceof Blob) this.#chunks = fromBlob(source);
+    else if (ArrayBuffer.isView(source)) this.#chunks = fromBytes(bytesOf(source));
+    else this.#chunks = fromNetwork(source, options);
     // The request goes out now.
     (this.#first = this.#chunks.next()).catch(() => {});
   }

@@ -15,6 +15,11 @@ export const configuration: Configuration = {};
 /** @internal The package's folder in `node_modules`. */
 export const installed = { name: "tilewright" };
 
+/** @internal Vite 7's server moves a package's scripts to a cache, and leaves its other files behind. */
+export function whereInstalled(url: string): string {
+  return url.replace("/.vite/deps/", `/${installed.name}/dist/`);
+}
+
 /** Call it before the first device is opened. */
 export function configure(settings: Configuration): void {
   checkOptions("configure", settings, ["gpu", "wasmUrl"]);

@@ -1,12 +1,13 @@
-// Turns a URL, bytes or a Blob, with its external data, into a model in the module. Each weight goes
-// to the device while the rest of its file is still on the way.
+// Turns a file, with its external data, into a model in the module. Each weight goes to the device
+// while the rest of its file is still on the way.
 
+import { CachedFiles } from "./cache.js";
 import type { Device } from "./device.js";
-import { Download, type DownloadOptions, STRETCH_BYTES } from "./download.js";
-import { absoluteUrl } from "./environment.js";
+import { Download, type Origin, STRETCH_BYTES } from "./download.js";
 import { fail } from "./error.js";
 import { bytesAt, call, callWaiting } from "./runtime.js";
 import { LARGE_BYTES, readSkeleton } from "./skeleton.js";
+import { type Files, urlOf } from "./sources.js";
 import { asarray } from "./tensor.js";
 import { declaredBy, keepPace, type Weight } from "./weights.js";
 
@@ -14,33 +15,9 @@ import { declaredBy, keepPace, type Weight } from "./weights.js";
 // wait in their Blob, and go up one by one.
 const MAX_EARLY_BYTES = 2 ** 30;
 
-export type Source = string | URL | Blob | ArrayBufferLike | ArrayBufferView;
-
-export interface FileOptions extends DownloadOptions {
-  /** Files by the names that the model gives them. Others are fetched from beside the model's URL. */
-  externalData?: Record<string, Source>;
-}
-
-function urlOf(source: Source): URL | undefined {
-  return typeof source === "string" || source instanceof URL ? absoluteUrl(source) : undefined;
-}
-
-function open(source: Source, options: DownloadOptions): Download {
-  const url = urlOf(source);
-  if (url) return new Download(url, options);
-  if (source instanceof Blob || ArrayBuffer.isView(source)) return new Download(source, options);
-  if (String(source).endsWith("ArrayBuffer]"))
-    return new Download(new Uint8Array(source as ArrayBuffer), options);
-  fail(`Model: a source is ${String(source)}; it must be a URL, bytes or a Blob`);
-}
-
-function findExternal(
-  location: string,
-  model: URL | undefined,
-  { externalData = {} }: FileOptions,
-): Source {
+function findExternal(location: string, model: URL | undefined, { externalData }: Files): Origin {
   const plain = (name: string) => name.replace(/^\.\//, "");
-  const given = Object.entries(externalData).find(([name]) => plain(name) === plain(location));
+  const given = externalData.find(([name]) => plain(name) === plain(location));
   if (given) return given[1];
   if (!model)
     fail(
@@ -137,16 +114,15 @@ class Loader {
 
 /** @internal Gives what the module's `load` does. */
 export async function loadModel<Loaded>(
-  source: Source,
+  files: Files,
   devices: Promise<[device: Device, host: Device]>,
-  options: FileOptions,
 ): Promise<Loaded> {
-  const url = urlOf(source);
+  const url = urlOf(files.model);
+  const options = { ...files.options, cached: files.options.cache ? new CachedFiles() : undefined };
   let file: Download | undefined;
   let loader: Loader | undefined;
-  devices.catch(() => {}); // A bad source is reported first.
   try {
-    const own = (file = open(source, options));
+    const own = (file = new Download(files.model, options));
     const { device, host } = (loader = new Loader(...(await devices)));
     const bytes = await readSkeleton(own, (length) => loader!.receive(own, "", length));
     const skeleton = asarray(bytes, { device: host });
@@ -157,12 +133,14 @@ export async function loadModel<Loaded>(
     }
     for (const location of new Set(["", ...loader.weights.map((weight) => weight.location)])) {
       if (location !== "") {
-        file = open(findExternal(location, url, options), options);
+        file = new Download(findExternal(location, url, files), options);
         await loader.receiveExternal(file, location);
       }
       await loader.finish(file, location);
     }
-    return await callWaiting<Loaded>("load", [loader.address, device.address]);
+    const loaded = await callWaiting<Loaded>("load", [loader.address, device.address]);
+    await options.cached?.commit();
+    return loaded;
   } finally {
     file?.cancel();
     if (loader) call("end_loading", loader.address);

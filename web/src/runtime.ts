@@ -1,7 +1,7 @@
 // Loads the WebAssembly module and calls its functions. web/native/marshal.h is the other side.
 
 import { Download } from "./download.js";
-import { absoluteUrl, configuration, installed } from "./environment.js";
+import { absoluteUrl, configuration, whereInstalled } from "./environment.js";
 import { CODES, fail } from "./error.js";
 
 interface Exports {
@@ -34,7 +34,7 @@ const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 const numbers = new Map<string, number>();
 let exports: Exports;
-let loading: Promise<void> | undefined;
+let loading: Promise<WebAssembly.Module> | undefined;
 
 // The state of the call in progress. The next argument is the last.
 let pending: unknown[] = [];
@@ -129,25 +129,29 @@ export const imports: Record<string, WebAssembly.ModuleImports> = {
   env: { emscripten_notify_memory_growth() {} },
 };
 
-async function instantiate(): Promise<void> {
-  // Vite 7's server moves a package's scripts to a cache, and leaves its other files behind.
+async function fetchModule(): Promise<WebAssembly.WebAssemblyInstantiatedSource> {
   const beside = new URL("./tilewright.wasm", import.meta.url).href;
-  const url = absoluteUrl(
-    configuration.wasmUrl ?? beside.replace("/.vite/deps/", `/${installed.name}/dist/`),
-  );
+  const url = absoluteUrl(configuration.wasmUrl ?? whereInstalled(beside));
   const bytes = await new Download(url).take(Infinity);
-  const { instance } = await WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
+  return WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
     fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`, "file"),
   );
+}
+
+async function instantiate(compiled?: WebAssembly.Module): Promise<WebAssembly.Module> {
+  const { module, instance } = compiled
+    ? { module: compiled, instance: await WebAssembly.instantiate(compiled, imports) }
+    : await fetchModule();
   exports = instance.exports as unknown as Exports;
   exports._initialize();
   exports.list_functions();
   results.forEach((name, number) => numbers.set(name as string, number));
+  return module;
 }
 
-/** Everything else here needs this to have finished. */
-export function load(): Promise<void> {
-  return (loading ??= instantiate().catch((error: unknown) => {
+/** Everything else here needs this to have finished. A worker is given what its page has compiled. */
+export function load(compiled?: WebAssembly.Module): Promise<WebAssembly.Module> {
+  return (loading ??= instantiate(compiled).catch((error: unknown) => {
     loading = undefined;
     throw error;
   }));

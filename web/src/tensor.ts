@@ -101,9 +101,7 @@ export class Tensor implements Disposable {
     const bridge =
       this.device.bridge ?? fail("toGPUBuffer: the tensor is on cpu; it must be on webgpu");
     call("own", this);
-    const [, offset, isPlain] = call<Memory>("memory_of", this);
-    if (offset !== 0 || !isPlain)
-      fail("toGPUBuffer: the tensor is a view; copy it first, with reshape");
+    if (!this.startsBuffer) fail("toGPUBuffer: the tensor is a view; copy it first, with reshape");
     const buffer = this.expose();
     await Promise.all([bridge.queue.flush(), this.check()]);
     return buffer;
@@ -140,6 +138,12 @@ export class Tensor implements Disposable {
   /** @internal Whether its elements lie in row-major order, and it is no cache. */
   get isPlain(): boolean {
     return call<Memory>("memory_of", this)[2] !== 0;
+  }
+
+  /** @internal Whether it is plain, and its first element is its buffer's. */
+  get startsBuffer(): boolean {
+    const [, offset, isPlain] = call<Memory>("memory_of", this);
+    return offset === 0 && isPlain !== 0;
   }
 }
 

@@ -10,6 +10,7 @@ const url = await serve({
   test: join(WEB, "test"),
   bench: join(WEB, "bench"),
   fixtures: FIXTURES,
+  peer: join(WEB, "node_modules/onnxruntime-web/dist"),
   table: join(WEB, "build/web/native"),
 });
 
@@ -47,13 +48,15 @@ for (const [name, kind] of [
     const titles = await page.evaluate(async (name) => {
       const tw = await import("/dist/index.js");
       const sets = await Promise.all(
-        ["checks", "model-checks", "session-checks"].map((set) => import(`/test/${set}.js`)),
+        ["", "model-", "session-", "image-", "worker-"].map(
+          (set) => import(`/test/${set}checks.js`),
+        ),
       );
       globalThis.device = await tw.Device.open(name);
       // The first of these needs a heap that has not grown yet.
       globalThis.checks = Object.assign(
         {},
-        ...sets.flatMap((set) => [name === "webgpu" && set.onWebGpu, set.everywhere]),
+        ...sets.flatMap((set) => [name === "webgpu" ? set.onWebGpu : set.onCpu, set.everywhere]),
       );
       return {
         kinds: (await tw.devices()).map((device) => device.kind),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from PIL import Image
 
 import tilewright as tw
 import zoo
@@ -159,6 +160,79 @@ def branches():
     onnx.save(model, FOLDER / "branches.onnx")
 
 
+def pillow():
+    """Its bilinear filter, on float planes, shrinking and growing."""
+    pixels = np.random.default_rng(0).integers(0, 256, (17, 29, 4)) | [0, 0, 0, 255]
+    planes = [Image.fromarray(pixels[..., i].astype(np.float32)) for i in range(3)]
+    sizes = []
+    for size in ((6, 5), (40, 4)):
+        levels = np.ravel([plane.resize(size, Image.Resampling.BILINEAR) for plane in planes])
+        sizes.append({"width": size[0], "height": size[1], "levels": levels.tolist()})
+    whole = {"pixels": pixels.ravel().tolist(), "width": 29, "height": 17, "sizes": sizes}
+    (FOLDER / "pillow.json").write_text(json.dumps(whole))
+
+
+def save_text(path, graph):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> {graph}'), path)
+
+
+def on_hub(name, **settings):
+    """A model's folder as a hub serves it, with a JSON file for each setting."""
+    folder = FOLDER / f"{name}/resolve/main"
+    (folder / "onnx").mkdir(parents=True)
+    for file, content in settings.items():
+        (folder / f"{file}.json").write_text(json.dumps(content))
+    return folder / "onnx"
+
+
+def vision():
+    """The matte is the red channel, and the label is the strongest colour."""
+    matte = """g (float[N, 3, H, W] image) => (float[N, 1, H, W] matte)
+        <float[1, 3, 1, 1] red = {1, 0, 0}> { matte = Conv(image, red) }"""
+    save_text(FOLDER / "matte.onnx", matte)
+    sizes = {"size": {"shortest_edge": 32}, "size_divisibility": 16, "do_normalize": False}
+    save_text(on_hub("Xenova/modnet", config={}, preprocessor_config=sizes) / "model.onnx", matte)
+    labels = {"id2label": {0: "red", 1: "green", 2: "blue"}}
+    normal = {"size": 16, "image_mean": [0.5] * 3, "image_std": [0.1] * 3}
+    folder = on_hub("test/colours", config=labels, preprocessor_config=normal)
+    (folder / "model.onnx").write_bytes(manual_model())
+
+
+def chat():
+    """A decoder with random weights, whose words are w0 to w63."""
+    sizes = Llama(2, 32, 32, 2, 1, 64)
+    config = {"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 32, "vocab_size": 64}
+    config |= {"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 512}
+    words = {"type": "WordPiece", "vocab": {f"w{i}": i for i in range(64)}, "unk_token": "w0"}
+    tokenizer = dict.fromkeys(("normalizer", "post_processor")) | {
+        "model": words | {"continuing_subword_prefix": "##"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "decoder": {"type": "WordPiece", "prefix": "##"},
+        "added_tokens": [],
+    }
+    template = {"chat_template": "{% for m in messages %}{{ m.content }} {% endfor %}"}
+    folder = on_hub(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        config=config,
+        generation_config={"max_new_tokens": 12},
+        tokenizer=tokenizer,
+        tokenizer_config=template,
+    )
+    llama.write(sizes, folder / "model_q4.onnx", random=True)
+
+
+def awkward():
+    """Files that a visitor may bring to the demo."""
+    convolution = """g (float[N, 3, H, W] image) => (float[N, 1, A, B] y)
+        <int64[4] sizes = {1, 3, 5, 5}> { w = ConstantOfShape(sizes) y = Conv(image, w) }"""
+    save_text(FOLDER / "open_image.onnx", convolution)
+    save_text(FOLDER / "no_rank.onnx", "g (float[] x) => (float[] y) { y = Relu(x) }")
+    (FOLDER / "split/weights").mkdir(parents=True)
+    model, path = onnx.load(FOLDER / "inline.onnx"), FOLDER / "split/model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="weights/w.bin")
+
+
 def minilm():
     model = tw.Model(zoo.path("minilm"), "cpu")
 
@@ -190,6 +264,8 @@ if __name__ == "__main__":
     layers("small", 2, 24)
     layers("large", 24, 1024)
     for make in (external, inline_again, planned_weight, lookup, markup, manual, minilm):
+        make()
+    for make in (pillow, vision, chat, awkward):
         make()
     for make in (decoder, deep_decoders, mask_decides_shape, branches, conformance):
         make()

@@ -44,10 +44,11 @@ export async function launch({ webgpu = true } = {}) {
   return browser;
 }
 
-/** Serves folders by the first part of the path. Pages are not isolated. */
-export async function serve(folders, policy = "script-src 'self' 'wasm-unsafe-eval'") {
+/** Serves folders by the first part of the path. Pages are not isolated. `intercept` sees each request first, and is true if it has answered. */
+export async function serve(folders, policy = "script-src 'self' 'wasm-unsafe-eval'", intercept) {
   const server = createServer((request, response) => {
     response.setHeader("content-security-policy", policy);
+    if (intercept?.(request, response)) return;
     const [, first, ...rest] = new URL(request.url, "http://localhost").pathname.split("/");
     if (first === "") return response.setHeader("content-type", "text/html").end("<!doctype html>");
     const path = join(folders[first] ?? "missing", ...rest.map(decodeURIComponent));

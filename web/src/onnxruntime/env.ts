@@ -1,4 +1,4 @@
-// onnxruntime-web's global settings. Only the choice of a GPU has an effect.
+// onnxruntime-web's global settings. Only `wasm.proxy` and the choice of a GPU have an effect.
 
 import type { GpuAdapter, GpuDevice } from "../globals.js";
 
@@ -10,6 +10,7 @@ export declare namespace Env {
   interface WebAssemblyFlags {
     numThreads?: number;
     simd?: boolean | "fixed" | "relaxed";
+    /** In a page, each later session on the CPU runs in a worker of its own. */
     proxy?: boolean;
     trace?: boolean;
     initTimeout?: number;

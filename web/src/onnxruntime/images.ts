@@ -1,63 +1,61 @@
-// Conversions between images and host tensors, through a canvas.
+// onnxruntime-web's conversions between images and host tensors. They need no device.
 
 import { fail } from "../error.js";
+import { type Channel, shapeOf } from "../images/encoding.js";
+import { decode, encode } from "../images/on-cpu.js";
+import { samplingOf } from "../images/sampling.js";
+import { type BrowserImage, type Pixels, sizeOf } from "../images/sources.js";
 import type {
   ImageFormat,
-  ImageTensorLayout,
   OptionsNormalizationParameters,
   TensorFromImageDataOptions,
   TensorToImageDataOptions,
 } from "./image-types.js";
 
-/** For each of the tensor's channels, its place in a pixel and in the tensor, and its numbers. */
+/** Its numbers go by colour, whatever the order of the channels. */
 function channelsOf(
   format: ImageFormat,
-  layout: ImageTensorLayout,
-  pixels: number,
   { norm = {} }: OptionsNormalizationParameters,
-) {
+  offsetOf: (bias: number, mean: number) => number,
+): Channel[] {
   if (!["RGB", "RGBA", "BGR", "RBG"].includes(format))
     fail(`Tensor: the format is "${format}"; it must be RGB, RGBA, BGR or RBG`);
-  return [...format].map((letter, channel) => {
+  return [...format].map((letter) => {
     const colour = "RGBA".indexOf(letter);
     const of = (given: number | readonly number[] | undefined, otherwise: number) =>
       (typeof given === "number" ? given : given?.[colour]) ?? otherwise;
-    const [first, step] = layout === "NHWC" ? [channel, format.length] : [channel * pixels, 1];
-    return { colour, first, step, bias: of(norm.bias, 0), mean: of(norm.mean, 255) };
+    const mean = of(norm.mean, 255);
+    return { colour, scale: 1 / mean, offset: offsetOf(of(norm.bias, 0), mean) };
   });
 }
 
-async function pixelsOf(
-  source: ImageBitmapSource | string,
-  { resizedWidth, resizedHeight }: TensorFromImageDataOptions,
-): Promise<ImageData> {
-  if (source instanceof ImageData && !resizedWidth && !resizedHeight) return source;
-  const bitmap = await createImageBitmap(
-    typeof source === "string" ? await (await fetch(source)).blob() : source,
-  );
-  const [width, height] = [resizedWidth ?? bitmap.width, resizedHeight ?? bitmap.height];
-  const context = new OffscreenCanvas(width, height).getContext("2d")!;
-  context.drawImage(bitmap, 0, 0, width, height);
-  bitmap.close();
-  return context.getImageData(0, 0, width, height);
+async function fetchImage(url: string): Promise<Blob> {
+  const response = await fetch(url);
+  if (!response.ok) fail(`cannot fetch ${url}: the server answered ${response.status}`, "file");
+  return response.blob();
 }
 
 /** uint8 elements are the pixels as they are. */
 export async function fromImage(
-  source: ImageBitmapSource | string,
+  source: Pixels | BrowserImage | Blob | string,
   options: TensorFromImageDataOptions,
-): Promise<[data: Float32Array | Uint8Array, dims: number[]]> {
+): Promise<[data: Float32Array | Uint8ClampedArray, dims: number[]]> {
+  if (typeof source === "string") return fromImage(await fetchImage(source), options);
+  if (source instanceof Blob) {
+    const bitmap = await createImageBitmap(source);
+    return fromImage(bitmap, options).finally(() => bitmap.close());
+  }
   const { tensorFormat = "RGB", tensorLayout = "NCHW", dataType = "float32" } = options;
-  const { data, width, height } = await pixelsOf(source, options);
-  const pixels = width * height;
+  const size = sizeOf(source);
+  const { resizedWidth: width = size.width, resizedHeight: height = size.height } = options;
+  const sampling = samplingOf(size, { width, height });
   const norm = dataType === "uint8" ? { norm: { mean: 1 } } : options;
-  const channels = channelsOf(tensorFormat, tensorLayout, pixels, norm);
-  const values = new (dataType === "uint8" ? Uint8Array : Float32Array)(pixels * channels.length);
-  for (const { colour, first, step, bias, mean } of channels)
-    for (let i = 0; i < pixels; ++i)
-      values[first + i * step] = (data[4 * i + colour] + bias) / mean;
-  const depth = channels.length;
-  return [values, tensorLayout === "NHWC" ? [1, height, width, depth] : [1, depth, height, width]];
+  const channels = channelsOf(tensorFormat, norm, (bias, mean) => bias / mean);
+  const encoding = { width, height, isPlanar: tensorLayout !== "NHWC", channels };
+  const Holder = dataType === "uint8" ? Uint8ClampedArray : Float32Array;
+  const values = new Holder(width * height * channels.length);
+  encode(source, sampling, encoding, values);
+  return [values, shapeOf(encoding)];
 }
 
 /** As in onnxruntime-web, a pixel is `(element - bias) * mean`. */
@@ -67,25 +65,15 @@ export function toImageData(
   options: TensorToImageDataOptions,
 ): ImageData {
   const { tensorLayout = "NCHW" } = options;
-  const [depth, height, width] =
-    tensorLayout === "NHWC" ? [dims[3], dims[1], dims[2]] : dims.slice(1);
+  const isPlanar = tensorLayout !== "NHWC";
+  const [depth, height, width] = isPlanar ? dims.slice(1) : [dims[3], dims[1], dims[2]];
   const { format = depth === 4 ? "RGBA" : "RGB" } = options;
   if (dims.length !== 4 || depth !== format.length)
     fail(
       `Tensor: dims [${dims.join(", ")}] are not those of an ${format} image in ${tensorLayout}`,
     );
-  const image = new ImageData(width, height);
-  const pixels = width * height;
-  image.data.fill(255);
-  for (const { colour, first, step, bias, mean } of channelsOf(
-    format,
-    tensorLayout,
-    pixels,
-    options,
-  ))
-    for (let i = 0; i < pixels; ++i)
-      image.data[4 * i + colour] = (values[first + i * step] - bias) * mean;
-  return image;
+  const channels = channelsOf(format, options, (bias) => bias);
+  return decode(values, { width, height, isPlanar, channels });
 }
 
 export function toDataUrl(image: ImageData): string {

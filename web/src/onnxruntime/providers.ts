@@ -1,8 +1,11 @@
-// Finds the device that a session's execution providers ask for.
+// Loads a session's model where its execution providers ask for it.
 
 import { findAdapter, requestDevice } from "../adapter.js";
 import { Device } from "../device.js";
 import { fail } from "../error.js";
+import { Model } from "../model.js";
+import type { Source } from "../sources.js";
+import { NoWorker } from "../worker/channel.js";
 import { env } from "./env.js";
 import type { ExecutionProviderOption, SessionOptions } from "./session-types.js";
 
@@ -46,7 +49,7 @@ export function locationsOf({ preferredOutputLocation = "cpu" }: SessionOptions)
     : Object.values(preferredOutputLocation);
 }
 
-export async function deviceFor(options: SessionOptions): Promise<Device> {
+async function deviceFor(options: SessionOptions): Promise<Device> {
   const providers = options.executionProviders ?? [];
   if (providers.length === 0) {
     const needsGpu = callers("device") || locationsOf(options).includes("gpu-buffer");
@@ -69,4 +72,22 @@ export async function deviceFor(options: SessionOptions): Promise<Device> {
     }
   }
   fail(`no execution provider is available: ${reasons.join("; ")}`);
+}
+
+/** `env.wasm.proxy` moves a page's CPU sessions to workers. A GPU's work does not hold the page up, and its buffers could not cross. */
+export async function loadFor(
+  options: SessionOptions,
+  source: Source,
+  externalData: Record<string, Source>,
+): Promise<Model> {
+  const opening = deviceFor(options);
+  if (env.wasm.proxy && globalThis.document && (await opening).kind === "cpu") {
+    try {
+      return await Model.loadOn(opening, source, { externalData, worker: true });
+    } catch (error) {
+      if (!(error instanceof NoWorker)) throw error;
+      console.warn(`tilewright: env.wasm.proxy is passed over, since ${error.message}`);
+    }
+  }
+  return Model.loadOn(opening, source, { externalData });
 }

@@ -1,7 +1,7 @@
 // The options of onnxruntime-web's sessions and runs.
 
 import type { GpuDevice } from "../globals.js";
-import type { Source } from "../loading.js";
+import type { Source } from "../sources.js";
 import type { LoraAdapter } from "./extras.js";
 import type { OnnxValueDataLocation } from "./tensor-types.js";
 

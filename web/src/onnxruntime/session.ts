@@ -3,11 +3,12 @@
 import { ARRAYS, bytesOf, type DType, type TypedArray } from "../dtype.js";
 import { fail } from "../error.js";
 import { reshape } from "../generated.js";
-import type { Source } from "../loading.js";
-import { type Input, Model, type ValueInfo } from "../model.js";
+import type { Source } from "../sources.js";
+import type { Model } from "../model.js";
+import type { Input, ValueInfo } from "../model-types.js";
 import { Tensor as DeviceTensor } from "../tensor.js";
 import { keptOnGpu } from "./outputs.js";
-import { deviceFor, locationsOf } from "./providers.js";
+import { loadFor, locationsOf } from "./providers.js";
 import type * as types from "./session-types.js";
 import { AnyTensor, type Tensor } from "./tensor.js";
 
@@ -107,7 +108,7 @@ export class InferenceSession {
     const bytes =
       offset === undefined ? source : new Uint8Array(source as ArrayBuffer, offset, length);
     const externalData = Object.fromEntries(files);
-    const model = await Model.loadOn(deviceFor(options), bytes, { externalData });
+    const model = await loadFor(options, bytes, externalData);
     return new InferenceSession(model, options);
   }
 

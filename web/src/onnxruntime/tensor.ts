@@ -91,7 +91,7 @@ export class AnyTensor {
   }
 
   static async fromImage(
-    source: ImageBitmapSource | string,
+    source: Parameters<typeof fromImage>[0],
     options: TensorFromImageDataOptions = {},
   ): Promise<AnyTensor> {
     const [data, dims] = await fromImage(source, options);

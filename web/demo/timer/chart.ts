@@ -1,7 +1,7 @@
 // The chart of time per kernel.
 
 import type { Dispatch } from "tilewright";
-import { bar, byId, duration, element, swatch } from "./page.js";
+import { bar, byId, duration, element, swatch } from "../page.js";
 
 type Kernel = Dispatch & { seconds: number };
 
@@ -46,14 +46,15 @@ export function drawKernels(kernels: Kernel[]): void {
       ),
     ),
   );
-  byId("slowest").replaceChildren(
-    ...slowest.flatMap((kernel) =>
-      bar(
-        [titleOf(kernel), element("small", "", kernel.nodes.join(", ") || kernel.variant)],
-        kernel.seconds / longest,
-        colourOf(kernel.primitive),
-        duration(kernel.seconds),
-      ),
-    ),
-  );
+  const row = (kernel: Kernel) =>
+    bar(
+      [titleOf(kernel), element("small", "", kernel.nodes.join(", ") || kernel.variant)],
+      kernel.seconds / longest,
+      colourOf(kernel.primitive),
+      duration(kernel.seconds),
+    );
+  byId("slowest").replaceChildren(...slowest.flatMap(row));
+  byId("count").textContent = `Every kernel, in order (${kernels.length})`;
+  byId("every").replaceChildren(...kernels.flatMap(row));
+  byId("chart").hidden = kernels.length === 0;
 }

@@ -2,7 +2,8 @@
 
 export interface Case {
   title: string;
-  technique: string;
+  /** How our kernel works on a GPU with these features. */
+  technique(features: readonly string[]): string;
   op: "Transpose" | "Add" | "Softmax" | "MatMul";
   shapes: number[][];
   resultShape: number[];
@@ -20,7 +21,7 @@ function transpose(shape: number[], axes: number[]): Case {
   };
   return {
     title: "Transpose",
-    technique: "through a workgroup tile",
+    technique: () => "through a workgroup tile",
     op: "Transpose",
     shapes: [shape],
     resultShape,
@@ -32,7 +33,7 @@ function transpose(shape: number[], axes: number[]): Case {
 function add(shape: number[], other: number[]): Case {
   return {
     title: "Broadcast add",
-    technique: "a vector to each thread",
+    technique: () => "a vector to each thread",
     op: "Add",
     shapes: [shape, other],
     resultShape: shape,
@@ -50,7 +51,8 @@ function softmax(rows: number, length: number): Case {
   };
   return {
     title: "Softmax",
-    technique: "folded by subgroups",
+    technique: (features) =>
+      `reduced ${features.includes("subgroups") ? "by subgroups" : "in workgroup memory"}`,
     op: "Softmax",
     shapes: [[rows, length]],
     resultShape: [rows, length],
@@ -67,7 +69,7 @@ function matmul(rows: number, depth: number, columns: number): Case {
   };
   return {
     title: "Deep matmul",
-    technique: "with K split",
+    technique: () => "with K split",
     op: "MatMul",
     shapes: [
       [rows, depth],

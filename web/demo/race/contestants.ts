@@ -1,8 +1,8 @@
-// Each library's way to run a case with its data on the GPU. The peers are fetched when first needed.
+// Each library's way to run a case with its data on the device. The peers are fetched when first needed.
 
 import * as tw from "tilewright";
 import type { Case } from "./cases.js";
-import { countOf, writeModel } from "./onnx.js";
+import { countOf, writeModel } from "../onnx.js";
 
 export interface Entry {
   run(): Promise<unknown> | void;
@@ -11,10 +11,14 @@ export interface Entry {
   dispose(): Promise<void> | void;
 }
 
-type Contestant = (test: Case, inputs: Float32Array<ArrayBuffer>[]) => Promise<Entry>;
+type Contestant = (
+  test: Case,
+  inputs: Float32Array<ArrayBuffer>[],
+  kind: "webgpu" | "cpu",
+) => Promise<Entry>;
 
-const ours: Contestant = async (test, inputs) => {
-  const device = await tw.Device.open("webgpu");
+const ours: Contestant = async (test, inputs, kind) => {
+  const device = await tw.Device.open(kind);
   const [a, b] = inputs.map((data, i) => tw.asarray(data, { shape: test.shapes[i], device }));
   const out = tw.zeros(test.resultShape, { device });
   const calls = {
@@ -31,16 +35,40 @@ const ours: Contestant = async (test, inputs) => {
   };
 };
 
-// With buffers of ours for the inputs and the output. Its graph capture fails on those.
-const onnxRuntime: Contestant = async (test, inputs) => {
-  const ort = await import("onnxruntime-web/webgpu");
-  const names = ["a", "b"].slice(0, inputs.length);
+async function modelOf(test: Case): Promise<[ArrayBuffer, names: string[]]> {
+  const names = ["a", "b"].slice(0, test.shapes.length);
   const model = writeModel(
     [{ op: test.op, inputs: names, output: "y", attributes: test.axes && { perm: test.axes } }],
     Object.fromEntries(names.map((name, i) => [name, test.shapes[i]])),
     test.resultShape,
   );
-  const session = await ort.InferenceSession.create(await model.arrayBuffer(), {
+  return [await model.arrayBuffer(), names];
+}
+
+// It has no tensors of its own on the CPU, so each run copies them in and out.
+const onnxRuntimeOnCpu: Contestant = async (test, inputs) => {
+  const [ort, [model, names]] = await Promise.all([import("onnxruntime-web/wasm"), modelOf(test)]);
+  const session = await ort.InferenceSession.create(model);
+  const feeds = Object.fromEntries(
+    names.map((name, i) => [name, new ort.Tensor(inputs[i], test.shapes[i])]),
+  );
+  let result: Float32Array;
+  return {
+    run: async () => (result = (await session.run(feeds)).y.data as Float32Array),
+    wait: async () => {},
+    read: async () => result,
+    dispose: () => session.release(),
+  };
+};
+
+// With buffers of ours for the inputs and the output. Its graph capture fails on those.
+const onnxRuntime: Contestant = async (test, inputs, kind) => {
+  if (kind === "cpu") return onnxRuntimeOnCpu(test, inputs, kind);
+  const [ort, [model, names]] = await Promise.all([
+    import("onnxruntime-web/webgpu"),
+    modelOf(test),
+  ]);
+  const session = await ort.InferenceSession.create(model, {
     executionProviders: ["webgpu"],
     preferredOutputLocation: "gpu-buffer",
   });

@@ -1,0 +1,32 @@
+// What stands behind a Model, in this thread or in a worker. Model has checked the arguments.
+
+import type { DType } from "./dtype.js";
+import type { Dispatch, Explanation, Input, ModelMetadata } from "./model-types.js";
+import type { RunOptions, ValueInfo } from "./model-types.js";
+import type { Shape, Tensor } from "./tensor.js";
+
+export type Inputs = Record<string, Input>;
+export type Shapes = Record<string, Shape>;
+export type Timed = Dispatch & { seconds: number };
+
+export interface Signature {
+  inputs: ValueInfo[];
+  optionalInputs: ValueInfo[];
+  outputs: ValueInfo[];
+  metadata: ModelMetadata;
+}
+
+export interface Runner {
+  readonly signature: Signature;
+  run(inputs: Inputs, options: RunOptions): Promise<Record<string, Tensor>>;
+  prepare(smallest: Shapes, largest: Shapes): Promise<void>;
+  explain(shapes: Shapes): Promise<Explanation>;
+  profile(inputs: Inputs, signal?: AbortSignal): Promise<Timed[]>;
+  /** It is called once, and nothing is called after it. */
+  dispose(): void;
+}
+
+/** The type of each input, and of each that has an initializer and so may be left out. */
+export function typesTaken({ inputs, optionalInputs }: Signature): Map<string, DType> {
+  return new Map([...inputs, ...optionalInputs].map(({ name, dtype }) => [name, dtype]));
+}

@@ -1,0 +1,115 @@
+// Responses, request options and the cache, as the server sees them.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { FIXTURES, launch, open, serve, WEB } from "./harness.js";
+
+const MODEL = "/fixtures/external.onnx";
+const DATA = "/fixtures/sub%20folder/data%231";
+
+let requests = [];
+let isDown = false;
+const folders = { dist: join(WEB, "dist"), test: join(WEB, "test"), fixtures: FIXTURES };
+const url = await serve(folders, undefined, ({ url, headers }, response) => {
+  if (url === "/stalled") return response.write("\b") || true;
+  if (url === MODEL && isDown) return response.end("<!doctype html>Back soon");
+  if (url === MODEL || url === DATA)
+    requests.push([url, headers["x-key"]].filter(Boolean).join(" "));
+});
+const page = await open(await launch({ webgpu: false }), url);
+
+/** Runs `action` in a newly loaded page, and gives the requests for the model's files. */
+async function visit(action, argument) {
+  await page.reload();
+  await page.evaluate(async () => {
+    const [tw, support] = await Promise.all(
+      ["/dist/index.js", "/test/support.js"].map((x) => import(x)),
+    );
+    const check = async (source, options) => {
+      const model = await tw.Model.load(source, options);
+      await support.replay(model, "external");
+      model.dispose();
+    };
+    Object.assign(globalThis, support, { tw, check, MODEL: support.urlOf("external") });
+  });
+  requests = [];
+  await page.evaluate(action, argument);
+  return requests;
+}
+/* global tw, check, refuses, same */
+
+test("a Response is read once, and its data is fetched from beside it", async () => {
+  const asked = await visit(async () => {
+    const response = await fetch(MODEL);
+    await check(response);
+    await refuses(() => check(response), "has been read");
+    await refuses(async () => check(await fetch("/fixtures/absent")), "answered 404", "file");
+    await refuses(async () => check(await fetch("/"), { cache: true }), "no file is given by URL");
+  });
+  assert.deepEqual(asked, [MODEL, DATA]);
+});
+
+test("a Response that has stalled can be aborted", () =>
+  visit(async () => {
+    await tw.Device.open();
+    const loading = check(await fetch("/stalled"), { signal: AbortSignal.timeout(100) });
+    same(await loading.catch((error) => error.name), "TimeoutError");
+  }));
+
+for (const worker of [false, true]) {
+  const where = worker ? "in a worker" : "in a page";
+
+  test(`request options go with every file, ${where}`, async () => {
+    const asked = await visit(
+      (worker) => check(MODEL, { worker, request: { headers: new Headers({ "x-key": "open" }) } }),
+      worker,
+    );
+    assert.deepEqual(asked, [`${MODEL} open`, `${DATA} open`]);
+  });
+
+  test(`a second visit downloads nothing, ${where}`, async () => {
+    const load = (worker) => check(MODEL, { worker, cache: true });
+    await visit(() => tw.clearModelCache());
+    assert.deepEqual(await visit(load, worker), [MODEL, DATA]);
+    assert.deepEqual(await visit(load, worker), []);
+  });
+}
+
+test("the cache is used only when asked for, and can be cleared in part", async () => {
+  await visit(() => check(MODEL, { cache: true }));
+  assert.deepEqual(await visit(() => check(MODEL)), [MODEL, DATA]);
+  await visit(() => tw.clearModelCache("/fixtures/sub folder/"));
+  assert.deepEqual(await visit(() => check(MODEL, { cache: true })), [DATA]);
+});
+
+test("entries of version 1 open", async () => {
+  await visit(
+    async (paths) => {
+      await tw.clearModelCache();
+      await (await caches.open("tilewright-models-v1")).addAll(paths);
+    },
+    [MODEL, DATA],
+  );
+  assert.deepEqual(await visit(() => check(MODEL, { cache: true })), []);
+});
+
+test("a file that does not load is not kept", async () => {
+  isDown = true;
+  await visit(async () => {
+    await tw.clearModelCache();
+    await refuses(() => check(MODEL, { cache: true }), "an HTML page");
+  });
+  isDown = false;
+  assert.deepEqual(await visit(() => check(MODEL, { cache: true })), [MODEL, DATA]);
+});
+
+test("a full cache costs a warning, and not the load", () =>
+  visit(async () => {
+    await tw.clearModelCache();
+    const warnings = [];
+    console.warn = (text) => warnings.push(text.endsWith("is not cached: Quota exceeded"));
+    Cache.prototype.put = () => Promise.reject(new DOMException("Quota exceeded"));
+    await check(MODEL, { cache: true });
+    same(warnings, [true, true]);
+  }));
