@@ -44,8 +44,9 @@ _MODELS = [name for name in workloads.ALL if name != "Whisper-tiny decoder"]  # 
 # The others would take minutes there.
 _ON_WASM = ("ResNet-50", "MobileNetV2", "MiniLM 1x128", "MiniLM 1x128 int8", workloads.SENTENCES)
 # From a camera's frame to a canvas. Each has the channels of its model's result.
-_VIDEOS = {"Video filter 640x640": 3, "Video mask 640x640": 1}
-_VIDEO_SIDE = 640
+_VIDEOS = {"Video filter": 3, "Video mask": 1}
+# Of the model's images. A software adapter takes many seconds for a frame of the larger.
+_VIDEO_SIDE, _SOFTWARE_VIDEO_SIDE = 640, 96
 _FRAME_HEIGHT, _FRAME_WIDTH = 720, 1280
 _FRAMES = 4
 
@@ -62,7 +63,7 @@ def versions() -> dict[str, str]:
     }
 
 
-def _write_unet(path: Path, channels: int) -> None:
+def _write_unet(path: Path, side: int, channels: int) -> None:
     """A small U-Net with seeded weights, as a segmenter of video has."""
     import onnx
     from onnx import helper, numpy_helper
@@ -92,7 +93,7 @@ def _write_unet(path: Path, channels: int) -> None:
         x = add("Add", doubled(add("Relu", conv(x, before, after))), skips.pop())
     result = add("Sigmoid", doubled(conv(x, 16, channels)))
     ends = [
-        [helper.make_tensor_value_info(name, 1, (1, depth, _VIDEO_SIDE, _VIDEO_SIDE))]
+        [helper.make_tensor_value_info(name, 1, (1, depth, side, side))]
         for name, depth in (("image", 3), (result, channels))
     ]
     constants = [numpy_helper.from_array(values, name) for name, values in weights.items()]
@@ -132,6 +133,7 @@ class Browser:
         adapter = self._chromium.run({"describe": True})
         if adapter["isSoftware"] and not software:
             sys.exit(f"Chromium offers only {adapter['name']}; give --software to time that")
+        self._is_software: bool = adapter["isSoftware"]
         self.hardware: str = adapter["name"]
 
     def _link(self, path: Path) -> str:
@@ -172,11 +174,20 @@ class Browser:
             }
         return job
 
-    def _video_rows(self, title: str) -> Iterator[tuple[str, Figures]]:
+    def _shows_canvases(self) -> bool:
+        """Whether Chromium, given a surface, has the same adapter and shows what that draws."""
+        try:
+            found = self._chromium.run({"describe": True, "canvas": True}, 30, surface=True)
+        except RuntimeError:
+            return False
+        return bool(found["name"] == self.hardware and found["showsCanvas"])
+
+    def _video_rows(self, title: str, is_shown: bool) -> Iterator[tuple[str, Figures]]:
         path = self._files / f"{next(self._numbers)}.onnx"
-        _write_unet(path, _VIDEOS[title])
+        side = _SOFTWARE_VIDEO_SIDE if self._is_software else _VIDEO_SIDE
+        _write_unet(path, side, _VIDEOS[title])
         run = trials.onnx_runtime(path)
-        images = (_scene(frame, _VIDEO_SIDE, _VIDEO_SIDE)[None] for frame in range(_FRAMES))
+        images = (_scene(frame, side, side)[None] for frame in range(_FRAMES))
         results = [next(iter(run({"image": image}).values())) for image in images]
         video = {
             "width": _FRAME_WIDTH,
@@ -185,21 +196,27 @@ class Browser:
             "expected": [self._array(result) for result in results],
         }
         timing = {"seconds": self._method.seconds, "rounds": self._method.rounds}
-        job, sheet = {"model": self._link(path), "video": video} | timing, Sheet(title)
+        job, sheet = (
+            {"model": self._link(path), "video": video} | timing,
+            Sheet(f"{title} {side}x{side}"),
+        )
         for name, settings in self._contestants.items():
             if name == _WLLAMA or "experimental" in settings:
                 continue
             # onnxruntime-web's interface has no way to draw from the GPU, so we use our own.
             routes: dict[str, dict[str, Any]] = {name: {"module": _OWN_API, "isOurs": True}}
             if not name.startswith(OURS):
-                routes = {f"{name}, {x} canvas": {"scalesOnCpu": x == "CPU"} for x in ("CPU", "GPU")}
+                routes = {
+                    f"{name}, {x} canvas": {"scalesOnCpu": x == "CPU"} for x in ("CPU", "GPU")
+                }
             for label, route in routes.items():
                 try:
-                    sheet.add(label, self._chromium.run(job | settings | route))
+                    sheet.add(label, self._chromium.run(job | settings | route, surface=is_shown))
                 except RuntimeError as error:
                     sheet.absent[label] = str(error)
+        where = "in Chromium" if is_shown else "in a Chromium that shows no WebGPU canvas"
         for measure, row in sheet.rows():
-            yield f"in Chromium, {measure}", row
+            yield f"{where}, {measure}", row
 
     def _rows(self, workload: Workload) -> Iterator[tuple[str, Figures]]:
         job, sheet = self._job(workload), Sheet(workload.name)
@@ -229,7 +246,8 @@ class Browser:
                 yield "not built", Figures(name, absent={"Building": workload})
             else:
                 yield from self._rows(workload)
-        for name in _VIDEOS:
-            if re.search(match, name):
-                print(f"[{time.monotonic() - began:.0f} s] {name}", file=sys.stderr, flush=True)
-                yield from self._video_rows(name)
+        videos = [name for name in _VIDEOS if re.search(match, name)]
+        is_shown = bool(videos) and self._shows_canvases()
+        for name in videos:
+            print(f"[{time.monotonic() - began:.0f} s] {name}", file=sys.stderr, flush=True)
+            yield from self._video_rows(name, is_shown)

@@ -19,8 +19,11 @@ _FLAGS = """--headless --no-sandbox --no-first-run --remote-debugging-port=0
     --enable-webgpu-developer-features"""
 # Headless on Linux, Chromium otherwise takes its software adapter, and has no f16 on NVIDIA.
 _VULKAN_FLAGS = """--ignore-gpu-blocklist --enable-gpu --disable-gpu-sandbox --use-angle=vulkan
-    --enable-features=Vulkan --disable-vulkan-surface
-    --enable-dawn-features=vulkan_enable_f16_on_nvidia"""
+    --enable-features=Vulkan --enable-dawn-features=vulkan_enable_f16_on_nvidia"""
+# Its software adapter otherwise takes no video, and draws on no canvas.
+_SOFTWARE_FLAGS = "--enable-features=Vulkan --use-vulkan=swiftshader --use-angle=swiftshader"
+# A host with no display may need this, but with it no WebGPU canvas is shown.
+_NO_SURFACE = "--disable-vulkan-surface"
 _PAGE = b'<!doctype html><script type="module" src="/web/bench/page.js"></script>'
 
 
@@ -82,18 +85,24 @@ class Chromium:
         program = shutil.which(os.environ.get("TILEWRIGHT_CHROMIUM", "chromium"))
         if not program:
             sys.exit("chromium must be on the PATH, or TILEWRIGHT_CHROMIUM must name it")
-        on_vulkan = sys.platform == "linux" and not software
-        self._command = [program, *_FLAGS.split(), *(_VULKAN_FLAGS.split() if on_vulkan else [])]
+        self._command = [program, *_FLAGS.split()]
+        if sys.platform == "linux":
+            self._command += (_SOFTWARE_FLAGS if software else _VULKAN_FLAGS).split()
         self._server = _Server(folders)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
-    def run(self, job: dict[str, Any], seconds: float = 180) -> Any:
+    def run(self, job: dict[str, Any], seconds: float = 180, surface: bool = False) -> Any:
         """Any failure is a `RuntimeError`."""
         self._server.job, self._server.replies = json.dumps(job).encode(), queue.Queue()
         url = f"http://127.0.0.1:{self._server.server_port}/"
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
             process = subprocess.Popen(
-                [*self._command, f"--user-data-dir={profile}", url],
+                [
+                    *self._command,
+                    *([] if surface else [_NO_SURFACE]),
+                    f"--user-data-dir={profile}",
+                    url,
+                ],
                 env=os.environ | {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "1"},
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,

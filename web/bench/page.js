@@ -2,13 +2,18 @@
 // figures by the title of a table, and then by a row's detail.
 
 import { measureSession } from "./sessions.js";
-import { measureVideo } from "./video.js";
+import { measureVideo, showsCanvas } from "./video.js";
 import { measureWllama } from "./wllama.js";
 
-async function describe() {
-  const { info } = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+async function describe(job) {
+  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+  const { info } = adapter;
   const name = [info.description || info.vendor, navigator.userAgent.match(/Chrome\/\d+/)];
-  return { name: name.join(" in "), isSoftware: info.isFallbackAdapter };
+  return {
+    name: name.join(" in "),
+    isSoftware: info.isFallbackAdapter,
+    showsCanvas: job.canvas && (await showsCanvas(adapter)),
+  };
 }
 
 /** The flag that gives a headless Chromium its GPU also offers features that visitors lack. */
@@ -37,7 +42,7 @@ async function fetchArrays(part) {
 
 async function work() {
   const job = await (await fetch("/job")).json();
-  if (job.describe) return describe();
+  if (job.describe) return describe(job);
   if (!job.experimental) hideExperiments();
   await fetchArrays(job);
   const figures = {};

@@ -8,12 +8,48 @@ import { latency } from "./timing.js";
 const MEAN_ERROR = 2.5;
 const WORST_ERROR = 24;
 
-/** A route's three steps each take what the last gave. `finish` frees that, and waits for the device. */
+function pixelsOf(canvas) {
+  const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+  copy.drawImage(canvas, 0, 0);
+  return copy.getImageData(0, 0, canvas.width, canvas.height).data;
+}
+
+/** Whether what WebGPU draws reaches the rest of the browser. */
+export async function showsCanvas(adapter) {
+  const device = await adapter.requestDevice();
+  const context = document.body.appendChild(document.createElement("canvas")).getContext("webgpu");
+  context.configure({ device, format: navigator.gpu.getPreferredCanvasFormat() });
+  const view = context.getCurrentTexture().createView();
+  const colorAttachments = [{ view, clearValue: [1, 0, 0, 1], loadOp: "clear", storeOp: "store" }];
+  const encoder = device.createCommandEncoder();
+  encoder.beginRenderPass({ colorAttachments }).end();
+  device.queue.submit([encoder.finish()]);
+  return pixelsOf(context.canvas)[0] === 255;
+}
+
+/**
+ * A route's three steps each take what the last gave. `finish` frees that, and waits for the device.
+ * `look` draws a result, and gives the canvas's pixels.
+ */
 async function ourRoute(job, canvas, [, , height, width]) {
   const tw = await import(job.module);
   const device = await tw.Device.open(job.provider === "webgpu" ? "webgpu" : "cpu");
   const model = await tw.Model.load(job.model, { device });
+  const context = device.gpuDevice && canvas.getContext("webgpu");
+  const usage = GPUTextureUsage.RENDER_ATTACHMENT | GPUTextureUsage.TEXTURE_BINDING;
+  const format = navigator.gpu.getPreferredCanvasFormat();
+  context?.configure({ device: device.gpuDevice, format, usage });
   return {
+    async look(result) {
+      await tw.draw(result, canvas);
+      if (!context) return pixelsOf(canvas);
+      // The canvas's texture lasts only until it is shown, so this must not wait.
+      const drawing = tw.draw(result, canvas);
+      const how = { dtype: "uint8", layout: "nhwc", channels: "rgba", device };
+      return (
+        await Promise.all([tw.fromImage(context.getCurrentTexture(), how).data(), drawing])
+      )[0];
+    },
     read: (frame) => tw.fromImage(frame, { width, height, device }),
     run: async (image) => Object.values(await model.run({ image }))[0],
     draw: (result) => tw.draw(result, canvas),
@@ -60,14 +96,15 @@ async function usualRoute(job, canvas, [, depth, height, width]) {
       }
       screen.putImageData(shown, 0, 0);
     },
+    look(result) {
+      this.draw(result);
+      return pixelsOf(canvas);
+    },
     finish() {},
   };
 }
 
-function check(canvas, { data: expected, dims: [, depth, height, width] }) {
-  const copy = new OffscreenCanvas(width, height).getContext("2d");
-  copy.drawImage(canvas, 0, 0);
-  const { data } = copy.getImageData(0, 0, width, height);
+function check(data, { data: expected, dims: [, depth, height, width] }) {
   const pixels = width * height;
   let [sum, worst] = [0, 0];
   for (let i = 0; i < 3 * pixels; ++i) {
@@ -78,6 +115,7 @@ function check(canvas, { data: expected, dims: [, depth, height, width] }) {
   const mean = sum / (3 * pixels);
   if (!(mean <= MEAN_ERROR && worst <= WORST_ERROR))
     throw new Error(`the canvas is wrong by ${mean} levels on average, and by ${worst} at worst`);
+  return mean;
 }
 
 export async function measureVideo(job, note) {
@@ -100,15 +138,18 @@ export async function measureVideo(job, note) {
     frame.close();
     return image;
   };
-  const show = async (look) => {
+  const show = async () => {
     const image = read();
     const result = await route.run(image);
     await route.draw(result);
-    look?.();
     await route.finish(image, result);
   };
 
-  for (const right of expected) await show(() => check(canvas, right));
+  const errors = [];
+  for (const right of expected)
+    errors.push(check(await route.look(await route.run(read())), right));
+  note("each run's mean error on the canvas, levels of 255", "", Math.max(...errors));
+  await show();
   note("from video to canvas, frames a second", "", 1e3 / (await latency(job, show)));
 
   const image = read();
@@ -120,6 +161,5 @@ export async function measureVideo(job, note) {
   };
   for (const [name, step] of Object.entries(steps))
     note("each step of a frame alone, milliseconds", name, await latency(job, step));
-  if (job.provider === "webgpu")
-    note("each frame's read-backs", "", (await countCalls(show)).reads);
+  if (job.provider === "webgpu") note("each run's read-backs", "", (await countCalls(show)).reads);
 }

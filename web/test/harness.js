@@ -25,8 +25,15 @@ const QUIET = [
   "--disable-component-update",
   "--disable-sync",
 ];
+// Without the last three, a headless Chromium cannot pass a video to WebGPU, or WebGPU's work to a canvas.
+const SOFTWARE_GPU = [
+  "--enable-unsafe-webgpu",
+  "--enable-features=Vulkan",
+  "--use-vulkan=swiftshader",
+  "--use-angle=swiftshader",
+];
 
-export async function launch({ webgpu = true } = {}) {
+export async function launch({ webgpu = true, flags = [] } = {}) {
   const executablePath = spawnSync("which", ["chromium"], { encoding: "utf8" }).stdout.trim();
   if (!executablePath) {
     await test("in Chromium", { skip: "this machine has no chromium" });
@@ -37,7 +44,8 @@ export async function launch({ webgpu = true } = {}) {
     args: [
       ...QUIET,
       "--js-flags=--expose-gc",
-      webgpu ? "--enable-unsafe-webgpu" : "--disable-features=WebGPU,WebGPUService",
+      ...(webgpu ? SOFTWARE_GPU : ["--disable-features=WebGPU,WebGPUService"]),
+      ...flags,
     ],
   });
   after(() => browser.close());

@@ -58,6 +58,15 @@ function pixelsOf(canvas) {
   return copy.getImageData(0, 0, canvas.width, canvas.height).data;
 }
 
+/** Chromium gives a WebGPU canvas's pixels only until it has shown them, so a second drawing is read at once. */
+async function drawn(x, canvas, options) {
+  await tw.draw(x, canvas, options);
+  const again = x.device.kind === "webgpu" && tw.draw(x, canvas, options);
+  const pixels = pixelsOf(canvas);
+  await again;
+  return pixels;
+}
+
 async function videoOf(image) {
   const canvas = canvasOf(image);
   const video = Object.assign(document.createElement("video"), { muted: true });
@@ -172,7 +181,7 @@ export const everywhere = {
 
   async "a source is taken at once, even while other work waits"(device) {
     const canvas = canvasOf(noisy(1, 1));
-    tw.acosh(tw.ones([7], { dtype: "float16", device })); // On a GPU, this must compile.
+    tw.erf(tw.ones([7], { dtype: "float16", device })); // On a GPU, this must compile.
     const tensors = [10, 20, 30].map((level) => {
       canvasOf(new ImageData(Uint8ClampedArray.of(level, 0, 0, 255), 1), canvas);
       return tw.fromImage(canvas, { dtype: "uint8", device });
@@ -211,12 +220,11 @@ export const everywhere = {
     ];
     for (const canvas of [document.createElement("canvas"), new OffscreenCanvas(9, 9)]) {
       for (const [x, options, expected = image.data] of cases) {
-        await tw.draw(x, canvas, options);
-        same([canvas.width, canvas.height, pixelsOf(canvas)], [5, 3, expected]);
+        same([await drawn(x, canvas, options), canvas.width, canvas.height], [expected, 5, 3]);
         same((await tw.toImageData(x, options)).data, expected);
       }
-      await tw.draw(tw.asarray([2, -1, 0.4, 0.5], { shape: [4, 1, 1], device }), canvas);
-      near(pixelsOf(canvas), [255, 0, 102, 127.5], 2, "clamped and translucent");
+      const x = tw.asarray([2, -1, 0.4, 0.5], { shape: [4, 1, 1], device });
+      near(await drawn(x, canvas), [255, 0, 102, 127.5], 2, "clamped and translucent");
     }
   },
 
@@ -309,6 +317,7 @@ export const onWebGpu = {
       await tw.draw(matte, canvas);
       for (const tensor of [input, matte]) tensor.dispose();
     };
+    await device.synchronize();
     const alone = await countCalls(async () => tw.fromImage(image, { width: 3, device }).data());
     same(alone.dispatches, 1);
     await show();
