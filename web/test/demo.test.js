@@ -1,11 +1,12 @@
-// The demo page. SCREENSHOTS may name a folder for pictures of it.
+// The demo page, as a visitor uses it. SCREENSHOTS may name a folder for pictures of it.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { createServer } from "vite";
-import { FIXTURES, launch, open, WEB } from "./harness.js";
+import { HUB, makeModels } from "./clients/project.js";
+import { FIXTURES, launch, serve, THOROUGH, WEB } from "./harness.js";
 
 const server = await (
   await createServer({
@@ -15,65 +16,301 @@ const server = await (
   })
 ).listen();
 after(() => server.close());
-const page = await open(await launch(), server.resolvedUrls.local[0]);
-const idle = () => page.waitForSelector("body[aria-busy=false]");
-await idle();
+
+// The fixtures stand in for the hub, with tiny models under the names of the page's defaults.
+const downloads = [];
+const hub = await serve({ hub: FIXTURES }, undefined, ({ url }, response) => {
+  response.setHeader("access-control-allow-origin", "*");
+  if (url.endsWith(".onnx")) downloads.push(url);
+});
+const CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"];
+const context = await (await launch({ flags: CAMERA })).newContext();
+const strays = [];
+context.on("request", (request) => {
+  if (!/^(blob:)?http:\/\/127\.0\.0\.1:|^data:/.test(request.url())) strays.push(request.url());
+});
+context.on("weberror", (error) => strays.push(error.error().message));
+context.setDefaultTimeout(300_000);
+let page;
+
+const idle = () => page.waitForSelector("body[data-busy=false]");
+const text = (selector) => page.innerText(selector);
+const focused = () =>
+  page.evaluate(() => document.activeElement.id || document.activeElement.textContent);
+const tab = (name) => page.getByRole("tab", { name }).click();
+
+async function visit(prepare) {
+  await page?.close();
+  page = await context.newPage();
+  if (prepare) await page.addInitScript(prepare);
+  await page.goto(`${server.resolvedUrls.local[0]}?hub=${hub}hub/`);
+  await idle();
+}
+
+/** Waits for the job that `action` begins. `outcome` is the job's last word. */
+async function finish(job, action, outcome = "Done") {
+  await page.evaluate(() => delete document.body.dataset.busy);
+  await action();
+  await idle();
+  assert.equal(await text(`#${job}-job .status`), outcome, await text(`#${job}-job .error`));
+}
+
+async function useDevice(name) {
+  await page.selectOption("#devices", name);
+  await idle();
+}
+
+const give = (name, outcome) =>
+  finish("model", () => page.setInputFiles("#files", join(FIXTURES, name)), outcome);
+const again = (outcome) => finish("model", () => page.click("#again"), outcome);
+const sizes = () => page.$$eval("#fields input", (fields) => fields.map(({ value }) => value));
 
 async function look(name) {
   for (const [width, colorScheme] of [
     [1200, "light"],
-    [380, "dark"],
+    [360, "dark"],
   ]) {
     await page.setViewportSize({ width, height: 800 });
     await page.emulateMedia({ colorScheme });
-    assert.ok(
-      await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth),
-      `${name} fits ${width}`,
+    const clipped = await page.$$eval("html, .name, nav, .verdict", (parts) =>
+      parts.filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.className),
     );
-    if (process.env.SCREENSHOTS)
-      await page.screenshot({
-        path: join(process.env.SCREENSHOTS, `${name}-${width}.png`),
-        fullPage: true,
-      });
+    assert.deepEqual(clipped, [], `${name} fits ${width}`);
+    const path = process.env.SCREENSHOTS && join(process.env.SCREENSHOTS, `${name}-${width}.png`);
+    if (path) await page.screenshot({ path, fullPage: true });
   }
 }
 
-async function give(name, buffer) {
-  await page.setInputFiles("#files", { name, mimeType: "application/octet-stream", buffer });
-  await idle();
+async function replies() {
+  const words = await page.locator("#conversation li:last-child .words").allInnerTexts();
+  for (const rate of await page.locator(".rate").allInnerTexts())
+    assert.match(rate, /^[\d.]+ tokens a second$/);
+  assert.deepEqual(words, [words[1], words[1]]);
+  return words[0];
 }
 
-test("the sample is timed", async () => {
-  await page.click("#sample");
-  await idle();
-  assert.equal(await page.innerText("#status"), "Done");
-  assert.match(await page.innerText("#figures"), /Latency, with read-back\s+[\d.]+ (µs|ms|s)/);
-  assert.match(await page.innerText("#slowest"), /stage\d\/conv/);
+test("with no WebGPU, the page says so", async () => {
+  await visit(() => delete Navigator.prototype.gpu);
+  assert.equal(await text("#notice"), "Models run on the CPU: this browser has no WebGPU.");
+  assert.deepEqual(await page.locator("#devices option").allInnerTexts(), ["CPU: WebAssembly"]);
+});
+
+test("with a software adapter, it says why the CPU is used", async () => {
+  await visit();
+  assert.match(await text("#notice"), /run on the CPU: .* emulated in software/);
+});
+
+test("one click has both runtimes give the same reply", async () => {
+  await page.fill("#length", "8");
+  await finish("chat", () => page.click("#send"));
+  assert.match(await replies(), /^\s*w\d+( w\d+){7}$/);
+  await look("chat");
+});
+
+test("one click cuts out a picture, and its model is downloaded once", async () => {
+  downloads.length = 0;
+  for (const device of ["cpu", "webgpu"]) {
+    await useDevice(device);
+    await tab("Vision");
+    await finish("vision", () => page.click("#portrait"));
+    assert.match(await text("#rate"), new RegExp(`to its result, on ${device}`, "i"));
+    // The left half is yellow, and the right half lets the background through.
+    await page.$eval("#found canvas", (canvas) => (canvas.style.background = "blue"));
+    const shot = (await page.locator("#found canvas").screenshot()).toString("base64");
+    const pixels = await page.evaluate(async (shot) => {
+      const bitmap = await createImageBitmap(new Blob([Uint8Array.fromBase64(shot)]));
+      const context = new OffscreenCanvas(4, 3).getContext("2d");
+      context.drawImage(bitmap, 0, 0, 4, 3);
+      return [0, 3].map((x) => [...context.getImageData(x, 1, 1, 1).data]);
+    }, shot);
+    assert.deepEqual(pixels, [
+      [255, 200, 0, 255],
+      [0, 0, 255, 255],
+    ]);
+  }
+  assert.equal(downloads.length, 1);
+  await look("vision");
+});
+
+test("the camera runs until it is stopped", async () => {
+  await page.click("#camera");
+  await page.waitForSelector("#rate:not(:empty)");
+  const stream = await page.locator("video").evaluateHandle((video) => video.srcObject);
+  await finish("vision", () => page.keyboard.press("Escape"), "Stopped");
+  assert.equal(await stream.evaluate(({ active }) => active), false);
+});
+
+test("a classifier from a folder names a picture, and a missing model is explained", async () => {
+  await useDevice("cpu");
+  await page.setInputFiles(
+    "#vision-model [type=file]",
+    join(FIXTURES, "test/colours/resolve/main"),
+  );
+  await finish("vision", () => page.click("#portrait"));
+  // The softmax of the mean colours, normalised: 0, 2.84 and -5.
+  assert.match(await text("#found"), /^green\s+94%\s+red\s+6%\s+blue\s+0%$/);
+  await page.fill("#vision-model [type=search]", "test/absent");
+  await finish("vision", () => page.click("#portrait"), "Failed");
+  assert.match(await text("#vision-job .error"), /test\/absent.* 404/);
+});
+
+test("the sample is timed by keyboard, and every kernel's time can be read", async () => {
+  await page.getByRole("tab", { name: "Vision" }).focus();
+  for (const key of ["ArrowRight", "Tab", "Tab", "Tab"]) await page.keyboard.press(key);
+  await finish("model", () => page.keyboard.press("Enter"));
+  assert.equal(await focused(), "sample");
+  assert.match(await text("#figures"), /Latency, through a worker\s+[\d.]+ (µs|ms|s)/);
+  assert.match(await text("#slowest"), /stage\d\/conv/);
+  for (const key of ["Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
+  const count = Number((await text("#figures")).match(/Kernels\s+(\d+)/)[1]);
+  assert.equal((await text("#every")).match(/[\d.]+ (µs|ms|s)$/gm).length, count);
   await look("model");
 });
 
-test("a model is timed on WebGPU, and its names are text", async () => {
-  await give("<img>.onnx", readFileSync(join(FIXTURES, "markup.onnx")));
+test("a run that never ends leaves the page live, refuses a drop, and can be stopped", async () => {
+  await page.setInputFiles("#files", join(FIXTURES, "endless.onnx"));
+  await page.waitForSelector("#model-job :text('Compiling')");
+  assert.ok(page.workers().some((worker) => worker.url().includes("worker/main.js")));
+  assert.equal(await page.locator(":disabled").count(), 0);
+  assert.ok(await page.isVisible("#model-job progress"));
+  const dataTransfer = await page.evaluateHandle(() => {
+    const transfer = new DataTransfer();
+    transfer.items.add(new File([], "late.onnx"));
+    return transfer;
+  });
+  await page.dispatchEvent("#drop", "drop", { dataTransfer });
+  await page.waitForSelector("#model-job :text('late.onnx was not opened')");
   await page.selectOption("#devices", "webgpu");
-  await idle();
-  assert.match(await page.innerText("#features"), /subgroups/);
-  assert.equal(await page.innerText("#status"), "Done");
+  assert.match(await text("#device-job"), /Not changed/);
+  assert.equal(await page.inputValue("#devices"), "cpu");
+  await finish("model", () => page.click("#model-job .stop"), "Stopped");
+});
+
+test("external data may come with its model, after it, or in its folder", async () => {
+  const paths = ["split/model.onnx", "split/weights/w.bin"];
+  await give(paths[0], "Failed");
+  assert.match(await text("#model-job .error"), /"weights\/w.bin". Choose or drop that file too/);
+  await give(paths[1]);
+  await finish("model", () =>
+    page.setInputFiles(
+      "#files",
+      paths.map((x) => join(FIXTURES, x)),
+    ),
+  );
+  await finish("model", () => page.setInputFiles("#folder", join(FIXTURES, "split")));
+});
+
+test("an input of no declared rank has a field", async () => {
+  await give("no_rank.onnx");
+  await page.getByLabel("x shape").fill("5, 7");
+  await again();
+  assert.match(await text("#slowest"), /5×7|35/);
+});
+
+test("an image model gets sizes that work, and sizes that fail leave no figures", async () => {
+  await give("open_image.onnx");
+  assert.deepEqual(await sizes(), ["1", "224", "224"]);
+  const firstRun = async () => (await text("#figures")).match(/First run\s+(.*)/)[1];
+  const first = await firstRun();
+  await page.getByLabel("H", { exact: true }).fill("2");
+  await again("Failed");
+  assert.match(await text("#model-job .error"), /Conv/);
+  assert.ok(await page.isHidden("#figures"));
+  await page.getByLabel("H", { exact: true }).fill("9");
+  await again();
+  assert.deepEqual([await firstRun(), await text("#model-job .error")], [first, ""]);
+});
+
+test("sizes outlast a change of device, and a lost device is replaced", async () => {
+  await page.evaluate(() => {
+    const { createBuffer } = GPUDevice.prototype;
+    GPUDevice.prototype.createBuffer = function (options) {
+      return createBuffer.call((globalThis.used = this), options);
+    };
+  });
+  await finish("model", () => page.selectOption("#devices", "webgpu"));
+  assert.deepEqual(await sizes(), ["1", "9", "224"]);
+  assert.match(await text("#features"), /^subgroups$[^]*^no matrices$/m);
+  await page.evaluate(() => (globalThis.used.destroy(), globalThis.used.lost));
+  await again();
+});
+
+test("a model's names are text", async () => {
+  const buffer = readFileSync(join(FIXTURES, "markup.onnx"));
+  const file = { name: "<img>.onnx", mimeType: "application/octet-stream", buffer };
+  await finish("model", () => page.setInputFiles("#files", file));
   for (const part of ["#title", "#signature", "#sizes", "#slowest"])
-    assert.match(await page.innerText(part), /<img/);
-  assert.equal(await page.locator("img").count(), 0);
+    assert.match(await text(part), /<img/);
+  assert.equal(await page.locator("#model img").count(), 0);
   await look("names");
 });
 
 test("a bad file is explained", async () => {
-  await give("page.onnx", Buffer.from("<!doctype html>"));
-  assert.match(await page.innerText("#error"), /but an HTML page/);
+  const file = { name: "page.onnx", mimeType: "text/html", buffer: Buffer.from("<!doctype html>") };
+  await finish("model", () => page.setInputFiles("#files", file), "Failed");
+  assert.match(await text("#model-job .error"), /but an HTML page/);
 });
 
-test("every library finishes the race", async () => {
-  await page.click("text=Kernel race");
-  await page.click("#race");
-  await idle();
-  await look("race");
+async function race(names) {
+  await page.selectOption("#scale", "32");
+  await finish("race", () => page.click("#race"));
   assert.deepEqual(await page.locator(".fault").allInnerTexts(), []);
-  assert.equal(await page.locator(".verdict", { hasText: "×" }).count(), 8);
+  const verdicts = await page.locator("#races .verdict").allInnerTexts();
+  const winners = verdicts.map((verdict) => verdict.match(/^(\S+) wins, /)[1]);
+  const tally = names.map((name) => `${name} ${winners.filter((x) => x === name).length}`);
+  assert.equal(winners.length, 8);
+  assert.match(
+    await text("#overall"),
+    new RegExp(`: \\S+ wins, .* Cases won: ${tally.join(", ")}.$`),
+  );
+}
+
+test("every library finishes the race, and the winners are named", async () => {
+  await tab("Race");
+  await race(["Tilewright", "onnxruntime-web", "TensorFlow.js"]);
+  await look("race");
 });
+
+test("the race uses the CPU if that is chosen, and is stopped by keyboard", async () => {
+  await useDevice("cpu");
+  assert.match(await text("#track"), /runs on CPU: WebAssembly/);
+  assert.doesNotMatch(await text("#races"), /subgroups/);
+  await page.focus("#race");
+  for (const key of ["Enter", "Tab"]) await page.keyboard.press(key);
+  assert.deepEqual([await focused(), await text("#race-job .status")], ["Stop", "Case 1 of 8"]);
+  await finish("race", () => page.keyboard.press("Enter"), "Stopped");
+  assert.equal(await focused(), "race");
+});
+
+const skip = !THOROUGH && "it is one of the thorough tests";
+
+test("the race finishes with no WebGPU", { skip }, async () => {
+  await visit(() => delete Navigator.prototype.gpu);
+  await tab("Race");
+  await race(["Tilewright", "onnxruntime-web"]);
+});
+
+test("a chat goes on over WebGPU", { skip }, async () => {
+  await visit();
+  await useDevice("webgpu");
+  await page.fill("#length", "4");
+  for (const message of ["w1 w2", "w3"]) {
+    await page.fill("#message", message);
+    await finish("chat", () => page.keyboard.press("Enter"));
+    assert.match(await replies(), /^\s*w\d+( w\d+){3}$/);
+  }
+});
+
+test("SmolLM2 answers from a folder", { skip }, async () => {
+  makeModels("smollm2");
+  await visit();
+  await page.setInputFiles("#chat-model [type=file]", join(HUB, "smollm2"));
+  await page.fill("#length", "8");
+  await page.fill("#message", "What is the capital of France?");
+  await finish("chat", () => page.click("#send"));
+  assert.match(await replies(), /Paris/);
+  await look("smollm2");
+});
+
+test("nothing was asked of another host, and nothing was thrown", () =>
+  assert.deepEqual(strays, []));

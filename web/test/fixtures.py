@@ -193,6 +193,10 @@ def vision():
     save_text(FOLDER / "matte.onnx", matte)
     sizes = {"size": {"shortest_edge": 32}, "size_divisibility": 16, "do_normalize": False}
     save_text(on_hub("Xenova/modnet", config={}, preprocessor_config=sizes) / "model.onnx", matte)
+    sample = FOLDER / "datasets/Xenova/transformers.js-docs/resolve/main"
+    sample.mkdir(parents=True)
+    halves = np.uint8([[255, 200, 0]] * 20 + [[0, 200, 0]] * 20)
+    Image.fromarray(np.stack([halves] * 30)).save(sample / "portrait-of-woman_small.jpg", "PNG")
     labels = {"id2label": {0: "red", 1: "green", 2: "blue"}}
     normal = {"size": 16, "image_mean": [0.5] * 3, "image_std": [0.1] * 3}
     folder = on_hub("test/colours", config=labels, preprocessor_config=normal)
@@ -215,7 +219,7 @@ def chat():
     folder = on_hub(
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         config=config,
-        generation_config={"max_new_tokens": 12},
+        generation_config={},
         tokenizer=tokenizer,
         tokenizer_config=template,
     )
@@ -229,7 +233,8 @@ def awkward():
     save_text(FOLDER / "open_image.onnx", convolution)
     save_text(FOLDER / "no_rank.onnx", "g (float[] x) => (float[] y) { y = Relu(x) }")
     (FOLDER / "split/weights").mkdir(parents=True)
-    model, path = onnx.load(FOLDER / "inline.onnx"), FOLDER / "split/model.onnx"
+    source = build([node("MatMul", ["x", "w"], ["y"])], {"x": floats(1, 32)}, {"w": floats(32, 32)})
+    model, path = onnx.load_from_string(source), FOLDER / "split/model.onnx"
     onnx.save(model, path, save_as_external_data=True, location="weights/w.bin")
 
 
