@@ -25,8 +25,15 @@ const QUIET = [
   "--disable-component-update",
   "--disable-sync",
 ];
+// Without the last three, a headless Chromium cannot pass a video to WebGPU, or WebGPU's work to a canvas.
+const SOFTWARE_GPU = [
+  "--enable-unsafe-webgpu",
+  "--enable-features=Vulkan",
+  "--use-vulkan=swiftshader",
+  "--use-angle=swiftshader",
+];
 
-export async function launch({ webgpu = true } = {}) {
+export async function launch({ webgpu = true, flags = [] } = {}) {
   const executablePath = spawnSync("which", ["chromium"], { encoding: "utf8" }).stdout.trim();
   if (!executablePath) {
     await test("in Chromium", { skip: "this machine has no chromium" });
@@ -37,17 +44,19 @@ export async function launch({ webgpu = true } = {}) {
     args: [
       ...QUIET,
       "--js-flags=--expose-gc",
-      webgpu ? "--enable-unsafe-webgpu" : "--disable-features=WebGPU,WebGPUService",
+      ...(webgpu ? SOFTWARE_GPU : ["--disable-features=WebGPU,WebGPUService"]),
+      ...flags,
     ],
   });
   after(() => browser.close());
   return browser;
 }
 
-/** Serves folders by the first part of the path. Pages are not isolated. */
-export async function serve(folders, policy = "script-src 'self' 'wasm-unsafe-eval'") {
+/** Serves folders by the first part of the path. Pages are not isolated. `intercept` sees each request first, and is true if it has answered. */
+export async function serve(folders, policy = "script-src 'self' 'wasm-unsafe-eval'", intercept) {
   const server = createServer((request, response) => {
     response.setHeader("content-security-policy", policy);
+    if (intercept?.(request, response)) return;
     const [, first, ...rest] = new URL(request.url, "http://localhost").pathname.split("/");
     if (first === "") return response.setHeader("content-type", "text/html").end("<!doctype html>");
     const path = join(folders[first] ?? "missing", ...rest.map(decodeURIComponent));
