@@ -64,4 +64,6 @@ def test_attention_matches_numpy(choose):
     q, k, v = (x.astype(np.float64) for x in inputs.values())
     weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(16))
     wanted = weights @ v / weights.sum(-1, keepdims=True)
-    check_on_dawn(lambda *_: tw.Model(source, "cpu").run(inputs)["y"], [*inputs.values()], choose, wanted)
+    check_on_dawn(
+        lambda *_: tw.Model(source, "cpu").run(inputs)["y"], [*inputs.values()], choose, wanted
+    )

@@ -57,7 +57,7 @@ constexpr double kFloatMmaShare = 0.9;  // Matrices of f32 run on the ordinary u
 // The time of taking one value from workgroup memory.
 constexpr double kSharedLoadMultiplies = 0.7;
 constexpr double kRunMultiplies = 4;      // Of adding a run of pairs to its sum.
-constexpr double kDotMultiplies = 2;  // Of a dot product of bytes.
+constexpr double kDotMultiplies = 2;      // Of a dot product of bytes.
 constexpr double kTileLoadCycles = 0.05;  // For each cell.
 constexpr double kBarrierCycles = 150;
 constexpr double kLeastKTileCycles = 260;
@@ -134,10 +134,9 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
   const auto add = [&](GemmTile tile, Depth depth) {
     tile.depth = depth;
     tile.k *= depth;
-    if (tile.matrices
-            ? MmaGemm::shared_bytes(tile) <= device.shared_bytes
-            : TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
-                  tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
+    if (tile.matrices ? MmaGemm::shared_bytes(tile) <= device.shared_bytes
+                      : TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
+                            tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
       tiles.push_back(tile);
   };
   // Dot products take so long that the largest tile saves nothing.

@@ -117,7 +117,8 @@ struct QuantisedGemv {
       const auto offsets = [&](int operand, int lane) {
         return down.offset(operand) + along.offset(operand, lane);
       };
-      for (const Val& x : normalises ? operands.read(signature.prologue_start, offsets, kVec4) : Vals())
+      for (const Val& x :
+           normalises ? operands.read(signature.prologue_start, offsets, kVec4) : Vals())
         squares[row].set(multiply_add(select(inside, x, 0), x, squares[row].get()));
       return operands.prologue(offsets, kVec4);
     };
@@ -128,8 +129,9 @@ struct QuantisedGemv {
           columns.offset(word >> kernel.argument(args.block_shift), kernel.argument(args.blocks));
       return Loaded{.word = word,
                     .inside = inside,
-                    .weights = bits > CHAR_BIT ? read_floats(operands, columns, word, words)
-                                               : operands.read(kWeights, columns.offset(word, words), kVec4),
+                    .weights = bits > CHAR_BIT
+                                   ? read_floats(operands, columns, word, words)
+                                   : operands.read(kWeights, columns.offset(word, words), kVec4),
                     .scales = operands.read(kScales, block, kVec4),
                     .zeros = has_zeros ? operands.read(kZeros, block, kVec4) : Vals()};
     };
@@ -157,7 +159,8 @@ struct QuantisedGemv {
       kernel.loop(0, words, stretch, [&](Val first) {
         std::vector<Loaded> loads;
         for (int i = 0; i < stretch; i += group.size)
-          loads.push_back(load(first + group.rank(kernel) + i, first + group.rank(kernel) + i < words));
+          loads.push_back(
+              load(first + group.rank(kernel) + i, first + group.rank(kernel) + i < words));
         for (int done = 0; done < vec4s; done += group.threads) {
           const Val vec4 = kernel.thread() + done;
           const Val k = first * weights_in_word() + vec4 * kVec4;
@@ -170,7 +173,8 @@ struct QuantisedGemv {
         kernel.barrier();
         for (int i = 0; i < unroll; ++i) {
           add_word(loads[i], [&](int, int vec4) {
-            return read_cells(staged, DType::f32, group.rank(kernel) + (vec4 * stretch + i * group.size));
+            return read_cells(staged, DType::f32,
+                              group.rank(kernel) + (vec4 * stretch + i * group.size));
           });
         }
         kernel.barrier();
@@ -187,12 +191,14 @@ struct QuantisedGemv {
     }
 
     AllReduce all_reduce(kernel, group);
-    AllReduce everyone(kernel, {.threads = group.threads, .size = group.threads, .subgroups = group.subgroups});
+    AllReduce everyone(
+        kernel, {.threads = group.threads, .size = group.threads, .subgroups = group.subgroups});
     for (int row = 0; row < rows; ++row) {
       Vals sums = all_reduce(values_of(std::span(acc).subspan(row * kVec4, kVec4)), std::plus<>());
       if (normalises) {
-        const Val mean = (is_staged ? everyone : all_reduce)({squares[row].get()}, std::plus<>())[0] /
-                         convert(words * weights_in_word(), DType::f32);
+        const Val mean =
+            (is_staged ? everyone : all_reduce)({squares[row].get()}, std::plus<>())[0] /
+            convert(words * weights_in_word(), DType::f32);
         for (Val& sum : sums)
           sum = sum * (1 / apply(Op::sqrt, mean + kernel.argument(args.epsilon, DType::f32)));
       }
@@ -220,11 +226,12 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
   if (!planner.offer(staged_words > 0 ? text("staged team={} words={}", group_size, staged_words)
                                       : text("packed rows={} team={}", rows, group_size)))
     return;
-  const RowGroup group{.threads = staged_words > 0 ? group_size * static_cast<int>(kPanel / kVec4) : kThreads,
-                       .size = group_size,
-                       .across = true,
-                       .lanes = kVec4,
-                       .subgroups = planner.device().subgroups};
+  const RowGroup group{
+      .threads = staged_words > 0 ? group_size * static_cast<int>(kPanel / kVec4) : kThreads,
+      .size = group_size,
+      .across = true,
+      .lanes = kVec4,
+      .subgroups = planner.device().subgroups};
   const int64_t words = problem.k / weights_in_word_of(problem.bits);
   const int output_lanes = alignment_of(problem.n.count(), kVec4);
   const Signature signature(step, [&](int operand) {
@@ -278,8 +285,8 @@ void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& pr
                          (int64_t{team} * in_word * kWordBytes);
     if (threads > device.max_threads || room < 1) continue;
     offer_packed(planner, step, problem, 1, team,
-                 static_cast<int>(std::min({kMostWords, power_above(ceil_div(words, team)),
-                                            power_below(room)})));
+                 static_cast<int>(std::min(
+                     {kMostWords, power_above(ceil_div(words, team)), power_below(room)})));
   }
 }
 
