@@ -25,6 +25,13 @@ ln -sf "$toolchain"/include/{hwy,fmt} build/headers/
   -DTILEWRIGHT_LIBRARY_HEADERS="$PWD/build/headers" >&2
 cmake --build build --target tilewright_web "$@" --parallel "$(getconf _NPROCESSORS_ONLN)" >&2
 linked=build/web/native/tilewright.wasm
-[[ dist/tilewright.wasm -nt $linked ]] || wasm-opt -Oz --strip-debug \
-  --enable-{simd,exception-handling,bulk-memory,sign-ext,nontrapping-float-to-int,mutable-globals,multivalue,reference-types} \
-  "$linked" -o dist/tilewright.wasm
+[[ dist/tilewright.wasm -nt $linked ]] && exit
+features=(--enable-{simd,relaxed-simd,threads,exception-handling,bulk-memory,sign-ext})
+features+=(--enable-{nontrapping-float-to-int,mutable-globals,multivalue,reference-types})
+wasm-opt -Oz --strip-debug "${features[@]}" "$linked" -o build/tilewright.wasm
+# src/engine.ts finds the relaxed instructions by their bytes, so nothing else may look like one.
+instructions=$(wasm-dis "${features[@]}" build/tilewright.wasm | grep -c '(f32x4\.relaxed_')
+lookalikes=$(LC_ALL=C grep -oaP '\xfd\x85\x02' build/tilewright.wasm | wc -l)
+[[ $instructions = "$lookalikes" ]] ||
+  { echo "build.sh: $instructions relaxed instructions, but $lookalikes places with their bytes" >&2; exit 1; }
+mv build/tilewright.wasm dist/

@@ -129,6 +129,7 @@ class Cpu : public Backend {
   std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) override {
     return std::make_unique<Kernels>(steps, threads_);
   }
+  ThreadPool& threads() { return threads_; }
   Counters counters() const override { return buffers_.counters(); }
 
  private:
@@ -140,6 +141,8 @@ class Cpu : public Backend {
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() { return {describe(0)}; }
+
+ThreadPool& threads_of(Backend& cpu) { return static_cast<Cpu&>(cpu).threads(); }
 
 std::unique_ptr<Backend> open_device(int, const DeviceOptions& options) {
   return std::make_unique<Cpu>(options.threads);

@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 #include <memory>
+#include <utility>
 
 #include "core/platform.h"
 #include "core/text.h"
@@ -27,16 +28,37 @@ bool spin_until(const Condition& is_met) {
   return true;
 }
 
+#ifdef __wasm__
+// The C and C++ libraries here know nothing of threads, so the kernels have no atomics and nothing
+// thread-local of their own. web/native/threads.cpp guards the heap.
+#define TILEWRIGHT_KEPT [[clang::no_destroy]]
+void wait_while(std::atomic<uint32_t>& word, uint32_t value) {
+  __builtin_wasm_memory_atomic_wait32(reinterpret_cast<int*>(&word), static_cast<int>(value), -1);
+}
+void wake_all(std::atomic<uint32_t>& word) {
+  __builtin_wasm_memory_atomic_notify(reinterpret_cast<int*>(&word), UINT32_MAX);
+}
+#else
+#define TILEWRIGHT_KEPT
+void wait_while(std::atomic<uint32_t>& word, uint32_t value) { word.wait(value); }
+void wake_all(std::atomic<uint32_t>& word) { word.notify_all(); }
+#endif
+
+// WebAssembly's threads share the record of exceptions in flight, so tasks take turns to throw.
+std::atomic<bool> is_throwing = false;
+thread_local bool is_in_task = false, has_turn = false;
+
 }  // namespace
 
 ThreadPool::~ThreadPool() {
   is_closing_ = true;
   ++epoch_;
-  epoch_.notify_all();
+  wake_all(epoch_);
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::Job::drain(int first_part) {
+  const bool was_in_task = std::exchange(is_in_task, true);
   try {
     for (int i = 0; i < part_count; ++i) {
       Part& part = parts[(first_part + i) % part_count];
@@ -45,10 +67,12 @@ void ThreadPool::Job::drain(int first_part) {
   } catch (...) {
     if (!has_failed.exchange(true)) failure = std::current_exception();
   }
+  is_in_task = was_in_task;
+  if (std::exchange(has_turn, false)) is_throwing = false;
 }
 
 void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) {
-  Job job{task, std::min(threads_, Job::kMaxParts)};
+  Job job{task, threads_, std::min(threads_, Job::kMaxParts)};
   for (int i = 0; i < job.part_count; ++i) {
     job.parts[i].next.store(count * i / job.part_count, std::memory_order_relaxed);
     job.parts[i].end = count * (i + 1) / job.part_count;
@@ -58,11 +82,13 @@ void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) 
     // Workers do not survive a fork, and one may have been counted as busy.
     if (forks_ != fork_count()) busy_workers_ = 0;
     forks_ = fork_count();
+#ifndef __wasm__
     for (auto i = static_cast<int>(workers_.size()) + 1; i < threads_; ++i)
-      workers_.emplace_back(&ThreadPool::work, this, i * job.part_count / threads_);
+      workers_.emplace_back(&ThreadPool::work, this, i);
+#endif
     job_ = &job;
     ++epoch_;
-    epoch_.notify_all();
+    wake_all(epoch_);
   }
   job.drain(0);
   if (has_pool) {
@@ -73,13 +99,14 @@ void ThreadPool::share(int64_t count, const std::function<void(int64_t)>& task) 
   if (job.failure) std::rethrow_exception(job.failure);
 }
 
-void ThreadPool::work(int first_part) {
+void ThreadPool::work(int worker) {
   for (uint32_t seen = 0; !is_closing_;) {
-    if (!spin_until([&] { return epoch_ != seen; })) epoch_.wait(seen);
+    if (!spin_until([&] { return epoch_ != seen; })) wait_while(epoch_, seen);
     seen = epoch_;
     if (!job_) continue;
     ++busy_workers_;
-    if (Job* job = job_) job->drain(first_part);
+    if (Job* job = job_; job && worker < job->threads)
+      job->drain(worker * job->part_count / job->threads);
     --busy_workers_;
   }
 }
@@ -89,12 +116,15 @@ std::byte* thread_memory(Use use, int64_t bytes) {
     std::unique_ptr<void, void (*)(void*)> data{nullptr, free_host};
     int64_t bytes = 0;
   };
-  thread_local std::array<Block, static_cast<size_t>(Use::count)> blocks;
+  TILEWRIGHT_KEPT thread_local std::array<Block, static_cast<size_t>(Use::count)> blocks;
   Block& block = blocks[static_cast<size_t>(use)];
   if (block.bytes < bytes) {
     block.data.reset(allocate_host(bytes));
     block.bytes = block.data ? bytes : 0;
-    if (!block.data) fail("cpu is out of memory: cannot allocate {} bytes to work in", bytes);
+  }
+  if (block.bytes < bytes) {
+    while (is_in_task && !has_turn) has_turn = !is_throwing.exchange(true);
+    fail("cpu is out of memory: cannot allocate {} bytes to work in", bytes);
   }
   return static_cast<std::byte*>(block.data.get());
 }

@@ -19,6 +19,11 @@ class ThreadPool {
   ~ThreadPool();
 
   int threads() const { return threads_; }
+#ifdef __wasm__
+  // Here JavaScript starts the workers, which number themselves from 1 and then call `work`.
+  void set_threads(int threads) { threads_ = threads; }
+#endif
+  void work(int worker);
 
   // A single task runs in place and wakes nobody. So do all of them while another thread has the
   // pool. The caller never waits for a worker to arrive, so a forked child carries on alone.
@@ -42,7 +47,7 @@ class ThreadPool {
     };
 
     const std::function<void(int64_t)>& task;
-    int part_count;
+    int threads, part_count;
     std::array<Part, kMaxParts> parts{};
     std::atomic<bool> has_failed = false;
     std::exception_ptr failure = nullptr;
@@ -51,7 +56,6 @@ class ThreadPool {
   };
 
   void share(int64_t count, const std::function<void(int64_t)>& task);
-  void work(int first_part);
 
   int threads_;
   int forks_ = 0;

@@ -191,6 +191,30 @@ void fuse_epilogues(Graph& graph) {
   }
 }
 
+void fuse_byte_images(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    for (Step& step : node.steps) {
+      if (!step.is<Pool>() && !(step.is<Conv>() && is_depthwise(step))) continue;
+      Operand& image = step.inputs[0];
+      const Node& source = graph.nodes[image.slot];
+      if (source.steps.size() != 1 || !source.steps[0].is<Map>()) continue;
+      const Step& map = source.steps[0];
+      const std::vector<Operand>& bytes = map.epilogue.operands;
+      if (bytes.size() != 1 || size_of(bytes[0].dtype) != 1 || image.dtype != DType::f32 ||
+          map.output.dtype != DType::f32 ||
+          image.layout.shape.back() != step.output.layout.shape.back() ||
+          map.epilogue.code.size() + step.epilogue.code.size() > kMaxInstructions)
+        continue;
+      const auto layout = compose(image.layout, map.output.layout, bytes[0].layout);
+      if (!layout || !layout->is_row_major()) continue;
+      step.prologue = Formula::of_result(bytes[0].dtype);
+      step.prologue.append(map.epilogue, [](const Instruction&) { return 0; });
+      image = {bytes[0].slot, bytes[0].dtype, *layout};
+      add_labels(node, source.labels);
+    }
+  }
+}
+
 void fuse_norms(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (node.steps.size() != 1 || !node.steps[0].is<QuantisedMatmul>() ||

@@ -21,6 +21,8 @@ void fuse_maps(Graph& graph);
 void fuse_epilogues(Graph& graph);
 // Fuses a map into the prologue of the kernel that is its only reader.
 void fuse_prologues(Graph& graph);
+// A pool or a depthwise convolution reads the bytes that its image is dequantised from.
+void fuse_byte_images(Graph& graph);
 // Fuses an RMS norm into the quantised matmuls that read it.
 void fuse_norms(Graph& graph);
 
@@ -57,6 +59,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"gains", fold_gains},
     {"siblings", merge_siblings},
     {"prologues", fuse_prologues},
+    {"byte images", fuse_byte_images},
     {"packed norms", fuse_norms},
     {"statistics", widen_statistics},
     {"repeats", share_repeats},

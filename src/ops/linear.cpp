@@ -4,7 +4,6 @@
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
-#include "ops/winograd.h"
 
 namespace tilewright::ops {
 
@@ -144,11 +143,11 @@ Value per_channel(const Value& vector, const Value& x, std::string_view role) {
 
 Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
            int64_t groups) {
-  return fast_conv(x, weights, bias, window, groups, 0);
+  return fast_conv(x, weights, bias, window, groups, {});
 }
 
 Value fast_conv(const Value& x, const Value& weights, const std::optional<Value>& bias,
-                Window window, int64_t groups, int64_t winograd_bytes) {
+                Window window, int64_t groups, const WinogradLimits& winograd) {
   require_float(x);
   require_same_type(x, weights);
   const int rank = x.rank();
@@ -181,7 +180,7 @@ Value fast_conv(const Value& x, const Value& weights, const std::optional<Value>
     Step step{.primitive = Conv{window, groups},
               .inputs = {image.operand(), packed.operand()},
               .epilogue = Formula::of_result(x.dtype)};
-    if (groups == 1 && winograd_pays(image, packed, window, shape, winograd_bytes)) {
+    if (groups == 1 && winograd_pays(image, packed, window, shape, winograd)) {
       step.primitive = Winograd{window, true};
       step.inputs.push_back(winograd_product(image, packed, window, shape).operand());
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "ops/winograd.h"
 
 namespace tilewright::ops {
 
@@ -21,9 +22,9 @@ Value einsum(std::string_view equation, std::span<const Value> operands);
 // The window's size is taken from the weights, [output channels, channels / groups, size...].
 Value conv(const Value& x, const Value& weights, const std::optional<Value>& bias, Window window,
            int64_t groups);
-// The same, by Winograd's algorithm if that pays and its transforms fit in `winograd_bytes` each.
+// The same, by Winograd's algorithm within these limits.
 Value fast_conv(const Value& x, const Value& weights, const std::optional<Value>& bias,
-                Window window, int64_t groups, int64_t winograd_bytes);
+                Window window, int64_t groups, const WinogradLimits& winograd);
 
 // The gradient of a convolution, with weights [channels, output channels / groups, size...]. The
 // window's padding is cut from the full result, and may be negative.

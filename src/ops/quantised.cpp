@@ -72,7 +72,7 @@ Value pack(const Value& values, int bits) {
 
 Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
                        const std::optional<Value>& zeros, int bits,
-                       const std::optional<TileChoices>& choices) {
+                       const std::optional<TileChoices>& choices, bool may_narrow) {
   constexpr int64_t kPanel = QuantisedMatmul::kPanel;
   const Dims by_column = scales.shape().slice(0, scales.rank() - 1);
   const int64_t columns = by_column.back();
@@ -93,7 +93,7 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
   const Sizes leading = x.shape().slice(0, x.rank() - 1);
   const Value left = reshape(pad_to(x, -1, k), {leading.product(), k});
   Step step{
-      .primitive = QuantisedMatmul{bits, block, {}, choices ? choices->tile_rows : 0},
+      .primitive = QuantisedMatmul{bits, block, {}, choices ? choices->tile_rows : 0, may_narrow},
       .inputs = {in_panels(bitcast(reshape(weights, by_column + Dims{k * bits / 8}), DType::u32)),
                  in_panels(cast(scales, DType::f32))},
       .prologue = Formula::of_operand(left.operand()),

@@ -31,7 +31,7 @@ struct TileChoices {
 // a further, first axis of matrices.
 Value quantised_matmul(const Value& x, const Value& weights, const Value& scales,
                        const std::optional<Value>& zeros, int bits,
-                       const std::optional<TileChoices>& choices = {});
+                       const std::optional<TileChoices>& choices = {}, bool may_narrow = false);
 
 // (a - a_zeros) times (b - b_zeros), in i32. Each factor is of u8 or i8 and has elements, and `b`
 // is a matrix. Zero points have their factor's type, and broadcast to a column of `a` or a row of

@@ -32,23 +32,21 @@ std::vector<float> weight_transform() {
 }  // namespace
 
 bool winograd_pays(const Value& image, const Value& weights, const Window& window,
-                   const Sizes& shape, int64_t most_bytes) {
-  // With fewer channels, moving the transforms costs what they save. With fewer tiles, reading
-  // the transformed weights does, which are four times as large.
+                   const Sizes& shape, const WinogradLimits& limits) {
+  // With fewer channels, moving the transforms costs what they save.
   constexpr int64_t kLeastChannels = 64;
-  constexpr int64_t kLeastTiles = 128;
-  constexpr int64_t kLeastMultiplies = int64_t{1} << 23;  // For each point, to repay two launches.
+  constexpr int64_t kMostBytes = 128 * kMiB;  // Of a transform. One binding holds it on any device.
   const Dims ones = {1, 1};
   const graph::Graph& graph = *image.graph;
-  if (most_bytes == 0 || image.dtype != DType::f32 || window.size != Dims{kTaps, kTaps} ||
-      window.stride != ones || window.dilation != ones || !graph.is_constant(weights) ||
-      graph.is_constant(image) || graph.nodes[image.node].is_known)
+  if (limits.least_tiles == INT64_MAX || image.dtype != DType::f32 ||
+      window.size != Dims{kTaps, kTaps} || window.stride != ones || window.dilation != ones ||
+      !graph.is_constant(weights) || graph.is_constant(image) || graph.nodes[image.node].is_known)
     return false;
   const auto [narrow, wide] = std::minmax({int64_t{image.shape()[3]}, int64_t{shape[3]}});
   if (narrow < kLeastChannels) return false;
   const Size tiles = tiles_of(shape);
-  return tiles >= std::max(kLeastTiles, kLeastMultiplies / (narrow * wide)) &&
-         tiles <= most_bytes / (wide * Winograd::kPoints * size_of(DType::f32));
+  return tiles >= std::max(limits.least_tiles, limits.least_multiplies / (narrow * wide)) &&
+         tiles <= kMostBytes / (wide * Winograd::kPoints * size_of(DType::f32));
 }
 
 Value winograd_product(const Value& image, const Value& weights, const Window& window,

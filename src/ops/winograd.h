@@ -5,9 +5,17 @@
 
 namespace tilewright::ops {
 
+// Where it pays. With fewer tiles, reading the transformed weights costs what it saves, since they
+// are four times as large. The multiplications of each point must repay two further kernels.
+struct WinogradLimits {
+  int64_t least_tiles = INT64_MAX, least_multiplies = 0;
+};
+constexpr WinogradLimits kCpuWinograd = {32, int64_t{1} << 18};
+constexpr WinogradLimits kGpuWinograd = {128, int64_t{1} << 23};
+
 // The image and the weights are as a Conv takes them, and `shape` is that of its result.
 bool winograd_pays(const graph::Value& image, const graph::Value& weights, const Window& window,
-                   const Sizes& shape, int64_t most_bytes);
+                   const Sizes& shape, const WinogradLimits& limits);
 graph::Value winograd_product(const graph::Value& image, const graph::Value& weights,
                               const Window& window, const Sizes& shape);
 

@@ -98,7 +98,6 @@ class Backend {
   virtual bool is_lost() const { return false; }  // All its work fails, and another may be opened.
   virtual Streams* streams() { return nullptr; }
   virtual bool supports(DType) const { return true; }
-  virtual bool has_winograd() const { return !is_host(); }
   // If this is not 0, GEMMs want their constant weights in panels this wide.
   virtual int64_t panel_columns() const { return 0; }
 

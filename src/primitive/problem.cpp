@@ -218,7 +218,8 @@ QuantisedProblem::QuantisedProblem(const Step& step)
       has_zeros(step.inputs.size() - (tile_rows > 0) > kZeros),
       choices(static_cast<int>(step.inputs.size()) - 1),
       panels(ceil_div(step.output.layout.shape[1], kPanel)),
-      matrices(step.inputs[kScales].layout.shape[0] / panels) {
+      matrices(step.inputs[kScales].layout.shape[0] / panels),
+      is_plain_product(tile_rows == 0 && bits <= 8 && !epsilon && step.prologue.code.size() == 1) {
   for (size_t i = kWeights; i < step.inputs.size(); ++i) m.strides[i] = {0, 0};
   n = m.pop_axis();
 }

@@ -128,6 +128,8 @@ struct QuantisedProblem : QuantisedMatmul {
   int choices;               // The input that picks each tile's matrix, if it is grouped.
   int64_t panels, matrices;  // The first counts those of one matrix.
 
+  bool is_plain_product;  // Of whole-number weights, with a prologue that only reads A.
+
   explicit QuantisedProblem(const Step& step);
 };
 

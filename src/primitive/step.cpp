@@ -68,6 +68,19 @@ Step copy_as_map(const Step& copy) {
   return map;
 }
 
+Step packed_as_matmul(const Step& quantised) {
+  Step product{.primitive = Matmul{},
+               .inputs = quantised.prologue.operands,
+               .epilogue = quantised.epilogue,
+               .output = quantised.output};
+  const Sizes shape = {product.inputs[0].layout.shape[1], quantised.output.layout.shape[1]};
+  for (Operand input : quantised.inputs) {
+    input.layout = {shape, {0, 0}, input.layout.offset};
+    product.inputs.push_back(input);
+  }
+  return product;
+}
+
 Step matmul_as_reduce(const Step& matmul) {
   // The sum runs over [..., m, n, k].
   Operand a = matmul.inputs[0];

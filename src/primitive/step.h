@@ -74,7 +74,8 @@ struct Window {
 };
 
 // output = epilogue(inputs[0] convolved with inputs[1]), for floats. Both are row-major, and the
-// weights are [window positions * channels in a group, output channels].
+// weights are [window positions * channels in a group, output channels]. A depthwise one whose
+// output has the channels of its input may have a prologue, as a pool may.
 struct Conv {
   Window window;
   int64_t groups = 1;
@@ -83,7 +84,7 @@ struct Conv {
 };
 
 // The transforms of Winograd's F(4×4, 3×3), in f32, for a convolution of one group whose window is
-// 3 by 3 and has no gaps. Only a back end with `has_winograd` is given this. The output pixels are
+// 3 by 3 and has no gaps. The output pixels are
 // cut into tiles of kTile by kTile, which are numbered row-major over [batch, down, across].
 //
 // Without `is_output`, output[kPoints, tile, channel] is the transform of inputs[0], the image.
@@ -96,7 +97,8 @@ struct Winograd {
   auto operator<=>(const Winograd&) const = default;
 };
 
-// output = epilogue(each window of inputs[0], reduced). The input is row-major, of floats.
+// output = epilogue(each window of inputs[0], reduced). The input is row-major, of floats; or of
+// bytes, of which a prologue with no operands makes floats.
 struct Pool {
   enum class Kind : uint8_t { maximum, mean, mean_with_padding };
   Kind kind = Kind::maximum;
@@ -187,6 +189,8 @@ struct QuantisedMatmul {
   // matrices follow each other, and a last input, a row-major list of i32, picks one for each tile
   // of this many rows: 1, 4 or 8. A number past the last matrix picks zeros.
   int64_t tile_rows = 0;
+  bool may_narrow =
+      false;  // Each block of a row of the prologue may be rounded to multiples in i8.
   auto operator<=>(const QuantisedMatmul&) const = default;
 };
 
@@ -316,6 +320,10 @@ bool is_depthwise(const Step& conv);
 
 // The same copy as a map, which reads the elements as unsigned integers and so keeps their bits.
 Step copy_as_map(const Step& copy);
+
+// A QuantisedMatmul whose prologue only reads A, as a matmul whose further inputs are the scales
+// and the zeros. Those and B have no strides, since a kernel finds its own way in them.
+Step packed_as_matmul(const Step& quantised);
 
 // The same matmul as a sum over broadcast operands. It suits GEMV, which reuses little, and
 // serves the types that have no tiled kernel.

@@ -141,3 +141,53 @@ def test_weights_behind_dequantize_stay_packed(kind, type_name, depth, block, ro
     wanted = x["x"] @ ((values.astype(float) - spread[0]) * spread[1])
     assert_close(model.run(x)["y"], wanted.astype(F))
     assert "quantised" in primitives(model)
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("Conv", {"group": 24, "pads": [1, 2, 0, 1]}),
+        ("Conv", {"group": 24, "pads": [1] * 4, "strides": [2, 2]}),
+        ("MaxPool", {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [2, 2]}),
+        ("AveragePool", {"kernel_shape": [2, 3], "pads": [1, 2, 1, 0]}),
+    ],
+)
+def test_a_window_reads_and_writes_bytes(kind, dtype, op, attributes):
+    constants = {"y_scale": F(0.013), "y_zero": dtype(9)}
+    nodes = [
+        node("Transpose", ["image"], ["x_q"], perm=[0, 3, 1, 2]),
+        dequantising("x", constants, None, F(0.0101), dtype(77)),
+        dequantising("w", constants, anything(I8, 24, 1, 3, 3), scales(24) / 4, np.zeros(24, I8), axis=0),
+        node(op, ["x", "w"] if op == "Conv" else ["x"], ["reals"], **attributes),
+        node("QuantizeLinear", ["reals", "y_scale", "y_zero"], ["levels"]),
+        node("Transpose", ["levels"], ["y"], perm=[0, 2, 3, 1]),
+    ]
+    x = {"image": anything(dtype, 2, 47, 45, 24)}
+    source = build(nodes, x, constants)
+    model = tw.Model(source, kind)
+    # A last bit can move a value to the next level.
+    misses = model.run(x)["y"].numpy().astype(int) - judge(source).run(None, x)[0]
+    assert np.abs(misses).max() <= 1
+    assert np.mean(misses != 0) < 1e-3
+    assert len(primitives(model)) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 11, 40])
+@pytest.mark.parametrize(("block", "has_zeros"), [(32, False), (64, True)])
+def test_accuracy_level_4_rounds_each_block_of_activations(rows, block, has_zeros):
+    depth, columns = 192, 37
+    x, codes = floats(rows, depth), integers(0, 16, columns, depth, dtype=U8)
+    blocks = (columns, depth // block)
+    zeros = integers(0, 16, *blocks).astype(F) if has_zeros else np.full(blocks, 8, F)
+    constants = {"w": (codes[:, ::2] | codes[:, 1::2] << 4).reshape(*blocks, -1), "s": scales(*blocks)}
+    constants |= {"z": zeros} if has_zeros else {}
+    sizes = {"K": depth, "N": columns, "block_size": block, "accuracy_level": 4}
+    only = node("MatMulNBits", ["x", *constants], ["y"], domain="com.microsoft", **sizes)
+    model = tw.Model(build([only], {"x": x}, constants), "cpu")
+    parts = x.reshape(rows, -1, block)
+    if model.explain().dispatches[0].variant.startswith("int8"):
+        steps = np.abs(parts).max(-1, keepdims=True) / F(127)
+        parts = np.round(parts / steps) * steps
+    weights = (codes - np.repeat(zeros, block, 1)) * np.repeat(constants["s"], block, 1)
+    assert_close(model.run({"x": x})["y"], parts.reshape(x.shape) @ weights.T)

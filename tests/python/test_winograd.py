@@ -1,4 +1,4 @@
-"""Large 3 by 3 convolutions of float32 on a GPU."""
+"""Large 3 by 3 convolutions of float32."""
 
 import numpy as np
 import pytest
@@ -32,4 +32,4 @@ def test_what_is_not_finite_stays_in_its_windows(kind):
     actual, wanted = model.run({"x": x})["y"].numpy(), judge(source).run(None, {"x": x})[0]
     np.testing.assert_array_equal(np.isfinite(actual), np.isfinite(wanted))
     assert_close(actual[0], wanted[0], 2e-5)
-    assert primitives(model).count("winograd") == (0 if model.device.kind == "cpu" else 2)
+    assert primitives(model).count("winograd") == 2

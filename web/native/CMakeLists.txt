@@ -1,6 +1,7 @@
 add_library(tilewright_exports OBJECT)
 tilewright_sources(tilewright_exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.cpp"
                    "${CMAKE_CURRENT_SOURCE_DIR}/marshal.cpp")
+target_sources(tilewright_exports PRIVATE threads.cpp)
 tilewright_bindings(tilewright_exports typescript "${PROJECT_SOURCE_DIR}/web/src/generated.ts")
 target_link_libraries(tilewright_exports PUBLIC tilewright tilewright_internal)
 # There is no JavaScript from Emscripten: runtime.ts supplies the imports. Above -O1, linking needs a
@@ -8,6 +9,11 @@ target_link_libraries(tilewright_exports PUBLIC tilewright tilewright_internal)
 target_link_options(tilewright_exports PUBLIC
   -O1 --no-entry -sSTANDALONE_WASM -sASSERTIONS=0 -sFILESYSTEM=0 -sALLOW_MEMORY_GROWTH
   -sMAXIMUM_MEMORY=2GB -sSTACK_SIZE=4MB -Wl,--stack-first)
+# The memory is declared shared. Where it cannot be, engine.ts changes that.
+target_link_options(tilewright_exports PUBLIC
+  -sINITIAL_MEMORY=16MB -Wl,--import-memory,--shared-memory,--no-check-features
+  -Wl,--export=_emscripten_stack_restore
+  -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=free)
 
 add_executable(tilewright_web)
 target_link_libraries(tilewright_web PRIVATE tilewright_exports)
@@ -19,6 +25,13 @@ target_compile_options(tilewright PUBLIC -fno-rtti)
 # All else is built for size.
 file(GLOB_RECURSE kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
 set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties("${PROJECT_SOURCE_DIR}/src/cpu/thread_pool.cpp" threads.cpp
+  DIRECTORY "${PROJECT_SOURCE_DIR}" .
+  PROPERTIES COMPILE_OPTIONS "-O2;-matomics" SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+# It must have no relaxed instruction but those that it asks for, which engine.ts can take out.
+set_source_files_properties("${PROJECT_SOURCE_DIR}/src/cpu/kernels/gemm/simd_gemm.cpp"
+  DIRECTORY "${PROJECT_SOURCE_DIR}"
+  PROPERTIES COMPILE_OPTIONS "-O2;-mrelaxed-simd;-ffp-contract=off" SKIP_PRECOMPILE_HEADERS ON)
 
 # For the tests: the same module with the case table in it.
 file(GLOB table CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/cases/*.cpp" "${PROJECT_SOURCE_DIR}/tests/reference/*.cpp")

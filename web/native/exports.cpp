@@ -2,6 +2,8 @@
 #include "api/model_run.h"
 #include "bindings.h"
 #include "core/pending.h"
+#include "core/platform.h"
+#include "cpu/backend.h"
 #include "gpu/webgpu/browser/driver.h"
 #include "marshal.h"
 
@@ -172,6 +174,12 @@ std::vector<Function> all_functions() {
   bindings::bind_operations(bind);
 
   bind("open_cpu", [] { return Device("cpu"); });
+  bind("set_threads", [](const Device& cpu, int threads) {
+    cpu::ThreadPool& pool = cpu::threads_of(*Access::state(cpu).backend);
+    pool.set_threads(threads);
+    return &pool;
+  });
+  bind("allocate_for_good", allocate_host);
   bind("open_webgpu", open_webgpu);
   bind("counters", [](const Device& device) {
     const Counters counters = Access::state(device).backend->counters();

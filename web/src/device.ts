@@ -4,7 +4,8 @@ import * as adapters from "./adapter.js";
 import { Bridge } from "./bridge.js";
 import { checkOptions, fail } from "./error.js";
 import type { GpuDevice } from "./globals.js";
-import { call, heapBytes, load } from "./runtime.js";
+import { call, compiled, heapBytes, load } from "./runtime.js";
+import { setThreads } from "./threads.js";
 
 export type DeviceName = "auto" | "webgpu" | "cpu";
 
@@ -17,6 +18,8 @@ export interface DeviceOptions {
   limits?: "adapter" | "baseline";
   /** Which GPU to take where there are two. The default is "high-performance". */
   powerPreference?: "high-performance" | "low-power";
+  /** Of the CPU. There is one such device, so this also changes it for those who have it open. 0 is the default, which follows the number of cores. */
+  threads?: number;
 }
 
 export interface DeviceInfo {
@@ -30,7 +33,7 @@ export interface DeviceInfo {
   readonly limits: Readonly<Record<string, number>>;
 }
 
-const CPU: DeviceInfo = {
+const CPU: DeviceInfo & { features: string[]; limits: { threads: number } } = {
   id: "cpu",
   kind: "cpu",
   name: "WebAssembly",
@@ -38,6 +41,7 @@ const CPU: DeviceInfo = {
   features: ["simd128"],
   limits: { threads: 1 },
 };
+const MOST_THREADS = 256;
 const NO_ADAPTER = "WebGPU is missing or has no adapter here";
 
 function describe(
@@ -65,6 +69,7 @@ const byAddress = new Map<number, Device>();
 const byOptions = new Map<string, Promise<Device>>();
 const byGpuDevice = new WeakMap<GPUDevice, Map<string, Promise<Device>>>();
 let automatic: Device | undefined;
+let threading: { asked: number; count: Promise<number> } | undefined;
 
 /** An open device. The same name with the same options gives the same one, until it is lost. */
 export class Device implements DeviceInfo {
@@ -92,13 +97,22 @@ export class Device implements DeviceInfo {
 
   /** "auto" takes a hardware GPU, else the CPU; `kind` says which. It is then the default for new tensors. */
   static async open(name: DeviceName = "auto", options: DeviceOptions = {}): Promise<Device> {
-    checkOptions("Device", options, ["gpuDevice", "disable", "limits", "powerPreference"]);
+    checkOptions("Device", options, [
+      "gpuDevice",
+      "disable",
+      "limits",
+      "powerPreference",
+      "threads",
+    ]);
     const { gpuDevice, disable = [], limits = "adapter" } = options;
     const { powerPreference = "high-performance" } = options;
     if (powerPreference !== "high-performance" && powerPreference !== "low-power")
       fail(
         `Device: powerPreference is "${powerPreference}"; it must be high-performance or low-power`,
       );
+    const { threads = 0 } = options;
+    if (!Number.isInteger(threads) || threads < 0 || threads > MOST_THREADS)
+      fail(`Device: threads is ${threads}; it must be a whole number from 0 to ${MOST_THREADS}`);
     if (!["auto", "webgpu", "cpu"].includes(name))
       fail(`device "${name}" is unknown; the names are auto, webgpu, cpu`, "no_such_device");
     for (const feature of disable) {
@@ -144,6 +158,11 @@ export class Device implements DeviceInfo {
     if (isGpu) {
       device.adapter ??= adapter;
       device.options = { gpuDevice, disable: [...disable], limits, powerPreference };
+    } else {
+      if (!threading || (options.threads !== undefined && threads !== threading.asked))
+        threading = { asked: threads, count: setThreads(device.address, threads || undefined) };
+      CPU.limits.threads = await threading.count;
+      device.options = { threads: threading.asked };
     }
     if (name === "auto") automatic = device;
     return device;
@@ -179,6 +198,7 @@ export class Device implements DeviceInfo {
   /** @internal */
   static host(): Device {
     const address = call<number>("open_cpu");
+    if (compiled.hasRelaxedSimd && !byAddress.has(address)) CPU.features.push("relaxed-simd");
     return byAddress.get(address) ?? new Device(CPU, address);
   }
 

@@ -26,7 +26,19 @@ export function configure(settings: Configuration): void {
   Object.assign(configuration, settings);
 }
 
+interface NodeWorkers {
+  Worker: new (
+    script: URL,
+    options: { execArgv: string[] },
+  ) => {
+    once(event: string, listener: (error: Error) => void): void;
+    postMessage(message: unknown): void;
+    unref(): void;
+  };
+}
+
 interface NodeProcess {
+  getBuiltinModule?(name: "node:worker_threads"): NodeWorkers;
   getBuiltinModule?(name: "node:fs"): { openAsBlob(path: string | URL): Promise<Blob> };
   getBuiltinModule?(name: "node:url"): { pathToFileURL(path: string): URL };
 }
@@ -37,6 +49,11 @@ export function absoluteUrl(name: string | URL): URL {
   const page = globalThis.location?.href;
   if (page || URL.canParse(name)) return new URL(name, page);
   return node?.getBuiltinModule?.("node:url").pathToFileURL(String(name)) ?? new URL(name);
+}
+
+/** @internal Node's own workers, where there are no others. */
+export function nodeWorkers(): NodeWorkers | undefined {
+  return "Worker" in globalThis ? undefined : node?.getBuiltinModule?.("node:worker_threads");
 }
 
 /** A file on disk, where the URL names one and Node can open it. */

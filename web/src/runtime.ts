@@ -1,14 +1,19 @@
 // Loads the WebAssembly module and calls its functions. web/native/marshal.h is the other side.
 
 import { Download } from "./download.js";
+import { type Engine, fit, inspect, memoryFor } from "./engine.js";
 import { absoluteUrl, configuration, whereInstalled } from "./environment.js";
 import { CODES, fail } from "./error.js";
 
 interface Exports {
-  memory: WebAssembly.Memory;
   _initialize(): void;
   list_functions(): void;
   call(number: number): number;
+}
+
+/** The module, and the engine that it was fitted to. */
+export interface Compiled extends Engine {
+  module: WebAssembly.Module;
 }
 
 /** The key of a tensor's address in the module, which is 0 once it has been disposed. */
@@ -34,7 +39,9 @@ const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 const numbers = new Map<string, number>();
 let exports: Exports;
-let loading: Promise<WebAssembly.Module> | undefined;
+export let memory: WebAssembly.Memory;
+export let compiled: Compiled;
+let loading: Promise<Compiled> | undefined;
 
 // The state of the call in progress. The next argument is the last.
 let pending: unknown[] = [];
@@ -50,23 +57,24 @@ interface Replies {
 }
 
 export function bytesAt(address: number, length: number): Uint8Array<ArrayBuffer> {
-  return new Uint8Array(exports.memory.buffer, address, length);
+  return new Uint8Array(memory.buffer, address, length);
 }
 
 export function wordsAt(address: number, length: number): Uint32Array {
-  return new Uint32Array(exports.memory.buffer, address, length);
+  return new Uint32Array(memory.buffer, address, length);
 }
 
 export function numbersAt(address: number, length: number): Float64Array {
-  return new Float64Array(exports.memory.buffer, address, length);
+  return new Float64Array(memory.buffer, address, length);
 }
 
 export function textAt(address: number, length: number): string {
-  return decoder.decode(bytesAt(address, length));
+  // A decoder refuses shared memory.
+  return decoder.decode(bytesAt(address, length).slice());
 }
 
 export function heapBytes(): number {
-  return exports.memory.buffer.byteLength;
+  return memory.buffer.byteLength;
 }
 
 function kindOf(value: unknown): Kind {
@@ -115,43 +123,50 @@ const marshalling = {
 
 const system = {
   clock_time_get(_clock: number, _precision: bigint, address: number): number {
-    new BigUint64Array(exports.memory.buffer, address, 1)[0] = BigInt(
-      Math.round(performance.now() * 1e6),
-    );
+    new BigUint64Array(memory.buffer, address, 1)[0] = BigInt(Math.round(performance.now() * 1e6));
     return 0;
   },
 };
 
 /** The imports that other files supply, by module. */
 export const imports: Record<string, WebAssembly.ModuleImports> = {
-  host: { ...marshalling, random_bits: () => Math.random() * 2 ** 32 },
+  host: {
+    ...marshalling,
+    random_bits: () => Math.random() * 2 ** 32,
+    has_relaxed_simd: () => compiled.hasRelaxedSimd,
+  },
   wasi_snapshot_preview1: system,
   env: { emscripten_notify_memory_growth() {} },
 };
 
-async function fetchModule(): Promise<WebAssembly.WebAssemblyInstantiatedSource> {
+async function fetchModule(engine: Engine): Promise<Compiled> {
   const beside = new URL("./tilewright.wasm", import.meta.url).href;
   const url = absoluteUrl(configuration.wasmUrl ?? whereInstalled(beside));
   const bytes = await new Download(url).take(Infinity);
-  return WebAssembly.instantiate(bytes, imports).catch((error: Error) =>
+  fit(bytes, engine);
+  const module = await WebAssembly.compile(bytes).catch((error: Error) =>
     fail(`cannot load ${url.href} as Tilewright's WebAssembly module: ${error.message}`, "file"),
   );
+  return { ...engine, module };
 }
 
-async function instantiate(compiled?: WebAssembly.Module): Promise<WebAssembly.Module> {
-  const { module, instance } = compiled
-    ? { module: compiled, instance: await WebAssembly.instantiate(compiled, imports) }
-    : await fetchModule();
+async function instantiate(given?: Compiled): Promise<Compiled> {
+  const [engine, heap] = given ? [given, memoryFor(given)] : inspect();
+  compiled = given ?? (await fetchModule(engine));
+  imports.env.memory = memory = heap;
+  const instance = await WebAssembly.instantiate(compiled.module, imports).catch((error: Error) =>
+    fail(`cannot load this file as Tilewright's WebAssembly module: ${error.message}`, "file"),
+  );
   exports = instance.exports as unknown as Exports;
   exports._initialize();
   exports.list_functions();
   results.forEach((name, number) => numbers.set(name as string, number));
-  return module;
+  return compiled;
 }
 
 /** Everything else here needs this to have finished. A worker is given what its page has compiled. */
-export function load(compiled?: WebAssembly.Module): Promise<WebAssembly.Module> {
-  return (loading ??= instantiate(compiled).catch((error: unknown) => {
+export function load(given?: Compiled): Promise<Compiled> {
+  return (loading ??= instantiate(given).catch((error: unknown) => {
     loading = undefined;
     throw error;
   }));

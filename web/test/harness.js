@@ -73,6 +73,16 @@ export async function serve(folders, policy = "script-src 'self' 'wasm-unsafe-ev
   return `http://127.0.0.1:${server.address().port}/`;
 }
 
+export const ISOLATING = {
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-embedder-policy": "require-corp",
+};
+
+/** An `intercept` that makes pages cross-origin isolated. */
+export function isolate(_, response) {
+  for (const header of Object.entries(ISOLATING)) response.setHeader(...header);
+}
+
 export async function open(browser, url, options) {
   const page = await browser.newPage(options);
   page.setDefaultTimeout(300_000);

@@ -2,12 +2,13 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { build, createServer } from "vite";
-import { FIXTURES, install, launch, npm, open, serve, WEB } from "./harness.js";
+import { FIXTURES, isolate, ISOLATING, install, launch, npm, open, serve, WEB } from "./harness.js";
+import { multiplyOnThreads } from "./thread-program.js";
 
 const project = install();
 const installed = join(project, "node_modules/tilewright");
@@ -69,6 +70,28 @@ test("it works under Vite with no configuration, served and built", async () => 
     await answerAt(`${await serve({ built: join(project, "dist") })}built/index.html`),
     ANSWER,
   );
+});
+
+test("the CPU's threads start under Vite, in a page and in a worker", async () => {
+  const root = join(project, "threads");
+  mkdirSync(root);
+  const work = `import * as tw from "tilewright"; ${multiplyOnThreads}`;
+  write("threads/inner.js", `${work} multiplyOnThreads(tw, 2).then((answer) => postMessage(answer));`);
+  write(
+    "threads/main.js",
+    `${work} new Worker(new URL("./inner.js", import.meta.url), { type: "module" }).onmessage =
+      async ({ data }) => (document.title = JSON.stringify([data, await multiplyOnThreads(tw, 3)]));`,
+  );
+  write("threads/index.html", '<script type="module" src="./main.js"></script>');
+  const wanted = [2, 3].map((threads) => ({ threads, wrong: 0, isRelaxed: true }));
+  const settings = { root, configFile: false, logLevel: "error", base: "./" };
+  const options = { host: "127.0.0.1", port: 0, headers: ISOLATING };
+  const server = await (await createServer({ ...settings, server: options })).listen();
+  after(() => server.close());
+  assert.deepEqual(await answerAt(server.resolvedUrls.local[0]), wanted);
+  await build(settings);
+  const url = await serve({ built: join(root, "dist") }, undefined, isolate);
+  assert.deepEqual(await answerAt(`${url}built/index.html`), wanted);
 });
 
 test("it works in Node, on Dawn", () => {

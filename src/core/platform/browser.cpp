@@ -1,4 +1,4 @@
-// WebAssembly, which has one thread and no files. What is not here is never linked.
+// WebAssembly, whose libraries know of one thread and no files. What is not here is never linked.
 #include <cstdlib>
 
 #include "core/arithmetic.h"

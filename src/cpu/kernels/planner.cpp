@@ -24,10 +24,10 @@ std::unique_ptr<Kernel> plan(Chooser& chooser, const Step& step, int threads) {
                  [&](const Sort&) { return plan_sort(chooser, step); },
                  [&](const Suppress&) { return plan_suppress(chooser, step); },
                  [&](const Attention&) { return plan_attention(chooser, step, threads); },
-                 [&](const QuantisedMatmul&) { return plan_quantised(chooser, step); },
+                 [&](const QuantisedMatmul&) { return plan_quantised(chooser, step, threads); },
                  [&](const IntegerMatmul&) { return plan_integer(chooser, step, threads); },
                  [&](const Quantise&) { return plan_quantise(chooser, step); },
-                 [](const Winograd&) { return std::unique_ptr<Kernel>(); },
+                 [&](const Winograd&) { return plan_winograd(chooser, step); },
                  [&](const Recurrent&) { return plan_recurrent(chooser, step, threads); },
                  [&](const LinearAttention&) { return plan_linear_attention(chooser, step); }},
       step.primitive);

@@ -28,12 +28,14 @@ std::unique_ptr<Kernel> plan_reduce(Chooser& chooser, const Step& step, const Ro
 std::unique_ptr<Kernel> plan_normalise(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_gemm(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_window(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_winograd(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_gather(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_scatter(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_scan(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_sort(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_suppress(Chooser& chooser, const Step& step);
-std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step);
+std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step, int threads);
+std::unique_ptr<Kernel> plan_packed_gemm(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_integer(Chooser& chooser, const Step& step, int threads);
 std::unique_ptr<Kernel> plan_quantise(Chooser& chooser, const Step& step);
 std::unique_ptr<Kernel> plan_attention(Chooser& chooser, const Step& step, int threads);

@@ -45,12 +45,11 @@ Opener Executor::opened(const Progress& progress, const std::vector<int>& reads)
 }
 
 Target Executor::target(bool is_portable) const {
-  constexpr int64_t kWinogradBytes = 128 * kMiB;  // One binding holds this on any device.
-  return {.widest_float = device_.supports(DType::f64) ? DType::f64 : DType::f32,
-          .winograd_bytes = device_.has_winograd() && !is_portable &&
-                                    std::ranges::count(choices.skipped_passes, "winograd") == 0
-                                ? kWinogradBytes
-                                : 0};
+  Target target{.widest_float = device_.supports(DType::f64) ? DType::f64 : DType::f32,
+                .winograd = {}};
+  if (std::ranges::count(choices.skipped_passes, "winograd") == 0)
+    target.winograd = device_.is_host() && !is_portable ? ops::kCpuWinograd : ops::kGpuWinograd;
+  return target;
 }
 
 graph::Schedule Executor::optimised(graph::Graph graph, bool is_portable) const {

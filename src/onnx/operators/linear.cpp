@@ -167,7 +167,7 @@ Value convolve(const Node& node) {
   if (const auto result = dequantised_conv(node)) return *result;
   return fast_conv(node.input(0), node.input(1), node.optional_input(2),
                    window_of(node, node.input(0), kernel_shape_of(node, node.input(1))),
-                   node.integer("group", 1), node.target.winograd_bytes);
+                   node.integer("group", 1), node.target.winograd);
 }
 
 std::span<const Operator> linear_operators() { return kLinearOperators; }

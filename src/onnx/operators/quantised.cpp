@@ -163,7 +163,9 @@ Outputs matmul_nbits_operator(const Node& node) {
                                  x.dtype),
                             {1, 0}));
   } else {
-    y = quantised_matmul(x, weights, scales, zeros, bits);
+    constexpr int64_t kInt8Level = 4;
+    y = quantised_matmul(x, weights, scales, zeros, bits, {},
+                         node.integer("accuracy_level", 0) == kInt8Level);
   }
   return node.given(5) ? y + node.input(5) : y;
 }

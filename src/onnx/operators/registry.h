@@ -7,6 +7,7 @@
 
 #include "graph/graph.h"
 #include "onnx/reader/file.h"
+#include "ops/winograd.h"
 
 namespace tilewright::onnx {
 
@@ -59,7 +60,7 @@ struct Settings {
 // What lowering may know of the device.
 struct Target {
   DType widest_float;
-  int64_t winograd_bytes;  // The most that the transform of an image may take. 0 rules it out.
+  ops::WinogradLimits winograd;
 };
 
 // What a DequantizeLinear was given, by the node of its result. A product of that result can take

@@ -1,4 +1,4 @@
-// onnxruntime-web's global settings. Only `wasm.proxy` and the choice of a GPU have an effect.
+// onnxruntime-web's global settings. Only `wasm.proxy`, `wasm.numThreads` and the choice of a GPU have an effect.
 
 import type { GpuAdapter, GpuDevice } from "../globals.js";
 

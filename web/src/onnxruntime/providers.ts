@@ -43,6 +43,13 @@ async function openWebGpu(name: "auto" | "webgpu", given?: GPUDevice): Promise<D
   return device;
 }
 
+/** As in onnxruntime-web, a count that makes no sense is the default. */
+function openCpu(): Promise<Device> {
+  const { numThreads = 0 } = env.wasm;
+  const isSound = Number.isInteger(numThreads) && numThreads > 0;
+  return Device.open("cpu", isSound ? { threads: numThreads } : {});
+}
+
 export function locationsOf({ preferredOutputLocation = "cpu" }: SessionOptions): string[] {
   return typeof preferredOutputLocation === "string"
     ? [preferredOutputLocation]
@@ -53,7 +60,7 @@ async function deviceFor(options: SessionOptions): Promise<Device> {
   const providers = options.executionProviders ?? [];
   if (providers.length === 0) {
     const needsGpu = callers("device") || locationsOf(options).includes("gpu-buffer");
-    return needsGpu ? openWebGpu("auto") : Device.open("cpu");
+    return needsGpu ? openWebGpu("auto") : openCpu();
   }
   const reasons: string[] = [];
   for (const entry of providers) {
@@ -63,7 +70,7 @@ async function deviceFor(options: SessionOptions): Promise<Device> {
         fail(`Tilewright has no provider "${provider.name}"`);
       const device = await (provider.name === "webgpu"
         ? openWebGpu("webgpu", provider.device)
-        : Device.open("cpu"));
+        : openCpu());
       if (reasons.length > 0)
         console.warn(`tilewright: using ${provider.name}, since ${reasons.join("; ")}`);
       return device;

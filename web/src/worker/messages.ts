@@ -6,6 +6,7 @@ import { bytesOf } from "../dtype.js";
 import { type ErrorCode, errorOf, TilewrightError } from "../error.js";
 import type { Explanation, Input } from "../model-types.js";
 import type { Shapes, Signature, Timed } from "../runner.js";
+import type { Compiled } from "../runtime.js";
 import type { Files } from "../sources.js";
 import type { Tensor } from "../tensor.js";
 
@@ -17,7 +18,7 @@ type SentOrigin = string | Blob | SentResponse;
 /** What the worker does. */
 export interface Methods {
   load(request: {
-    module: WebAssembly.Module;
+    module: Compiled;
     kind: "webgpu" | "cpu";
     options: DeviceOptions;
     files: Files<SentOrigin>;

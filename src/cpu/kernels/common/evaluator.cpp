@@ -1,12 +1,10 @@
 #include "cpu/kernels/common/evaluator.h"
 
-#include <cmath>
 #include <cstring>
-#include <limits>
-#include <optional>
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "cpu/kernels/common/idioms.h"
 #include "cpu/thread_pool.h"
 
 namespace tilewright::cpu {
@@ -17,32 +15,6 @@ namespace {
 constexpr int64_t kPlaceBytes = Evaluator::kCapacity * 8 + 5 * kLineBytes;
 // Rows shorter than this would be mostly tail, so they are gathered into one long row.
 constexpr int64_t kShortRow = 16;
-
-// Most layers end in a sum that is clamped by constants, which one pass can do.
-struct ClampedSum {
-  int sum;  // Its position in the code.
-  std::array<float, 2> bounds;
-};
-
-std::optional<ClampedSum> final_clamped_sum(const Formula& formula) {
-  if (formula.type() != DType::f32) return std::nullopt;
-  int at = formula.last();
-  const auto take_bound = [&](Op op, float bound) {
-    const Instruction& instruction = formula.code[at];
-    if (instruction.op != op) return bound;
-    if (const Instruction& limit = formula.code[instruction.arguments[1]];
-        limit.op == Op::constant) {
-      std::memcpy(&bound, &formula.constants[limit.index], sizeof bound);
-      at = instruction.arguments[0];
-    }
-    return bound;
-  };
-  const float most = take_bound(Op::minimum, std::numeric_limits<float>::infinity());
-  const float least = take_bound(Op::maximum, -std::numeric_limits<float>::infinity());
-  if (at == formula.last() || formula.code[at].op != Op::add || std::isunordered(least, most))
-    return std::nullopt;
-  return ClampedSum{at, {least, most}};
-}
 
 }  // namespace
 
@@ -59,15 +31,29 @@ struct Evaluator::State {
 
 Evaluator::Evaluator(const Formula& formula, DType output)
     : type_(formula.type()), output_(output), store_(store_loop(output)), stream_(stream_loop()) {
-  const auto clamped = final_clamped_sum(formula);
-  const std::span code(formula.code.data(), clamped ? clamped->sum + 1 : formula.code.size());
+  // Most layers end in a sum that is clamped by constants, which one pass can do.
+  auto clamped = final_clamp(formula);
+  if (clamped && (clamped->value == formula.last() || formula.code[clamped->value].op != Op::add))
+    clamped.reset();
+  Code code(formula.code.begin(),
+            clamped ? formula.code.begin() + clamped->value + 1 : formula.code.end());
+  std::vector<std::optional<LevelChange>> changes(code.size());
   std::vector<size_t> last_use(code.size());
-  for (size_t i = 0; i < code.size(); ++i) {
-    for (int j = 0; j < arity(code[i].op); ++j) last_use[code[i].arguments[j]] = i;
+  for (size_t i = code.size(); i-- > 0;) {
+    if (i + 1 < code.size() && last_use[i] == 0) continue;
+    changes[i] = level_change(formula, static_cast<int>(i));
+    if (changes[i]) code[i] = {Op::cast, code[i].type, {changes[i]->value}};
+    for (int j = 0; j < arity(code[i].op); ++j)
+      last_use[code[i].arguments[j]] = std::max(last_use[code[i].arguments[j]], i);
   }
   std::vector<int> free_places;
   for (const Instruction& instruction : code) {
+    const size_t number = nodes_.size();
     Node node{instruction.op, instruction.type, instruction.arguments};
+    if (number + 1 < code.size() && last_use[number] == 0) {
+      nodes_.push_back(node);  // Nothing needs it.
+      continue;
+    }
     if (node.op == Op::constant) {
       for (size_t i = 0; i < kLineBytes; i += size_of(node.dtype))
         std::memcpy(&node.constant[i], &formula.constants[instruction.index], size_of(node.dtype));
@@ -79,7 +65,9 @@ Evaluator::Evaluator(const Formula& formula, DType output)
       node.place = places_++;
     } else {
       const DType argument_type = code[node.arguments[node.op == Op::select ? 1 : 0]].type;
-      node.loop = vector_loop(instruction, argument_type);
+      const std::optional<LevelChange>& change = changes[number];
+      if (change) std::memcpy(node.constant.data(), &change->levels, sizeof change->levels);
+      node.loop = change ? levels_loop(change->quantises) : vector_loop(instruction, argument_type);
       if (!node.loop) node.loop = scalar_loop(instruction, argument_type);
       if (free_places.empty()) free_places.push_back(places_++);
       node.place = free_places.back();

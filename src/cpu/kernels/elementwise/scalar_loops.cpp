@@ -69,8 +69,8 @@ void copy_words(const std::byte* source, int64_t source_stride, std::byte* targe
 }
 
 template <class From, auto kContiguous, auto kSingle>
-void convert_halves(const std::byte* source, int64_t source_stride, std::byte* target,
-                    int64_t target_stride, int64_t count) {
+void convert_by_vectors(const std::byte* source, int64_t source_stride, std::byte* target,
+                        int64_t target_stride, int64_t count) {
   if (source_stride == 1 && target_stride == 1) {
     kContiguous(source, target, count);
   } else {
@@ -174,7 +174,10 @@ ArithmeticLoop operation_loop(Op op) {
 }  // namespace
 
 ConvertLoop load_loop(DType dtype) {
-  if (dtype == DType::f16) return convert_halves<uint16_t, load_halves, f16_to_float>;
+  if (dtype == DType::f16) return convert_by_vectors<uint16_t, load_halves, f16_to_float>;
+  if (dtype == DType::u8) return convert_by_vectors<uint8_t, load_bytes, cast<uint32_t, uint8_t>>;
+  if (dtype == DType::i8)
+    return convert_by_vectors<int8_t, load_signed_bytes, cast<int32_t, int8_t>>;
   return with_storage(dtype, []<class Stored, class Load>(Stored, Load, auto) -> ConvertLoop {
     if constexpr (std::is_same_v<Stored, std::invoke_result_t<Load, Stored>>) {
       return copy_words<Stored>;
@@ -185,7 +188,9 @@ ConvertLoop load_loop(DType dtype) {
 }
 
 ConvertLoop store_loop(DType dtype) {
-  if (dtype == DType::f16) return convert_halves<float, store_halves, float_to_f16>;
+  if (dtype == DType::f16) return convert_by_vectors<float, store_halves, float_to_f16>;
+  if (dtype == DType::u8 || dtype == DType::i8)
+    return convert_by_vectors<uint32_t, store_bytes, cast<uint8_t, uint32_t>>;
   return with_storage(
       dtype, []<class Stored, class Load, class Store>(Stored, Load, Store) -> ConvertLoop {
         return convert<std::invoke_result_t<Load, Stored>, Store>;

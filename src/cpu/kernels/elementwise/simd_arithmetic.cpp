@@ -190,6 +190,48 @@ void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent
                      AddAndClamp{hn::Set(d, bounds[0]), hn::Set(d, bounds[1])});
 }
 
+template <bool kQuantises>
+struct Level {
+  Floats scale, zero, least, most;
+
+  HWY_INLINE Floats operator()(Floats x, Floats, Floats) const {
+    const hn::ScalableTag<float> d;
+    const hn::ScalableTag<int32_t> di;
+    if constexpr (!kQuantises)
+      return hn::Mul(hn::Sub(hn::ConvertTo(d, hn::BitCast(di, x)), zero), scale);
+    const Floats level = hn::Add(hn::Round(hn::Div(x, scale)), zero);
+    const Floats clipped =
+        hn::IfThenZeroElse(hn::IsNaN(level), hn::Min(hn::Max(level, least), most));
+    return hn::BitCast(d, hn::ConvertInRangeTo(di, clipped));
+  }
+};
+
+template <bool kQuantises>
+void change_levels(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  const hn::ScalableTag<float> d;
+  const Levels& levels = *row_of<Levels>(arguments[2], 0);
+  map_rows<float, 1>(arguments, target, pitch, extent,
+                     Level<kQuantises>{hn::Set(d, levels.scale), hn::Set(d, levels.zero),
+                                       hn::Set(d, levels.least), hn::Set(d, levels.most)});
+}
+
+template <class From, class To>
+void resize_integers(const std::byte* source, std::byte* target, int64_t count) {
+  const hn::Rebind<From, hn::ScalableTag<float>> from;
+  const hn::Rebind<To, hn::ScalableTag<float>> to;
+  const auto* given = reinterpret_cast<const From*>(source);
+  auto* results = reinterpret_cast<To*>(target);
+  int64_t i = 0;
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(to)); i + lanes <= count; i += lanes) {
+    if constexpr (sizeof(From) == 1) {
+      hn::StoreU(hn::PromoteTo(to, hn::LoadU(from, given + i)), to, results + i);
+    } else {
+      hn::StoreU(hn::TruncateTo(to, hn::LoadU(from, given + i)), to, results + i);
+    }
+  }
+  std::copy(given + i, given + count, results + i);
+}
+
 // Between f32 and the integers of its width. A float saturates, and NaN becomes zero.
 template <class From, class To>
 struct Convert {
@@ -251,6 +293,18 @@ ArithmeticLoop find_loop(const Instruction& instruction, DType type) {
 
 ArithmeticLoop find_clamped_sum() { return clamped_sum; }
 
+ArithmeticLoop find_levels(bool quantises) {
+  return quantises ? change_levels<true> : change_levels<false>;
+}
+
+void widen_bytes(const std::byte* source, std::byte* target, int64_t count, bool is_signed) {
+  is_signed ? resize_integers<int8_t, int32_t>(source, target, count)
+            : resize_integers<uint8_t, uint32_t>(source, target, count);
+}
+void narrow_to_bytes(const std::byte* source, std::byte* target, int64_t count) {
+  resize_integers<uint32_t, uint8_t>(source, target, count);
+}
+
 void widen_halves(const std::byte* source, std::byte* target, int64_t count) {
   const hn::ScalableTag<float> d;
   const hn::Rebind<hwy::float16_t, decltype(d)> dh;
@@ -288,6 +342,9 @@ namespace tilewright::cpu {
 
 HWY_EXPORT(find_loop);
 HWY_EXPORT(find_clamped_sum);
+HWY_EXPORT(find_levels);
+HWY_EXPORT(widen_bytes);
+HWY_EXPORT(narrow_to_bytes);
 HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow_to_halves);
 
@@ -295,6 +352,16 @@ ArithmeticLoop vector_loop(const Instruction& instruction, DType argument_type) 
   return HWY_DYNAMIC_DISPATCH(find_loop)(instruction, argument_type);
 }
 ArithmeticLoop clamped_sum_loop() { return HWY_DYNAMIC_DISPATCH(find_clamped_sum)(); }
+ArithmeticLoop levels_loop(bool quantises) { return HWY_DYNAMIC_DISPATCH(find_levels)(quantises); }
+void load_bytes(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widen_bytes)(source, target, count, false);
+}
+void load_signed_bytes(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widen_bytes)(source, target, count, true);
+}
+void store_bytes(const std::byte* source, std::byte* target, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(narrow_to_bytes)(source, target, count);
+}
 void load_halves(const std::byte* source, std::byte* target, int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_halves)(source, target, count);
 }

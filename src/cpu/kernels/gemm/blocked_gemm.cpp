@@ -1,5 +1,6 @@
 // Cache-blocked GEMM, after Goto and BLIS: C[M, N] = epilogue(A[M, K] B[K, N]), for each matrix of
-// a batch. A convolution is the same, with im2col as the way that A is packed.
+// a batch. A convolution is the same, with im2col as the way that A is packed, unless its rows can
+// be read from the image where they lie. Quantised weights are dequantised as B is packed.
 //
 // A task owns a block of C. Its loops keep a slab of B in L2, a few rows of A in L1, and a tile of
 // C in registers:
@@ -10,7 +11,8 @@
 //       for each MR of the block's rows:
 //         pack A[MR, kc], the first time that it is met
 //         for each panel:  C[MR, NR] += A B           the microkernel, in simd_gemm.cpp
-//         after the last kc:  run the epilogue on those rows, while they are in cache
+//         after the last kc:  run the epilogue on those rows, while they are in cache; the
+//         microkernel does that itself if it is only sums and a clamp
 //
 // With split-K, for a C too small to share between the threads, tasks take ranges of K, and their
 // partial sums are then added in order.
@@ -21,6 +23,7 @@
 #include "cpu/kernels/common/row_span.h"
 #include "cpu/kernels/gemm/im2col.h"
 #include "cpu/kernels/gemm/loops.h"
+#include "cpu/kernels/gemm/tile_epilogue.h"
 #include "cpu/kernels/reduce/loops.h"
 
 namespace tilewright::cpu {
@@ -72,8 +75,10 @@ struct Slab {
 
 class BlockedGemm : public Kernel {
  public:
-  BlockedGemm(const Step& step, GemmProblem problem, const GemmSchedule& schedule)
+  BlockedGemm(const Step& step, GemmProblem problem, const GemmSchedule& schedule,
+              std::optional<QuantisedProblem> packed = {})
       : problem_(std::move(problem)),
+        packed_(std::move(packed)),
         task_(schedule.task),
         epilogue_(step),
         type_(compute_type(step.inputs[kA].dtype)),
@@ -84,6 +89,8 @@ class BlockedGemm : public Kernel {
         add_(reduce_loops(Op::add, type_)),
         split_k_(ceil_div(problem_.k, schedule.splits)) {
     if (problem_.window) sliding_.emplace(*problem_.window, step);
+    if (schedule.splits == 1 && problem_.m.count() > 1 && problem_.n.count() % loops_.lanes == 0)
+      plain_ = PlainEpilogue::of(step, problem_);
     const int64_t line = kLineBytes / bytes_;
     const int64_t even_kc = ceil_div(split_k_, ceil_div(split_k_ * bytes_, kKcBytes));
     kc_ = std::min(round_up(even_kc, line), split_k_);
@@ -99,7 +106,11 @@ class BlockedGemm : public Kernel {
     c_pitch_ = round_up(task_.columns, loops_.nr) + line;
   }
 
-  void run(const Addresses& addresses, ThreadPool& pool) const override {
+  void run(const Addresses& given, ThreadPool& pool) const override {
+    Addresses addresses = given;
+    // A quantised step has A after its weights.
+    if (auto* a = addresses.data() + (packed_ ? kB + 1 + packed_->has_zeros : 0); packed_)
+      std::rotate(addresses.data(), a, a + 1);
     const Range m{0, problem_.m.count()};
     const Range n{0, problem_.n.count()};
     const Range k{0, problem_.k};
@@ -154,6 +165,8 @@ class BlockedGemm : public Kernel {
             : thread_memory(Use::a, (keeps_a ? block.m.size : kMr) * a_pitch_ * bytes_);
     // With one kc, the same few rows of sums serve again after each epilogue.
     const bool reuses_c = k.size == problem_.k && k.size <= kc_;
+    const TileEpilogue corner =
+        plain_ ? plain_->at(problem_, addresses, block.batch) : TileEpilogue();
     const int64_t m_tiles = ceil_div(block.m.size, kMr);
     const int64_t ahead_step =
         m_tiles == 1 ? 0 : std::min(ceil_div(loops_.nr * bytes_, m_tiles), kLineBytes);
@@ -168,7 +181,7 @@ class BlockedGemm : public Kernel {
       }
       for (int64_t n_done = 0; n_done < block.n.size; n_done += nc) {
         const Range columns = block.n.part(n_done, nc);
-        const Slab slab = slab_of(b, kc, columns);
+        const Slab slab = packed_ ? unpacked(addresses, kc, columns) : slab_of(b, kc, columns);
         // Packed weights come from main memory, so each tile prefetches a part of the next slab.
         int64_t next_slab = 0;
         if (problem_.panel > 0 && columns.end() < block.n.end()) {
@@ -201,9 +214,20 @@ class BlockedGemm : public Kernel {
             tile.a = a + (rows.begin * a_pitch_ + kc.begin) * bytes_;
           } else {
             std::byte* place = packed_a + (keeps_a ? m_done * a_pitch_ * bytes_ : 0);
-            if (n_done == 0 && im2col) im2col->pack(a, rows.size, place, a_pitch_ * bytes_);
-            if (n_done == 0 && !im2col) pack_a(a, rows, kc, place);
-            tile.a = place;
+            tile.a = im2col && !keeps_a ? im2col->in_place(a, rows.size) : nullptr;
+            if (tile.a) {
+              tile.a_pitch = sliding_->pixel_stride();
+            } else {
+              if (n_done == 0 && im2col) im2col->pack(a, rows.size, place, a_pitch_ * bytes_);
+              if (n_done == 0 && !im2col) pack_a(a, rows, kc, place);
+              tile.a = place;
+            }
+          }
+          if (is_last && plain_) {
+            multiply_panels(tile, slab, {rows.size, columns.size},
+                            moved(corner, rows.begin, columns.begin));
+            stored += rows.size;
+            continue;
           }
           multiply_panels(tile, slab, {rows.size, columns.size});
           const int64_t ready = m_done + rows.size - stored;
@@ -216,15 +240,19 @@ class BlockedGemm : public Kernel {
     }
   }
 
-  void multiply_panels(MicroTile tile, const Slab& slab, Extent rest) const {
+  void multiply_panels(MicroTile tile, const Slab& slab, Extent rest,
+                       std::optional<TileEpilogue> epilogue = {}) const {
     tile.panel_pitch = slab.panel_bytes / bytes_;
+    if (epilogue) tile.epilogue = &*epilogue;
     while (rest.columns > 0) {
-      const bool is_row = rest.rows == 1 && rest.columns >= GemmLoops::kRowPanels * loops_.nr;
+      const bool is_row =
+          !epilogue && rest.rows == 1 && rest.columns >= GemmLoops::kRowPanels * loops_.nr;
       is_row ? loops_.one_row(tile) : loops_.multiply(tile, rest);
       const int64_t panels = is_row ? GemmLoops::kRowPanels : 1;
       tile.b += panels * slab.panel_bytes;
       tile.c += panels * loops_.nr * bytes_;
       rest.columns -= panels * loops_.nr;
+      if (epilogue) *epilogue = moved(*epilogue, 0, loops_.nr);
     }
   }
 
@@ -252,6 +280,34 @@ class BlockedGemm : public Kernel {
     return {.first_panel = panels, .pitch = loops_.nr, .panel_bytes = k.size * row_bytes};
   }
 
+  Slab unpacked(const Addresses& addresses, Range k, Range n) const {
+    constexpr int64_t kPanel = QuantisedMatmul::kPanel;
+    constexpr int kWordBits = 32;
+    const int64_t nr = loops_.nr;
+    const int64_t padded = round_up(n.size, nr);
+    std::byte* panels = thread_memory(Use::b, padded * k.size * bytes_);
+    const int64_t width = std::min(nr, kPanel);
+    const UnpackLoop unpack = unpack_loop(packed_->bits);
+    for (int64_t done = 0; done < padded; done += width) {
+      // Columns past the last panel repeat its own.
+      const int64_t column = std::min(n.begin + done, packed_->panels * kPanel - width);
+      const auto start = [&](int input, int64_t steps) {
+        return addresses[input] +
+               (column / kPanel * (problem_.k / steps) * kPanel + column % kPanel) * bytes_;
+      };
+      const auto floats = [&](int input) {
+        return reinterpret_cast<const float*>(start(input, packed_->block));
+      };
+      unpack({.words = reinterpret_cast<const uint32_t*>(start(kB, kWordBits / packed_->bits)),
+              .scales = floats(kB + 1),
+              .zeros = packed_->has_zeros ? floats(kB + 2) : nullptr,
+              .block = packed_->block},
+             k.begin, {k.size, width},
+             reinterpret_cast<float*>(panels) + done / nr * nr * k.size + done % nr, nr);
+    }
+    return {.first_panel = panels, .pitch = nr, .panel_bytes = k.size * nr * bytes_};
+  }
+
   void run_epilogue(const Addresses& addresses, const Block& block, std::byte* c) const {
     for_each_row_span(problem_.m, block.m.begin, block.m.end(), [&](const RowSpan& rows) {
       const auto offset = [&](int i) {
@@ -265,6 +321,8 @@ class BlockedGemm : public Kernel {
   }
 
   GemmProblem problem_;
+  std::optional<QuantisedProblem> packed_;
+  std::optional<PlainEpilogue> plain_;
   Extent task_;
   Epilogue epilogue_;
   std::optional<Sliding> sliding_;
@@ -326,6 +384,15 @@ std::unique_ptr<Kernel> plan_gemm(Chooser& chooser, const Step& step, int thread
     }
   }
   return nullptr;
+}
+
+std::unique_ptr<Kernel> plan_packed_gemm(Chooser& chooser, const Step& step, int threads) {
+  const Step product = packed_as_matmul(step);
+  const GemmProblem problem(product);
+  const GemmSchedule schedule = choose(problem, gemm_loops(DType::f32).nr, threads, false);
+  if (!chooser.offer(text("block {}x{}", schedule.task.rows, schedule.task.columns)))
+    return nullptr;
+  return std::make_unique<BlockedGemm>(product, problem, schedule, QuantisedProblem(step));
 }
 
 }  // namespace tilewright::cpu

@@ -24,6 +24,16 @@ Im2col::Im2col(const Sliding& sliding, DType dtype, int64_t channels, int64_t fi
   }
 }
 
+const std::byte* Im2col::in_place(const std::byte* image, int64_t rows) {
+  if (joined_.size() > 1 || stored_ != bytes_ || sliding_.alike(origin_) < rows) return nullptr;
+  for (const Run& run : by_tap_) {
+    if (!sliding_.covers(origin_, *run.tap)) return nullptr;
+  }
+  const std::byte* first = image + (origin_.offset + joined_[0].offset) * stored_;
+  for (int64_t row = 0; row < rows; ++row) sliding_.advance(origin_);
+  return first;
+}
+
 void Im2col::pack(const std::byte* image, int64_t rows, std::byte* target, int64_t pitch) {
   for (int64_t row = 0; row < rows; ++row, sliding_.advance(origin_)) {
     const bool is_inside = sliding_.covers(origin_, sliding_.taps().front()) &&

@@ -17,6 +17,8 @@ class Im2col {
 
   // The next `rows` windows, in the compute type, with zeros for padding. `pitch` counts bytes.
   void pack(const std::byte* image, int64_t rows, std::byte* target, int64_t pitch);
+  // Passes over them and gives the first, if they can be read where they lie, a pixel apart.
+  const std::byte* in_place(const std::byte* image, int64_t rows);
 
  private:
   // Elements that are neighbours in the image.

@@ -91,8 +91,7 @@ class IntegerGemm : public Kernel {
       };
       const uint8_t zero = *at(kRowZeros);
       const uint8_t* bytes = sliding_ ? gather(at(kBytes), origin, zero, gathered) : at(kBytes);
-      band.terms[row] = loops_.pack_row(bytes, problem_.k, band.a + row * a_pitch_);
-      band.terms[row].zero = zero;
+      band.terms[row] = loops_.pack_row(bytes, zero, problem_.k, band.a + row * a_pitch_);
       if (sliding_) sliding_->advance(origin);
     }
   }

@@ -6,6 +6,17 @@
 
 namespace tilewright::cpu {
 
+// The commonest epilogue, which a microkernel runs on its sums while they are in registers:
+// output = clamp(sums + bias + addend). Each is at the tile's corner, and the first two may be
+// null.
+struct TileEpilogue {
+  const float *bias, *addend;
+  float* output;
+  int64_t addend_pitch, output_pitch;
+  int64_t columns;  // Whole vectors.
+  float least, most;
+};
+
 // C[mr, nr] (+)= A[mr, k] B[k, nr]. Pitches count elements.
 struct MicroTile {
   const std::byte* a;
@@ -15,7 +26,8 @@ struct MicroTile {
   bool accumulates = false;
   // Each step of K prefetches one place. Both count bytes, the first from `b`.
   int64_t ahead = 0, ahead_step = 0;
-  int64_t panel_pitch = 0;  // For `one_row`.
+  int64_t panel_pitch = 0;  // For `one_row`, which takes no epilogue.
+  const TileEpilogue* epilogue = nullptr;
 };
 
 struct GemmLoops {
@@ -25,13 +37,14 @@ struct GemmLoops {
 
   // `rest` is what remains of C from this tile on.
   void multiply(const MicroTile& tile, Extent rest) const {
-    const bool is_half = rest.rows >= kMr && 2 * rest.columns <= nr;
-    (is_half ? half_panel : whole_panel[std::min<int64_t>(rest.rows, kMr) - 1])(tile);
+    const bool is_narrow = rest.rows >= kMr && rest.columns <= nr - lanes;
+    (is_narrow ? narrow[static_cast<int>(rest.columns - 1) / static_cast<int>(lanes)]
+               : whole_panel[std::min<int64_t>(rest.rows, kMr) - 1])(tile);
   }
 
-  int64_t nr;
+  int64_t nr, lanes;
   std::array<Microkernel, kMr> whole_panel;  // By the number of rows, less one.
-  Microkernel half_panel;                    // All the rows, by the first half of a panel.
+  std::array<Microkernel, 3> narrow;         // All the rows, by one, two or three vectors.
   // By kRowPanels panels. Their sums hide the latency of a multiply-add, and their streams that of
   // memory.
   Microkernel one_row;
@@ -60,9 +73,32 @@ struct QuantisedTile {
 using QuantisedLoop = void (*)(const QuantisedTile& tile);
 QuantisedLoop quantised_loop(int bits);
 
+// Dequantises `rows` steps of K of one panel, from `first` on, into its `columns` of a GEMM's.
+struct PackedPanel {
+  const uint32_t* words;
+  const float *scales, *zeros;  // The second may be null.
+  int64_t block;
+};
+using UnpackLoop = void (*)(const PackedPanel& panel, int64_t first, Extent extent, float* target,
+                            int64_t pitch);
+UnpackLoop unpack_loop(int bits);
+
+// For 4-bit weights, with A in i8: each block is multiples of a scale of its own, and in each eight
+// the even steps of K come first. Null where it would be no faster than floats.
+struct NarrowedTile {
+  QuantisedTile rest;  // Its `a` is the scales.
+  const int8_t* a;
+};
+struct NarrowedLoops {
+  void (*narrow)(const float* a, int64_t blocks, int64_t block, int8_t* bytes, float* scales,
+                 float* sums);
+  void (*multiply)(const NarrowedTile& tile);
+};
+NarrowedLoops narrowed_loops();
+
 // What a row of A takes off its sums.
 struct RowTerms {
-  int32_t sum, pair_products, zero = 0;
+  int32_t sum, pair_products, zero;
 };
 
 // Some packed rows of A, by the columns of B from `n` on. Pitches count words.
@@ -81,7 +117,7 @@ struct IntegerLoops {
   int64_t mr, nr;
   int quad_words;  // What four steps of K take in a packed row of A.
   // Pads with zeros to whole vectors of quads.
-  RowTerms (*pack_row)(const uint8_t* a, int64_t k, int32_t* packed);
+  RowTerms (*pack_row)(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed);
   // The second serves where NR would pass the last panel.
   ByRows wide, one_panel;
 };

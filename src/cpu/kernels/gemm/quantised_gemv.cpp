@@ -6,7 +6,9 @@
 //     for each task, which owns some panels of W:
 //       C = epilogue(the band times each panel)                     simd_quantised.cpp
 //
-// In a grouped GEMM, a band is a run of tiles that take the same matrix.
+// Where the model allows it, 4-bit weights meet A in i8 instead: simd_integer.cpp. Otherwise many
+// rows go to blocked_gemm.cpp. In a grouped GEMM, a band is a run of tiles that take the same
+// matrix.
 #include <climits>
 #include <cmath>
 #include <numeric>
@@ -30,13 +32,14 @@ constexpr int kWordBits = 32;
 
 class QuantisedGemv : public Kernel {
  public:
-  explicit QuantisedGemv(const Step& step)
+  QuantisedGemv(const Step& step, bool narrows)
       : problem_(step),
         prologue_(step.prologue, DType::f32),
         epilogue_(step),
         first_a_(static_cast<int>(step.inputs.size())),
         a_operands_(static_cast<int>(step.prologue.operands.size())),
-        loop_(quantised_loop(problem_.bits)) {
+        loop_(quantised_loop(problem_.bits)),
+        narrowed_(narrows ? narrowed_loops() : NarrowedLoops()) {
     for (int shift = 0; shift < kWordBits; shift += problem_.bits)
       place_values_.push_back(problem_.bits > CHAR_BIT || shift + problem_.bits == kWordBits
                                   ? 1
@@ -50,11 +53,17 @@ class QuantisedGemv : public Kernel {
     for (int64_t first_row = 0, rows = 0; first_row < problem_.m.count(); first_row += rows) {
       const Band band = band_from(addresses, first_row);
       rows = band.rows;
-      auto* a =
-          reinterpret_cast<float*>(thread_memory(Use::shared, rows * (k + blocks) * sizeof(float)));
+      auto* a = reinterpret_cast<float*>(
+          thread_memory(Use::shared, rows * ((k + 2 * blocks) * sizeof(float) + k)));
       float* a_sums = a + rows * k;
-      for (int64_t row = 0; band.first_column && row < rows; ++row)
-        prepare(addresses, first_row + row, a + row * k, a_sums + row * blocks);
+      float* a_scales = a_sums + rows * blocks;
+      auto* bytes = reinterpret_cast<int8_t*>(a_scales + rows * blocks);
+      pool.run(band.first_column ? rows : 0, [&](int64_t row) {
+        prepare(addresses, first_row + row, a + row * k);
+        if (!narrowed_.narrow) return divide_by_places(a + row * k, a_sums + row * blocks);
+        narrowed_.narrow(a + row * k, blocks, problem_.block, bytes + row * k,
+                         a_scales + row * blocks, a_sums + row * blocks);
+      });
 
       const int64_t width = round_up(
           std::max<int64_t>(kQuantisedTaskMultiplies / (rows * k), kLeastTaskPanels * kPanel),
@@ -69,17 +78,18 @@ class QuantisedGemv : public Kernel {
           const auto by_block = [&](int input) {
             return reinterpret_cast<const float*>(addresses[input]) + column * blocks;
           };
-          loop_({.a = a,
-                 .a_sums = a_sums,
-                 .words = reinterpret_cast<const uint32_t*>(addresses[kWeights]) +
-                          column * (k / std::ssize(place_values_)),
-                 .scales = by_block(kScales),
-                 .zeros = problem_.has_zeros ? by_block(kZeros) : nullptr,
-                 .c = reinterpret_cast<float*>(sums) + (n - first),
-                 .m = rows,
-                 .k = k,
-                 .block = problem_.block,
-                 .c_pitch = width});
+          const QuantisedTile tile{.a = narrowed_.narrow ? a_scales : a,
+                                   .a_sums = a_sums,
+                                   .words = reinterpret_cast<const uint32_t*>(addresses[kWeights]) +
+                                            column * (k / std::ssize(place_values_)),
+                                   .scales = by_block(kScales),
+                                   .zeros = problem_.has_zeros ? by_block(kZeros) : nullptr,
+                                   .c = reinterpret_cast<float*>(sums) + (n - first),
+                                   .m = rows,
+                                   .k = k,
+                                   .block = problem_.block,
+                                   .c_pitch = width};
+          narrowed_.narrow ? narrowed_.multiply({tile, bytes}) : loop_(tile);
         }
         epilogue_.write(
             {sums, width, 1}, {rows, count}, problem_.operands, addresses, problem_.m, problem_.n,
@@ -106,8 +116,7 @@ class QuantisedGemv : public Kernel {
     return {rows, choices[0] * problem_.panels * kPanel};
   }
 
-  // A row of A as QuantisedTile wants it.
-  void prepare(const Addresses& addresses, int64_t row, float* values, float* sums) const {
+  void prepare(const Addresses& addresses, int64_t row, float* values) const {
     const Patches a = patches_of(problem_.operands, addresses, first_a_, a_operands_, problem_.m,
                                  problem_.n, [&](int i) { return problem_.m.offset(i, row); });
     auto* target = reinterpret_cast<std::byte*>(values);
@@ -122,10 +131,15 @@ class QuantisedGemv : public Kernel {
     }
     prologue_.write(a, {target, 0, 1}, {1, problem_.k});
     std::transform(values, end, values, [gain](float x) { return x * gain; });
+  }
+
+  // Makes a row of A as QuantisedTile wants it.
+  void divide_by_places(float* values, float* sums) const {
+    const float* end = values + problem_.k;
     const int64_t blocks = problem_.k / problem_.block;
     std::fill_n(sums, blocks, 0.0F);
-    sum_.along({target, problem_.block * size_of(DType::f32), 1}, {blocks, problem_.block},
-               reinterpret_cast<std::byte*>(sums));
+    sum_.along({reinterpret_cast<std::byte*>(values), problem_.block * size_of(DType::f32), 1},
+               {blocks, problem_.block}, reinterpret_cast<std::byte*>(sums));
     for (float* word = values; word < end; word += place_values_.size())
       std::transform(place_values_.begin(), place_values_.end(), word, word, std::multiplies<>());
   }
@@ -135,14 +149,25 @@ class QuantisedGemv : public Kernel {
   Epilogue epilogue_;
   int first_a_, a_operands_;
   QuantisedLoop loop_;
+  NarrowedLoops narrowed_;
   ReduceLoops sum_ = reduce_loops(Op::add, DType::f32);
   std::vector<float> place_values_;  // Their reciprocals.
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step) {
-  return chooser.offer("panels") ? std::make_unique<QuantisedGemv>(step) : nullptr;
+std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step, int threads) {
+  // From here on, dequantising each weight once costs less than a narrower microkernel does.
+  constexpr int64_t kManyRows = 24;
+  constexpr int64_t kLeastNarrowedBlock = 32;
+  const QuantisedProblem problem(step);
+  if (problem.may_narrow && problem.bits == 4 && problem.block >= kLeastNarrowedBlock &&
+      narrowed_loops().narrow && chooser.offer("int8 panels"))
+    return std::make_unique<QuantisedGemv>(step, true);
+  if (problem.is_plain_product && problem.m.count() >= kManyRows) {
+    if (auto kernel = plan_packed_gemm(chooser, step, threads)) return kernel;
+  }
+  return chooser.offer("panels") ? std::make_unique<QuantisedGemv>(step, false) : nullptr;
 }
 
 }  // namespace tilewright::cpu

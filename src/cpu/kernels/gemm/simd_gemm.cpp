@@ -1,12 +1,12 @@
 // The GEMM microkernel, C[MR, NR] += A[MR, K] B[K, NR], and the packing of B for it.
 //
-// The whole tile of C stays in vector registers, so each load feeds several microkernel-adds.
+// The whole tile of C stays in vector registers, so each load feeds several multiply-adds.
 //
 //   acc[MR][vectors] = 0
 //   for k:
 //     b = the NR elements of B[k]                 contiguous, in a packed panel
 //     for each row:  acc[row] += broadcast(A[row, k]) * b
-//   C += acc
+//   C += acc, or output = clamp(C + acc + bias + addend)
 #include "cpu/kernels/gemm/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,7 +25,16 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Six rows of sums, one row of B and one broadcast fill the registers: 16, or 32.
 constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
 
-template <class T, int kRows, int kUsed>
+// WebAssembly has a fused multiply-add only in its relaxed SIMD, which not every browser has.
+template <bool kIsRelaxed, class V>
+HWY_INLINE V multiply_add(V a, V b, V sum) {
+#ifdef __wasm_relaxed_simd__
+  if constexpr (kIsRelaxed) return V{__builtin_wasm_relaxed_madd_f32x4(a.raw, b.raw, sum.raw)};
+#endif
+  return hn::MulAdd(a, b, sum);
+}
+
+template <class T, int kRows, int kUsed, bool kIsRelaxed>
 void microkernel(const MicroTile& tile) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
@@ -60,7 +69,34 @@ void microkernel(const MicroTile& tile) {
     for (int row = 0; row < kRows; ++row) {
       const V broadcast = hn::Set(d, a[row * a_pitch]);
       HWY_UNROLL(4)
-      for (int i = 0; i < kUsed; ++i) acc[row][i] = hn::MulAdd(broadcast, columns[i], acc[row][i]);
+      for (int i = 0; i < kUsed; ++i)
+        acc[row][i] = multiply_add<kIsRelaxed>(broadcast, columns[i], acc[row][i]);
+    }
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (tile.epilogue) {
+      const TileEpilogue e = *tile.epilogue;
+      const V least = hn::Set(d, e.least);
+      const V most = hn::Set(d, e.most);
+      HWY_UNROLL(4)
+      for (int i = 0; i < kUsed; ++i) {
+        if (i * lanes >= e.columns) break;
+        // Adding this changes nothing, not even the sign of a zero.
+        const V bias = e.bias ? hn::LoadU(d, e.bias + i * lanes) : hn::Set(d, -0.0F);
+        HWY_UNROLL(6)
+        for (int row = 0; row < kRows; ++row) {
+          V sum = acc[row][i];
+          if (accumulates) sum = hn::Add(sum, hn::Load(d, c + row * c_pitch + i * lanes));
+          sum = hn::Add(sum, bias);
+          if (e.addend)
+            sum = hn::Add(sum, hn::LoadU(d, e.addend + row * e.addend_pitch + i * lanes));
+          // A NaN fails both comparisons, and so is kept.
+          sum = hn::IfThenElse(hn::Le(sum, least), least, sum);
+          hn::StoreU(hn::IfThenElse(hn::Ge(sum, most), most, sum), d,
+                     e.output + row * e.output_pitch + i * lanes);
+        }
+      }
+      return;
     }
   }
   HWY_UNROLL(6)
@@ -73,7 +109,7 @@ void microkernel(const MicroTile& tile) {
   }
 }
 
-template <class T>
+template <class T, bool kIsRelaxed>
 void multiply_row(const MicroTile& tile) {
   constexpr int kSums = GemmLoops::kRowPanels * kVectors;
   const hn::ScalableTag<T> d;
@@ -86,7 +122,7 @@ void multiply_row(const MicroTile& tile) {
     HWY_UNROLL(16)
     for (int i = 0; i < kSums; ++i) {
       const T* place = b + i / kVectors * tile.panel_pitch + i % kVectors * lanes;
-      acc[i] = hn::MulAdd(hn::Set(d, *a), hn::LoadU(d, place), acc[i]);
+      acc[i] = multiply_add<kIsRelaxed>(hn::Set(d, *a), hn::LoadU(d, place), acc[i]);
     }
   }
   HWY_UNROLL(16)
@@ -140,21 +176,33 @@ void gemv(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte
   }
 }
 
-template <class T>
+template <class T, bool kIsRelaxed = false>
 GemmLoops loops_of() {
   return {.nr = kVectors * static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
-          .whole_panel = {microkernel<T, 1, kVectors>, microkernel<T, 2, kVectors>,
-                          microkernel<T, 3, kVectors>, microkernel<T, 4, kVectors>,
-                          microkernel<T, 5, kVectors>, microkernel<T, 6, kVectors>},
-          .half_panel = microkernel<T, 6, kVectors / 2>,
-          .one_row = multiply_row<T>,
+          .lanes = static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>())),
+          .whole_panel = {microkernel<T, 1, kVectors, kIsRelaxed>,
+                          microkernel<T, 2, kVectors, kIsRelaxed>,
+                          microkernel<T, 3, kVectors, kIsRelaxed>,
+                          microkernel<T, 4, kVectors, kIsRelaxed>,
+                          microkernel<T, 5, kVectors, kIsRelaxed>,
+                          microkernel<T, 6, kVectors, kIsRelaxed>},
+          .narrow = {microkernel<T, 6, 1, kIsRelaxed>, microkernel<T, 6, 2, kIsRelaxed>,
+                     microkernel<T, 6, std::min(3, kVectors), kIsRelaxed>},
+          .one_row = multiply_row<T, kIsRelaxed>,
           .pack = pack<T>,
           .gemv = gemv<T>};
 }
 
 }  // namespace
 
+#ifdef __wasm_relaxed_simd__
+[[clang::import_module("host"), clang::import_name("has_relaxed_simd")]] bool has_relaxed_simd();
+#endif
+
 GemmLoops find_gemm(DType type) {
+#ifdef __wasm_relaxed_simd__
+  if (type == DType::f32 && has_relaxed_simd()) return loops_of<float, true>();
+#endif
   return type == DType::f64 ? loops_of<double>() : loops_of<float>();
 }
 

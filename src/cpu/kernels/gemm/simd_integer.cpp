@@ -4,18 +4,20 @@
 //
 //   acc[MR][vectors] = 0
 //   for each quad of K, and each row:
-//     with VNNI:  acc += a0 b0 + a1 b1 + a2 b2 + a3 b3
+//     with a dot product, as VNNI and Arm have:  acc += a0 b0 + a1 b1 + a2 b2 + a3 b3
 //     without:    acc += (a0 + b1) (a1 + b0) + (a2 + b3) (a3 + b2)        in pairs of i16
 //   C = acc - a_zero * b_sum - a_sum * b_zero
 //
 // The second is Winograd's inner product. It takes one multiplying instruction where widening alone
 // takes two, and its excess, a0 a1 + a2 a3 and b0 b1 + b2 b3, is summed once for each row and each
 // column. Both ways are exact. The instruction that multiplies bytes and adds pairs in 16 bits
-// saturates, and so is not used.
+// saturates, and so is used only on 4-bit weights, at the end of this file.
 
 // Only this file gains from the instruction set that has VNNI.
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS TILEWRIGHT_UNUSED_TARGETS
+
+#include <hwy/x86_cpuid.h>
 
 #include <utility>
 
@@ -35,12 +37,21 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kPanel = IntegerMatmul::kPanel;
 constexpr int kQuad = IntegerMatmul::kQuad;
-constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+// The instruction for a quad. Arm's takes two signed factors, and Highway has no target for the
+// VNNI that came to AVX2.
+enum class Dot : uint8_t { none, vnni, avx_vnni, arm };
+#ifdef __ARM_FEATURE_DOTPROD
+constexpr Dot kTargetDot = Dot::arm;
+#else
+constexpr Dot kTargetDot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL ? Dot::vnni : Dot::none;
+#endif
 // These fill the registers: 16, or 32.
-constexpr int kMr = kHasVnni ? 6 : 4;
+template <Dot kDot>
+constexpr int kMr = kDot == Dot::none ? 4 : 6;
 constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
 // What a quad of a packed row of A takes.
-constexpr int kQuadWords = kHasVnni ? 1 : 2;
+template <Dot kDot>
+constexpr int kQuadWords = kDot == Dot::none ? 2 : 1;
 
 using Words = hn::CappedTag<int32_t, kPanel>;
 using Halves = hn::Repartition<int16_t, Words>;
@@ -55,30 +66,49 @@ HWY_INLINE Vector add_halves(Vector a, Vector b) {
   return hn::BitCast(Words(), hn::Add(hn::BitCast(Halves(), a), hn::BitCast(Halves(), b)));
 }
 
-// Without VNNI, a quad becomes its even pair and its odd pair of i16.
-RowTerms pack_row(const uint8_t* a, int64_t k, int32_t* packed) {
+// The first factor has no sign, or no top bit.
+template <Dot kDot>
+HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
+#if HWY_TARGET == HWY_AVX2 && !HWY_COMPILER_MSVC
+  if constexpr (kDot == Dot::avx_vnni) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    return sum;
+  }
+#endif
+  using First = std::conditional_t<kDot == Dot::arm, int8_t, uint8_t>;
+  return hn::SumOfMulQuadAccumulate(Words(), hn::BitCast(hn::Repartition<First, Words>(), a),
+                                    hn::BitCast(hn::Repartition<int8_t, Words>(), b), sum);
+}
+
+// Without a dot product, a quad becomes its even pair and its odd pair of i16. For Arm's, the bytes
+// and their zero point all lose 128.
+template <Dot kDot>
+RowTerms pack_row(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed) {
+  constexpr int kBias = kDot == Dot::arm ? 128 : 0;
   const Words d;
   const hn::Repartition<uint8_t, Words> d8;
   const Vector low_bytes = hn::Set(d, 0x00FF00FF);
   const Vector ones = hn::Set(d, 0x00010001);
   Vector sum = hn::Zero(d);
   Vector pairs = hn::Zero(d);
-  for (int64_t done = 0; done < k; done += kQuad * kLanes, packed += kQuadWords * kLanes) {
+  for (int64_t done = 0; done < k; done += kQuad * kLanes, packed += kQuadWords<kDot> * kLanes) {
     const Vector quads = hn::BitCast(d, hn::LoadN(d8, a + done, k - done));
     const Vector even = hn::And(quads, low_bytes);
     const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
     sum = hn::Add(sum, dot2(add_halves(even, odd), ones));
-    if constexpr (kHasVnni) {
-      hn::StoreU(quads, d, packed);
+    if constexpr (kDot != Dot::none) {
+      hn::StoreU(hn::Xor(quads, hn::BitCast(d, hn::Set(d8, kBias))), d, packed);
     } else {
       pairs = hn::Add(pairs, dot2(even, odd));
       hn::StoreInterleaved2(even, odd, d, packed);
     }
   }
-  return {.sum = hn::ReduceSum(d, sum), .pair_products = hn::ReduceSum(d, pairs)};
+  return {.sum = static_cast<int32_t>(hn::ReduceSum(d, sum) - kBias * k),
+          .pair_products = hn::ReduceSum(d, pairs),
+          .zero = zero - kBias};
 }
 
-template <int kRows, int kUsed>
+template <Dot kDot, int kRows, int kUsed>
 void microkernel(const IntegerTile& tile) {
   const Words d;
   std::array<const int32_t*, kUsed> columns;
@@ -96,7 +126,7 @@ void microkernel(const IntegerTile& tile) {
     HWY_UNROLL(4)
     for (int i = 0; i < kUsed; ++i) acc[row][i] = hn::Zero(d);
   }
-  for (int64_t at = 0; at < end; at += kPanel, a += kQuadWords) {
+  for (int64_t at = 0; at < end; at += kPanel, a += kQuadWords<kDot>) {
     std::array<Vector, kUsed> b, b_even, b_odd;
     HWY_UNROLL(4)
     for (int i = 0; i < kUsed; ++i) {
@@ -108,14 +138,12 @@ void microkernel(const IntegerTile& tile) {
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row) {
       const Vector first = hn::Set(d, a[row * a_pitch]);
-      const Vector last = hn::Set(d, a[row * a_pitch + kQuadWords - 1]);
+      const Vector last = hn::Set(d, a[row * a_pitch + kQuadWords<kDot> - 1]);
       HWY_UNROLL(4)
       for (int i = 0; i < kUsed; ++i) {
         Vector& sum = acc[row][i];
-        if constexpr (kHasVnni) {
-          sum =
-              hn::SumOfMulQuadAccumulate(d, hn::BitCast(hn::Repartition<uint8_t, Words>(), first),
-                                         hn::BitCast(hn::Repartition<int8_t, Words>(), b[i]), sum);
+        if constexpr (kDot != Dot::none) {
+          sum = dot4<kDot>(first, b[i], sum);
         } else {
           sum = hn::Add(sum, dot2(add_halves(first, b_odd[i]), add_halves(last, b_even[i])));
         }
@@ -131,7 +159,7 @@ void microkernel(const IntegerTile& tile) {
                             HWY_ATTR { return hn::LoadU(d, columns[i] + end + number * kPanel); };
       Vector excess = hn::Add(hn::Mul(hn::Set(d, terms.zero), term(IntegerMatmul::kSum)),
                               hn::Mul(hn::Set(d, terms.sum), term(IntegerMatmul::kZero)));
-      if constexpr (!kHasVnni)
+      if constexpr (kDot == Dot::none)
         excess = hn::Add(hn::Add(excess, hn::Set(d, terms.pair_products)),
                          term(IntegerMatmul::kPairProducts));
       hn::StoreU(hn::Sub(acc[row][i], excess), d, tile.c + row * tile.c_pitch + i * kLanes);
@@ -139,22 +167,151 @@ void microkernel(const IntegerTile& tile) {
   }
 }
 
-template <int kUsed, int... kRows>
+template <Dot kDot, int kUsed, int... kRows>
 IntegerLoops::ByRows by_rows(std::integer_sequence<int, kRows...>) {
-  return {microkernel<kRows + 1, kUsed>...};
+  return {microkernel<kDot, kRows + 1, kUsed>...};
+}
+
+template <Dot kDot>
+IntegerLoops loops_with() {
+  constexpr int kInPanel = std::min<int64_t>(kVectors, kPanel / kLanes);
+  constexpr auto kRows = std::make_integer_sequence<int, kMr<kDot>>();
+  return {.mr = kMr<kDot>,
+          .nr = kVectors * kLanes,
+          .quad_words = kQuadWords<kDot>,
+          .pack_row = pack_row<kDot>,
+          .wide = by_rows<kDot, kVectors>(kRows),
+          .one_panel = by_rows<kDot, kInPanel>(kRows)};
+}
+
+// For 4-bit weights, a word's low nibbles meet one quad of A, and its high nibbles the next:
+//
+//   for each block of K:  acc += (Σ quads * a_scale - zero * Σ A[row, the block]) * scale
+constexpr int kInWord = 2 * kQuad;
+using Floats = hn::RebindToFloat<Words>;
+
+[[maybe_unused]] void narrow(const float* a, int64_t blocks, int64_t block, int8_t* bytes,
+                             float* scales, float* sums) {
+  constexpr float kMostLevel = 127;
+  const hn::CappedTag<float, kInWord> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  for (int64_t i = 0; i < blocks; ++i, a += block) {
+    // The bits of sizes order as those do, with NaN last.
+    auto sizes = hn::Zero(di);
+    for (int64_t k = 0; k < block; k += lanes)
+      sizes = hn::Max(sizes, hn::BitCast(di, hn::Abs(hn::LoadU(d, a + k))));
+    scales[i] = hwy::BitCastScalar<float>(hn::ReduceMax(di, sizes)) / kMostLevel;
+    const auto divisor = hn::Set(d, scales[i] > 0 ? scales[i] : 1);
+    auto sum = hn::Zero(di);
+    for (int64_t k = 0; k < block; k += kInWord, bytes += kInWord) {
+      std::array<int32_t, kInWord> levels;
+      for (int64_t j = 0; j < kInWord; j += lanes) {
+        const auto level =
+            hn::NearestInt(hn::Clamp(hn::Div(hn::LoadU(d, a + k + j), divisor),
+                                     hn::Set(d, -kMostLevel), hn::Set(d, kMostLevel)));
+        hn::StoreU(level, di, &levels[j]);
+        sum = hn::Add(sum, level);
+      }
+      for (int j = 0; j < kInWord; ++j)
+        bytes[j % 2 * kQuad + j / 2] = static_cast<int8_t>(levels[j]);
+    }
+    sums[i] = static_cast<float>(hn::ReduceSum(di, sum)) * scales[i];
+  }
+}
+
+template <Dot kDot, int kRows>
+HWY_INLINE void multiply_nibbles(const NarrowedTile& narrowed, int64_t first_row, int64_t column) {
+  constexpr int kRunWords = 4;  // Their products fit an i16.
+  const Words d;
+  const Floats df;
+  const QuantisedTile& tile = narrowed.rest;
+  const int64_t k = tile.k;
+  const int64_t blocks = k / tile.block;
+  const int8_t* a = narrowed.a + first_row * k;
+  const auto* words = reinterpret_cast<const int32_t*>(tile.words) + column;
+  std::array<hn::Vec<Floats>, kRows> acc;
+  acc.fill(hn::Zero(df));
+  for (int64_t block = 0; block < blocks; ++block) {
+    for (const int8_t* end = a + tile.block; a != end;) {
+      std::array<Vector, kRows> sums;
+      sums.fill(hn::Zero(d));
+      HWY_UNROLL(8)
+      for (int half = 0; half < 2 * kRunWords; ++half) {
+        if (half % 2 == 0) hwy::Prefetch(words + (half / 2 + 64) * kPanel);
+        const Vector word = hn::LoadU(d, words + half / 2 * kPanel);
+        const Vector nibbles =
+            hn::And(half % 2 == 0 ? word : hn::ShiftRight<4>(word), hn::Set(d, 0x0F0F0F0F));
+        HWY_UNROLL(8)
+        for (int row = 0; row < kRows; ++row) {
+          int32_t quad = 0;
+          hwy::CopyBytes<kQuad>(a + row * k + half * kQuad, &quad);
+          if constexpr (kDot == Dot::none) {
+            const auto pairs = hn::SatWidenMulPairwiseAdd(
+                Halves(), hn::BitCast(hn::Repartition<uint8_t, Words>(), nibbles),
+                hn::BitCast(hn::Repartition<int8_t, Words>(), hn::Set(d, quad)));
+            sums[row] = add_halves(sums[row], hn::BitCast(d, pairs));
+          } else {
+            sums[row] = dot4<kDot>(nibbles, hn::Set(d, quad), sums[row]);
+          }
+        }
+      }
+      a += kRunWords * kInWord;
+      words += kRunWords * kPanel;
+      const auto scales = hn::LoadU(df, tile.scales + block * kPanel + column);
+      const auto zeros =
+          tile.zeros ? hn::LoadU(df, tile.zeros + block * kPanel + column) : hn::Set(df, kInWord);
+      HWY_UNROLL(8)
+      for (int row = 0; row < kRows; ++row) {
+        const int64_t place = (first_row + row) * blocks + block;
+        const Vector sum = kDot == Dot::none ? dot2(sums[row], hn::Set(d, 0x00010001)) : sums[row];
+        auto value = hn::Mul(hn::ConvertTo(df, sum), hn::Set(df, tile.a[place]));
+        if (a == end) value = hn::NegMulAdd(zeros, hn::Set(df, tile.a_sums[place]), value);
+        acc[row] = hn::MulAdd(value, scales, acc[row]);
+      }
+    }
+  }
+  for (int row = 0; row < kRows; ++row)
+    hn::StoreU(acc[row], df, tile.c + (first_row + row) * tile.c_pitch + column);
+}
+
+template <Dot kDot>
+void multiply_narrowed(const NarrowedTile& tile) {
+  constexpr int kRows = 2 * kVectors;
+  for (int64_t column = 0; column < kPanel; column += kLanes) {
+    int64_t row = 0;
+    for (; row + kRows <= tile.rest.m; row += kRows)
+      multiply_nibbles<kDot, kRows>(tile, row, column);
+    for (; row < tile.rest.m; ++row) multiply_nibbles<kDot, 1>(tile, row, column);
+  }
+}
+
+// `make` takes the best instruction that the processor has, as a constant.
+template <class Make>
+auto with_best_dot(const Make& make) {
+#if HWY_TARGET == HWY_AVX2 && !HWY_COMPILER_MSVC
+  static const bool kHasVnni = [] {
+    std::array<uint32_t, 4> registers{};
+    hwy::x86::Cpuid(7, 1, registers.data());
+    return hwy::x86::IsBitSet(registers[0], 4);
+  }();
+  if (kHasVnni) return make(std::integral_constant<Dot, Dot::avx_vnni>());
+#endif
+  return make(std::integral_constant<Dot, kTargetDot>());
 }
 
 }  // namespace
 
 IntegerLoops find_integer() {
-  constexpr int kInPanel = std::min<int64_t>(kVectors, kPanel / kLanes);
-  constexpr auto kRows = std::make_integer_sequence<int, kMr>();
-  return {.mr = kMr,
-          .nr = kVectors * kLanes,
-          .quad_words = kQuadWords,
-          .pack_row = pack_row,
-          .wide = by_rows<kVectors>(kRows),
-          .one_panel = by_rows<kInPanel>(kRows)};
+  return with_best_dot([](auto dot) { return loops_with<dot()>(); });
+}
+
+NarrowedLoops find_narrowed() {
+  if constexpr (kTargetDot == Dot::none && !(HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)) {
+    return {};
+  } else {
+    return with_best_dot([](auto dot) { return NarrowedLoops{narrow, multiply_narrowed<dot()>}; });
+  }
 }
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
@@ -164,7 +321,9 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_integer);
+HWY_EXPORT(find_narrowed);
 
+NarrowedLoops narrowed_loops() { return HWY_DYNAMIC_DISPATCH(find_narrowed)(); }
 IntegerLoops integer_loops() { return HWY_DYNAMIC_DISPATCH(find_integer)(); }
 
 }  // namespace tilewright::cpu

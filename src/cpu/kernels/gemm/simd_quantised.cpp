@@ -10,6 +10,8 @@
 // A weight is masked and not shifted, which saves an instruction: A has been divided by its place
 // value beforehand. The zero point costs one multiplication for each block. Floats of 16 or
 // 32 bits take the same way, with neither.
+#include <bit>
+
 #include "cpu/kernels/gemm/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -104,7 +106,36 @@ void multiply_quantised(const QuantisedTile& tile) {
   }
 }
 
+template <int kBits>
+void unpack(const PackedPanel& panel, int64_t first, Extent extent, float* target, int64_t pitch) {
+  constexpr int64_t kPanel = QuantisedMatmul::kPanel;
+  constexpr int kInWord = kWordBits / kBits;
+  const hn::CappedTag<float, kPanel> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const int block_shift = std::countr_zero(static_cast<uint64_t>(panel.block));
+  for (int64_t k = first; k < first + extent.rows; k += kInWord, target += kInWord * pitch) {
+    const uint32_t* row = panel.words + k / kInWord * kPanel;
+    hwy::Prefetch(row + kWordsAhead * kPanel);
+    for (int64_t column = 0; column < extent.columns; column += hn::Lanes(d)) {
+      const int64_t place = (k >> block_shift) * kPanel + column;
+      const auto scales = hn::LoadU(d, panel.scales + place);
+      const auto zeros =
+          panel.zeros ? hn::LoadU(d, panel.zeros + place) : hn::Set(d, 1U << (kBits - 1));
+      auto words = hn::LoadU(du, row + column);
+      HWY_UNROLL(4)
+      for (int i = 0; i < kInWord; ++i, words = hn::ShiftRight<kBits>(words))
+        hn::Store(hn::Mul(hn::Sub(weights_in<kBits>(d, words, 0), zeros), scales), d,
+                  target + i * pitch + column);
+    }
+  }
+}
+
 }  // namespace
+
+UnpackLoop find_unpack(int bits) {
+  if (bits == 2) return unpack<2>;
+  return bits == 4 ? unpack<4> : unpack<8>;
+}
 
 QuantisedLoop find_quantised(int bits) {
   if (bits == 2) return multiply_quantised<2>;
@@ -119,7 +150,9 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_quantised);
+HWY_EXPORT(find_unpack);
 
+UnpackLoop unpack_loop(int bits) { return HWY_DYNAMIC_DISPATCH(find_unpack)(bits); }
 QuantisedLoop quantised_loop(int bits) { return HWY_DYNAMIC_DISPATCH(find_quantised)(bits); }
 
 }  // namespace tilewright::cpu

@@ -16,10 +16,7 @@ namespace {
 
 using enum RecurrentProblem::Input;
 
-void multiply_gates(const GateTile<float>& tile) {
-  static const GateLoop loop = gate_loop();
-  loop(tile);
-}
+void multiply_gates(const GateTile<float>& tile) { gate_loop()(tile); }
 
 void multiply_gates(const GateTile<double>& tile) {
   constexpr int64_t kPanel = Recurrent::kPanel;

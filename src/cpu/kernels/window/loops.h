@@ -1,4 +1,4 @@
-// The inner loop of pools and depthwise convolutions.
+// The inner loops of pools, and of depthwise and Winograd convolutions.
 #pragma once
 
 #include "cpu/kernels/common/loops.h"
@@ -16,5 +16,15 @@ struct WindowRun {
 };
 using WindowLoop = void (*)(const WindowRun& run);
 WindowLoop window_loop(std::optional<Pool::Kind> pool, DType type);
+
+// Winograd's transforms of one tile, for all its channels.
+struct WinogradLoops {
+  using Pixels = std::array<const float*, Winograd::kPoints>;
+  // `pitch` is the distance between points.
+  void (*to_points)(const Pixels& pixels, int64_t channels, float* points, int64_t pitch);
+  // Gives [kTile, kTile, channels], and whether all of that is finite.
+  bool (*to_pixels)(const float* points, int64_t pitch, int64_t channels, float* pixels);
+};
+WinogradLoops winograd_loops();
 
 }  // namespace tilewright::cpu

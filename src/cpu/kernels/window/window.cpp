@@ -1,6 +1,7 @@
 // Pooling and direct depthwise convolution, on channels-last images. A task owns some output
 // pixels.
 //
+//   make floats of the stretch of the image that they read, unless it has those
 //   for each run of pixels whose windows have the same taps inside the image:
 //     list those taps, so that the inner loop tests no edges
 //     buffer = reduce each window (simd_window.cpp)
@@ -24,26 +25,40 @@ class WindowKernel : public Kernel {
       : problem_(problem),
         sliding_(problem.window, widened),
         epilogue_(step),
-        type_(compute_type(step.inputs[0].dtype)),
-        loop_(window_loop(problem.pool, type_)) {}
+        type_(step.epilogue.code[0].type),
+        loop_(window_loop(problem.pool, type_)) {
+    if (!step.prologue.code.empty()) {
+      Formula reading = Formula::of_operand(step.inputs[0]);
+      reading.append(step.prologue, [](const Instruction&) { return 0; });
+      prologue_.emplace(reading, type_);
+    }
+  }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     std::array<std::vector<std::byte>, 2> copies;
-    const std::byte* image = widen(0, addresses[0], problem_.multiplier, copies[0]);
+    const std::byte* whole =
+        prologue_ ? nullptr : widen(0, addresses[0], problem_.multiplier, copies[0]);
     const std::byte* weights = problem_.pool ? nullptr : widen(1, addresses[1], 1, copies[1]);
     const int64_t channels = problem_.channels.count();
     const int64_t pixels = problem_.pixels.count();
     const int64_t batch = std::max<int64_t>(kWindowBatch / channels, kLeastBatchPixels);
-    const int64_t task_pixels =
-        round_up(ceil_div(2 * kTaskElements, channels * std::ssize(sliding_.taps())), batch);
+    int64_t task_pixels = ceil_div(2 * kTaskElements, channels * std::ssize(sliding_.taps()));
+    // Neighbouring tasks both convert the rows between them, which should be a small share.
+    if (prologue_)
+      task_pixels = std::max(task_pixels, std::min(2 * sliding_.taps().back().offset / channels,
+                                                   ceil_div(pixels, pool.threads())));
+    task_pixels = round_up(task_pixels, batch);
     pool.run(ceil_div(pixels, task_pixels), [&](int64_t task) {
+      const Stretch image = prologue_ ? converted(addresses[0], task * task_pixels,
+                                                  std::min((task + 1) * task_pixels, pixels))
+                                      : Stretch{whole, 0};
       std::byte* results = thread_memory(Use::results, batch * channels * size_of(type_));
       for_each_row_span(problem_.pixels, task * task_pixels,
                         std::min((task + 1) * task_pixels, pixels), [&](const RowSpan& span) {
                           const int64_t end = span.begin + span.length;
                           for (int64_t first = span.begin; first < end; first += batch) {
                             const int64_t count = std::min(batch, end - first);
-                            reduce_windows({.image = image,
+                            reduce_windows({.image = image.data,
                                             .weights = weights,
                                             .taps = {},
                                             .pixels = count,
@@ -51,7 +66,7 @@ class WindowKernel : public Kernel {
                                             .channels = channels,
                                             .scale = 1,
                                             .target = results},
-                                           first);
+                                           first, image.start);
                             epilogue_.write(
                                 {results, channels, 1}, {count, channels}, problem_.operands,
                                 addresses, problem_.pixels, problem_.channels,
@@ -62,6 +77,30 @@ class WindowKernel : public Kernel {
   }
 
  private:
+  // The image, from one of its elements on.
+  struct Stretch {
+    const std::byte* data;
+    int64_t start;
+  };
+
+  Stretch converted(std::byte* bytes, int64_t first_pixel, int64_t end_pixel) const {
+    // With padding, a later window may start before an earlier one.
+    int64_t begin = INT64_MAX;
+    int64_t end = 0;
+    Sliding::Place origin = sliding_.origin(first_pixel);
+    for (int64_t pixel = first_pixel; pixel < end_pixel; ++pixel, sliding_.advance(origin)) {
+      begin = std::min(begin, origin.offset);
+      end =
+          std::max(end, origin.offset + sliding_.taps().back().offset + problem_.channels.count());
+    }
+    const int64_t count = problem_.operands[0].layout.count();
+    begin = std::clamp<int64_t>(begin, 0, count);
+    const int64_t length = std::clamp(end, begin, count) - begin;
+    std::byte* floats = thread_memory(Use::a, length * size_of(type_));
+    if (length > 0) prologue_->write({Patch{bytes + begin, 0, 1}}, {floats, 0, 1}, {1, length});
+    return {floats, begin};
+  }
+
   // The operand in its compute type, with each element `repeats` times over.
   const std::byte* widen(int number, const std::byte* data, int64_t repeats,
                          std::vector<std::byte>& copy) const {
@@ -73,30 +112,34 @@ class WindowKernel : public Kernel {
     return copy.data();
   }
 
-  void reduce_windows(const WindowRun& all, int64_t first) const {
-    thread_local std::vector<std::array<int64_t, 2>> taps;
+  void reduce_windows(const WindowRun& all, int64_t first, int64_t image_start) const {
+    using Tap = std::array<int64_t, 2>;
+    auto* taps =
+        reinterpret_cast<Tap*>(thread_memory(Use::b, std::ssize(sliding_.taps()) * sizeof(Tap)));
     WindowRun run = all;
     for (int64_t done = 0; done < all.pixels; done += run.pixels) {
       const Sliding::Place origin = sliding_.origin(first + done);
-      taps.clear();
+      int64_t count = 0;
       int64_t padded = 0;
       for (int64_t weight = 0; const Sliding::Place& tap : sliding_.taps()) {
-        if (sliding_.covers(origin, tap)) taps.push_back({origin.offset + tap.offset, weight});
+        if (sliding_.covers(origin, tap))
+          taps[count++] = {origin.offset + tap.offset - image_start, weight};
         if (problem_.pool == Pool::Kind::mean_with_padding)
           padded += sliding_.covers_padded(origin, tap);
         weight += all.channels;
       }
-      run.taps = taps;
+      run.taps = {taps, taps + count};
       run.pixels = std::min(sliding_.alike(origin), all.pixels - done);
       run.target = all.target + done * all.channels * size_of(type_);
       if (problem_.pool != Pool::Kind::maximum)
-        run.scale = 1 / static_cast<double>(std::max<int64_t>(padded, std::ssize(taps)));
+        run.scale = 1 / static_cast<double>(std::max(padded, count));
       loop_(run);
     }
   }
 
   WindowProblem problem_;
   Sliding sliding_;
+  std::optional<Evaluator> prologue_;
   Epilogue epilogue_;
   DType type_;
   WindowLoop loop_;

@@ -315,19 +315,9 @@ void plan_integer(Planner& planner, const Step& step) {
             {{.bits = CHAR_BIT, .has_zeros = !problem.is_centred, .is_integer = true}});
 }
 
-// As a matmul whose B, scales and zeros have no strides, since the kernel finds its own way in
-// them.
 void offer_packed_gemm(Planner& planner, const Step& step) {
   const QuantisedProblem problem(step);
-  Step product{.primitive = Matmul{},
-               .inputs = step.prologue.operands,
-               .epilogue = step.epilogue,
-               .output = step.output};
-  for (Operand input : step.inputs) {
-    input.layout = {{problem.k, problem.n.count()}, {0, 0}, input.layout.offset};
-    product.inputs.push_back(input);
-  }
-  offer_all(planner, product, {{problem.bits, problem.has_zeros}, problem.block});
+  offer_all(planner, packed_as_matmul(step), {{problem.bits, problem.has_zeros}, problem.block});
 }
 
 }  // namespace tilewright::gpu

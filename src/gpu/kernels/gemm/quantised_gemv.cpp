@@ -306,9 +306,7 @@ void plan_quantised(Planner& planner, const Step& step) {
   // A tile of mostly empty rows costs more than reading the weights a few times.
   const bool has_matrices =
       planner.device().matrices && step.prologue.operands[0].dtype == DType::f16;
-  const bool can_tile = problem.m.count() > QuantisedMatmul::kFewRows && problem.tile_rows == 0 &&
-                        problem.bits <= CHAR_BIT && !problem.epsilon &&
-                        step.prologue.code.size() == 1;
+  const bool can_tile = problem.m.count() > QuantisedMatmul::kFewRows && problem.is_plain_product;
   const bool prefers_tiles = has_matrices || problem.m.count() > kMostStreamedRows;
   if (can_tile && prefers_tiles) offer_packed_gemm(planner, step);
   int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);

@@ -54,7 +54,7 @@ struct WindowKernel {
 
   Vals reduce_window(Builder& kernel, const Arguments& args, const Operands& operands, Val pixel,
                      Val channel) const {
-    const DType type = compute_type(signature.forms[0].dtype);
+    const DType type = signature.epilogue[0].type;
     const Op op = pool == Pool::Kind::maximum ? Op::maximum : Op::add;
     const Val identity = kernel.literal(identity_of(op, type), type);
     const WindowPlace origin = WindowPlace::of_pixel(kernel, args.window, unrolled.size(), pixel);
@@ -69,8 +69,9 @@ struct WindowKernel {
     const auto add_tap = [&](Val number) {
       const WindowPlace tap = WindowPlace::of_tap(kernel, args.window, sizes, number);
       const Val inside = origin.covers(kernel, args.window, tap);
-      const Vals values =
+      Vals values =
           operands.read(0, select(inside, origin.offset + tap.offset + input_channel, 0), lanes);
+      if (!signature.prologue.empty()) values = operands.prologue({}, values);
       const Vals weights =
           pool ? Vals()
                : operands.read(1, number * kernel.argument(args.channels.count) + channel, lanes);

@@ -1,0 +1,26 @@
+// Runs of instructions that one loop does at once.
+#pragma once
+
+#include <optional>
+
+#include "cpu/kernels/elementwise/loops.h"
+
+namespace tilewright::cpu {
+
+// The value before a formula's last clamp by constants, and the bounds, which may be infinite.
+struct Clamp {
+  int value;
+  std::array<float, 2> bounds;
+};
+std::optional<Clamp> final_clamp(const Formula& formula);
+
+// QuantizeLinear or DequantizeLinear with constant parameters, from the instruction `value` to the
+// one that is asked about.
+struct LevelChange {
+  int value;
+  bool quantises;
+  Levels levels;
+};
+std::optional<LevelChange> level_change(const Formula& formula, int last);
+
+}  // namespace tilewright::cpu
