@@ -13,30 +13,33 @@ export async function hubUrl(): Promise<string> {
   return (await import("@huggingface/transformers")).env.remoteHost;
 }
 
-/** Fills an element with the controls, and gives a function that reads them. The first suggestion is the default. */
+/** Fills an element with the controls, and gives a function that reads them. Each suggestion has a button, and the first is the default. */
 export function modelPicker(id: string, suggestions: Record<string, string>): () => Choice {
-  const options = Object.entries(suggestions).map(([name, what]) => new Option(what, name));
-  const list = Object.assign(element("datalist", "", ...options), { id: `${id}-names` });
-  const field = Object.assign(element("input", "wide"), { type: "search", spellcheck: false });
-  const button = element("button", "", "Use a folder");
+  const [usual] = Object.keys(suggestions);
+  const field = Object.assign(element("input", "wide"), { type: "text", spellcheck: false });
   const input = Object.assign(element("input"), {
     type: "file",
     webkitdirectory: true,
     hidden: true,
   });
-  let choice: Choice = { name: (field.value = options[0].value) };
-  field.setAttribute("list", list.id);
+  const folder = element("button", "", "Use a folder");
+  let choice: Choice = { name: (field.value = usual) };
+  const buttons = Object.entries(suggestions).map(([name, title]) =>
+    Object.assign(element("button", "", title), {
+      onclick: () => (choice = { name: (field.value = name) }),
+    }),
+  );
   field.placeholder = "A name on the Hugging Face hub";
   field.oninput = () => (choice = { name: field.value.trim() });
-  onChosen(button, input, (files) => {
+  onChosen(folder, input, (files) => {
     field.value = `Your folder ${[...files.values()][0].webkitRelativePath.split("/")[0]}`;
     choice = { name: "your/folder", files };
   });
-  byId(id).append(element("label", "row wide", "Model", field), list, button, input);
+  byId(id).append(element("label", "row wide", "Model", field), ...buttons, folder, input);
   return () => {
     if (/^[\w.-]+(\/[\w.-]+)?$/.test(choice.name)) return choice;
     throw new Error(
-      `The model is "${choice.name}". Give a name such as ${options[0].value}, or use a folder.`,
+      `The model is "${choice.name}". Give a name such as ${usual}, or use a folder.`,
     );
   };
 }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { FIXTURES, launch, open, serve, THOROUGH, WEB } from "./harness.js";
+import { FIXTURES, GPU_IMAGES, launch, open, serve, THOROUGH, WEB } from "./harness.js";
 
 const url = await serve({
   dist: join(WEB, "dist"),
@@ -43,7 +43,7 @@ for (const [name, kind] of [
   ["auto", "cpu"],
 ]) {
   test(`on ${kind}`, async (t) => {
-    const browser = await launch({ webgpu: kind === "webgpu" });
+    const browser = await launch(kind === "webgpu" ? { flags: GPU_IMAGES } : { webgpu: false });
     const page = await open(browser, url);
     const titles = await page.evaluate(async (name) => {
       const tw = await import("/dist/index.js");

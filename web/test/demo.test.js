@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { createServer } from "vite";
 import { HUB, makeModels } from "./clients/project.js";
-import { FIXTURES, launch, serve, THOROUGH, WEB } from "./harness.js";
+import { FIXTURES, GPU_IMAGES, launch, serve, THOROUGH, WEB } from "./harness.js";
 
 const server = await (
   await createServer({
@@ -24,7 +24,9 @@ const hub = await serve({ hub: FIXTURES }, undefined, ({ url }, response) => {
   if (url.endsWith(".onnx")) downloads.push(url);
 });
 const CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"];
-const context = await (await launch({ flags: CAMERA })).newContext();
+// Drawing the page on a software GPU is slow.
+const flags = THOROUGH ? [...CAMERA, ...GPU_IMAGES] : CAMERA;
+const context = await (await launch({ flags })).newContext();
 const strays = [];
 context.on("request", (request) => {
   if (!/^(blob:)?http:\/\/127\.0\.0\.1:|^data:/.test(request.url())) strays.push(request.url());
@@ -49,9 +51,9 @@ async function visit(prepare) {
 
 /** Waits for the job that `action` begins. `outcome` is the job's last word. */
 async function finish(job, action, outcome = "Done") {
-  await page.evaluate(() => delete document.body.dataset.busy);
+  await page.$eval(`#${job}-job .status`, (status) => (status.textContent = ""));
   await action();
-  await idle();
+  await page.waitForSelector(`#${job}-job .status:text-matches("^(Done|Failed|Stopped)$")`);
   assert.equal(await text(`#${job}-job .status`), outcome, await text(`#${job}-job .error`));
 }
 
@@ -109,7 +111,7 @@ test("one click has both runtimes give the same reply", async () => {
 
 test("one click cuts out a picture, and its model is downloaded once", async () => {
   downloads.length = 0;
-  for (const device of ["cpu", "webgpu"]) {
+  for (const device of THOROUGH ? ["cpu", "webgpu"] : ["cpu"]) {
     await useDevice(device);
     await tab("Vision");
     await finish("vision", () => page.click("#portrait"));
@@ -149,7 +151,7 @@ test("a classifier from a folder names a picture, and a missing model is explain
   await finish("vision", () => page.click("#portrait"));
   // The softmax of the mean colours, normalised: 0, 2.84 and -5.
   assert.match(await text("#found"), /^green\s+94%\s+red\s+6%\s+blue\s+0%$/);
-  await page.fill("#vision-model [type=search]", "test/absent");
+  await page.fill("#vision-model [type=text]", "test/absent");
   await finish("vision", () => page.click("#portrait"), "Failed");
   assert.match(await text("#vision-job .error"), /test\/absent.* 404/);
 });
@@ -159,7 +161,7 @@ test("the sample is timed by keyboard, and every kernel's time can be read", asy
   for (const key of ["ArrowRight", "Tab", "Tab", "Tab"]) await page.keyboard.press(key);
   await finish("model", () => page.keyboard.press("Enter"));
   assert.equal(await focused(), "sample");
-  assert.match(await text("#figures"), /Latency, through a worker\s+[\d.]+ (µs|ms|s)/);
+  assert.match(await text("#figures"), /Latency, in a worker\s+[\d.]+ (µs|ms|s)/);
   assert.match(await text("#slowest"), /stage\d\/conv/);
   for (const key of ["Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
   const count = Number((await text("#figures")).match(/Kernels\s+(\d+)/)[1]);
@@ -228,8 +230,9 @@ test("sizes outlast a change of device, and a lost device is replaced", async ()
       return createBuffer.call((globalThis.used = this), options);
     };
   });
+  await page.getByLabel("W", { exact: true }).fill("7");
   await finish("model", () => page.selectOption("#devices", "webgpu"));
-  assert.deepEqual(await sizes(), ["1", "9", "224"]);
+  assert.deepEqual(await sizes(), ["1", "9", "7"]);
   assert.match(await text("#features"), /^subgroups$[^]*^no matrices$/m);
   await page.evaluate(() => (globalThis.used.destroy(), globalThis.used.lost));
   await again();

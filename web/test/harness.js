@@ -25,9 +25,8 @@ const QUIET = [
   "--disable-component-update",
   "--disable-sync",
 ];
-// Without the last three, a headless Chromium cannot pass a video to WebGPU, or WebGPU's work to a canvas.
-const SOFTWARE_GPU = [
-  "--enable-unsafe-webgpu",
+/** With these, a headless Chromium can pass a video to WebGPU, and WebGPU's work to a canvas. */
+export const GPU_IMAGES = [
   "--enable-features=Vulkan",
   "--use-vulkan=swiftshader",
   "--use-angle=swiftshader",
@@ -44,7 +43,7 @@ export async function launch({ webgpu = true, flags = [] } = {}) {
     args: [
       ...QUIET,
       "--js-flags=--expose-gc",
-      ...(webgpu ? SOFTWARE_GPU : ["--disable-features=WebGPU,WebGPUService"]),
+      webgpu ? "--enable-unsafe-webgpu" : "--disable-features=WebGPU,WebGPUService",
       ...flags,
     ],
   });

@@ -19,8 +19,7 @@ const url = await serve(folders, undefined, ({ url, headers }, response) => {
 });
 const page = await open(await launch({ webgpu: false }), url);
 
-/** Runs `action` in a newly loaded page, and gives the requests for the model's files. */
-async function visit(action, argument) {
+async function comeBack() {
   await page.reload();
   await page.evaluate(async () => {
     const [tw, support] = await Promise.all(
@@ -33,6 +32,11 @@ async function visit(action, argument) {
     };
     Object.assign(globalThis, support, { tw, check, MODEL: support.urlOf("external") });
   });
+}
+await comeBack();
+
+/** Runs `action` in the page, and gives the requests for the model's files. */
+async function inPage(action, argument) {
   requests = [];
   await page.evaluate(action, argument);
   return requests;
@@ -40,7 +44,7 @@ async function visit(action, argument) {
 /* global tw, check, refuses, same */
 
 test("a Response is read once, and its data is fetched from beside it", async () => {
-  const asked = await visit(async () => {
+  const asked = await inPage(async () => {
     const response = await fetch(MODEL);
     await check(response);
     await refuses(() => check(response), "has been read");
@@ -51,8 +55,7 @@ test("a Response is read once, and its data is fetched from beside it", async ()
 });
 
 test("a Response that has stalled can be aborted", () =>
-  visit(async () => {
-    await tw.Device.open();
+  inPage(async () => {
     const loading = check(await fetch("/stalled"), { signal: AbortSignal.timeout(100) });
     same(await loading.catch((error) => error.name), "TimeoutError");
   }));
@@ -61,7 +64,7 @@ for (const worker of [false, true]) {
   const where = worker ? "in a worker" : "in a page";
 
   test(`request options go with every file, ${where}`, async () => {
-    const asked = await visit(
+    const asked = await inPage(
       (worker) => check(MODEL, { worker, request: { headers: new Headers({ "x-key": "open" }) } }),
       worker,
     );
@@ -70,42 +73,43 @@ for (const worker of [false, true]) {
 
   test(`a second visit downloads nothing, ${where}`, async () => {
     const load = (worker) => check(MODEL, { worker, cache: true });
-    await visit(() => tw.clearModelCache());
-    assert.deepEqual(await visit(load, worker), [MODEL, DATA]);
-    assert.deepEqual(await visit(load, worker), []);
+    await inPage(() => tw.clearModelCache());
+    assert.deepEqual(await inPage(load, worker), [MODEL, DATA]);
+    await comeBack();
+    assert.deepEqual(await inPage(load, worker), []);
   });
 }
 
 test("the cache is used only when asked for, and can be cleared in part", async () => {
-  await visit(() => check(MODEL, { cache: true }));
-  assert.deepEqual(await visit(() => check(MODEL)), [MODEL, DATA]);
-  await visit(() => tw.clearModelCache("/fixtures/sub folder/"));
-  assert.deepEqual(await visit(() => check(MODEL, { cache: true })), [DATA]);
+  await inPage(() => check(MODEL, { cache: true }));
+  assert.deepEqual(await inPage(() => check(MODEL)), [MODEL, DATA]);
+  await inPage(() => tw.clearModelCache("/fixtures/sub folder/"));
+  assert.deepEqual(await inPage(() => check(MODEL, { cache: true })), [DATA]);
 });
 
 test("entries of version 1 open", async () => {
-  await visit(
+  await inPage(
     async (paths) => {
       await tw.clearModelCache();
       await (await caches.open("tilewright-models-v1")).addAll(paths);
     },
     [MODEL, DATA],
   );
-  assert.deepEqual(await visit(() => check(MODEL, { cache: true })), []);
+  assert.deepEqual(await inPage(() => check(MODEL, { cache: true })), []);
 });
 
 test("a file that does not load is not kept", async () => {
   isDown = true;
-  await visit(async () => {
+  await inPage(async () => {
     await tw.clearModelCache();
     await refuses(() => check(MODEL, { cache: true }), "an HTML page");
   });
   isDown = false;
-  assert.deepEqual(await visit(() => check(MODEL, { cache: true })), [MODEL, DATA]);
+  assert.deepEqual(await inPage(() => check(MODEL, { cache: true })), [MODEL, DATA]);
 });
 
 test("a full cache costs a warning, and not the load", () =>
-  visit(async () => {
+  inPage(async () => {
     await tw.clearModelCache();
     const warnings = [];
     console.warn = (text) => warnings.push(text.endsWith("is not cached: Quota exceeded"));

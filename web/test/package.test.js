@@ -18,6 +18,13 @@ symlinkSync(join(WEB, "node_modules/webgpu"), join(project, "node_modules/webgpu
 const program = (source) => `import * as tw from "${source}";
   export const answer = tw.Device.open("webgpu").then((device) => tw.transpose(tw.asarray([[1, 2], [3, 4]], { device })).array());
   answer.catch(String).then((value) => globalThis.document ? (document.title = JSON.stringify(value)) : globalThis.postMessage?.(value));`;
+// The mean of each channel, by a model in a worker.
+const proxied = (source) => `import * as tw from "${source}";
+  tw.Model.load(new URL("./model.onnx", import.meta.url), { worker: true })
+    .then((model) => model.run({ image: tw.asarray([[[[0, 2]], [[3, 3]]], [[[1, 3]], [[4, 4]]]]) }))
+    .then(({ scores }) => scores.array())
+    .catch(String).then((value) => (document.title = JSON.stringify(value)));`;
+copyFileSync(join(FIXTURES, "manual.onnx"), join(project, "model.onnx"));
 const ANSWER = [
   [1, 3],
   [2, 4],
@@ -58,17 +65,19 @@ test("it works in a plain page and in a worker", async () => {
 test("it works under Vite with no configuration, served and built", async () => {
   write("main.js", program("tilewright"));
   write("index.html", '<script type="module" src="./main.js"></script>');
+  write("proxied.js", proxied("tilewright"));
+  write("proxied.html", '<script type="module" src="./proxied.js"></script>');
+  const pages = ["index.html", "proxied.html"];
   const settings = { root: project, configFile: false, logLevel: "error", base: "./" };
   const server = await (
     await createServer({ ...settings, server: { host: "127.0.0.1", port: 0 } })
   ).listen();
   after(() => server.close());
-  assert.deepEqual(await answerAt(server.resolvedUrls.local[0]), ANSWER);
-  await build(settings);
-  assert.deepEqual(
-    await answerAt(`${await serve({ built: join(project, "dist") })}built/index.html`),
-    ANSWER,
-  );
+  const input = pages.map((page) => join(project, page));
+  await build({ ...settings, build: { rollupOptions: { input } } });
+  const built = `${await serve({ built: join(project, "dist") })}built/`;
+  for (const folder of [server.resolvedUrls.local[0], built])
+    for (const page of pages) assert.deepEqual(await answerAt(folder + page), ANSWER);
 });
 
 test("it works in Node, on Dawn", () => {
@@ -91,7 +100,6 @@ const examples = ["../README.md", "../docs/javascript.md", "../docs/moving.md"].
 
 test("the manual's examples run in Node, and their types check", () => {
   assert.ok(examples.length >= 3);
-  copyFileSync(join(FIXTURES, "manual.onnx"), join(project, "model.onnx"));
   const names = examples.map((example, i) => {
     write(`example${i}.js`, `${example}\nprocess.exit(0);`);
     write(`example${i}.ts`, example);

@@ -72,7 +72,7 @@ export const everywhere = {
 
   async "hints are taken and never refused"(device) {
     const [name] = providerOf(device).executionProviders;
-    Object.assign(ort.env.wasm, { numThreads: 4, simd: "relaxed", initTimeout: 9 });
+    Object.assign(ort.env.wasm, { numThreads: 4, proxy: true, simd: "relaxed", initTimeout: 9 });
     const session = await ort.InferenceSession.create(urlOf("small"), {
       executionProviders: [{ name, preferredLayout: "NHWC", validationMode: "disabled" }],
       executionMode: "parallel",
@@ -84,6 +84,7 @@ export const everywhere = {
     });
     const [{ inputs, outputs }] = await runsOf("small");
     await agrees((await session.run(feedsOf(inputs), { extra: {} })).x2, outputs.x2);
+    ort.env.wasm.proxy = false;
   },
 
   async "with no providers a session takes the CPU"() {

@@ -16,8 +16,8 @@ const PRECISIONS = { q4f16: "_q4f16", q4: "_q4", q8: "_quantized", fp16: "_fp16"
 const job = new Job("chat-job", "the chat");
 const field = byId<HTMLInputElement>("message");
 const chosenModel = modelPicker("chat-model", {
-  "HuggingFaceTB/SmolLM2-135M-Instruct": "The smallest",
-  "HuggingFaceTB/SmolLM2-360M-Instruct": "Better answers",
+  "HuggingFaceTB/SmolLM2-135M-Instruct": "Smallest",
+  "HuggingFaceTB/SmolLM2-360M-Instruct": "Larger",
 });
 const workers = new Map<string, Worker>();
 let held: unknown[] = [];

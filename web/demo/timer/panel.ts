@@ -12,6 +12,13 @@ import { drawKernels } from "./chart.js";
 import { openModel } from "./opening.js";
 import { makeInput, showFields } from "./sizes.js";
 
+interface Given {
+  path: string;
+  files: Files;
+  /** If so, no data is missing, and the fields are this model's. */
+  hasLoaded: boolean;
+}
+
 interface Loaded {
   model: tw.Model;
   loadSeconds: number;
@@ -19,8 +26,7 @@ interface Loaded {
 }
 
 const job = new Job("model-job", "the timing of a model");
-/** `hasLoaded` says that no data is missing, and that the fields are this model's. */
-let given: { path: string; files: Files; hasLoaded: boolean } | undefined;
+let given: Given | undefined;
 let loaded: Loaded | undefined;
 
 function release(): void {
@@ -82,7 +88,7 @@ async function measure(
     ? "In the order that they run. Browsers round their clocks, so short kernels are rough."
     : "This device has no timestamps, so its kernels cannot be timed.";
   const figures = {
-    [isCpu ? "Latency, through a worker" : "Latency, with read-back"]: duration(latency),
+    [isCpu ? "Latency, in a worker" : "Latency, with read-back"]: duration(latency),
     Load: duration(subject.loadSeconds),
     "First run": duration(subject.firstSeconds),
     Kernels: String(kernels.length || plan.dispatches.length),
@@ -114,12 +120,16 @@ async function time(work: Work): Promise<void> {
   }
 }
 
-/** Files with no .onnx among them are the data of a model that is waiting for some. */
+/** Whether these are files that a model lacks, or new copies of those that it has. */
+function takesData({ path, files, hasLoaded }: Given, paths: string[]): boolean {
+  return /\.onnx$/i.test(path) && (!hasLoaded || paths.some((name) => files.has(name)));
+}
+
 function take(files: Files): void {
   const paths = [...files.keys()];
   if (paths.length === 0 || job.refuses(`${baseName(paths[0])} was not opened`)) return;
   const path = paths.find((name) => /\.onnx$/i.test(name));
-  if (!path && given && /\.onnx$/i.test(given.path)) {
+  if (!path && given && takesData(given, paths)) {
     given.files = new Map([...given.files, ...files]);
   } else {
     given = { path: path ?? paths[0], files, hasLoaded: false };

@@ -18,8 +18,8 @@ type Source = HTMLImageElement | HTMLVideoElement;
 
 const job = new Job("vision-job", "the vision model");
 const chosenModel = modelPicker("vision-model", {
-  "Xenova/modnet": "Cuts out a person",
-  "Xenova/resnet-50": "Names what it sees",
+  "Xenova/modnet": "Cut-out",
+  "Xenova/resnet-50": "Classifier",
 });
 let held: { choice: Choice; vision: VisionModel } | undefined;
 
@@ -64,11 +64,12 @@ async function showFrame(
   signal: AbortSignal,
 ) {
   const { model } = vision;
-  const options = vision.optionsFor(
+  const size =
     "videoWidth" in source
       ? { width: source.videoWidth, height: source.videoHeight }
-      : { width: source.naturalWidth, height: source.naturalHeight },
-  );
+      : { width: source.naturalWidth, height: source.naturalHeight };
+  const options = vision.optionsFor(size);
+  canvas.style.aspectRatio = `${size.width} / ${size.height}`;
   using input = tw.fromImage(source, options);
   using colours = tw.fromImage(source, { ...options, mean: undefined, std: undefined });
   const [{ name }] = model.outputs;
