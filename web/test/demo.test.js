@@ -1,12 +1,13 @@
 // The demo page, as a visitor uses it. SCREENSHOTS may name a folder for pictures of it.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { createServer } from "vite";
 import { HUB, makeModels } from "./clients/project.js";
-import { FIXTURES, GPU_IMAGES, launch, serve, THOROUGH, WEB } from "./harness.js";
+import { emptyProject, FIXTURES, GPU_IMAGES, launch, serve, THOROUGH, WEB } from "./harness.js";
 
 const server = await (
   await createServer({
@@ -307,7 +308,10 @@ test("a chat goes on over WebGPU", { skip }, async () => {
 test("SmolLM2 answers from a folder", { skip }, async () => {
   makeModels("smollm2");
   await visit();
-  await page.setInputFiles("#chat-model [type=file]", join(HUB, "smollm2"));
+  // A browser leaves links out of a folder.
+  const folder = emptyProject();
+  execFileSync("cp", ["-rL", `${join(HUB, "smollm2")}/.`, folder]);
+  await page.setInputFiles("#chat-model [type=file]", folder);
   await page.fill("#length", "8");
   await page.fill("#message", "What is the capital of France?");
   await finish("chat", () => page.click("#send"));

@@ -83,6 +83,8 @@ async function send(work: Work): Promise<void> {
   const [choice, content] = [chosenModel(), field.value];
   const [device, hub] = await until(work.signal, Promise.all([openChosen(), hubUrl()]));
   const dtype = precisionFor(choice, device);
+  for (const name of ["config.json", "tokenizer.json"])
+    if (choice.files?.has(name) === false) throw new Error(`The folder has no ${name}.`);
   const wanted = [choice, device.kind, dtype];
   if (wanted.some((part, i) => part !== held[i])) {
     for (const worker of workers.values()) worker.terminate();
