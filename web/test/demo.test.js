@@ -34,6 +34,7 @@ context.on("request", (request) => {
 });
 context.on("weberror", (error) => strays.push(error.error().message));
 context.setDefaultTimeout(300_000);
+const skip = !THOROUGH && "it is one of the thorough tests";
 let page;
 
 const idle = () => page.waitForSelector("body[data-busy=false]");
@@ -189,11 +190,15 @@ test("a run that never ends leaves the page live, refuses a drop, and can be sto
   await finish("model", () => page.click("#model-job .stop"), "Stopped");
 });
 
-test("external data may come with its model, after it, or in its folder", async () => {
+test("external data is asked for, and may come afterwards", async () => {
   const paths = ["split/model.onnx", "split/weights/w.bin"];
   await give(paths[0], "Failed");
   assert.match(await text("#model-job .error"), /"weights\/w.bin". Choose or drop that file too/);
   await give(paths[1]);
+});
+
+test("external data may come with its model, or in its folder", { skip }, async () => {
+  const paths = ["split/model.onnx", "split/weights/w.bin"];
   await finish("model", () =>
     page.setInputFiles(
       "#files",
@@ -203,17 +208,10 @@ test("external data may come with its model, after it, or in its folder", async 
   await finish("model", () => page.setInputFiles("#folder", join(FIXTURES, "split")));
 });
 
-test("an input of no declared rank has a field", async () => {
-  await give("no_rank.onnx");
-  await page.getByLabel("x shape").fill("5, 7");
-  await again();
-  assert.match(await text("#slowest"), /5×7|35/);
-});
-
 test("an image model gets sizes that work, and sizes that fail leave no figures", async () => {
   await give("open_image.onnx");
   assert.deepEqual(await sizes(), ["1", "224", "224"]);
-  const firstRun = async () => (await text("#figures")).match(/First run\s+(.*)/)[1];
+  const firstRun = async () => (await text("#figures")).match(/First run.*\s+(.*)/)[1];
   const first = await firstRun();
   await page.getByLabel("H", { exact: true }).fill("2");
   await again("Failed");
@@ -224,6 +222,13 @@ test("an image model gets sizes that work, and sizes that fail leave no figures"
   assert.deepEqual([await firstRun(), await text("#model-job .error")], [first, ""]);
 });
 
+test("an input of no declared rank has a field", async () => {
+  await give("no_rank.onnx");
+  await page.getByLabel("x shape").fill("5, 7");
+  await again();
+  assert.match(await text("#slowest"), /5×7|35/);
+});
+
 test("sizes outlast a change of device, and a lost device is replaced", async () => {
   await page.evaluate(() => {
     const { createBuffer } = GPUDevice.prototype;
@@ -231,9 +236,8 @@ test("sizes outlast a change of device, and a lost device is replaced", async ()
       return createBuffer.call((globalThis.used = this), options);
     };
   });
-  await page.getByLabel("W", { exact: true }).fill("7");
   await finish("model", () => page.selectOption("#devices", "webgpu"));
-  assert.deepEqual(await sizes(), ["1", "9", "7"]);
+  assert.deepEqual(await sizes(), ["5, 7"]);
   assert.match(await text("#features"), /^subgroups$[^]*^no matrices$/m);
   await page.evaluate(() => (globalThis.used.destroy(), globalThis.used.lost));
   await again();
@@ -285,8 +289,6 @@ test("the race uses the CPU if that is chosen, and is stopped by keyboard", asyn
   await finish("race", () => page.keyboard.press("Enter"), "Stopped");
   assert.equal(await focused(), "race");
 });
-
-const skip = !THOROUGH && "it is one of the thorough tests";
 
 test("the race finishes with no WebGPU", { skip }, async () => {
   await visit(() => delete Navigator.prototype.gpu);

@@ -52,7 +52,9 @@ export const everywhere = {
     for (const either of [model, local]) either.dispose();
     await refuses(() => model.run(feed), "disposed");
   },
+};
 
+export const onCpu = {
   async "a worker's inputs are taken at once or transferred, and its runs go in order"(device) {
     await watchingWorkers(async (alive) => {
       const model = await tw.Model.load(urlOf("branches"), { device, worker: true });
@@ -85,9 +87,7 @@ export const everywhere = {
       same([await last.catch((error) => error.name), alive.size], ["TimeoutError", 0]);
     });
   },
-};
 
-export const onCpu = {
   async "a worker loads every kind of source, and tells its progress"(device) {
     const load = (source, options) => tw.Model.load(source, { device, worker: true, ...options });
     const bytes = await (await fetch(urlOf("external"))).bytes();

@@ -22,7 +22,7 @@ interface Given {
 interface Loaded {
   model: tw.Model;
   loadSeconds: number;
-  firstSeconds?: number;
+  first?: { seconds: number; shapes: string };
 }
 
 const job = new Job("model-job", "the timing of a model");
@@ -73,13 +73,15 @@ async function measure(
     await until(signal, reading);
   };
   report("Compiling and uploading…", 0.25);
-  const first = await secondsOf(run);
-  subject.firstSeconds ??= first;
-  report("Timing runs…", 0.5, `The first took ${duration(first)}`);
+  const shapes = Object.fromEntries(
+    Object.entries(inputs).map(([name, { shape }]) => [name, shape]),
+  );
+  const seconds = await secondsOf(run);
+  const first = (subject.first ??= { seconds, shapes: JSON.stringify(shapes) });
+  report("Timing runs…", 0.5, `The first took ${duration(seconds)}`);
   const latency = await timeCalls(run, async () => {});
   report("Timing kernels…", 0.75, `A run takes ${duration(latency)}`);
-  const shapes = Object.entries(inputs).map(([name, { shape }]) => [name, shape]);
-  const plan = await until(signal, model.explain(Object.fromEntries(shapes)));
+  const plan = await until(signal, model.explain(shapes));
   const isCpu = model.device.kind === "cpu";
   const canTime = isCpu || model.device.features.includes("timestamps");
   const kernels = canTime ? await until(signal, model.profile(inputs, { signal })) : [];
@@ -90,7 +92,9 @@ async function measure(
   const figures = {
     [isCpu ? "Latency, in a worker" : "Latency, with read-back"]: duration(latency),
     Load: duration(subject.loadSeconds),
-    "First run": duration(subject.firstSeconds),
+    [first.shapes === JSON.stringify(shapes) ? "First run" : "First run, at other sizes"]: duration(
+      first.seconds,
+    ),
     Kernels: String(kernels.length || plan.dispatches.length),
     "Peak memory": size(plan.peakBytes),
   };

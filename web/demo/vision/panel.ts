@@ -71,7 +71,12 @@ async function showFrame(
   const options = vision.optionsFor(size);
   canvas.style.aspectRatio = `${size.width} / ${size.height}`;
   using input = tw.fromImage(source, options);
-  using colours = tw.fromImage(source, { ...options, mean: undefined, std: undefined });
+  using colours = tw.fromImage(source, {
+    ...options,
+    dtype: "float32",
+    mean: undefined,
+    std: undefined,
+  });
   const [{ name }] = model.outputs;
   using result = (await model.run({ [model.inputs[0].name]: input }, { outputs: [name], signal }))[
     name
