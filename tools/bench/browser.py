@@ -69,7 +69,7 @@ def _write_unet(path: Path, side: int, channels: int) -> None:
     from onnx import helper, numpy_helper
 
     random = np.random.default_rng(0)
-    nodes = []
+    nodes: list[Any] = []
     weights: dict[str, NDArray[Any]] = {"twice": np.array([1, 1, 2, 2], np.float32)}
 
     def add(op: str, *inputs: str, **attributes: Any) -> str:
