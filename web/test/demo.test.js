@@ -1,12 +1,13 @@
 // The demo page, as a visitor uses it. SCREENSHOTS may name a folder for pictures of it.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { createServer } from "vite";
 import { HUB, makeModels } from "./clients/project.js";
-import { FIXTURES, launch, serve, THOROUGH, WEB } from "./harness.js";
+import { emptyProject, FIXTURES, GPU_IMAGES, launch, serve, THOROUGH, WEB } from "./harness.js";
 
 const server = await (
   await createServer({
@@ -24,13 +25,16 @@ const hub = await serve({ hub: FIXTURES }, undefined, ({ url }, response) => {
   if (url.endsWith(".onnx")) downloads.push(url);
 });
 const CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"];
-const context = await (await launch({ flags: CAMERA })).newContext();
+// Drawing the page on a software GPU is slow.
+const flags = THOROUGH ? [...CAMERA, ...GPU_IMAGES] : CAMERA;
+const context = await (await launch({ flags })).newContext();
 const strays = [];
 context.on("request", (request) => {
   if (!/^(blob:)?http:\/\/127\.0\.0\.1:|^data:/.test(request.url())) strays.push(request.url());
 });
 context.on("weberror", (error) => strays.push(error.error().message));
 context.setDefaultTimeout(300_000);
+const skip = !THOROUGH && "it is one of the thorough tests";
 let page;
 
 const idle = () => page.waitForSelector("body[data-busy=false]");
@@ -49,9 +53,9 @@ async function visit(prepare) {
 
 /** Waits for the job that `action` begins. `outcome` is the job's last word. */
 async function finish(job, action, outcome = "Done") {
-  await page.evaluate(() => delete document.body.dataset.busy);
+  await page.$eval(`#${job}-job .status`, (status) => (status.textContent = ""));
   await action();
-  await idle();
+  await page.waitForSelector(`#${job}-job .status:text-matches("^(Done|Failed|Stopped)$")`);
   assert.equal(await text(`#${job}-job .status`), outcome, await text(`#${job}-job .error`));
 }
 
@@ -109,7 +113,7 @@ test("one click has both runtimes give the same reply", async () => {
 
 test("one click cuts out a picture, and its model is downloaded once", async () => {
   downloads.length = 0;
-  for (const device of ["cpu", "webgpu"]) {
+  for (const device of THOROUGH ? ["cpu", "webgpu"] : ["cpu"]) {
     await useDevice(device);
     await tab("Vision");
     await finish("vision", () => page.click("#portrait"));
@@ -149,7 +153,7 @@ test("a classifier from a folder names a picture, and a missing model is explain
   await finish("vision", () => page.click("#portrait"));
   // The softmax of the mean colours, normalised: 0, 2.84 and -5.
   assert.match(await text("#found"), /^green\s+94%\s+red\s+6%\s+blue\s+0%$/);
-  await page.fill("#vision-model [type=search]", "test/absent");
+  await page.fill("#vision-model [type=text]", "test/absent");
   await finish("vision", () => page.click("#portrait"), "Failed");
   assert.match(await text("#vision-job .error"), /test\/absent.* 404/);
 });
@@ -159,7 +163,7 @@ test("the sample is timed by keyboard, and every kernel's time can be read", asy
   for (const key of ["ArrowRight", "Tab", "Tab", "Tab"]) await page.keyboard.press(key);
   await finish("model", () => page.keyboard.press("Enter"));
   assert.equal(await focused(), "sample");
-  assert.match(await text("#figures"), /Latency, through a worker\s+[\d.]+ (µs|ms|s)/);
+  assert.match(await text("#figures"), /Latency, in a worker\s+[\d.]+ (µs|ms|s)/);
   assert.match(await text("#slowest"), /stage\d\/conv/);
   for (const key of ["Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
   const count = Number((await text("#figures")).match(/Kernels\s+(\d+)/)[1]);
@@ -186,11 +190,15 @@ test("a run that never ends leaves the page live, refuses a drop, and can be sto
   await finish("model", () => page.click("#model-job .stop"), "Stopped");
 });
 
-test("external data may come with its model, after it, or in its folder", async () => {
+test("external data is asked for, and may come afterwards", async () => {
   const paths = ["split/model.onnx", "split/weights/w.bin"];
   await give(paths[0], "Failed");
   assert.match(await text("#model-job .error"), /"weights\/w.bin". Choose or drop that file too/);
   await give(paths[1]);
+});
+
+test("external data may come with its model, or in its folder", { skip }, async () => {
+  const paths = ["split/model.onnx", "split/weights/w.bin"];
   await finish("model", () =>
     page.setInputFiles(
       "#files",
@@ -200,17 +208,10 @@ test("external data may come with its model, after it, or in its folder", async 
   await finish("model", () => page.setInputFiles("#folder", join(FIXTURES, "split")));
 });
 
-test("an input of no declared rank has a field", async () => {
-  await give("no_rank.onnx");
-  await page.getByLabel("x shape").fill("5, 7");
-  await again();
-  assert.match(await text("#slowest"), /5×7|35/);
-});
-
 test("an image model gets sizes that work, and sizes that fail leave no figures", async () => {
   await give("open_image.onnx");
   assert.deepEqual(await sizes(), ["1", "224", "224"]);
-  const firstRun = async () => (await text("#figures")).match(/First run\s+(.*)/)[1];
+  const firstRun = async () => (await text("#figures")).match(/First run.*\s+(.*)/)[1];
   const first = await firstRun();
   await page.getByLabel("H", { exact: true }).fill("2");
   await again("Failed");
@@ -221,6 +222,13 @@ test("an image model gets sizes that work, and sizes that fail leave no figures"
   assert.deepEqual([await firstRun(), await text("#model-job .error")], [first, ""]);
 });
 
+test("an input of no declared rank has a field", async () => {
+  await give("no_rank.onnx");
+  await page.getByLabel("x shape").fill("5, 7");
+  await again();
+  assert.match(await text("#slowest"), /5×7|35/);
+});
+
 test("sizes outlast a change of device, and a lost device is replaced", async () => {
   await page.evaluate(() => {
     const { createBuffer } = GPUDevice.prototype;
@@ -229,7 +237,7 @@ test("sizes outlast a change of device, and a lost device is replaced", async ()
     };
   });
   await finish("model", () => page.selectOption("#devices", "webgpu"));
-  assert.deepEqual(await sizes(), ["1", "9", "224"]);
+  assert.deepEqual(await sizes(), ["5, 7"]);
   assert.match(await text("#features"), /^subgroups$[^]*^no matrices$/m);
   await page.evaluate(() => (globalThis.used.destroy(), globalThis.used.lost));
   await again();
@@ -282,8 +290,6 @@ test("the race uses the CPU if that is chosen, and is stopped by keyboard", asyn
   assert.equal(await focused(), "race");
 });
 
-const skip = !THOROUGH && "it is one of the thorough tests";
-
 test("the race finishes with no WebGPU", { skip }, async () => {
   await visit(() => delete Navigator.prototype.gpu);
   await tab("Race");
@@ -304,7 +310,10 @@ test("a chat goes on over WebGPU", { skip }, async () => {
 test("SmolLM2 answers from a folder", { skip }, async () => {
   makeModels("smollm2");
   await visit();
-  await page.setInputFiles("#chat-model [type=file]", join(HUB, "smollm2"));
+  // A browser leaves links out of a folder.
+  const folder = emptyProject();
+  execFileSync("cp", ["-rL", `${join(HUB, "smollm2")}/.`, folder]);
+  await page.setInputFiles("#chat-model [type=file]", folder);
   await page.fill("#length", "8");
   await page.fill("#message", "What is the capital of France?");
   await finish("chat", () => page.click("#send"));

@@ -12,15 +12,21 @@ import { drawKernels } from "./chart.js";
 import { openModel } from "./opening.js";
 import { makeInput, showFields } from "./sizes.js";
 
+interface Given {
+  path: string;
+  files: Files;
+  /** If so, no data is missing, and the fields are this model's. */
+  hasLoaded: boolean;
+}
+
 interface Loaded {
   model: tw.Model;
   loadSeconds: number;
-  firstSeconds?: number;
+  first?: { seconds: number; shapes: string };
 }
 
 const job = new Job("model-job", "the timing of a model");
-/** `hasLoaded` says that no data is missing, and that the fields are this model's. */
-let given: { path: string; files: Files; hasLoaded: boolean } | undefined;
+let given: Given | undefined;
 let loaded: Loaded | undefined;
 
 function release(): void {
@@ -67,13 +73,15 @@ async function measure(
     await until(signal, reading);
   };
   report("Compiling and uploading…", 0.25);
-  const first = await secondsOf(run);
-  subject.firstSeconds ??= first;
-  report("Timing runs…", 0.5, `The first took ${duration(first)}`);
+  const shapes = Object.fromEntries(
+    Object.entries(inputs).map(([name, { shape }]) => [name, shape]),
+  );
+  const seconds = await secondsOf(run);
+  const first = (subject.first ??= { seconds, shapes: JSON.stringify(shapes) });
+  report("Timing runs…", 0.5, `The first took ${duration(seconds)}`);
   const latency = await timeCalls(run, async () => {});
   report("Timing kernels…", 0.75, `A run takes ${duration(latency)}`);
-  const shapes = Object.entries(inputs).map(([name, { shape }]) => [name, shape]);
-  const plan = await until(signal, model.explain(Object.fromEntries(shapes)));
+  const plan = await until(signal, model.explain(shapes));
   const isCpu = model.device.kind === "cpu";
   const canTime = isCpu || model.device.features.includes("timestamps");
   const kernels = canTime ? await until(signal, model.profile(inputs, { signal })) : [];
@@ -82,9 +90,11 @@ async function measure(
     ? "In the order that they run. Browsers round their clocks, so short kernels are rough."
     : "This device has no timestamps, so its kernels cannot be timed.";
   const figures = {
-    [isCpu ? "Latency, through a worker" : "Latency, with read-back"]: duration(latency),
+    [isCpu ? "Latency, in a worker" : "Latency, with read-back"]: duration(latency),
     Load: duration(subject.loadSeconds),
-    "First run": duration(subject.firstSeconds),
+    [first.shapes === JSON.stringify(shapes) ? "First run" : "First run, at other sizes"]: duration(
+      first.seconds,
+    ),
     Kernels: String(kernels.length || plan.dispatches.length),
     "Peak memory": size(plan.peakBytes),
   };
@@ -114,12 +124,16 @@ async function time(work: Work): Promise<void> {
   }
 }
 
-/** Files with no .onnx among them are the data of a model that is waiting for some. */
+/** Whether these are files that a model lacks, or new copies of those that it has. */
+function takesData({ path, files, hasLoaded }: Given, paths: string[]): boolean {
+  return /\.onnx$/i.test(path) && (!hasLoaded || paths.some((name) => files.has(name)));
+}
+
 function take(files: Files): void {
   const paths = [...files.keys()];
   if (paths.length === 0 || job.refuses(`${baseName(paths[0])} was not opened`)) return;
   const path = paths.find((name) => /\.onnx$/i.test(name));
-  if (!path && given && /\.onnx$/i.test(given.path)) {
+  if (!path && given && takesData(given, paths)) {
     given.files = new Map([...given.files, ...files]);
   } else {
     given = { path: path ?? paths[0], files, hasLoaded: false };
