@@ -5,15 +5,16 @@ target_sources(tilewright_exports PRIVATE threads.cpp)
 tilewright_bindings(tilewright_exports typescript "${PROJECT_SOURCE_DIR}/web/src/generated.ts")
 target_link_libraries(tilewright_exports PUBLIC tilewright tilewright_internal)
 # There is no JavaScript from Emscripten: runtime.ts supplies the imports. Above -O1, linking needs a
-# newer Binaryen than the toolchain has. With the stack first, overflowing it is a trap.
+# newer Binaryen than the toolchain has. With the stack first, overflowing it is a trap. Its size
+# keeps the addresses of the data after it from looking like a relaxed instruction: see build.sh.
 target_link_options(tilewright_exports PUBLIC
   -O1 --no-entry -sSTANDALONE_WASM -sASSERTIONS=0 -sFILESYSTEM=0 -sALLOW_MEMORY_GROWTH
-  -sMAXIMUM_MEMORY=2GB -sSTACK_SIZE=4MB -Wl,--stack-first)
+  -sMAXIMUM_MEMORY=2GB -sSTACK_SIZE=5MB -Wl,--stack-first)
 # The memory is declared shared. Where it cannot be, engine.ts changes that.
 target_link_options(tilewright_exports PUBLIC
   -sINITIAL_MEMORY=16MB -Wl,--import-memory,--shared-memory,--no-check-features
   -Wl,--export=_emscripten_stack_restore
-  -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=free)
+  -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=memalign,--wrap=posix_memalign,--wrap=free)
 
 add_executable(tilewright_web)
 target_link_libraries(tilewright_web PRIVATE tilewright_exports)
@@ -22,8 +23,10 @@ set_target_properties(tilewright_web PROPERTIES OUTPUT_NAME tilewright SUFFIX .w
 # Nothing asks for a type at run time, and the names of the lambdas would be a seventh of the module.
 target_compile_options(tilewright PUBLIC -fno-rtti)
 
-# All else is built for size.
-file(GLOB_RECURSE kernels "${PROJECT_SOURCE_DIR}/src/cpu/*.cpp")
+# The inner loops are built for speed, the rest of the kernels for both, and all else for size.
+file(GLOB_RECURSE kernels "${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.cpp")
+set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -Os)
+list(FILTER kernels INCLUDE REGEX "/(simd_[a-z]*|scalar_loops)\\.cpp$")
 set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)
 set_source_files_properties("${PROJECT_SOURCE_DIR}/src/cpu/thread_pool.cpp" threads.cpp
   DIRECTORY "${PROJECT_SOURCE_DIR}" .

@@ -33,7 +33,7 @@ struct HeapLock {
 TILEWRIGHT_GUARDED(void*, malloc, (size_t bytes), (bytes))
 TILEWRIGHT_GUARDED(void*, calloc, (size_t count, size_t bytes), (count, bytes))
 TILEWRIGHT_GUARDED(void*, realloc, (void* data, size_t bytes), (data, bytes))
-TILEWRIGHT_GUARDED(void*, aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
+TILEWRIGHT_GUARDED(void*, memalign, (size_t alignment, size_t bytes), (alignment, bytes))
 TILEWRIGHT_GUARDED(int, posix_memalign, (void** data, size_t alignment, size_t bytes),
                    (data, alignment, bytes))
 TILEWRIGHT_GUARDED(void, free, (void* data), (data))
