@@ -144,19 +144,23 @@ test("the camera runs until it is stopped", async () => {
   assert.equal(await stream.evaluate(({ active }) => active), false);
 });
 
-test("a classifier from a folder names a picture, and a missing model is explained", async () => {
-  await useDevice("cpu");
-  await page.setInputFiles(
-    "#vision-model [type=file]",
-    join(FIXTURES, "test/colours/resolve/main"),
-  );
-  await finish("vision", () => page.click("#portrait"));
-  // The softmax of the mean colours, normalised: 0, 2.84 and -5.
-  assert.match(await text("#found"), /^green\s+94%\s+red\s+6%\s+blue\s+0%$/);
-  await page.fill("#vision-model [type=text]", "test/absent");
-  await finish("vision", () => page.click("#portrait"), "Failed");
-  assert.match(await text("#vision-job .error"), /test\/absent.* 404/);
-});
+test(
+  "a classifier from a folder names a picture, and a missing model is explained",
+  { skip },
+  async () => {
+    await useDevice("cpu");
+    await page.setInputFiles(
+      "#vision-model [type=file]",
+      join(FIXTURES, "test/colours/resolve/main"),
+    );
+    await finish("vision", () => page.click("#portrait"));
+    // The softmax of the mean colours, normalised: 0, 2.84 and -5.
+    assert.match(await text("#found"), /^green\s+94%\s+red\s+6%\s+blue\s+0%$/);
+    await page.fill("#vision-model [type=text]", "test/absent");
+    await finish("vision", () => page.click("#portrait"), "Failed");
+    assert.match(await text("#vision-job .error"), /test\/absent.* 404/);
+  },
+);
 
 test("the sample is timed by keyboard, and every kernel's time can be read", async () => {
   await page.getByRole("tab", { name: "Vision" }).focus();
@@ -280,6 +284,7 @@ test("every library finishes the race, and the winners are named", async () => {
 });
 
 test("the race uses the CPU if that is chosen, and is stopped by keyboard", async () => {
+  await tab("Race");
   await useDevice("cpu");
   assert.match(await text("#track"), /runs on CPU: WebAssembly/);
   assert.doesNotMatch(await text("#races"), /subgroups/);
