@@ -28,7 +28,8 @@ linked=build/web/native/tilewright.wasm
 [[ dist/tilewright.wasm -nt $linked ]] && exit
 features=(--enable-{simd,relaxed-simd,threads,exception-handling,bulk-memory,sign-ext})
 features+=(--enable-{nontrapping-float-to-int,mutable-globals,multivalue,reference-types})
-wasm-opt -Oz --strip-debug "${features[@]}" "$linked" -o build/tilewright.wasm
+# The lowest addresses are the far end of the stack.
+wasm-opt --low-memory-unused -Oz -Oz --strip-debug "${features[@]}" "$linked" -o build/tilewright.wasm
 # src/engine.ts finds the relaxed instructions by their bytes, so nothing else may look like one.
 instructions=$(wasm-dis "${features[@]}" build/tilewright.wasm | grep -c '(f32x4\.relaxed_')
 lookalikes=$(LC_ALL=C grep -oaP '\xfd\x85\x02' build/tilewright.wasm | wc -l)

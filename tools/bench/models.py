@@ -17,7 +17,8 @@ from .workloads import NETWORKS, SENTENCES, Workload
 
 MEASURES = ["device", "host", "node", "decoding", "sentences", "load"]
 # The others would take minutes there.
-_ON_CPU = [*workloads.FIVE, "MiniLM 1x128 int8", "LSTM", "GRU", SENTENCES]
+_ON_CPU = [*workloads.FIVE, "LSTM", "GRU", SENTENCES]
+_ON_CPU += [name for name in workloads.NETWORKS if name.endswith("int8") and "8x" not in name]
 _ON_CPU += [name for name in workloads.DECODERS if "1B" not in name]
 _LATENCIES = {
     "device": "latency with data on the device, microseconds",

@@ -43,6 +43,9 @@ NETWORKS = FIVE | {
     "BERT 8x512 f16": ("bert_base_fp16", 8),
     "MiniLM 1x128 int8": ("minilm_int8", 1),
     "BERT 8x512 int8": ("bert_base_int8", 8),
+    "BERT 1x512 int8": ("bert_base_int8", 1),
+    "ResNet-18 int8": ("resnet18_qdq", 1),
+    "MobileNetV2 int8": ("mobilenet_v2_qdq", 1),
 }
 # The zoo's name for each, and the lengths of its prompts.
 DECODERS = {

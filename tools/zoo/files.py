@@ -17,7 +17,7 @@ DOWNLOADED = {
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
 # A model's name may end in one of these.
-PRECISIONS = ("fp16", "q4", "q4f16", "bnb4", "uint8", "int8")
+PRECISIONS = ("fp16", "q4", "q4f16", "bnb4", "uint8", "int8", "qdq")
 SHAPES_ONLY = ("bert_base", "bert_small", "whisper_base", "gpt2", "lstm", "gru")
 
 
