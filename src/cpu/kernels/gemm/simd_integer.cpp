@@ -66,13 +66,26 @@ HWY_INLINE Vector add_halves(Vector a, Vector b) {
   return hn::BitCast(Words(), hn::Add(hn::BitCast(Halves(), a), hn::BitCast(Halves(), b)));
 }
 
+// For a loop's sums. GCC otherwise copies each to and fro in every round, since the intrinsics see
+// lanes of another width than their type has.
+#if HWY_ARCH_X86 && !HWY_COMPILER_MSVC && HWY_TARGET <= HWY_SSE2
+using Sum [[gnu::vector_size(sizeof(Vector))]] = int32_t;
+HWY_INLINE Sum as_sum(Vector x) { return reinterpret_cast<Sum>(x.raw); }
+HWY_INLINE Vector as_vector(Sum x) { return Vector{reinterpret_cast<decltype(Vector::raw)>(x)}; }
+#else
+using Sum = Vector;
+HWY_INLINE Sum as_sum(Vector x) { return x; }
+HWY_INLINE Vector as_vector(Sum x) { return x; }
+#endif
+
 // The first factor has no sign, or no top bit.
 template <Dot kDot>
 HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
 #if HWY_TARGET == HWY_AVX2 && !HWY_COMPILER_MSVC
   if constexpr (kDot == Dot::avx_vnni) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-    return sum;
+    Sum total = as_sum(sum);
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(a.raw), "x"(b.raw));
+    return as_vector(total);
   }
 #endif
   using First = std::conditional_t<kDot == Dot::arm, int8_t, uint8_t>;
@@ -120,11 +133,11 @@ void microkernel(const IntegerTile& tile) {
   const int64_t a_pitch = tile.a_pitch;
   const int64_t end = tile.quads * kPanel;
 
-  std::array<std::array<Vector, kUsed>, kRows> acc;
+  std::array<std::array<Sum, kUsed>, kRows> acc;
   HWY_UNROLL(6)
   for (int row = 0; row < kRows; ++row) {
     HWY_UNROLL(4)
-    for (int i = 0; i < kUsed; ++i) acc[row][i] = hn::Zero(d);
+    for (int i = 0; i < kUsed; ++i) acc[row][i] = as_sum(hn::Zero(d));
   }
   for (int64_t at = 0; at < end; at += kPanel, a += kQuadWords<kDot>) {
     std::array<Vector, kUsed> b, b_even, b_odd;
@@ -141,12 +154,13 @@ void microkernel(const IntegerTile& tile) {
       const Vector last = hn::Set(d, a[row * a_pitch + kQuadWords<kDot> - 1]);
       HWY_UNROLL(4)
       for (int i = 0; i < kUsed; ++i) {
-        Vector& sum = acc[row][i];
+        Vector sum = as_vector(acc[row][i]);
         if constexpr (kDot != Dot::none) {
           sum = dot4<kDot>(first, b[i], sum);
         } else {
           sum = hn::Add(sum, dot2(add_halves(first, b_odd[i]), add_halves(last, b_even[i])));
         }
+        acc[row][i] = as_sum(sum);
       }
     }
   }
@@ -162,7 +176,7 @@ void microkernel(const IntegerTile& tile) {
       if constexpr (kDot == Dot::none)
         excess = hn::Add(hn::Add(excess, hn::Set(d, terms.pair_products)),
                          term(IntegerMatmul::kPairProducts));
-      hn::StoreU(hn::Sub(acc[row][i], excess), d, tile.c + row * tile.c_pitch + i * kLanes);
+      hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d, tile.c + row * tile.c_pitch + i * kLanes);
     }
   }
 }
