@@ -158,7 +158,9 @@ def test_a_window_reads_and_writes_bytes(kind, dtype, op, attributes):
     nodes = [
         node("Transpose", ["image"], ["x_q"], perm=[0, 3, 1, 2]),
         dequantising("x", constants, None, F(0.0101), dtype(77)),
-        dequantising("w", constants, anything(I8, 24, 1, 3, 3), scales(24) / 4, np.zeros(24, I8), axis=0),
+        dequantising(
+            "w", constants, anything(I8, 24, 1, 3, 3), scales(24) / 4, np.zeros(24, I8), axis=0
+        ),
         node(op, ["x", "w"] if op == "Conv" else ["x"], ["reals"], **attributes),
         node("QuantizeLinear", ["reals", "y_scale", "y_zero"], ["levels"]),
         node("Transpose", ["levels"], ["y"], perm=[0, 2, 3, 1]),
@@ -180,7 +182,10 @@ def test_accuracy_level_4_rounds_each_block_of_activations(rows, block, has_zero
     x, codes = floats(rows, depth), integers(0, 16, columns, depth, dtype=U8)
     blocks = (columns, depth // block)
     zeros = integers(0, 16, *blocks).astype(F) if has_zeros else np.full(blocks, 8, F)
-    constants = {"w": (codes[:, ::2] | codes[:, 1::2] << 4).reshape(*blocks, -1), "s": scales(*blocks)}
+    constants = {
+        "w": (codes[:, ::2] | codes[:, 1::2] << 4).reshape(*blocks, -1),
+        "s": scales(*blocks),
+    }
     constants |= {"z": zeros} if has_zeros else {}
     sizes = {"K": depth, "N": columns, "block_size": block, "accuracy_level": 4}
     only = node("MatMulNBits", ["x", *constants], ["y"], domain="com.microsoft", **sizes)

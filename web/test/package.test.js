@@ -2,7 +2,14 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
@@ -85,7 +92,10 @@ test("the CPU's threads start under Vite, in a page and in a worker", async () =
   const root = join(project, "threads");
   mkdirSync(root);
   const work = `import * as tw from "tilewright"; ${multiplyOnThreads}`;
-  write("threads/inner.js", `${work} multiplyOnThreads(tw, 2).then((answer) => postMessage(answer));`);
+  write(
+    "threads/inner.js",
+    `${work} multiplyOnThreads(tw, 2).then((answer) => postMessage(answer));`,
+  );
   write(
     "threads/main.js",
     `${work} new Worker(new URL("./inner.js", import.meta.url), { type: "module" }).onmessage =

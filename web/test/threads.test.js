@@ -57,7 +57,10 @@ test("without relaxed SIMD, the module that is compiled has none", async () => {
 });
 
 test("env.wasm.numThreads sets them", async () => {
-  const page = await open(browser, await serve({ ...folders, fixtures: FIXTURES }, undefined, isolate));
+  const page = await open(
+    browser,
+    await serve({ ...folders, fixtures: FIXTURES }, undefined, isolate),
+  );
   await page.evaluate(async () => {
     const ort = await import("/dist/onnxruntime/index.js");
     ort.env.wasm.numThreads = 4;

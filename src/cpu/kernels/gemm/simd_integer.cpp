@@ -176,7 +176,8 @@ void microkernel(const IntegerTile& tile) {
       if constexpr (kDot == Dot::none)
         excess = hn::Add(hn::Add(excess, hn::Set(d, terms.pair_products)),
                          term(IntegerMatmul::kPairProducts));
-      hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d, tile.c + row * tile.c_pitch + i * kLanes);
+      hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d,
+                 tile.c + row * tile.c_pitch + i * kLanes);
     }
   }
 }
