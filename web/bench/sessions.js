@@ -44,6 +44,7 @@ class Contest {
     const started = await milliseconds(async () => {
       this.ort = await import(job.module);
       this.ort.env.webgpu.powerPreference = "high-performance";
+      if (!this.onGpu) this.ort.env.wasm.numThreads = Math.min(navigator.hardwareConcurrency, 4);
       this.session = await this.ort.InferenceSession.create(TINY_MODEL, options);
       await this.first({ x: new this.ort.Tensor(Float32Array.of(1)) });
     });
