@@ -79,9 +79,6 @@ def reference_for(model):
             continue
         if one.op_type == "GroupQueryAttention" and any(one.input[14:16]):
             nodes += spell_out_norms(model.graph, one)
-        for attribute in one.attribute:
-            if attribute.name == "accuracy_level":  # It would round the activations to int8.
-                attribute.i = 0
         nodes.append(one)
     model.graph.ClearField("node")
     model.graph.node.extend(nodes)
@@ -90,8 +87,15 @@ def reference_for(model):
 
 class Pair:
     def __init__(self, path, device):
-        self.model, self.device = tw.Model(path, device), device
         proto = onnx.load(path)
+        levels = [
+            a for one in proto.graph.node for a in one.attribute if a.name == "accuracy_level"
+        ]
+        # On a CPU it would round the activations to int8, and a last bit would move a whole step.
+        for level in levels:
+            level.i = 0
+        source = proto.SerializeToString() if levels and device.kind == "cpu" else path
+        self.model, self.device = tw.Model(source, device), device
         self.inputs = {x.name: x.type.tensor_type for x in proto.graph.input}
         self.outputs = [y.name for y in proto.graph.output]
         self.fixed = {}  # The caches that do not grow, and their lengths.
