@@ -154,5 +154,5 @@ def each(cases):
 
 
 def peek(x):
-    """The elements, by a kernel. A KV cache that gave out its memory would stop growing in place."""
+    """The elements, by a kernel. A KV cache that gave out its memory would not grow in place."""
     return np.asarray(tw.reshape(x, x.shape) if isinstance(x, tw.Tensor) else x)

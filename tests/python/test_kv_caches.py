@@ -25,7 +25,8 @@ KINDS = {
     "Attention": 'u = Tanh(x) y, next_k, next_v = Attention(x, x, u, "", k, v)',
     "MultiHeadAttention": """t = Transpose<perm=[0,2,1,3]>(x) rows = Constant<value_ints=[0,0,16]>()
         q = Reshape(t, rows) u = Tanh(q)
-        y, next_k, next_v = com.microsoft.MultiHeadAttention<num_heads=2>(q, q, u, "", "", "", k, v)""",
+        y, next_k, next_v =
+            com.microsoft.MultiHeadAttention<num_heads=2>(q, q, u, "", "", "", k, v)""",
     "GroupQueryAttention": """t = Transpose<perm=[0,2,1,3]>(x) rows = Constant<value_ints=[0,0,16]>()
         q = Reshape(t, rows) u = Tanh(q) a = Shape<start=2, end=3>(x) b = Shape<start=2, end=3>(k)
         both = Add(a, b) total = Cast<to=6>(both) one = Constant<value=int32{1}>() last = Sub(total, one)

@@ -1,5 +1,5 @@
 """One loaded model at many sizes, against a fresh model for each. A plan that served a size which
-one of its guards should have turned away shows as another result, or as one in place of an error."""
+one of its guards should have turned away shows as another result, or one in place of an error."""
 
 from dataclasses import replace
 
@@ -47,7 +47,7 @@ def fault_of_network(draws, device):
 
 
 def fault_of_operator(draws, device):
-    """Axes of equal size change together, as the operator is likely to need, or one changes alone."""
+    """Axes of equal size change together, as an operator may need, or one changes alone."""
     case = replace(variations.draw(draws), fed=draws.pick([1, 2, 3, 99]))
     source, known = case.model(open_axes=True)
     sizes = sorted({n for x in known.values() for n in x.shape})
