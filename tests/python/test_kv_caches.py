@@ -27,9 +27,11 @@ KINDS = {
         q = Reshape(t, rows) u = Tanh(q)
         y, next_k, next_v =
             com.microsoft.MultiHeadAttention<num_heads=2>(q, q, u, "", "", "", k, v)""",
-    "GroupQueryAttention": """t = Transpose<perm=[0,2,1,3]>(x) rows = Constant<value_ints=[0,0,16]>()
+    "GroupQueryAttention": """t = Transpose<perm=[0,2,1,3]>(x)
+        rows = Constant<value_ints=[0,0,16]>()
         q = Reshape(t, rows) u = Tanh(q) a = Shape<start=2, end=3>(x) b = Shape<start=2, end=3>(k)
-        both = Add(a, b) total = Cast<to=6>(both) one = Constant<value=int32{1}>() last = Sub(total, one)
+        both = Add(a, b) total = Cast<to=6>(both) one = Constant<value=int32{1}>()
+        last = Sub(total, one)
         y, next_k, next_v = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>(
             q, q, u, k, v, last, total)""",
 }
