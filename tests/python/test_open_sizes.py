@@ -120,7 +120,8 @@ LOOPS = {
         sizes = Shape<end=1>(x) n = Squeeze(sizes)
         y, all = Loop(n, "", first) <body = b (int64 i, bool c, float[4] h) =>
             (bool d, float[4] next, float[4] out) {
-                d = Identity(c) v = Gather(x, i) s = Add(h, v) next = Tanh(s) out = Neg(next) }> }""",
+                d = Identity(c) v = Gather(x, i) s = Add(h, v) next = Tanh(s)
+                out = Neg(next) }> }""",
 }
 
 

@@ -54,7 +54,8 @@ def parse() -> argparse.Namespace:
         "--measure",
         action="append",
         choices=models.MEASURES,
-        help="what to measure of the models; may be repeated; by default all on a GPU, and device on the CPU",
+        help="what to measure of the models; may be repeated; "
+        "by default all on a GPU, and device on the CPU",
     )
     add("--sweep", type=int, default=28, metavar="N", help="the number of random transposes")
     add("--seconds", type=float, default=0.1, help="the length of a batch")

@@ -64,8 +64,8 @@ class Decoding:
     """Each prompt is the start of `tokens`, and is followed by the next ones, a step each.
 
     So every contestant does the same work, even where rounding would change its choice of token.
-    `logits` has the right ones after some numbers of tokens. A decoder with a `context`, which is the
-    keys and values of cross-attention, is given that at every step, and no mask.
+    `logits` has the right ones after some numbers of tokens. A decoder with a `context`, which is
+    the keys and values of cross-attention, is given that at every step, and no mask.
     """
 
     prompts: tuple[int, ...]
