@@ -58,6 +58,8 @@ def test_gemm_matches_numpy(rows, depth, columns, choose):
 
 @pytest.mark.parametrize("choose", [first, with_spare_subgroups])
 def test_attention_matches_numpy(choose):
+    if choose is not first and "TILEWRIGHT_THOROUGH" not in os.environ:
+        pytest.skip("a software GPU compiles slowly")
     shapes = {"q": (1, 2, 70, 16), "k": (1, 2, 75, 16), "v": (1, 2, 75, 16)}
     inputs = {name: floats(*shape).astype(np.float16) for name, shape in shapes.items()}
     source = build([node("Attention", [*inputs], ["y"])], inputs, opset=23)

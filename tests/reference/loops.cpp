@@ -281,10 +281,12 @@ Expected attention(const std::vector<Array>& inputs, int64_t window) {
       ++key;
     }
     for (const Real sum : sums) result.values.push_back(sum / total);
+    // A mean of values below 1, whose weights may be rounded to the element type. A weight is off
+    // by as much as its score is.
+    result.tolerances.resize(
+        result.values.size(),
+        (16 + std::abs(largest)) * precision_of(result.dtype) + epsilon_of(result.dtype) / 2);
   }
-  // A mean of values below 1, whose weights may be rounded to the element type.
-  result.tolerances.assign(result.values.size(),
-                           16 * precision_of(result.dtype) + epsilon_of(result.dtype) / 2);
   if (result.dtype == DType::f16)
     result.in_pairs.assign(result.values.size(), 2 * epsilon_of(DType::f16));
   return result;

@@ -182,7 +182,12 @@ imports.gpu = {
   time: (device: number, count: number) => bridges[device].stopwatch.begin(count),
 
   write(device: number, buffer: number, address: number, length: number): void {
-    bridges[device].queue.write(bridges[device].get(buffer), bytesAt(address, length));
+    const bytes = bytesAt(address, length);
+    // Dawn for Node takes no shared memory.
+    bridges[device].queue.write(
+      bridges[device].get(buffer),
+      globalThis.location ? bytes : bytes.slice(),
+    );
   },
 
   read(device: number, ranges: number, targets: number, count: number): boolean {

@@ -10,7 +10,7 @@ import { multiplyOnThreads } from "./thread-program.js";
 
 const folders = { dist: join(WEB, "dist"), test: join(WEB, "test") };
 const [isolated, plain] = await Promise.all([serve(folders, undefined, isolate), serve(folders)]);
-const browser = await launch({ webgpu: false });
+const browser = await launch();
 
 async function inPage(url, threads, before = () => {}) {
   const page = await open(browser, url);
@@ -54,6 +54,16 @@ test("without relaxed SIMD, the module that is compiled has none", async () => {
     };
   });
   assert.deepEqual([threads, wrong, isRelaxed], [2, 0, false]);
+});
+
+test("WebGPU works with the shared memory of an isolated page, and starts no worker", async () => {
+  const page = await open(browser, isolated);
+  const negated = await page.evaluate(async () => {
+    const tw = await import("/dist/index.js");
+    const device = await tw.Device.open("webgpu");
+    return tw.negative(tw.asarray([1, 2], { device })).array();
+  });
+  assert.deepEqual([negated, page.workers().length], [[-1, -2], 0]);
 });
 
 test("env.wasm.numThreads sets them", async () => {

@@ -162,7 +162,8 @@ class Launches : public Program {
       replays_.push_front({std::move(addresses), Owned(nullptr, driver_.destroy_replay)});
       return;
     }
-    if (found->repeats < patience_ && ++found->repeats < patience_) {
+    if (found->repeats < patience_) ++found->repeats;
+    if (found->repeats < patience_) {
       launch_all(addresses, device_.context.stream);
       return;
     }

@@ -175,7 +175,7 @@ Held Executor::read(const Held& held) {
   graph::Array array = held.array;
   if (held.on_host) array.buffer = held.on_host;
   const std::vector<std::byte> bytes = graph::download(held.on_host ? host_ : device_, array);
-  const Held known = literal(bytes, array.dtype, array.layout);
+  Held known = literal(bytes, array.dtype, array.layout);
   const int64_t count = array.layout.count();
   if ((array.dtype != DType::i32 && array.dtype != DType::i64) || count < 1 ||
       count > kMaxOpenAnswer)

@@ -266,8 +266,8 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
                   .slots = slots_of(problem.operands)});
 }
 
-// A workgroup takes one panel. Some compilers put off each of a thread's loads until it is needed,
-// so with few panels it is the number of threads that keeps enough loads in flight.
+// A workgroup takes one panel. Where there are few, wider workgroups keep more loads in flight, and
+// are left for tuning to try.
 void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& problem) {
   constexpr int kInPanel = kPanel / kVec4;
   constexpr int kMostThreads = 1024;
@@ -278,8 +278,8 @@ void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& pr
   const int64_t filling =
       std::min(power_above(int64_t{kMostThreads} * device.compute_units / problem.panels),
                power_below(words) * kInPanel);
-  const auto best = static_cast<int>(std::clamp<int64_t>(filling, kThreads, kMostThreads));
-  for (const int threads : {best, std::max(best / 2, kThreads), kThreads}) {
+  const auto widest = static_cast<int>(std::clamp<int64_t>(filling, kThreads, kMostThreads));
+  for (const int threads : {kThreads, widest, std::max(widest / 2, kThreads)}) {
     const int team = threads / kInPanel;
     const int64_t room = (device.shared_bytes - int64_t{threads} * (kVectorBytes + kWordBytes)) /
                          (int64_t{team} * in_word * kWordBytes);
