@@ -94,7 +94,7 @@ export function raceOn(chosen: tw.DeviceInfo): void {
   scale.value = device.software ? "32" : device.kind === "cpu" ? "4" : "1";
   byId("track").textContent =
     device.kind === "cpu"
-      ? `It runs on ${titleOf(device)}, with one thread each. There onnxruntime-web must copy the data in and out, and TensorFlow.js sits out.`
+      ? `It runs on ${titleOf(device)}. There onnxruntime-web must copy the data in and out, and TensorFlow.js sits out.`
       : `It runs on ${titleOf(device)}, and the data stays there.`;
   job.clear();
   showCases();
