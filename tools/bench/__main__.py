@@ -58,6 +58,7 @@ def parse() -> argparse.Namespace:
         "by default all on a GPU, and device on the CPU",
     )
     add("--sweep", type=int, default=28, metavar="N", help="the number of random transposes")
+    add("--seed", type=int, default=0, help="of the sweep")
     add("--seconds", type=float, default=0.1, help="the length of a batch")
     add("--rounds", type=int, default=5, help="the batches of each contestant")
     add("--contestant", default="", metavar="REGEX", help="in the browser, only those that match")
@@ -90,7 +91,7 @@ def plan(options: argparse.Namespace, kernels: Kernels) -> list[tuple[str, str, 
     peers = ["NumPy", "PyTorch", "ORT"] if on_cpu else ["ORT WebGPU", "PyTorch CUDA"]
     if options.no_peers:
         peers = []
-    sweep = cases.sweep(options.sweep, (32 if on_cpu else 128) * MIB)
+    sweep = cases.sweep(options.sweep, (32 if on_cpu else 128) * MIB, options.seed)
     work: list[tuple[str, str, Callable[[], Row]]] = []
     work += [("cases", case.name, partial(kernels.against_peers, case, peers)) for case in named]
     work += [

@@ -37,7 +37,7 @@ class Row:
 def contest(
     row: Row,
     entrants: dict[str, Callable[[], Runner]],
-    is_right: Callable[[Runner], bool],
+    is_right: Callable[[str, Runner], bool],
     method: Method,
     strict: bool = True,
 ) -> Row:
@@ -48,7 +48,7 @@ def contest(
             runner = enter()
             runner.prepare()
             runner.seconds(1)
-            if name != "memcpy" and not is_right(runner):
+            if name != "memcpy" and not is_right(name, runner):
                 raise RuntimeError(f"{name} gives a wrong result for {row.name}")
             runners[name] = runner
         except Exception as error:
@@ -73,7 +73,7 @@ class Kernels:
         return contest(
             Row(case.name, case.op, case.bytes, case.flops),
             entrants(arrays),
-            lambda runner: expected.matches(runner.result()),
+            lambda _, runner: expected.matches(runner.result()),
             self.method,
         )
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import tilewright as tw
+from zoo import trials
 
 from . import on_dawn, onnx_runtime, plugin, torch_models
 from .kernels import OURS, PLUGIN, Row, contest
@@ -60,13 +61,20 @@ def _peers(workload: Workload, measure: str, threads: int) -> Entrants:
 
 def measure(
     workload: Workload, measures: list[str], names: list[str], method: Method, peers: bool
-) -> list[Row]:
-    """A row for each of `measures` ("device", "host" or "node") on the devices `names`."""
+) -> tuple[list[Row], dict[str, float]]:
+    """A row for each of `measures` ("device", "host" or "node") on the devices `names`, and the
+    error of each contestant."""
     devices = [tw.Device(name) for name in names]
     load = functools.cache(lambda index: tw.Model(workload.path, devices[index]))
 
     def ours(index: int, measure: str) -> Runner:
         return (_from_host if measure == "host" else _on_device)(load(index), workload)
+
+    errors: dict[str, float] = {}
+
+    def is_right(name: str, runner: Runner) -> bool:
+        errors[name] = trials.relative_error(runner.result(), workload.expected)
+        return errors[name] <= workload.tolerance
 
     rows = []
     for measure in measures:
@@ -84,13 +92,5 @@ def measure(
             for device in devices:
                 entrants[f"{PLUGIN} {device.kind}"] = partial(_as_plugin, device, workload, measure)
             entrants |= _peers(workload, measure, devices[0].limits.get("threads", 0))
-        rows.append(
-            contest(
-                Row(workload.name, "model"),
-                entrants,
-                lambda runner: workload.is_right(runner.result()),
-                method,
-                strict=False,
-            )
-        )
-    return rows
+        rows.append(contest(Row(workload.name, "model"), entrants, is_right, method, strict=False))
+    return rows, errors

@@ -16,10 +16,11 @@ from .timing import Method
 from .workloads import NETWORKS, SENTENCES, Workload
 
 MEASURES = ["device", "host", "node", "decoding", "sentences", "load"]
+_ERROR = "the worst error, in millionths of the largest result"
 # The others would take minutes there.
 _ON_CPU = [*workloads.FIVE, "LSTM", "GRU", SENTENCES]
 _ON_CPU += [name for name in workloads.NETWORKS if name.endswith("int8") and "8x" not in name]
-_ON_CPU += [name for name in workloads.DECODERS if "1B" not in name]
+_ON_CPU += workloads.DECODERS
 _LATENCIES = {
     "device": "latency with data on the device, microseconds",
     "host": "latency with host arrays in and out, microseconds",
@@ -39,19 +40,16 @@ class Models:
     def _latency(self, workload: Workload, measures: list[str]) -> Tables:
         call = partial(latency.measure, workload, measures, list(self._devices.values()))
         try:
-            figures = [
-                Figures(
-                    row.name,
-                    {name: value for name, (value, _) in row.times.items()},
-                    {name: spread for name, (_, spread) in row.times.items()},
-                    row.absent,
-                )
-                for row in isolated(partial(call, self._method, self._peers))
-            ]
+            rows, errors = isolated(partial(call, self._method, self._peers))
         except RuntimeError as error:
             lost = dict.fromkeys(self._devices, f"the whole row failed: {error}")
-            figures = [Figures(workload.name, absent=lost) for _ in measures]
-        yield from zip(map(_LATENCIES.__getitem__, measures), figures, strict=True)
+            yield from ((_LATENCIES[x], Figures(workload.name, absent=lost)) for x in measures)
+            return
+        for measure, row in zip(measures, rows, strict=True):
+            values = {name: value for name, (value, _) in row.times.items()}
+            spreads = {name: spread for name, (_, spread) in row.times.items()}
+            yield _LATENCIES[measure], Figures(row.name, values, spreads, row.absent)
+        yield _ERROR, Figures(workload.name, {name: 1e6 * x for name, x in errors.items()})
 
     def _open_sizes(self, workload: Workload) -> Tables:
         loaders: dict[str, generation.Loader] = {

@@ -29,6 +29,7 @@ FIVE = {
     "MiniLM 32x128": ("minilm", 32),
 }
 NETWORKS = FIVE | {
+    "ResNet-50 x32": ("resnet50", 32),
     "ViT-base": ("vit", 1),
     "Whisper-tiny encoder": ("whisper_encoder", 1),
     "Whisper-base encoder": ("whisper_base", 1),
@@ -36,11 +37,13 @@ NETWORKS = FIVE | {
     "LSTM": ("lstm", 1),
     "GRU": ("gru", 1),
     "ResNet-50 f16": ("resnet50_fp16", 1),
+    "ResNet-50 x32 f16": ("resnet50_fp16", 32),
     "MobileNetV2 f16": ("mobilenet_v2_fp16", 1),
     "MiniLM 1x128 f16": ("minilm_fp16", 1),
     "ViT-base f16": ("vit_fp16", 1),
     "Whisper-base encoder f16": ("whisper_base_fp16", 1),
     "BERT 8x512 f16": ("bert_base_fp16", 8),
+    "MiniLM 1x16 int8": ("minilm_int8", 1),
     "MiniLM 1x128 int8": ("minilm_int8", 1),
     "BERT 8x512 int8": ("bert_base_int8", 8),
     "BERT 1x512 int8": ("bert_base_int8", 1),
@@ -52,6 +55,7 @@ DECODERS = {
     "SmolLM2 4-bit": ("smollm2", (32,)),
     "Llama 1B q4f16": ("llama_1b", (128, 131, 512, 4000)),
     "GPT-2 with Concat": ("gpt2", (32,)),
+    "GPT-2 int8": ("gpt2_int8", (32,)),
     "Whisper-tiny decoder": ("whisper_decoder", (4,)),
 }
 SENTENCES = "Sentences"
@@ -109,14 +113,15 @@ def _model_of(name: str) -> str:
     return "bert_small" if name == SENTENCES else (NETWORKS.get(name) or DECODERS[name])[0]
 
 
-def _inputs(model: str, batch: int) -> Arrays:
+def _inputs(name: str) -> Arrays:
+    model, batch = NETWORKS[name]
     if model.startswith(("minilm", "bert")):
-        return inputs.sentences(batch, 512 if model.startswith("bert_base") else 128)
+        return inputs.sentences(batch, int(name.split()[1].partition("x")[2]))
     if model.startswith("whisper"):
         return {"input_features": inputs.floats(*inputs.SPECTROGRAM)}
     if model in ("lstm", "gru"):
         return {"x": inputs.floats(*inputs.LSTM_STEPS)}
-    return {"image": inputs.floats(*inputs.IMAGE)}
+    return {"image": inputs.floats(batch, *inputs.IMAGE[1:])}
 
 
 def _decoding(name: str) -> Decoding:
@@ -124,7 +129,7 @@ def _decoding(name: str) -> Decoding:
     tokens = inputs.tokens(1, max(prompts) + NEW_TOKENS)
     if sizes := LLAMAS.get(model):
         return Decoding(prompts, tokens, inputs.zero_cache(*sizes.cache, 0, sizes.dtype), True)
-    if model == "gpt2":
+    if model.startswith("gpt2"):
         return Decoding(prompts, tokens, inputs.zero_cache(*inputs.GPT2_CACHE), False)
     heard = inputs.zero_cache(*inputs.WHISPER_CACHE, inputs.SPECTROGRAM[2] // 2)
     context = {
@@ -149,7 +154,7 @@ def _prepare(name: str) -> Workload:
         _add_logits(decoding, run)
         feed = decoding.feed(0, decoding.prompts[0]) | decoding.empty_cache
     else:
-        feed = inputs.sentences(1, 7) if name == SENTENCES else _inputs(model, NETWORKS[name][1])
+        feed = inputs.sentences(1, 7) if name == SENTENCES else _inputs(name)
     # A peer sums in f16, and a last bit moves a quantised activation by a whole step.
     tolerance = 5e-2 if name.endswith(("f16", "int8")) else 1e-4
     workload = Workload(name, path, feed, next(iter(run(feed).values())), tolerance, decoding)

@@ -10,10 +10,14 @@ from .exporting import export, seeded
 from .inputs import GPT2_CACHE, LSTM_STEPS, SPECTROGRAM, sentences
 
 
-def _bert(target: Path, **sizes: int) -> None:
+def bert(**sizes: int) -> Any:
     from transformers import BertConfig, BertModel
 
-    network = seeded(lambda: BertModel(BertConfig(attn_implementation="eager", **sizes)))
+    return seeded(lambda: BertModel(BertConfig(attn_implementation="eager", **sizes)))
+
+
+def _bert(target: Path, **sizes: int) -> None:
+    network = bert(**sizes)
 
     # The library's own masks branch on sizes, which tracing would fix.
     def forward(ids: Any, mask: Any, types: Any) -> Any:
@@ -25,13 +29,17 @@ def _bert(target: Path, **sizes: int) -> None:
     export(network, forward, target, inputs, ["states"], dict.fromkeys([*inputs, "states"], axes))
 
 
-def _whisper_base(target: Path) -> None:
+def whisper_base(attention: str) -> Any:
     from transformers import WhisperConfig, WhisperModel
 
     sizes = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
     both = {f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()}
-    config = WhisperConfig(d_model=512, attn_implementation="eager", **both)
-    encoder = seeded(lambda: WhisperModel(config).encoder)
+    config = WhisperConfig(d_model=512, attn_implementation=attention, **both)
+    return seeded(lambda: WhisperModel(config).encoder)
+
+
+def _whisper_base(target: Path) -> None:
+    encoder = whisper_base("eager")
     inputs = {"input_features": torch.zeros(SPECTROGRAM)}
     export(encoder, lambda x: encoder(x)[0], target, inputs, ["states"], {})
 
