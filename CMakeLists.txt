@@ -69,7 +69,7 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 if(EMSCRIPTEN)
-  set(foreign "gpu/webgpu/native/|core/sealed_file|graph/tuning|core/platform/(files|posix|windows)")
+  set(foreign "gpu/webgpu/native/|core/sealed_file|graph/tuning_file|graph/originals|gpu/absent|core/platform/(files|posix|windows)")
 elseif(WIN32)
   set(foreign "gpu/webgpu/browser/|core/platform/(browser|posix)")
 else()

@@ -4,6 +4,8 @@
 #include <iostream>
 
 #include "commands.h"
+#include "core/text.h"
+#include "gpu/capabilities.h"
 
 namespace {
 
@@ -80,9 +82,18 @@ int dispatch(int count, const char* const* arguments) {
 
   command = with_shapes(add("explain", "Show the kernels and the memory of a run",
                             "explain model.onnx --shape input_ids=1x128", explain));
+  std::vector<std::string_view> targets;
+  for (const auto& known : tilewright::gpu::known_gpus()) targets.push_back(known.name);
+  CLI::Option* target =
+      command
+          ->add_option("--target", options.target,
+                       "Plan for WebGPU on a GPU that is not present: " + tilewright::join(targets))
+          ->type_name("NAME")
+          ->excludes("--device");
   CLI::Option* emit =
       command->add_option("--emit", options.emit, "Write the source of each GPU kernel")
-          ->type_name("wgsl|cuda|hip");
+          ->type_name("wgsl|cuda|hip")
+          ->excludes(target);
   emit->needs(command->add_option("--output", options.output, "The folder for --emit")
                   ->type_name("DIR")
                   ->needs(emit));

@@ -1,5 +1,6 @@
 #include "commands.h"
 
+#include <chrono>
 #include <set>
 
 #include "api/model_state.h"
@@ -7,6 +8,8 @@
 #include "core/dims.h"
 #include "core/platform.h"
 #include "core/text.h"
+#include "gpu/absent.h"
+#include "graph/tuner.h"
 #include "npy.h"
 #include "progress.h"
 
@@ -35,6 +38,10 @@ std::string file_name_for(const std::string& output, std::set<std::string>& take
     std::ranges::transform(folded, folded.begin(), [](unsigned char c) { return std::tolower(c); });
     if (taken.insert(folded).second) return name;
   }
+}
+
+Device absent(const std::string& name) {
+  return detail::Access::device(*new detail::DeviceState(gpu::absent_device(gpu::gpu_named(name))));
 }
 
 }  // namespace
@@ -88,7 +95,8 @@ void run(const Options& options) {
 }
 
 void explain(const Options& options) {
-  const Model model(path_of(options.model), options.device);
+  const Model model(path_of(options.model),
+                    options.target.empty() ? Device(options.device) : absent(options.target));
   const Model::Shapes shapes = shapes_of(model, options);
   const Explanation plan = model.explain(shapes);
   std::vector<std::string> files;
@@ -126,28 +134,29 @@ void explain(const Options& options) {
 void tune(const Options& options) {
   const Model model(path_of(options.model), options.device);
   Backend& backend = *detail::Access::state(model.device()).backend;
-  std::map<std::string, std::string> winners;
-  Json list = Json::array();
-  const std::vector<Step> steps = detail::Access::state(model).steps_for(shapes_of(model, options));
+  graph::Tuner tuner(detail::Access::state(model).steps_for(shapes_of(model, options)), backend);
   Progress progress("tuning");
-  for (double done = 0; const Step& step : steps) {
-    progress.show(done++ / static_cast<double>(steps.size()));
-    const std::string signature = graph::signature_of(step);
-    if (winners.contains(signature) || backend.variants(step).size() < 2) continue;
-    const graph::Contest contest = graph::time_variants(step, backend);
-    winners[signature] = contest.winner;
-    list.push_back({{"primitive", step.name()},
-                    {"shape", step.output.layout.shape.to_vector()},
-                    {"variant", contest.winner},
-                    {"default_seconds", contest.default_seconds},
-                    {"best_seconds", contest.best_seconds}});
-    if (options.json) continue;
-    progress.clear();
-    print("{:<9} {:<20} {:9.1f} us, from {:9.1f}: {}", step.name(), step.output.layout.shape,
-          contest.best_seconds * 1e6, contest.default_seconds * 1e6, contest.winner);
-    std::fflush(stdout);
+  for (auto start = std::chrono::steady_clock::now(); tuner.queue_batch();
+       start = std::chrono::steady_clock::now()) {
+    backend.finish();
+    tuner.record(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    progress.show(tuner.progress());
   }
   progress.clear();
+  Json list = Json::array();
+  for (const graph::Tuner::Contest& contest : tuner.contests()) {
+    const Step& step = contest.step;
+    const size_t winner = contest.winner();
+    list.push_back({{"primitive", step.name()},
+                    {"shape", step.output.layout.shape.to_vector()},
+                    {"variant", contest.variants[winner]},
+                    {"default_seconds", contest.seconds[0]},
+                    {"best_seconds", contest.seconds[winner]}});
+    if (options.json) continue;
+    print("{:<9} {:<20} {:9.1f} us, from {:9.1f}: {}", step.name(), step.output.layout.shape,
+          contest.seconds[winner] * 1e6, contest.seconds[0] * 1e6, contest.variants[winner]);
+  }
+  const std::map<std::string, std::string> winners = tuner.winners();
   const std::string file = utf8_of(graph::store_tuning(backend.info(), winners));
   if (options.json) {
     print_json({{"device", backend.info().id}, {"file", file}, {"steps", list}});

@@ -15,6 +15,7 @@ struct Options {
   std::vector<std::string> shapes;  // NAME=1x128
   std::string output;
   std::string emit;
+  std::string target;
   std::string trace = "trace.json";
   double tolerance = 1e-3;
   double seconds = 1;

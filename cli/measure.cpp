@@ -5,7 +5,7 @@
 #include "api/model_state.h"
 #include "common.h"
 #include "core/platform.h"
-#include "primitive/problem.h"
+#include "primitive/work.h"
 #include "progress.h"
 
 namespace tilewright::cli {
@@ -35,42 +35,6 @@ std::array<double, 3> repeat(std::string_view title, double seconds, const Work&
 }
 
 // Each element that a step reads or writes, once.
-double bytes_of(const Step& step) {
-  double bytes = 0;
-  for (size_t i = 0; const Operand& operand : operands_of(step)) {
-    double elements = 1;
-    for (int axis = 0; axis < operand.layout.rank(); ++axis)
-      elements *=
-          operand.layout.strides[axis] == 0 ? 1 : static_cast<double>(operand.layout.shape[axis]);
-    if (step.is<Gather>() && i == 0) elements = static_cast<double>(step.output.layout.count());
-    if (step.is<Scatter>() && std::cmp_equal(i, step.input_count()))
-      elements = static_cast<double>(step.inputs[0].layout.count());
-    bytes += elements * size_of(operand.dtype);
-    ++i;
-  }
-  return bytes;
-}
-
-// For GEMMs and attention alone. Attention counts every key, masked or not.
-double flops_of(const Step& step) {
-  const auto outputs = static_cast<double>(step.output.layout.count());
-  if (step.is<QuantisedMatmul>())
-    return 2 * outputs * static_cast<double>(QuantisedProblem(step).k);
-  if (step.is<IntegerMatmul>()) return 2 * outputs * static_cast<double>(IntegerProblem(step).k);
-  if (step.is<Matmul>())
-    return 2 * outputs * static_cast<double>(step.inputs[0].layout.shape.back());
-  if (step.is<Conv>()) return 2 * outputs * static_cast<double>(step.inputs[1].layout.shape[0]);
-  if (step.is<LinearAttention>()) {
-    const LinearAttentionProblem linear(step);
-    return (linear.has_rates ? 7 : 5) * static_cast<double>(linear.batch.count() * linear.steps *
-                                                            linear.head * linear.columns.count());
-  }
-  if (!step.is<Attention>()) return 0;
-  const AttentionProblem problem(step);
-  return 2 * static_cast<double>(problem.batch.count() * problem.rows.count() * problem.keys *
-                                 (problem.head + problem.columns.count()));
-}
-
 }  // namespace
 
 void bench(const Options& options) {

@@ -5,7 +5,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/state.h"
+#include <numeric>
+
+#include "api/model_state.h"
+#include "gpu/absent.h"
 #include "gpu/builder/wgsl.h"
 #include "gpu/emit.h"
 #include "gpu/hip/api.h"
@@ -27,6 +30,46 @@ std::vector<Step> steps_of(const Device& device, const nb::callable& call) {
   state.set_choices({.seen = &steps});
   call();
   return steps;
+}
+
+// The most registers that variables and loaded values hold at once, in the order written.
+int registers_of(const gpu::Kernel& kernel) {
+  using gpu::Kind;
+  const std::vector<gpu::Statement>& statements = kernel.statements;
+  std::vector<int> change(statements.size() + 1);
+  std::vector<bool> is_alive(statements.size());
+  for (int i = static_cast<int>(statements.size()) - 1; i >= 0; --i) {
+    if (!statements[i].live) continue;
+    for (const int used : statements[i].arguments) {
+      const Kind kind = statements[used].kind;
+      if (is_alive[used] || (kind != Kind::variable && kind != Kind::load)) continue;
+      const auto words =
+          kind == Kind::load ? static_cast<int>(statements[used].immediate + 3) / 4 : 1;
+      is_alive[used] = true;
+      change[used] += words;
+      change[i] -= words;
+    }
+  }
+  std::partial_sum(change.begin(), change.end(), change.begin());
+  return std::ranges::max(change);
+}
+
+// Each launch of a model on a known GPU that is not present.
+nb::list launches_on(const std::string& target, const std::string& path,
+                     const Model::Shapes& shapes) {
+  const gpu::KnownGpu& known = gpu::gpu_named(target);
+  detail::DeviceState device(gpu::absent_device(known));
+  const Model model(path_of(path), detail::Access::device(device));
+  nb::list launches;
+  for (const Step& step : detail::Access::state(model).steps_for(shapes)) {
+    const gpu::Lowering lowering = gpu::Planner::lower({step}, known.capabilities());
+    for (const gpu::Launch& launch : lowering.launches)
+      launches.append(nb::make_tuple(std::string(step.name()), launch.variant,
+                                     launch.kernel->threads, launch.kernel->shared_bytes(),
+                                     registers_of(*launch.kernel), lowering.scratch_bytes,
+                                     launch.seconds));
+  }
+  return launches;
 }
 
 }  // namespace
@@ -70,6 +113,9 @@ void bind_probes(nb::module_& module) {
       offered.push_back(detail::Access::state(device).backend->variants(step));
     return offered;
   });
+  module.def("launches_on", launches_on);
+  module.def("recognise_gpu",
+             [](const std::string& words) { return std::string(gpu::recognise_gpu(words).name); });
   module.def("shaders", [](const Device& device, const nb::callable& call) {
     return gpu::standard_wgsl(steps_of(device, call), false);
   });
@@ -91,8 +137,9 @@ void bind_probes(nb::module_& module) {
   // Each variant of the call's last step for a WebGPU device with matrix units, as standard WGSL.
   module.def("matrix_launches", [](const Device& device, const nb::callable& call,
                                    const std::vector<int>& shape) {
-    const gpu::Capabilities capabilities{1024,  shape[0] == 16 ? 49152 : 32768, true, 128,
-                                         false, gpu::MatrixShape::of(shape)};
+    gpu::Capabilities capabilities = gpu::gpu_named("nvidia-h100").capabilities();
+    capabilities.matrices = gpu::MatrixShape::of(shape);
+    if (shape[0] < 16) capabilities.shared_bytes = 32768;
     const Step step = steps_of(device, call).back();
     nb::dict launches;
     for (const std::string& variant : gpu::Planner::variants(step, capabilities)) {

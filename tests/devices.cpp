@@ -17,6 +17,7 @@ const std::vector<Target>& targets() {
       {"webgpu_baseline",
        "webgpu",
        {.disable = {"subgroups", "f16", "timestamps", "matrices"}, .limits = "baseline"}},
+      {"webgpu_compatibility", "webgpu", {.limits = "compatibility"}},
       {"cuda", "cuda"},
       {"hip", "hip"},
   };

@@ -27,7 +27,8 @@ struct DeviceInfo {
 struct DeviceOptions {
   /// Optional GPU features to leave off: "subgroups", "f16", "timestamps", "matrices".
   std::vector<std::string> disable = {};
-  /// "adapter" for all that the hardware offers, or "baseline" for WebGPU's default limits.
+  /// "adapter" for all that the hardware offers, "baseline" for WebGPU's default limits, or
+  /// "compatibility" for those of its compatibility mode.
   std::string limits = "adapter";
   /// Threads of the CPU device. 0 means one for each core that the process may use.
   int threads = 0;

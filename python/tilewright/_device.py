@@ -33,7 +33,8 @@ class Device(DeviceInfo):
 
     `name` is "auto", "cpu", or a GPU kind with an optional index, such as "webgpu:1". "auto" takes
     a hardware GPU, else the CPU. `disable` leaves off optional GPU features, `limits="baseline"`
-    keeps to WebGPU's default limits, and `threads` sizes the CPU's pool (0 for every core).
+    keeps to WebGPU's default limits and "compatibility" to those of its compatibility mode, and
+    `threads` sizes the CPU's pool (0 for every core).
     """
 
     def __init__(

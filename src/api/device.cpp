@@ -68,8 +68,9 @@ void check(const DeviceOptions& options) {
     if (std::ranges::find(kFeatures, feature) == kFeatures.end())
       fail("Device: cannot disable \"{}\"; the optional features are {}", feature, join(kFeatures));
   }
-  if (options.limits != "adapter" && options.limits != "baseline")
-    fail("Device: limits is \"{}\"; it must be adapter or baseline", options.limits);
+  if (options.limits != "adapter" && options.limits != "baseline" &&
+      options.limits != "compatibility")
+    fail("Device: limits is \"{}\"; it must be adapter, baseline or compatibility", options.limits);
   if (options.threads < 0 || options.threads > kMaxThreads)
     fail("Device: threads is {}; it must be between 0 and {}", options.threads, kMaxThreads);
 }

@@ -25,6 +25,10 @@ struct ModelState {
   StepReport report(const Step& step) const {
     return device.backend->report({step, executor.choices.variant_for(step, *device.backend)});
   }
+  void add_tuned(const std::map<std::string, std::string>& winners) {
+    executor.add_tuned(winners);
+    for (const auto& entry : selections_) entry.second->add_tuned(winners);
+  }
   // A wait takes a place among the dispatches.
   Explanation explain(const onnx::Trace& trace) const;
 

@@ -7,7 +7,7 @@
 #include "core/platform.h"
 #include "graph/plan.h"
 #include "graph/plan_cache.h"
-#include "graph/tuning.h"
+#include "graph/tuning_file.h"
 #include "tilewright/model.h"
 
 namespace tilewright::detail {

@@ -11,14 +11,15 @@ namespace tilewright::gpu {
 
 Dialect Dialect::named(const std::string& name) {
   if (name == "wgsl") return {"wgsl", {}, [](const Kernel& kernel) { return print_wgsl(kernel); }};
-  if (name == "cuda")
-    return {"cu",
-            {1024, 99 * kKiB, true, 128, true, kNvidiaMatrices, true, true, true, true},
-            [](const Kernel& kernel) { return print_cpp(kernel, Vendor::cuda); }};
+  Capabilities device = gpu_named(name == "cuda" ? "nvidia-h100" : "amd-desktop").capabilities();
+  device.wide_indices = device.keeps_kernels = true;
+  device.shared_bytes = (name == "cuda" ? 99 : 64) * kKiB;
   if (name == "hip")
-    return {"hip",
-            {1024, 64 * kKiB, true, 96, true, {}, true, true, true},
-            [](const Kernel& kernel) { return print_cpp(kernel, Vendor::hip); }};
+    return {"hip", device, [](const Kernel& kernel) { return print_cpp(kernel, Vendor::hip); }};
+  device.matrices = kNvidiaMatrices;
+  device.byte_matrices = true;
+  if (name == "cuda")
+    return {"cu", device, [](const Kernel& kernel) { return print_cpp(kernel, Vendor::cuda); }};
   fail("emit: the dialect \"{}\" is unknown; it must be wgsl, cuda or hip", name);
 }
 
@@ -39,12 +40,16 @@ std::map<std::string, std::string> emit_sources(std::span<const Step> steps,
 std::vector<std::string> standard_wgsl(std::span<const Step> steps, bool every_variant) {
   static std::set<const Kernel*> seen;
   std::vector<std::string> sources;
-  for (const Capabilities& device :
-       {Capabilities{},
-        {1024, 32 * kKiB, true, 128, false, {}, false, true, true},
-        {1024, 32 * kKiB, true, 16, false, {8, 8, 8, 32, true, DType::f32}},
-        {1024, 32 * kKiB, true, 16, false, {8, 16, 16, 32, false}},
-        {1024, 48 * kKiB, true, 128, false, kNvidiaMatrices}}) {
+  const auto with_matrices = [](std::string_view name, const MatrixShape& shape) {
+    Capabilities device = gpu_named(name).capabilities();
+    device.pairs = device.byte_dots = false;
+    device.matrices = shape;
+    return device;
+  };
+  for (const Capabilities& device : {Capabilities{}, gpu_named("nvidia-h100").capabilities(),
+                                     with_matrices("apple-m", {8, 8, 8, 32, true, DType::f32}),
+                                     with_matrices("intel-xe", {8, 16, 16, 32, false}),
+                                     with_matrices("nvidia-h100", kNvidiaMatrices)}) {
     for (const Step& step : steps) {
       for (const std::string& variant :
            every_variant ? Planner::variants(step, device) : std::vector<std::string>(1)) {

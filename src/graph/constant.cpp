@@ -92,7 +92,7 @@ std::shared_ptr<Buffer> Constant::evaluate(Backend& device, std::shared_ptr<Buff
     auto& made = parts[constant].buffer = constant == this ? result : nullptr;
     if (!made)
       made = device.is_host() ? std::make_shared<HostBuffer>(constant->bytes_)
-                              : device.allocate(constant->bytes_);
+                              : constant->allocate_on(device);
     slots.push_back(made.get());
     std::vector<ScheduledStep> steps;
     for (const Step& step : constant->recipe_.steps) steps.push_back({step});
@@ -131,10 +131,16 @@ std::vector<Number> Constant::numbers(DType dtype, const Layout& layout) {
   return numbers;
 }
 
+// What a weight passes through on the device would otherwise stay in its pool.
+std::shared_ptr<Buffer> Constant::allocate_on(Backend& device) const {
+  return bytes_ >= (is_from_remote_ ? kSmallBytes : kLargeBytes) ? device.allocate_once(bytes_)
+                                                                 : device.allocate(bytes_);
+}
+
 std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
   if (device_buffer_) return device_buffer_;
   if (reserved_) return std::move(reserved_);
-  auto buffer = device.allocate(bytes_);
+  auto buffer = allocate_on(device);
   if (remote_ && !host_buffer_) {
     remote_->upload(*buffer);
     return buffer;
@@ -145,11 +151,22 @@ std::shared_ptr<Buffer> Constant::copy_on(Backend& device) {
 }
 
 std::shared_ptr<Buffer> Constant::on(Backend& device) {
-  if (device.is_host()) return host_buffer_ = on_host();
-  device_buffer_ = copy_on(device);
-  device_ = &device;
-  if (bytes_ > kSmallBytes && (device.can_wait() || evaluator_)) host_buffer_.reset();
-  return device_buffer_;
+  std::shared_ptr<Buffer>& buffer = device.is_host() ? host_buffer_ : device_buffer_;
+  buffer = device.is_host() ? on_host() : copy_on(device);
+  if (!device.is_host() && bytes_ > kSmallBytes && (device.can_wait() || evaluator_))
+    host_buffer_.reset();
+#ifndef __EMSCRIPTEN__
+  if (evaluator_ && !device_ && !is_small()) {
+    const auto contents = std::make_shared<Constant>(bytes_, nullptr);
+    contents->host_buffer_ = host_buffer_;
+    contents->device_buffer_ = device_buffer_;
+    contents->device_ = &device;
+    contents->is_from_remote_ = false;
+    drop_originals(contents, device);
+  }
+#endif
+  if (!device_ || !device.is_host()) device_ = &device;
+  return buffer;
 }
 
 const Buffer& Constant::reserve(Backend& device) {

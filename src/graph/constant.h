@@ -43,7 +43,8 @@ class Constant {
   int depth() const { return depth_; }  // The longest chain of recipes behind it.
   std::shared_ptr<Buffer> on_host();
   std::vector<Number> numbers(DType dtype, const Layout& layout);
-  // A constant serves one device. A large one leaves host memory once it is there.
+  // A constant serves one device. A large one leaves host memory once it is there, and so do the
+  // weights that it only rearranges.
   std::shared_ptr<Buffer> on(Backend& device);
   // Memory that the caller fills with remote contents as they arrive. On a GPU it serves the first
   // use, which may only be to make another constant.
@@ -57,6 +58,9 @@ class Constant {
   friend class ConstantStore;
 
   std::shared_ptr<Buffer> evaluate(Backend& device, std::shared_ptr<Buffer> result);
+  // `contents` gives this one's. In originals.cpp.
+  void drop_originals(const std::shared_ptr<Constant>& contents, Backend& device);
+  std::shared_ptr<Buffer> allocate_on(Backend& device) const;
   std::shared_ptr<Buffer> copy_on(Backend& device);
   bool is_computed_on(const Backend& device) const;  // Otherwise it is there, or is copied there.
 

@@ -149,8 +149,9 @@ class Graph {
   std::vector<Value> outputs;
   std::vector<Check> checks;
   std::vector<Growth> growths;
-  std::vector<Value> answers;  // Constants or lists, which `read` takes from the front.
-  bool may_grow = false;       // Whether what is being built is worth growing an input for.
+  std::vector<Value> answers;      // Constants or lists, which `read` takes from the front.
+  bool reads_half_scales = false;  // Whether the device takes the scales of packed weights in f16.
+  bool may_grow = false;           // Whether what is being built is worth growing an input for.
 
  private:
   struct Growable {

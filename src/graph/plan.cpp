@@ -77,17 +77,20 @@ Plan::Plan(Schedule schedule, Backend& backend, const Choices& choices, const Si
   }
   latest_ = first_ = fit;
   held_bytes_ += fit->table_bytes;
-  if (steps.empty()) {
-    constants_.resize(slots_.size());
-    return;
-  }
+  constants_.resize(slots_.size());
+  if (steps.empty()) return;
   // Kernels compile while the weights are packed and uploaded.
   auto program = std::async(backend.is_host() || !backend.can_wait() || steps.size() < kManySteps
                                 ? std::launch::deferred
                                 : std::launch::async,
                             [&] { return backend.compile(steps); });
-  for (const Slot& slot : slots_)
-    constants_.push_back(slot.constant ? slot.constant->on(backend) : nullptr);
+  // A weight that is used as it is goes first, lest a packing of it let go of it.
+  for (const bool is_derived : {false, true}) {
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      Constant* constant = slots_[i].constant.get();
+      if (constant && (constant->depth() > 0) == is_derived) constants_[i] = constant->on(backend);
+    }
+  }
   fit->program = program.get();
   for (const Slot& slot : slots_) held_bytes_ += slot.constant ? slot.constant->claim() : 0;
 }

@@ -92,10 +92,13 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
   };
   const Sizes leading = x.shape().slice(0, x.rank() - 1);
   const Value left = reshape(pad_to(x, -1, k), {leading.product(), k});
+  // The host multiplies what is known beforehand.
+  const bool keeps_halves = scales.dtype == DType::f16 && x.graph->reads_half_scales &&
+                            !x.graph->is_constant(x) && !x.graph->nodes[x.node].is_known;
   Step step{
       .primitive = QuantisedMatmul{bits, block, {}, choices ? choices->tile_rows : 0, may_narrow},
       .inputs = {in_panels(bitcast(reshape(weights, by_column + Dims{k * bits / 8}), DType::u32)),
-                 in_panels(cast(scales, DType::f32))},
+                 in_panels(cast(scales, keeps_halves ? DType::f16 : DType::f32))},
       .prologue = Formula::of_operand(left.operand()),
       .epilogue = Formula::of_result(x.dtype)};
   if (zeros) step.inputs.push_back(in_panels(cast(*zeros, DType::f32)));

@@ -58,6 +58,7 @@ class Program {
 struct StepReport {
   std::vector<std::string> dispatches;  // The variant of each.
   int64_t scratch_bytes = 0;
+  double seconds = 0;  // A GPU's estimate.
 };
 
 struct Readback {
@@ -116,6 +117,9 @@ class Backend {
 
   // The ways to run a step, with the default first.
   virtual std::vector<std::string> variants(const Step& step) const = 0;
+  // More for tuning to try: the defaults of other devices. Each is "like NAME", and a GPU runs any
+  // step under such a name.
+  virtual std::vector<std::string> borrowed_variants(const Step&) const { return {}; }
   virtual StepReport report(const ScheduledStep& step) const = 0;
   virtual std::unique_ptr<Program> compile(std::span<const ScheduledStep> steps) = 0;
 

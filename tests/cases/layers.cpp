@@ -242,6 +242,13 @@ void attentions(const Visit& visit) {
                    .window = 37,
                    .has_sinks = true}));
   visit(attending({.queries = 1, .keys = 1100, .head = 16, .is_causal = true, .window = 530}));
+  // Heads that end inside a slice.
+  visit(
+      forcing("sliced tile",
+              attending({.queries = 35, .keys = 70, .head = 138, .width = 84, .is_causal = true})));
+  visit(forcing(
+      "sliced pairs",
+      attending({.queries = 35, .keys = 70, .head = 200, .dtype = DType::f16, .is_causal = true})));
   visit(attending_linearly(DType::f32, 9, 128, 72, true));
   visit(attending_linearly(DType::f16, 1, 64, 64, true));
   visit(attending_linearly(DType::f32, 5, 7, 3, false, 1));

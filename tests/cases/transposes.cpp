@@ -62,11 +62,14 @@ void transposes(const Visit& visit) {
 }
 
 void regions(const Visit& visit) {
-  const std::vector<std::pair<Shape, Axes>> batches = {
-      {{7, 150, 131}, {1, 0}},     {{6, 61, 70, 3}, {2, 0, 1}},
-      {{5, 3, 40, 64}, {1, 2, 0}}, {{4, 9, 10, 11, 6}, {3, 1, 0, 2}},
-      {{4, 33, 50}, {0, 1}},       {{5, 300}, {0}},
-      {{1, 1, 1}, {1, 0}}};
+  const std::vector<std::pair<Shape, Axes>> batches = {{{7, 150, 131}, {1, 0}},
+                                                       {{6, 61, 70, 3}, {2, 0, 1}},
+                                                       {{9, 21, 72, 3}, {2, 0, 1}},
+                                                       {{5, 3, 40, 64}, {1, 2, 0}},
+                                                       {{4, 9, 10, 11, 6}, {3, 1, 0, 2}},
+                                                       {{4, 33, 50}, {0, 1}},
+                                                       {{5, 300}, {0}},
+                                                       {{1, 1, 1}, {1, 0}}};
   std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed)
   const auto up_to = [&](int64_t most) { return static_cast<int64_t>(generator() % (most + 1)); };
   for (const DType dtype : kTypes) {

@@ -1,6 +1,6 @@
 // Takes any bytes as the CPU's tuning file, and as the contents of one whose checksum is right. A
 // model must then give its usual result.
-#include "graph/tuning.h"
+#include "graph/tuning_file.h"
 
 #include "api/state.h"
 #include "core/text.h"

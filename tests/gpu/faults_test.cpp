@@ -37,8 +37,8 @@ class Faulty : public webgpu::Driver {
     return real_->bind(pipeline, bindings);
   }
   void destroy_tensor_buffer(void* buffer) override { real_->destroy_tensor_buffer(buffer); }
-  void dispatch(void* pipeline, void* group, int64_t workgroups, int64_t bytes) override {
-    real_->dispatch(pipeline, group, workgroups, bytes);
+  void dispatch(void* pipeline, void* group, int64_t workgroups, double seconds) override {
+    real_->dispatch(pipeline, group, workgroups, seconds);
   }
   std::vector<double> time(size_t count, const std::function<void(size_t)>& one) override {
     return real_->time(count, one);

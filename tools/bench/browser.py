@@ -38,12 +38,19 @@ _CONTESTANTS: dict[str, dict[str, Any]] = {
     },
     f"{OURS} wasm (CPU)": {"module": _OURS, "provider": "wasm"},
     "ORT Web (CPU)": {"module": _PEER.format("wasm"), "provider": "wasm"},
+    f"{OURS} tuning": {"module": _OWN_API, "tunes": True},
+    f"{OURS} tuning, as a Mali": {
+        "module": _OWN_API,
+        "tunes": True,
+        "passesFor": {"vendor": "arm", "architecture": "valhall", "description": ""},
+    },
     _WLLAMA: {"module": "/web/node_modules/@wllama/wllama/esm/index.js"},
 }
 _MODELS = [name for name in workloads.ALL if name != "Whisper-tiny decoder"]  # No cross-attention.
 # The others would take minutes there.
 _ON_WASM: tuple[str, ...] = ("ResNet-50", "MobileNetV2", "MiniLM 1x128", workloads.SENTENCES)
 _ON_WASM += ("MiniLM 1x128 int8", "ResNet-18 int8", "MobileNetV2 int8")
+_TUNED = ("ResNet-50", "MiniLM 1x128", "Whisper-base encoder f16")
 # From a camera's frame to a canvas. Each has the channels of its model's result.
 _VIDEOS = {"Video filter": 3, "Video mask": 1}
 # Of the model's images. A software adapter takes many seconds for a frame of the larger.
@@ -202,7 +209,7 @@ class Browser:
             Sheet(f"{title} {side}x{side}"),
         )
         for name, settings in self._contestants.items():
-            if name == _WLLAMA or "experimental" in settings:
+            if name == _WLLAMA or "experimental" in settings or "tunes" in settings:
                 continue
             # onnxruntime-web's interface has no way to draw from the GPU, so we use our own.
             routes: dict[str, dict[str, Any]] = {name: {"module": _OWN_API, "isOurs": True}}
@@ -223,6 +230,8 @@ class Browser:
         job, sheet = self._job(workload), Sheet(workload.name)
         for name, settings in self._contestants.items():
             if settings.get("provider") == "wasm" and workload.name not in _ON_WASM:
+                continue
+            if "tunes" in settings and workload.name not in _TUNED:
                 continue
             if name == _WLLAMA and workload.path.stem != "llama_1b":
                 continue

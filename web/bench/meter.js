@@ -54,6 +54,37 @@ export async function countCalls(action) {
   return counts;
 }
 
+/** From now on, the bytes of the buffers that have been made and not destroyed, and their peak. */
+export function watchBuffers() {
+  const bytes = { live: 0, peak: 0 };
+  const { createBuffer } = GPUDevice.prototype;
+  const { destroy } = GPUBuffer.prototype;
+  GPUDevice.prototype.createBuffer = function (descriptor) {
+    bytes.peak = Math.max(bytes.peak, (bytes.live += descriptor.size));
+    return createBuffer.call(this, descriptor);
+  };
+  GPUBuffer.prototype.destroy = function () {
+    bytes.live -= this.size;
+    destroy.call(this);
+  };
+  return bytes;
+}
+
+/** The longest time between two frames of a changing page while `action` runs. */
+export async function longestFrame(action) {
+  let isGoing = true;
+  let last = await new Promise(requestAnimationFrame);
+  let longest = 0;
+  const work = action().finally(() => (isGoing = false));
+  while (isGoing) {
+    document.body.textContent = last;
+    const now = await new Promise(requestAnimationFrame);
+    [longest, last] = [Math.max(longest, now - last), now];
+  }
+  await work;
+  return longest;
+}
+
 /** Nothing if the device has no timestamps. */
 export async function kernelMilliseconds(device, action) {
   if (!device.features.has("timestamp-query")) return undefined;

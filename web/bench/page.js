@@ -2,13 +2,14 @@
 // figures by the title of a table, and then by a row's detail.
 
 import { measureSession } from "./sessions.js";
+import { measureTuning } from "./tuning.js";
 import { measureVideo, showsCanvas } from "./video.js";
 import { measureWllama } from "./wllama.js";
 
 async function describe(job) {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
   const { info } = adapter;
-  const name = [info.description || info.vendor, navigator.userAgent.match(/Chrome\/\d+/)];
+  const name = [`${info.description || info.vendor} (${info.architecture})`, navigator.userAgent.match(/Chrome\/\d+/)];
   return {
     name: name.join(" in "),
     isSoftware: info.isFallbackAdapter,
@@ -49,7 +50,8 @@ async function work() {
   const note = (title, detail, value) => {
     if (value !== undefined) (figures[title] ??= {})[detail] = value;
   };
-  await (job.gguf ? measureWllama : job.video ? measureVideo : measureSession)(job, note);
+  const kinds = { gguf: measureWllama, video: measureVideo, tunes: measureTuning };
+  await (kinds[Object.keys(kinds).find((kind) => job[kind])] ?? measureSession)(job, note);
   return figures;
 }
 

@@ -1,6 +1,6 @@
 // The program that runs on every runtime with onnxruntime-web's interface.
 
-import { countCalls, emptyRun, kernelMilliseconds } from "./meter.js";
+import { countCalls, emptyRun, kernelMilliseconds, longestFrame, watchBuffers } from "./meter.js";
 import { latency, median, milliseconds } from "./timing.js";
 
 // y = Neg(x), of one float32.
@@ -8,6 +8,18 @@ const TINY_MODEL = Uint8Array.fromHex(
   "080a3a320a0b0a017812017922034e65671201675a0f0a0178120a0a08080112040a020801620f0a0179120a0a08080112040a02080142021011",
 );
 const PASSES = ["new", "seen"];
+
+  /** Against the end of `actual`, which for a decoder is the last position. */
+export function check(actual, { data: expected }, tolerance) {
+    const skipped = actual.length - expected.length;
+    let [largest, worst] = [0, 0];
+    for (let i = 0; i < expected.length; ++i) {
+      largest = Math.max(largest, Math.abs(expected[i]));
+      worst = Math.max(worst, Math.abs(actual[skipped + i] - expected[i]));
+    }
+    if (!(worst <= tolerance * largest))
+      throw new Error(`a result is wrong by ${worst / largest} of its largest value`);
+  }
 
 class Contest {
   constructor(job, note) {
@@ -25,16 +37,8 @@ class Contest {
     return (await this.session.run(feeds))[this.session.outputNames[0]].data;
   }
 
-  /** Against the end of `actual`, which for a decoder is the last position. */
-  check(actual, { data: expected }) {
-    const skipped = actual.length - expected.length;
-    let [largest, worst] = [0, 0];
-    for (let i = 0; i < expected.length; ++i) {
-      largest = Math.max(largest, Math.abs(expected[i]));
-      worst = Math.max(worst, Math.abs(actual[skipped + i] - expected[i]));
-    }
-    if (!(worst <= this.job.tolerance * largest))
-      throw new Error(`a result is wrong by ${worst / largest} of its largest value`);
+  check(actual, expected) {
+    check(actual, expected, this.job.tolerance);
   }
 
   /** The runtime's own start is timed apart from the model's. */
@@ -156,7 +160,9 @@ class Contest {
           this.note("the median token, milliseconds", `after ${prompt}`, median(rest));
       }
       const { step, end } = this.generation();
-      for (const length of [prompt, ...Array(warmUp).fill(1)]) await step(length);
+      const frame = await longestFrame(() => step(prompt));
+      this.note("the longest frame during a prompt, milliseconds", `${prompt}`, frame);
+      for (let i = 0; i < warmUp; ++i) await step(1);
       await this.dissect(`after ${prompt}`, () => step(1), 8, right[prompt].data.byteLength);
       end();
     }
@@ -165,7 +171,12 @@ class Contest {
 
 export async function measureSession(job, note) {
   const contest = new Contest(job, note);
+  const buffers = watchBuffers();
   await contest.start();
+  if (contest.onGpu) {
+    note("GPU buffers, MiB", "after the first run", buffers.live / 2 ** 20);
+    note("GPU buffers, MiB", "at most until then", buffers.peak / 2 ** 20);
+  }
   if (job.decoding) await contest.decoder();
   else await (job.series.length > 0 ? contest.sentences() : contest.network());
 }

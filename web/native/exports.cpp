@@ -5,6 +5,7 @@
 #include "core/platform.h"
 #include "cpu/backend.h"
 #include "gpu/webgpu/browser/driver.h"
+#include "graph/tuner.h"
 #include "marshal.h"
 
 namespace tilewright::web {
@@ -105,8 +106,10 @@ Named outputs_of(Running* running) {
   return outputs;
 }
 
+using Texts = std::vector<std::tuple<std::string, std::string>>;
+
 auto metadata_of(const ModelMetadata& metadata) {
-  std::vector<std::tuple<std::string, std::string>> properties;
+  Texts properties;
   for (const auto& [key, value] : metadata.properties) properties.emplace_back(key, value);
   // As text, since it may not fit a double.
   return std::tuple(metadata.producer_name, metadata.producer_version, metadata.domain,
@@ -135,21 +138,21 @@ auto explain(Loaded* model, const NamedShapes& given) {
   return std::tuple(plan.dispatches, plan.weight_bytes, plan.peak_bytes);
 }
 
+// `adapter` is as recognise_gpu takes it.
 Device open_webgpu(int number, const std::vector<std::string>& features,
                    const std::vector<std::tuple<std::string, int64_t>>& limits,
-                   const std::vector<int>& matrices, const std::string& type, bool has_byte_dots) {
-  DeviceInfo info{"webgpu", "webgpu", "", type == "software", features, {}};
+                   const std::vector<int>& matrices, const std::string& adapter,
+                   bool has_byte_dots) {
+  const gpu::KnownGpu& known = gpu::recognise_gpu(adapter);
+  DeviceInfo info{"webgpu", "webgpu", "", known.name == "software", features, {}};
   for (const auto& [name, value] : limits) info.limits[name] = value;
-  const gpu::Capabilities capabilities{
-      .max_threads = static_cast<int>(info.limits["workgroup_threads"]),
-      .shared_bytes = info.limits["workgroup_bytes"],
-      .subgroups = std::ranges::count(features, "subgroups") > 0,
-      .compute_units = type == "discrete" ? webgpu::kDiscreteUnits
-                       : info.software    ? webgpu::kSoftwareUnits
-                                          : webgpu::kIntegratedUnits,
-      .matrices = gpu::MatrixShape::of(matrices),
-      .pairs = std::ranges::count(features, "f16") > 0,
-      .byte_dots = has_byte_dots};
+  const gpu::Capabilities capabilities{known.hardware,
+                                       static_cast<int>(info.limits["workgroup_threads"]),
+                                       info.limits["workgroup_bytes"],
+                                       std::ranges::count(features, "subgroups") > 0,
+                                       std::ranges::count(features, "f16") > 0,
+                                       has_byte_dots,
+                                       gpu::MatrixShape::of(matrices)};
   return Access::device(
       *new detail::DeviceState(webgpu::open_in_browser(number, std::move(info), capabilities)));
 }
@@ -226,6 +229,27 @@ std::vector<Function> all_functions() {
   bind("compile_ahead",
        [](const Device& device) { return Access::state(device).backend->background.run_one(); });
   bind("free_model", destroy<Loaded>);
+
+  bind("begin_tuning", [](Loaded* model, const NamedShapes& shapes) {
+    return new graph::Tuner((*model)->steps_for(shapes_of(shapes)), *(*model)->device.backend);
+  });
+  bind("queue_batch", [](graph::Tuner* tuner) { return tuner->queue_batch(); });
+  bind("record_batch", [](graph::Tuner* tuner, double seconds) {
+    tuner->record(seconds);
+    return tuner->progress();
+  });
+  bind("winners_of", [](graph::Tuner* tuner) {
+    Texts winners;
+    for (const auto& [signature, variant] : tuner->winners())
+      winners.emplace_back(signature, variant);
+    return winners;
+  });
+  bind("end_tuning", destroy<graph::Tuner>);
+  bind("add_tuned", [](Loaded* model, const Texts& given) {
+    std::map<std::string, std::string> winners;
+    for (const auto& [signature, variant] : given) winners[signature] = variant;
+    (*model)->add_tuned(winners);
+  });
 
   bind("start", start);
   bind("start_timed", start_timed);

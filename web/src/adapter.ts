@@ -31,21 +31,24 @@ interface MatrixInfo {
 
 const gpu = () => configuration.gpu ?? globalThis.navigator?.gpu;
 
+/** An old GPU has only the compatibility mode. */
 export async function findAdapter(
   options: GPURequestAdapterOptions = {},
 ): Promise<GPUAdapter | undefined> {
-  const { powerPreference = "high-performance" } = options;
-  return (await gpu()?.requestAdapter({ ...options, powerPreference })) ?? undefined;
+  const { powerPreference = "high-performance", featureLevel } = options;
+  const adapter = await gpu()?.requestAdapter({ ...options, powerPreference });
+  if (adapter || featureLevel) return adapter ?? undefined;
+  return findAdapter({ ...options, featureLevel: "compatibility" });
 }
 
 export function requestDevice(
   adapter: GPUAdapter,
   disable: readonly string[],
-  isBaseline: boolean,
+  hasDefaultLimits: boolean,
 ): Promise<GPUDevice> {
   return adapter.requestDevice({
     requiredFeatures: featuresOf(adapter, disable).map((name) => FEATURES[name]),
-    requiredLimits: isBaseline
+    requiredLimits: hasDefaultLimits
       ? {}
       : Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[name]])),
   });
@@ -62,7 +65,7 @@ export function featuresOf(
   );
 }
 
-export function limitsOf({ limits }: GPUAdapter | GPUDevice): Record<string, number> {
+export function limitsOf({ limits }: GPUAdapter | GPUDevice, mostThreads: number): Record<string, number> {
   return {
     max_buffer_bytes: Math.min(limits.maxBufferSize, 2 ** 40),
     max_binding_bytes: limits.maxStorageBufferBindingSize,
@@ -71,6 +74,7 @@ export function limitsOf({ limits }: GPUAdapter | GPUDevice): Record<string, num
     workgroup_threads: Math.min(
       limits.maxComputeInvocationsPerWorkgroup,
       limits.maxComputeWorkgroupSizeX,
+      mostThreads,
     ),
   };
 }
@@ -79,10 +83,9 @@ export function nameOf(info: GPUAdapterInfo): string {
   return [info.vendor, info.architecture, info.device].filter(Boolean).join(" ") || "GPU";
 }
 
-/** A page is not told whether a GPU is discrete, so its maker stands in. */
-export function typeOf(info: GPUAdapterInfo): "software" | "discrete" | "integrated" {
-  if (info.isFallbackAdapter) return "software";
-  return ["nvidia", "amd"].includes(info.vendor) ? "discrete" : "integrated";
+/** For the table of known GPUs. */
+export function wordsOf(info: GPUAdapterInfo): string {
+  return info.isFallbackAdapter ? "software" : `${nameOf(info)} ${info.description}`;
 }
 
 /** Whether WGSL has `dot4I8Packed`. */

@@ -168,7 +168,7 @@ imports.gpu = {
     groupNumber: number,
     width: number,
     height: number,
-    bytes: number,
+    seconds: number,
   ): void {
     const bridge = bridges[device];
     const { queue } = bridge;
@@ -176,7 +176,7 @@ imports.gpu = {
     const group = bridge.get<GPUBindGroup>(groupNumber);
     const stamps = bridge.stopwatch.stamps();
     if (!pipeline.ready) queue.enqueue(() => pipeline.compiled);
-    queue.enqueue(() => queue.dispatch(pipeline.ready!, group, width, height, bytes, stamps));
+    queue.enqueue(() => queue.dispatch(pipeline.ready!, group, width, height, seconds, stamps));
   },
 
   time: (device: number, count: number) => bridges[device].stopwatch.begin(count),

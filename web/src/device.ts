@@ -14,8 +14,8 @@ export interface DeviceOptions {
   gpuDevice?: GpuDevice;
   /** Optional features to leave off. */
   disable?: readonly ("subgroups" | "f16" | "timestamps" | "matrices")[];
-  /** "baseline" keeps to WebGPU's default limits. */
-  limits?: "adapter" | "baseline";
+  /** "baseline" keeps to WebGPU's default limits, and "compatibility" to those of its compatibility mode. */
+  limits?: "adapter" | "baseline" | "compatibility";
   /** Which GPU to take where there are two. The default is "high-performance". */
   powerPreference?: "high-performance" | "low-power";
   /** Of the CPU. There is one such device, so this also changes it for those who have it open. 0 is the default, which follows the number of cores. */
@@ -48,14 +48,16 @@ function describe(
   owner: GPUAdapter | GPUDevice,
   info: GPUAdapterInfo,
   features: string[],
+  limits?: string,
 ): DeviceInfo {
   return {
     id: "webgpu",
     kind: "webgpu",
     name: adapters.nameOf(info),
-    software: adapters.typeOf(info) === "software",
+    software: Boolean(info.isFallbackAdapter),
     features,
-    limits: adapters.limitsOf(owner),
+    // A browser that lacks the mode gives its usual limits.
+    limits: adapters.limitsOf(owner, limits === "compatibility" ? 128 : Infinity),
   };
 }
 
@@ -121,19 +123,20 @@ export class Device implements DeviceInfo {
           `Device: cannot disable "${feature}"; the optional features are ${Object.keys(adapters.FEATURES).join(", ")}`,
         );
     }
-    if (limits !== "adapter" && limits !== "baseline")
-      fail(`Device: limits is "${limits}"; it must be adapter or baseline`);
+    if (!["adapter", "baseline", "compatibility"].includes(limits))
+      fail(`Device: limits is "${limits}"; it must be adapter, baseline or compatibility`);
     if (gpuDevice && (name === "cpu" || limits !== "adapter"))
       fail(
         `Device: a gpuDevice was given for ${name} with ${limits} limits; it must be webgpu, with its own`,
       );
 
+    const featureLevel = limits === "compatibility" ? limits : undefined;
     const [adapter] = await Promise.all([
-      name === "cpu" || gpuDevice ? undefined : adapters.findAdapter({ powerPreference }),
+      name === "cpu" || gpuDevice ? undefined : adapters.findAdapter({ powerPreference, featureLevel }),
       load(),
     ]);
     const isGpu =
-      gpuDevice || name === "webgpu" || (adapter && adapters.typeOf(adapter.info) !== "software");
+      gpuDevice || name === "webgpu" || (adapter && !adapter.info.isFallbackAdapter);
     if (isGpu && !gpuDevice && !adapter)
       fail(`device "webgpu" is not available: ${NO_ADAPTER}`, "no_such_device");
     if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());
@@ -148,8 +151,9 @@ export class Device implements DeviceInfo {
         key,
         isGpu
           ? Device.#onGpu(
-              gpuDevice ?? adapters.requestDevice(adapter!, disable, limits === "baseline"),
+              gpuDevice ?? adapters.requestDevice(adapter!, disable, limits !== "adapter"),
               disable,
+              limits,
             )
           : Promise.resolve(Device.host()),
       );
@@ -171,6 +175,7 @@ export class Device implements DeviceInfo {
   static async #onGpu(
     request: GPUDevice | Promise<GPUDevice>,
     disable: readonly string[],
+    limits: string,
   ): Promise<Device> {
     const device = await Promise.resolve(request).catch((error: Error) =>
       fail(`webgpu cannot be opened: ${error.message}`, "no_such_device"),
@@ -178,7 +183,7 @@ export class Device implements DeviceInfo {
     let features = adapters.featuresOf(device, disable);
     const matrices = await adapters.matrixShape(device, features);
     if (matrices.length === 0) features = features.filter((name) => name !== "matrices");
-    const info = describe(device, device.adapterInfo, features);
+    const info = describe(device, device.adapterInfo, features, limits);
     const bridge = new Bridge(device);
     return new Device(
       info,
@@ -188,7 +193,7 @@ export class Device implements DeviceInfo {
         features,
         Object.entries(info.limits),
         matrices,
-        adapters.typeOf(device.adapterInfo),
+        adapters.wordsOf(device.adapterInfo),
         adapters.hasByteDots(),
       ),
       bridge,

@@ -18,8 +18,10 @@ const MAP_READ = 1;
 // An idle device is given its first work soon. Each later batch is larger, since the device has the
 // last one to get on with, so that a run of any length takes few submissions.
 const FIRST_BATCH_DISPATCHES = 16;
-const FIRST_BATCH_BYTES = 2 ** 27;
+const FIRST_BATCH_SECONDS = 2.5e-4;
 const BATCH_GROWTH = 4;
+// By estimate. At most two such batches are in flight, so that the page's frames get between them.
+const LONG_BATCH_SECONDS = 0.02;
 const MAX_KEPT_STAGING = 2 ** 25;
 // Every device has buffers of this size.
 const MAX_SHARED_READ = 2 ** 28;
@@ -72,7 +74,8 @@ export class Queue {
   #encoder?: GPUCommandEncoder;
   #pass?: GPUComputePassEncoder;
   #dispatches = 0;
-  #bytes = 0;
+  #seconds = 0;
+  #longBatch?: Promise<unknown>;
   #batchScale = 1;
   #sharedRead?: SharedRead;
   #willSubmit = false;
@@ -141,23 +144,29 @@ export class Queue {
     group: GPUBindGroup,
     width: number,
     height: number,
-    bytes: number,
+    seconds: number,
     timestampWrites?: GPUComputePassTimestampWrites,
-  ): void {
+  ): Promise<unknown> | void {
     if (!this.#pass || timestampWrites)
       this.#pass = this.encoder().beginComputePass({ timestampWrites });
     this.#pass.setPipeline(pipeline);
     this.#pass.setBindGroup(0, group);
     this.#pass.dispatchWorkgroups(width, height);
     if (timestampWrites) this.encoder();
-    this.#bytes += bytes;
+    const isLong = (this.#seconds += seconds) >= LONG_BATCH_SECONDS;
     const fullness = Math.max(
       ++this.#dispatches / FIRST_BATCH_DISPATCHES,
-      this.#bytes / FIRST_BATCH_BYTES,
+      this.#seconds / FIRST_BATCH_SECONDS,
     );
-    if (fullness >= this.#batchScale) {
+    if (isLong || fullness >= this.#batchScale) {
       this.submit();
       this.#batchScale *= BATCH_GROWTH;
+    }
+    if (isLong) {
+      const before = this.#longBatch;
+      // A failure is reported by itself.
+      this.#longBatch = this.device.queue.onSubmittedWorkDone().catch(() => {});
+      return before;
     }
     if (this.#willSubmit) return;
     this.#willSubmit = true;
@@ -175,7 +184,7 @@ export class Queue {
     if (!this.#encoder) return;
     this.watch("validation", () => this.device.queue.submit([this.encoder().finish()]));
     this.#encoder = undefined;
-    this.#dispatches = this.#bytes = 0;
+    this.#dispatches = this.#seconds = 0;
   }
 
   writeNow(buffer: GPUBuffer, offset: number, bytes: Bytes): void {

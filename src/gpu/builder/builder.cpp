@@ -359,7 +359,7 @@ Kernel Builder::finish() && {
     const int source = static_cast<int>(statement.immediate);
     const auto position = std::ranges::find(sources, source) - sources.begin();
     if (position == std::ssize(sources)) sources.push_back(source);
-    statement.immediate = position + 1;
+    statement.immediate = position + kRangeWords;
   }
   return std::move(kernel_);
 }

@@ -219,7 +219,7 @@ class CppPrinter : Printer {
         helpers_for(statements, kCommonHelpers) +
         helpers_for(statements, is_cuda_ ? std::span<const Helper>(kCudaHelpers) : kHipHelpers);
     source += "struct Arguments {";
-    for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word)
+    for (size_t word = 0; word < kRangeWords + kernel_.uniform_sources.size(); ++word)
       source += text(" u32 w{};", word);
     source += text(
         " }};\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(const Arguments arguments",
@@ -236,9 +236,10 @@ class CppPrinter : Printer {
       }
     }
     source +=
-        ") {\n  const u32 workgroup = blockIdx.y * gridDim.x + blockIdx.x;\n  if (workgroup >= "
+        ") {\n  const u32 workgroup = blockIdx.y * gridDim.x + blockIdx.x + arguments.w1;\n  if "
+        "(workgroup >= "
         "arguments.w0) return;\n";
-    return source + (shared_bytes_of(kernel_) > 0 ? shared : "") + statements + "}\n";
+    return source + (kernel_.shared_bytes() > 0 ? shared : "") + statements + "}\n";
   }
 
  private:
@@ -350,12 +351,6 @@ class CppPrinter : Printer {
 
 std::string print_cpp(const Kernel& kernel, Vendor vendor) {
   return CppPrinter(kernel, vendor).print();
-}
-
-int64_t shared_bytes_of(const Kernel& kernel) {
-  int64_t bytes = 0;
-  for (const MemoryUse& memory : kernel.memories) bytes += memory.shared_bytes;
-  return bytes;
 }
 
 }  // namespace tilewright::gpu

@@ -10,6 +10,4 @@ enum class Vendor : uint8_t { cuda, hip };
 
 std::string print_cpp(const Kernel& kernel, Vendor vendor);
 
-int64_t shared_bytes_of(const Kernel& kernel);
-
 }  // namespace tilewright::gpu

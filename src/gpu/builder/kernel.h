@@ -112,7 +112,16 @@ struct MemoryUse {
   bool holds_pairs = false;
 };
 
+// The arguments start with the range of workgroups that a launch runs: its end, and its first.
+constexpr int kRangeWords = 2;
+
 struct Kernel {
+  int64_t shared_bytes() const {
+    int64_t bytes = 0;
+    for (const MemoryUse& memory : memories) bytes += memory.shared_bytes;
+    return bytes;
+  }
+
   std::string name;
   int threads = 0;
   int resident = 1;  // Workgroups that should fit on a compute unit, which bounds their registers.
@@ -120,8 +129,8 @@ struct Kernel {
   DType index_type = DType::u32;
   bool uses_subgroups = false;
   std::vector<MemoryUse> memories;  // Those that are not shared are bound in this order.
-  // Word 0 of the arguments is the number of workgroups. Each further one is copied from this
-  // position among the words of the kernel's argument struct.
+  // After kRangeWords, each word of the arguments is copied from this position among the words of
+  // the kernel's argument struct.
   std::vector<int> uniform_sources;
   std::vector<Statement> statements;
 };

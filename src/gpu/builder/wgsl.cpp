@@ -152,7 +152,7 @@ class WgslPrinter : Printer {
           "chromium.subgroup_matrix_uniformity);\n";
     }
     source += "struct Arguments {";
-    for (size_t word = 0; word <= kernel_.uniform_sources.size(); ++word)
+    for (size_t word = 0; word < kRangeWords + kernel_.uniform_sources.size(); ++word)
       source += text(" w{}: u32,", word);
     source += " }\n@group(0) @binding(0) var<uniform> arguments: Arguments;\n";
     for (int memory = 0, binding = 1; memory < std::ssize(kernel_.memories); ++memory)
@@ -169,7 +169,8 @@ class WgslPrinter : Printer {
                     "lanes + lane;\n"
                   : "    @builtin(local_invocation_index) thread: u32) {\n";
     source +=
-        "  let workgroup_number = place.y * grid.x + place.x;\n  if (workgroup_number >= "
+        "  let workgroup_number = place.y * grid.x + place.x + arguments.w1;\n  if "
+        "(workgroup_number >= "
         "arguments.w0) { return; }\n";
     return source + statements + "}\n";
   }

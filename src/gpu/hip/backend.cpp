@@ -55,6 +55,9 @@ class Gpu : public Backend, public Streams {
   std::vector<std::string> variants(const Step& step) const override {
     return gpu::Planner::variants(step, context.capabilities);
   }
+  std::vector<std::string> borrowed_variants(const Step& step) const override {
+    return gpu::Planner::borrowed_variants(step, context.capabilities);
+  }
   StepReport report(const ScheduledStep& step) const override {
     return gpu::Planner::report(step, context.capabilities);
   }
@@ -267,10 +270,9 @@ class Launches : public Program {
     if (launch.uploaded_table)
       parameters[count] = static_cast<void*>(&launch.uploaded_table->handle);
     const auto [width, height] = gpu::wrap_grid(launch.workgroups);
-    driver_.check(
-        driver_.launch(*launch.function, width, height, 1, launch.kernel->threads, 1, 1,
-                       gpu::shared_bytes_of(*launch.kernel), stream, parameters.data(), nullptr),
-        "launch a kernel");
+    driver_.check(driver_.launch(*launch.function, width, height, 1, launch.kernel->threads, 1, 1,
+                                 launch.kernel->shared_bytes(), stream, parameters.data(), nullptr),
+                  "launch a kernel");
   }
 
   // On a stream of its own, so that other threads can go on using the device's.

@@ -43,17 +43,19 @@ DeviceInfo describe(const Driver& driver, int index, const DeviceOptions& option
                "name a device");
   driver.check(driver.device_bytes(&bytes, device_at(driver, index)), "measure a device");
   const auto attribute = [&](int number) { return attribute_of(driver, index, number); };
-  const bool is_baseline = options.limits == "baseline";
-  DeviceInfo info{text("{}:{}", kind_of(driver.vendor), index),
-                  kind_of(driver.vendor),
-                  name.data(),
-                  false,
-                  {"subgroups", "f16", "f64"},
-                  {{"max_buffer_bytes", bytes},
-                   {"compute_units", attribute(driver.compute_units)},
-                   {"subgroup_size", attribute(driver.wave_size)},
-                   {"workgroup_bytes", is_baseline ? 16 * kKiB : attribute(driver.shared_bytes)},
-                   {"workgroup_threads", is_baseline ? 256 : attribute(driver.max_threads)}}};
+  const bool is_baseline = options.limits != "adapter";
+  const int least_threads = options.limits == "compatibility" ? 128 : 256;
+  DeviceInfo info{
+      text("{}:{}", kind_of(driver.vendor), index),
+      kind_of(driver.vendor),
+      name.data(),
+      false,
+      {"subgroups", "f16", "f64"},
+      {{"max_buffer_bytes", bytes},
+       {"compute_units", attribute(driver.compute_units)},
+       {"subgroup_size", attribute(driver.wave_size)},
+       {"workgroup_bytes", is_baseline ? 16 * kKiB : attribute(driver.shared_bytes)},
+       {"workgroup_threads", is_baseline ? least_threads : attribute(driver.max_threads)}}};
   // The matrix instructions that the printer uses came with compute capability 8.
   if (driver.vendor == Vendor::cuda && attribute(driver.major) >= 8)
     info.features.emplace_back("matrices");
@@ -101,13 +103,14 @@ Context::Context(Vendor vendor, int index, const DeviceOptions& options)
   const auto has = [&](const char* feature) {
     return std::ranges::count(info.features, feature) > 0;
   };
-  capabilities = {static_cast<int>(info.limits["workgroup_threads"]),
-                  info.limits["workgroup_bytes"],
-                  has("subgroups"),
-                  static_cast<int>(info.limits["compute_units"]),
-                  true,
-                  has("matrices") ? gpu::kNvidiaMatrices : gpu::MatrixShape()};
-  capabilities.keeps_kernels = true;
+  capabilities =
+      gpu::recognise_gpu((vendor == Vendor::cuda ? "nvidia " : "amd ") + info.name).capabilities();
+  capabilities.max_threads = static_cast<int>(info.limits["workgroup_threads"]);
+  capabilities.shared_bytes = info.limits["workgroup_bytes"];
+  capabilities.compute_units = static_cast<int>(info.limits["compute_units"]);
+  capabilities.subgroups = has("subgroups");
+  if (has("matrices")) capabilities.matrices = gpu::kNvidiaMatrices;
+  capabilities.wide_indices = capabilities.keeps_kernels = true;
   // Before these compute capabilities, the instructions are missing or slow.
   capabilities.pairs = has("f16") && (vendor == Vendor::hip || capability_of(driver, index) >= 70);
   capabilities.byte_dots = vendor == Vendor::hip || capability_of(driver, index) >= 61;
@@ -155,7 +158,7 @@ Handle Context::load(const gpu::Kernel& kernel) const {
   // Only NVIDIA offers more than it gives unasked.
   if (driver.vendor == Vendor::cuda) {
     driver.check(driver.set_attribute(function, driver.shared_limit,
-                                      static_cast<int>(gpu::shared_bytes_of(kernel))),
+                                      static_cast<int>(kernel.shared_bytes())),
                  "reserve workgroup memory");
   }
   return function;

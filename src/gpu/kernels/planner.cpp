@@ -1,11 +1,13 @@
 #include "gpu/kernels/planner.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "core/arithmetic.h"
 #include "core/overloaded.h"
 #include "core/text.h"
 #include "primitive/problem.h"
+#include "primitive/work.h"
 
 namespace tilewright::gpu {
 
@@ -21,7 +23,53 @@ int64_t largest_index(const Step& step) {
   return largest;
 }
 
+constexpr std::string_view kBorrowed = "like ";
+
+double cycle_seconds(const Capabilities& device) { return 1e-6 / device.megahertz; }
+
+double moving_seconds(double bytes, const Capabilities& device) {
+  return bytes * 1e-9 / (device.gigabytes_per_second * device.costs.bandwidth_share);
+}
+
+// Gives each launch its estimate. A long one becomes several, over ranges of its workgroups, so
+// that no watchdog resets the device and other work gets a turn.
+std::vector<Launch> paced(std::vector<Launch> launches, const Step& step,
+                          const Capabilities& device) {
+  std::vector<Launch> parts;
+  for (Launch& launch : launches) {
+    const int64_t all = launch.workgroups;
+    // A recurrent layer's launches share its steps. Other later launches only merge or exchange.
+    double seconds = parts.empty() || step.is<Recurrent>() ? estimate_seconds(step, all, device)
+                                                           : moving_seconds(bytes_of(step), device);
+    if (step.is<Recurrent>()) seconds /= static_cast<double>(launches.size());
+    const double each = seconds / static_cast<double>(all);
+    const int64_t at_once =
+        seconds <= device.longest_dispatch
+            ? all
+            : std::max<int64_t>(std::llround(device.longest_dispatch / each) / device.compute_units,
+                                1) *
+                  device.compute_units;
+    for (int64_t first = 0; first < all; first += at_once) {
+      // NOLINTNEXTLINE(bugprone-use-after-move): only the last part takes it
+      Launch& part = parts.emplace_back(first + at_once < all ? launch : std::move(launch));
+      part.workgroups = std::min(at_once, all - first);
+      part.arguments[0] = static_cast<uint32_t>(first + part.workgroups);
+      part.arguments[1] = static_cast<uint32_t>(first);
+      part.seconds = each * static_cast<double>(part.workgroups) +
+                     device.costs.dispatch * cycle_seconds(device);
+    }
+  }
+  return parts;
+}
+
 }  // namespace
+
+double estimate_seconds(const Step& step, int64_t workgroups, const Capabilities& device) {
+  const auto units = static_cast<double>(std::min<int64_t>(workgroups, device.compute_units));
+  const double rate = 2 * units * device.unit_multiplies * device.costs.arithmetic_share;
+  return std::max(operations_of(step) / rate * cycle_seconds(device),
+                  moving_seconds(bytes_of(step), device));
+}
 
 void Planner::plan(const Step& step) {
   // Leaves the top bit for the overshoot of tails and grids.
@@ -56,10 +104,14 @@ void Planner::plan(const Step& step) {
 }
 
 void Planner::add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid) {
+  if (kernel.threads > device_.max_threads || kernel.shared_bytes() > device_.shared_bytes)
+    fail(ErrorCode::internal,
+         "a {} kernel of {} threads and {} shared bytes does not fit the device", kernel.name,
+         kernel.threads, kernel.shared_bytes());
   Launch launch{.kernel = &kernel,
                 .variant = launch_name_.empty() ? accepted() : launch_name_,
                 .workgroups = grid.workgroups,
-                .arguments = {static_cast<uint32_t>(grid.workgroups)},
+                .arguments = std::vector<uint32_t>(kRangeWords),
                 .slots = std::move(grid.slots),
                 .table = std::move(grid.table)};
   for (const int source : kernel.uniform_sources) {
@@ -75,12 +127,37 @@ std::vector<std::string> Planner::variants(const Step& step, const Capabilities&
   return planner.offered();
 }
 
+std::vector<std::string> Planner::borrowed_variants(const Step& step, const Capabilities& device) {
+  std::vector<std::string> names;
+  std::vector<std::pair<const Kernel*, int64_t>> seen;
+  const auto is_new = [&](const std::string& name) {
+    const Lowering lowering = lower({step, name}, device);
+    const std::pair first(lowering.launches[0].kernel, lowering.launches[0].workgroups);
+    seen.push_back(first);
+    return std::ranges::count(seen, first) == 1;
+  };
+  is_new("");
+  for (const KnownGpu& known : known_gpus()) {
+    if (const std::string name = text("{}{}", kBorrowed, known.name); is_new(name))
+      names.push_back(name);
+  }
+  return names;
+}
+
 Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
-  Planner planner(device, step.variant);
+  Capabilities planned = device;
+  const bool is_borrowed = step.variant.starts_with(kBorrowed);
+  for (const KnownGpu& known : known_gpus()) {
+    if (!is_borrowed || !step.variant.ends_with(known.name)) continue;
+    planned.describe_as(known.hardware);
+    planned.megahertz = device.megahertz;
+  }
+  Planner planner(planned, is_borrowed ? "" : step.variant);
   planner.plan(step.step);
-  if (planner.lowering_.launches.empty())
+  Lowering& lowering = planner.lowering_;
+  if (lowering.launches.empty())
     fail("{} has no variant \"{}\" on this device", step.step.name(), step.variant);
-  return std::move(planner.lowering_);
+  return {paced(std::move(lowering.launches), step.step, device), lowering.scratch_bytes};
 }
 
 std::vector<const Kernel*> Planner::kernels(std::span<const ScheduledStep> steps,
@@ -95,7 +172,10 @@ std::vector<const Kernel*> Planner::kernels(std::span<const ScheduledStep> steps
 StepReport Planner::report(const ScheduledStep& step, const Capabilities& device) {
   const Lowering lowering = lower(step, device);
   StepReport report{{}, lowering.scratch_bytes};
-  for (const Launch& launch : lowering.launches) report.dispatches.push_back(launch.variant);
+  for (const Launch& launch : lowering.launches) {
+    report.dispatches.push_back(launch.variant);
+    report.seconds += launch.seconds;
+  }
   return report;
 }
 

@@ -5,27 +5,12 @@
 #include <mutex>
 
 #include "gpu/builder/builder.h"
+#include "gpu/capabilities.h"
 #include "primitive/backend.h"
 #include "primitive/chooser.h"
 
 namespace tilewright::gpu {
 
-// All that a choice may depend on. The defaults are WebGPU's, with no optional feature.
-struct Capabilities {
-  int max_threads = 256;
-  int64_t shared_bytes = 16384;
-  bool subgroups = false;
-  int compute_units = 32;  // How many workgroups run side by side without sharing arithmetic.
-  bool wide_indices = false;
-  MatrixShape matrices = {};
-  bool keeps_kernels = false;  // On disk, so that each is compiled only once.
-  bool pairs = false;          // Arithmetic on pairs of f16.
-  bool byte_dots = false;      // An instruction for the dot product of four bytes.
-  bool byte_matrices = false;  // The matrix units multiply bytes too.
-};
-
-// The size that suits most kernels on every GPU, and that WebGPU promises.
-constexpr int kThreads = 256;
 // Threads that run in lockstep on most GPUs. Only speed depends on it.
 constexpr int kWarp = 32;
 
@@ -50,6 +35,7 @@ struct Launch {
   std::vector<uint32_t> arguments;
   std::vector<int> slots;
   std::vector<uint32_t> table;
+  double seconds = 0;  // By estimate.
 };
 
 struct Lowering {
@@ -60,12 +46,15 @@ struct Lowering {
 class Planner : public Chooser {
  public:
   static std::vector<std::string> variants(const Step& step, const Capabilities& device);
+  // The defaults of other known GPUs, as "like NAME", where they are other launches than these.
+  static std::vector<std::string> borrowed_variants(const Step& step, const Capabilities& device);
   static Lowering lower(const ScheduledStep& step, const Capabilities& device);
   static std::vector<const Kernel*> kernels(std::span<const ScheduledStep> steps,
                                             const Capabilities& device);
   static StepReport report(const ScheduledStep& step, const Capabilities& device);
 
   const Capabilities& device() const { return device_; }
+  int threads() const { return device_.threads(); }  // Of a kernel that does not set its own.
 
   // Names the next launch, which belongs to the accepted variant.
   void rename(std::string name) { launch_name_ = std::move(name); }
@@ -85,15 +74,16 @@ class Planner : public Chooser {
   const Kernel& kernel_for(const Variant& variant) const {
     static std::mutex mutex;
     // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): the browser's build has one thread
-    static auto& kernels = *new std::map<std::pair<DType, Variant>, Kernel>;
+    static auto& kernels = *new std::map<std::pair<int, Variant>, Kernel>;
     const std::scoped_lock lock(mutex);
-    auto found = kernels.find({index_type_, variant});
+    const std::pair key(threads() + size_of(index_type_), variant);
+    auto found = kernels.find(key);
     if (found == kernels.end()) {
       const typename Variant::Arguments blank{};
       Builder builder(Variant::kName, index_type_, std::as_bytes(std::span(&blank, 1)));
-      builder.set_threads(kThreads);
+      builder.set_threads(threads());
       variant.generate(builder, blank);
-      found = kernels.emplace(std::pair(index_type_, variant), std::move(builder).finish()).first;
+      found = kernels.emplace(key, std::move(builder).finish()).first;
     }
     return found->second;
   }
@@ -108,6 +98,9 @@ class Planner : public Chooser {
   DType index_type_ = DType::u32;
   Lowering lowering_;
 };
+
+// Of the step on so many workgroups, whichever its variant. It errs on the long side.
+double estimate_seconds(const Step& step, int64_t workgroups, const Capabilities& device);
 
 void plan_copy(Planner& planner, const Step& step);
 void plan_map(Planner& planner, const Step& step);

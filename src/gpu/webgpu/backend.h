@@ -65,6 +65,9 @@ class WebGpu : public Backend {
   std::vector<std::string> variants(const Step& step) const override {
     return gpu::Planner::variants(step, driver->capabilities());
   }
+  std::vector<std::string> borrowed_variants(const Step& step) const override {
+    return gpu::Planner::borrowed_variants(step, driver->capabilities());
+  }
   StepReport report(const ScheduledStep& step) const override {
     return gpu::Planner::report(step, driver->capabilities());
   }

@@ -150,11 +150,9 @@ class Commands : public Program {
              const Buffer* scratch) {
     Buffers buffers{};
     Ids ids{};
-    int64_t bytes = 0;
     for (size_t i = 0; i < dispatch.slots.size(); ++i) {
       buffers[i] = dispatch.slots[i] == gpu::kScratchSlot ? scratch : slots[dispatch.slots[i]];
       ids[i] = buffers[i]->id;
-      bytes += buffers[i]->bytes;
     }
     std::vector<Site::Bound>& bound = dispatch.site->bound;
     auto found = std::ranges::find(bound, ids, &Site::Bound::ids);
@@ -164,7 +162,8 @@ class Commands : public Program {
           bound.insert(bound.begin(),
                        bind(*dispatch.site, std::span(buffers).first(dispatch.slots.size()), ids));
     }
-    device_.driver->dispatch(found->pipeline, found->group.get(), dispatch.workgroups, bytes);
+    device_.driver->dispatch(found->pipeline, found->group.get(), dispatch.workgroups,
+                             dispatch.seconds);
   }
 
   Site::Bound bind(const Site& site, std::span<const Buffer* const> buffers, const Ids& ids) {

@@ -39,8 +39,8 @@ class Driver {
 
   // These are called on one at a time, and take effect in order.
   virtual void destroy_tensor_buffer(void* buffer) = 0;
-  // `bytes` is about what the kernel reads and writes.
-  virtual void dispatch(void* pipeline, void* group, int64_t workgroups, int64_t bytes) = 0;
+  // `seconds` is an estimate.
+  virtual void dispatch(void* pipeline, void* group, int64_t workgroups, double seconds) = 0;
   // The seconds on the device of each of the `count` dispatches that `dispatch_one` makes.
   virtual std::vector<double> time(size_t count,
                                    const std::function<void(size_t)>& dispatch_one) = 0;
@@ -53,10 +53,5 @@ class Driver {
 
 std::unique_ptr<Backend> backend_on(std::unique_ptr<Driver> driver);
 Driver& driver_of(Backend& device);
-
-// WebGPU does not tell a device's size, so its type stands in.
-constexpr int kDiscreteUnits = 128;
-constexpr int kIntegratedUnits = 16;
-constexpr int kSoftwareUnits = 8;
 
 }  // namespace tilewright::webgpu

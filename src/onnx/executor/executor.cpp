@@ -71,6 +71,7 @@ SizedSegment Executor::make_segment(const Progress& progress) {
     SizeTable::Writer writer(segment->sizes);
     Opener opener(this, &writer);
     graph::Graph graph(constants_);
+    graph.reads_half_scales = !device_.is_host();
     lower_segment(routine, progress, graph, *segment, opener, target(false), INT64_MAX);
     if (!segment->is_final && !device_.is_host()) {
       std::vector<bool> on_host;
@@ -128,6 +129,15 @@ SizedSegment Executor::cached_segment(const Progress& progress) {
   return made;
 }
 
+void Executor::add_tuned(const std::map<std::string, std::string>& winners) {
+  for (const auto& [signature, variant] : winners) choices.tuned[signature] = variant;
+  plans_.forget(this);
+  // Each matches nothing now, and keeps the packed weights until it is replaced.
+  for (auto& entry : latest_) {
+    for (Latest& latest : entry.second) latest.key.clear();
+  }
+}
+
 Executor::Lowered Executor::lower(const Progress& progress, int64_t limit, bool is_portable) {
   const std::scoped_lock lock(mutex_);
   const Interruptible never(nullptr);
@@ -135,6 +145,7 @@ Executor::Lowered Executor::lower(const Progress& progress, int64_t limit, bool 
   SizeTable::Writer writer(segment->sizes);
   Opener opener(this, &writer);
   graph::Graph graph(constants_);
+  graph.reads_half_scales = !device_.is_host() || is_portable;
   lower_segment(routine, progress, graph, *segment, opener, target(is_portable), limit);
   graph::Schedule schedule = optimised(std::move(graph), is_portable);
   schedule.close(writer.hints());

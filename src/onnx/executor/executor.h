@@ -63,7 +63,9 @@ class Executor {
   Backend& device() const { return device_; }
 
   const Routine routine;
-  const graph::Choices choices;
+  graph::Choices choices;
+  // Later runs follow these winners. No other thread may be using the model.
+  void add_tuned(const std::map<std::string, std::string>& winners);
 
  private:
   // The last segment to be used, of those that start at one line and read the same things. It is

@@ -68,7 +68,7 @@ export class ImageKernels {
       });
     this.#enqueue("fromImage", compile, (pipeline) => {
       const group = this.#bind(pipeline, values, tensor, texture.createView());
-      queue.dispatch(pipeline, group, Math.ceil(groups / height), height, tensor.size);
+      queue.dispatch(pipeline, group, Math.ceil(groups / height), height, 0);
       queue.submit(); // The next image's copy would overtake it.
       if (texture === source) return;
       this.release();

@@ -116,6 +116,7 @@ struct AttentionTile {
   int thread_keys = kVec4;
   bool has_pairs = false;  // Of f16, which stay so in workgroup memory and multiply as they are.
   MatrixShape matrices = {};
+  bool is_sliced = false;  // Workgroup memory holds only a slice of the head at a time.
 
   int queries() const { return groups * group_queries; }
   int keys() const { return thread_keys * group_size; }
@@ -165,7 +166,7 @@ struct FlashAttention {
   AttentionTile tile;
 
   int64_t shared_bytes() const;
-  int vectors(AttentionProblem::Input input) const;  // In a row of its tile.
+  int vectors(AttentionProblem::Input input) const;  // In a row of Q, K or V.
   int thread_vec4s() const;                          // Of the accumulator of each of its queries.
   void generate(Builder& kernel, const Arguments& args) const;
   auto operator<=>(const FlashAttention&) const = default;

@@ -17,6 +17,9 @@
 // of a tile again in f32 if a run of P V overflows, or if a score is so large that f16 would lose
 // what tells it from the others.
 //
+// Where wide heads leave no room for those tiles, they are sliced. The slices of Q and K take turns
+// in workgroup memory while S is summed, and then those of V, each for one vector of every thread.
+//
 // A long run of keys may also be split between workgroups. See split_kv.cpp.
 #include "core/arithmetic.h"
 #include "gpu/kernels/attention/attention.h"
@@ -110,9 +113,9 @@ void for_each_term(const ThreadShare& own, const SharedTile& p, const SharedTile
   }
 }
 
-// acc += P V.
+// acc += P V, from the thread's vector `base` on.
 void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p,
-                    const SharedTile& v, int head_vectors, bool has_pairs) {
+                    const SharedTile& v, int head_vectors, bool has_pairs, int base = 0) {
   const auto vectors = static_cast<int>(ceil_div(head_vectors, own.group_size));
   const auto for_all = [&](int unroll, const auto& visit) {
     kernel.loop(0, own.group_size, unroll, [&](Val first) {
@@ -122,7 +125,7 @@ void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p
   };
   if (!has_pairs) {
     return for_all(2, [&](int query, int vector, Val weight, const Vals& values) {
-      own.softmaxes[query].accumulate(vector, weight, values);
+      own.softmaxes[query].accumulate(base + vector, weight, values);
     });
   }
   const std::vector<Variable> runs =
@@ -140,15 +143,99 @@ void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p
   kernel.when(!overflows, [&] {
     const Vals sums = widened(pairs);
     for (int vec4 = 0; vec4 < std::ssize(sums) / kVec4; ++vec4)
-      own.softmaxes[vec4 / (2 * vectors)].add(vec4 % (2 * vectors),
+      own.softmaxes[vec4 / (2 * vectors)].add(2 * base + vec4 % (2 * vectors),
                                               part_of(sums, vec4 * kVec4, kVec4));
   });
   kernel.when(overflows, [&] {
     for_all(1, [&](int query, int vector, Val weight, const Vals& values) {
       for (const int half : {0, 1})
-        own.softmaxes[query].accumulate(2 * vector + half, half_of(weight, 0),
+        own.softmaxes[query].accumulate(2 * (base + vector) + half, half_of(weight, 0),
                                         widened(part_of(values, 2 * half, 2)));
     });
+  });
+}
+
+// What both main loops work with.
+struct KeyLoop {
+  const ThreadShare& own;
+  const SharedTile& p;
+  DType cell;
+  Val first_key, end;
+  std::function<Vals(AttentionProblem::Input, Val row, Val vector)> read;
+  std::function<void(Val first_key, const std::vector<Variable>& dots)> update_softmaxes;
+};
+
+void attend_whole(Builder& kernel, const FlashAttention& flash, const KeyLoop& loop) {
+  const AttentionTile& tile = flash.tile;
+  SharedTile q(kernel, tile.queries(), flash.vectors(kQueries), loop.cell);
+  SharedTile k(kernel, tile.keys(), flash.vectors(kKeys), loop.cell);
+  SharedTile v(kernel, tile.keys(), flash.vectors(kValues), loop.cell);
+  const auto prefetch = [&](SharedTile& into, AttentionProblem::Input input, Val first) {
+    into.prefetch(flash.vectors(input),
+                  [&](Val row, Val vector) { return loop.read(input, first + row, vector); });
+  };
+  const auto prefetch_k_v = [&](Val first) {
+    prefetch(k, kKeys, first);
+    prefetch(v, kValues, first);
+  };
+  const auto commit_k_v = [&] {
+    k.commit();
+    v.commit();
+    kernel.barrier();
+  };
+  prefetch(q, kQueries, 0);
+  prefetch_k_v(loop.first_key);
+  q.commit();
+  commit_k_v();
+  kernel.loop(loop.first_key, loop.end, tile.keys(), [&](Val first) {
+    prefetch_k_v(first + tile.keys());
+    loop.update_softmaxes(
+        first, multiply_q_k(kernel, loop.own, q, k, flash.vectors(kKeys), tile.has_pairs));
+    kernel.barrier();
+    accumulate_p_v(kernel, loop.own, loop.p, v, flash.vectors(kValues), tile.has_pairs);
+    kernel.barrier();
+    commit_k_v();
+  });
+}
+
+void attend_in_slices(Builder& kernel, const FlashAttention& flash, const KeyLoop& loop) {
+  const AttentionTile& tile = flash.tile;
+  const int width = tile.group_size;
+  SharedTile q(kernel, tile.queries(), width, loop.cell);
+  SharedTile k_or_v(kernel, tile.keys(), width, loop.cell);
+  // Vectors past the head are zeros.
+  const auto prefetch = [&](SharedTile& into, AttentionProblem::Input input, Val first, Val slice) {
+    const int vectors = flash.vectors(input);
+    into.prefetch(width, [&](Val row, Val vector) {
+      Vals cells = loop.read(input, first + row, min(slice + vector, vectors - 1));
+      for (Val& cell : cells)
+        cell = select(vectors % width == 0 ? 1 : slice + vector < vectors, cell, 0);
+      return cells;
+    });
+  };
+  kernel.loop(loop.first_key, loop.end, tile.keys(), [&](Val first) {
+    const std::vector<Variable> dots =
+        zeroed(kernel, int64_t{tile.group_queries} * kThreadKeys, DType::f32);
+    kernel.loop(0, flash.vectors(kKeys), width, [&](Val slice) {
+      prefetch(q, kQueries, 0, slice);
+      prefetch(k_or_v, kKeys, first, slice);
+      kernel.barrier();
+      q.commit();
+      k_or_v.commit();
+      kernel.barrier();
+      const std::vector<Variable> part =
+          multiply_q_k(kernel, loop.own, q, k_or_v, width, tile.has_pairs);
+      for (size_t i = 0; i < dots.size(); ++i) dots[i].set(dots[i].get() + part[i].get());
+    });
+    prefetch(k_or_v, kValues, first, 0);
+    loop.update_softmaxes(first, dots);
+    for (int slice = 0; slice < flash.vectors(kValues); slice += width) {
+      kernel.barrier();
+      k_or_v.commit();
+      kernel.barrier();
+      prefetch(k_or_v, kValues, first, slice + width);
+      accumulate_p_v(kernel, loop.own, loop.p, k_or_v, width, tile.has_pairs, slice / width);
+    }
   });
 }
 
@@ -160,6 +247,8 @@ int FlashAttention::vectors(AttentionProblem::Input input) const {
 
 int64_t FlashAttention::shared_bytes() const {
   const int64_t for_all_reduce = int64_t{tile.groups} * tile.group_size * size_of(DType::f32);
+  if (tile.is_sliced)
+    return SharedTile::bytes(2 * tile.queries() + tile.keys(), tile.group_size) + for_all_reduce;
   return SharedTile::bytes(tile.queries() + tile.keys(), vectors(kKeys)) +
          SharedTile::bytes(tile.keys(), vectors(kValues)) +
          SharedTile::bytes(tile.queries(), tile.group_size) + for_all_reduce;
@@ -176,9 +265,6 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
   kernel.set_threads(group.threads);
   const AttentionWork work(kernel, form, tile.queries(), args);
   const DType cell = tile.has_pairs ? kPair : DType::f32;
-  SharedTile q(kernel, tile.queries(), vectors(kQueries), cell);
-  SharedTile k(kernel, tile.keys(), vectors(kKeys), cell);
-  SharedTile v(kernel, tile.keys(), vectors(kValues), cell);
   const SharedTile p(kernel, tile.queries(), group.size, cell);
   AllReduce all_reduce(kernel, group);
   ThreadShare own{.rank = group.rank(kernel), .group_size = group.size};
@@ -192,18 +278,11 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
   // Keys past the end repeat the last, since what lies there may not be numbers.
   const Val last = max(end, 1) - 1;
 
-  const auto prefetch_k_v = [&](Val first) {
-    for (const AttentionProblem::Input input : {kKeys, kValues}) {
-      (input == kKeys ? k : v).prefetch(vectors(input), [&](Val row, Val vector) {
-        const Val key = min(first + row, last);
-        return tile.has_pairs ? work.read_words(input, key, vector) : work.read(input, key, vector);
-      });
-    }
-  };
-  const auto commit_k_v = [&] {
-    k.commit();
-    v.commit();
-    kernel.barrier();
+  // A row is one of the workgroup's queries, or a key.
+  const auto read = [&](AttentionProblem::Input input, Val row, Val vector) {
+    if (input != kQueries) row = min(row, last);
+    if (tile.has_pairs) return work.read_words(input, row, vector);
+    return input == kQueries ? work.read_query(row, vector) : work.read(input, row, vector);
   };
   const auto update_softmaxes = [&](Val first, const std::vector<Variable>& dots) {
     for (size_t i = 0; i < own.queries.size(); ++i) {
@@ -222,21 +301,8 @@ void FlashAttention::generate(Builder& kernel, const Arguments& args) const {
     }
   };
 
-  q.prefetch(vectors(kQueries), [&](Val query, Val vector) {
-    return tile.has_pairs ? work.read_words(kQueries, query, vector)
-                          : work.read_query(query, vector);
-  });
-  prefetch_k_v(work.first_key());
-  q.commit();
-  commit_k_v();
-  kernel.loop(work.first_key(), end, tile.keys(), [&](Val first) {
-    prefetch_k_v(first + tile.keys());
-    update_softmaxes(first, multiply_q_k(kernel, own, q, k, vectors(kKeys), tile.has_pairs));
-    kernel.barrier();
-    accumulate_p_v(kernel, own, p, v, vectors(kValues), tile.has_pairs);
-    kernel.barrier();
-    commit_k_v();
-  });
+  (tile.is_sliced ? attend_in_slices : attend_whole)(
+      kernel, *this, {own, p, cell, work.first_key(), end, read, update_softmaxes});
 
   for (size_t i = 0; i < own.queries.size(); ++i) {
     const OnlineSoftmax& softmax = own.softmaxes[i];

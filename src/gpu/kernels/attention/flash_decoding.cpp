@@ -20,26 +20,27 @@ using enum AttentionProblem::Input;
 void FlashDecoding::generate(Builder& kernel, const Arguments& args) const {
   constexpr int kEarlyValues = 16;
   const AttentionWork work(kernel, form, 1, args);
-  const Memory weights = kernel.shared(int64_t{kThreads} * size_of(DType::f32));
+  const Memory weights = kernel.shared(int64_t{kernel.threads()} * size_of(DType::f32));
   // The threads that share a vec4 of the output.
-  const RowGroup sharers{.threads = kThreads,
-                         .size = kThreads / static_cast<int>(power_above(form.vec4s(kValues))),
-                         .across = true,
-                         .lanes = kVec4,
-                         .subgroups = form.subgroups};
+  const RowGroup sharers{
+      .threads = kernel.threads(),
+      .size = kernel.threads() / static_cast<int>(power_above(form.vec4s(kValues))),
+      .across = true,
+      .lanes = kVec4,
+      .subgroups = form.subgroups};
   const Val vec4 = sharers.row_in_workgroup(kernel);
   const Val end = work.end_key(0);
-  AllReduce everyone(kernel, RowGroup::whole_workgroup(form.subgroups));
+  AllReduce everyone(kernel, RowGroup::whole_workgroup(kernel.threads(), form.subgroups));
   const OnlineSoftmax softmax(kernel, 1);
 
-  kernel.loop(work.first_key(), end, kThreads, [&](Val first) {
+  kernel.loop(work.first_key(), end, kernel.threads(), [&](Val first) {
     const Val key = min(first + kernel.thread(), end - 1);
     const auto read_value = [&](int key_in_round) {
       return work.read(kValues, min(first + sharers.rank(kernel) + key_in_round, end - 1), vec4);
     };
     // As many as fit in registers are loaded beside the keys, and so cost no second wait.
     std::vector<Vals> values;
-    for (int i = 0; i < kThreads && std::ssize(values) < kEarlyValues; i += sharers.size)
+    for (int i = 0; i < kernel.threads() && std::ssize(values) < kEarlyValues; i += sharers.size)
       values.push_back(read_value(i));
     Val dot = kernel.literal(0.0, DType::f32);
     for (int i = 0; i < form.vec4s(kKeys); ++i)
@@ -49,7 +50,7 @@ void FlashDecoding::generate(Builder& kernel, const Arguments& args) const {
         weights, DType::f32, kernel.thread(),
         softmax.update(everyone, {work.score(0, key, dot)}, {first + kernel.thread() < end}));
     kernel.barrier();
-    for (int i = 0; i < kThreads; i += sharers.size) {
+    for (int i = 0; i < kernel.threads(); i += sharers.size) {
       const int number = i / sharers.size;
       softmax.accumulate(0, read_elements(weights, DType::f32, sharers.rank(kernel) + i, 1)[0],
                          number < kEarlyValues ? values[number] : read_value(i));

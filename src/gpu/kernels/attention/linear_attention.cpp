@@ -133,8 +133,8 @@ void plan_linear_attention(Planner& planner, const Step& step) {
                       problem.columns, {&problem.batch, &problem.rows});
   });
   for (const int rows : kThreadRows) {
-    const auto size =
-        static_cast<int>(std::min<int64_t>(power_above(ceil_div(problem.head, rows)), kThreads));
+    const auto size = static_cast<int>(
+        std::min<int64_t>(power_above(ceil_div(problem.head, rows)), planner.threads()));
     if (!planner.offer(text("registers team={}", size))) continue;
     const RowGroup group{.threads = std::max(size, kLeastThreads),
                          .size = size,

@@ -25,6 +25,13 @@ constexpr auto kPairAttentionTiles = std::to_array<AttentionTile>({
     {.groups = 16, .group_size = 8, .group_queries = 1, .has_pairs = true},
 });
 
+// For heads so wide that the first tile of the two lists above does not fit.
+constexpr auto kSlicedAttentionTiles = std::to_array<AttentionTile>({
+    {.groups = 16, .group_size = 8, .group_queries = 4, .is_sliced = true},
+    {.groups = 16, .group_size = 8, .group_queries = 2, .is_sliced = true},
+    {.groups = 16, .group_size = 8, .group_queries = 1, .is_sliced = true},
+});
+
 std::vector<AttentionTile> usable_attention_tiles(const AttentionProblem& problem,
                                                   const AttentionForm& form,
                                                   const Capabilities& device) {
@@ -34,12 +41,20 @@ std::vector<AttentionTile> usable_attention_tiles(const AttentionProblem& proble
   const auto add = [&](const AttentionTile& tile) {
     const FlashAttention flash{form, tile};
     if (flash.shared_bytes() <= device.shared_bytes &&
+        tile.groups * tile.group_size <= device.max_threads &&
         flash.thread_vec4s() * tile.group_queries <= kMaxAccumulatorVec4s)
       tiles.push_back(tile);
   };
-  std::ranges::for_each(kAttentionTiles, add);
-  if (device.pairs && form.has_halves(kVectorHalves))
-    std::ranges::for_each(kPairAttentionTiles, add);
+  const auto add_kind = [&](std::span<const AttentionTile> whole) {
+    std::ranges::for_each(whole, add);
+    if (FlashAttention{form, whole[0]}.shared_bytes() <= device.shared_bytes) return;
+    for (AttentionTile tile : kSlicedAttentionTiles) {
+      tile.has_pairs = whole[0].has_pairs;
+      add(tile);
+    }
+  };
+  add_kind(kAttentionTiles);
+  if (device.pairs && form.has_halves(kVectorHalves)) add_kind(kPairAttentionTiles);
   const MatrixShape& shape = device.matrices;
   if (!shape || shape.factors != DType::f16 || shape.lanes < shape.m ||
       !form.has_halves(std::max({shape.n, shape.k, shape.lanes / shape.m * kVec4})))
@@ -52,6 +67,7 @@ std::vector<AttentionTile> usable_attention_tiles(const AttentionProblem& proble
                              .thread_keys = thread_keys,
                              .matrices = shape};
     if (MmaAttention{form, tile}.shared_bytes() <= device.shared_bytes &&
+        kSubgroups * shape.lanes <= device.max_threads &&
         form.vec4s(AttentionProblem::kValues) / tile.group_size <= kMaxAccumulatorVec4s)
       tiles.push_back(tile);
   }
@@ -60,11 +76,12 @@ std::vector<AttentionTile> usable_attention_tiles(const AttentionProblem& proble
 
 struct AttentionCandidate {
   std::optional<AttentionTile> tile;  // Absent for flash decoding.
+  int threads;                        // Of that.
   int64_t splits = 1;
   double cycles = 0;
 
   int queries() const { return tile ? tile->queries() : 1; }
-  int keys() const { return tile ? tile->keys() : kThreads; }
+  int keys() const { return tile ? tile->keys() : threads; }
   // The most keys that a workgroup's queries see between them.
   int64_t reach(const AttentionProblem& problem) const {
     return problem.window > 0 ? std::min(problem.keys, problem.window + queries() - 1)
@@ -72,43 +89,55 @@ struct AttentionCandidate {
   }
 };
 
-// In cycles of a typical compute unit. A tile of keys takes the longer of its latency and its share
-// of the arithmetic. The coefficients are rough, and only their ratios matter.
-double estimate(const AttentionProblem& problem, const AttentionCandidate& candidate,
-                const Capabilities& device) {
-  constexpr double kUnitMultiplies = 128;    // In a cycle.
-  constexpr double kSoftmaxMultiplies = 24;  // What a score costs beside its two dot products.
-  constexpr double kDecodingSlowdown = 24;   // It takes every value from global memory.
-  constexpr double kMergeCycles = 7000;
+// A thread's accumulator and scores, with the runs beside them if it has pairs, and its share of
+// the tiles that are in flight.
+int registers_of(const FlashAttention& flash) {
+  const AttentionTile& tile = flash.tile;
+  const int width = tile.is_sliced ? tile.group_size : flash.vectors(AttentionProblem::kValues);
+  const int runs = tile.has_pairs ? static_cast<int>(ceil_div(width, tile.group_size)) : 0;
+  constexpr int kOthers = 12;
+  return kOthers + kVec4 *
+         (tile.group_queries * (flash.thread_vec4s() + 1 + runs) + 2 * kVec4 * width / tile.groups);
+}
+
+// In cycles of a compute unit. A tile of keys takes the longer of its latency and its share of the
+// arithmetic.
+double estimate(const AttentionProblem& problem, const AttentionForm& form,
+                const AttentionCandidate& candidate, const Capabilities& device) {
+  const Costs& costs = device.costs;
   // A tile of f16 costs as much again as this many more keys and queries would, for its barriers
-  // and its loads. Beside that, its products take this share of their time in f32.
+  // and its loads.
   constexpr double kTileKeys = 8;
   constexpr double kTileQueries = 24;
-  constexpr double kPairShare = 0.35;
-  constexpr double kMmaShare = 0.03;
+  constexpr double kSliced = 1.3;  // Q is loaded again for each tile, and the barriers are more.
+  constexpr double kSpilled = 8;
   auto features = static_cast<double>(problem.head + problem.columns.count());
   const bool has_matrices = candidate.tile && candidate.tile->matrices;
   const bool is_narrow = has_matrices || (candidate.tile && candidate.tile->has_pairs);
-  if (has_matrices) features *= kMmaShare;
+  if (has_matrices) features *= costs.mma_attention;
   if (candidate.tile && candidate.tile->has_pairs) {
     // A row group that is wider than a row of V has idle threads.
     const int64_t width = int64_t{kVectorHalves} * candidate.tile->group_size;
-    features =
-        static_cast<double>(problem.head + round_up(problem.columns.count(), width)) * kPairShare;
+    features = static_cast<double>(problem.head + round_up(problem.columns.count(), width)) *
+               costs.pair_attention;
   }
   const int reuse = has_matrices ? 8 : (candidate.tile ? candidate.tile->group_queries : 1);
   const int64_t workgroups = problem.batch.count() * candidate.splits *
                              ceil_div(problem.rows.count(), candidate.queries());
   const auto on_unit = static_cast<double>(ceil_div(workgroups, device.compute_units));
-  const double slowdown = candidate.tile ? 1.2 + 3.6 / reuse : kDecodingSlowdown;
+  double slowdown = candidate.tile ? 1.2 + 3.6 / reuse : costs.decoding;
+  if (candidate.tile && !has_matrices) {
+    if (candidate.tile->is_sliced) slowdown *= kSliced;
+    if (registers_of({form, *candidate.tile}) > device.thread_registers) slowdown *= kSpilled;
+  }
   const double scores = (candidate.queries() + (is_narrow ? kTileQueries : 0)) *
                         (candidate.keys() + (is_narrow ? kTileKeys : 0));
-  const double work = scores * (features + kSoftmaxMultiplies) / kUnitMultiplies * slowdown;
-  const double latency = 1500 + features * (8 + 6 * reuse);
+  const double work = scores * (features + costs.score) / device.unit_multiplies * slowdown;
+  const double latency = costs.key_tile_latency + features * (8 + 6 * reuse);
   const auto key_tiles = static_cast<double>(
       ceil_div(ceil_div(candidate.reach(problem), candidate.keys()), candidate.splits));
   return (key_tiles + 0.5) * std::max(latency + work * (on_unit - 1) / 2, work * on_unit) +
-         (candidate.splits > 1 ? kMergeCycles : 0);
+         (candidate.splits > 1 ? costs.attention_merge : 0);
 }
 
 AttentionArguments arguments_of(const Step& step, const AttentionProblem& problem,
@@ -146,13 +175,14 @@ void launch_merge(Planner& planner, const Step& step, const Operand& records,
                       {&problem.batch, &problem.rows});
   });
   planner.rename("merge");
-  planner.launch(SplitKvMerge{.signature = signature,
-                              .output = {.head_size = head_size,
-                                         .lanes = lanes,
-                                         .masked = std::get<Attention>(step.primitive).masked},
-                              .batch_rank = problem.batch.rank()},
-                 arguments_of(merge, problem, candidate),
-                 {.workgroups = ceil_div(queries * vec4s, kThreads), .slots = slots_of(operands)});
+  planner.launch(
+      SplitKvMerge{.signature = signature,
+                   .output = {.head_size = head_size,
+                              .lanes = lanes,
+                              .masked = std::get<Attention>(step.primitive).masked},
+                   .batch_rank = problem.batch.rank()},
+      arguments_of(merge, problem, candidate),
+      {.workgroups = ceil_div(queries * vec4s, planner.threads()), .slots = slots_of(operands)});
 }
 
 void launch_attention(Planner& planner, const Step& step, const AttentionProblem& problem,
@@ -187,15 +217,15 @@ std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem,
     const int64_t key_tiles = ceil_div(candidate.reach(problem), candidate.keys());
     for (const int64_t wanted : {1, 2, 3, 4, 7, 16}) {
       candidate.splits = ceil_div(key_tiles, ceil_div(key_tiles, wanted));
-      candidate.cycles = estimate(problem, candidate, device);
+      candidate.cycles = estimate(problem, form, candidate, device);
       if (candidate.splits == 1 ||
           problem.batch.count() * problem.rows.count() * candidate.splits <= kMaxRecords)
         candidates.push_back(candidate);
     }
   };
   for (const AttentionTile& tile : usable_attention_tiles(problem, form, device))
-    add_splits_of({.tile = tile});
-  add_splits_of({.tile = std::nullopt});
+    add_splits_of({tile, device.threads()});
+  add_splits_of({std::nullopt, device.threads()});
   std::ranges::stable_sort(candidates, {}, &AttentionCandidate::cycles);
   const int64_t scores = problem.batch.count() * problem.rows.count() * problem.keys;
   if (!device.keeps_kernels && scores < kWorthMma / (problem.head + problem.columns.count())) {
@@ -208,8 +238,8 @@ std::vector<AttentionCandidate> rank_attention(const AttentionProblem& problem,
 
 std::string name_of(const AttentionTile& tile) {
   const char* kind = tile.has_pairs ? "pairs" : "tile";
-  return text("{} {}x{} share={}", tile.matrices ? "matrices" : kind, tile.queries(), tile.keys(),
-              tile.group_queries);
+  return text("{}{} {}x{} share={}", tile.is_sliced ? "sliced " : "",
+              tile.matrices ? "matrices" : kind, tile.queries(), tile.keys(), tile.group_queries);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ void SplitKvMerge::generate(Builder& kernel, const Arguments& args) const {
   const Val rows = kernel.argument(args.rows.count);
   kernel.when(query < kernel.argument(args.batch.count) * rows, [&] {
     const OnlineSoftmax softmax(kernel, 1);
-    AllReduce alone(kernel, {.threads = kThreads, .size = 1});
+    AllReduce alone(kernel, {.threads = kernel.threads(), .size = 1});
     const Val first = query * kernel.argument(args.splits);
     kernel.loop(first, first + kernel.argument(args.splits), 1, [&](Val record) {
       const auto read = [&](Val place) {

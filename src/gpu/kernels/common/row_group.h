@@ -16,8 +16,8 @@ struct RowGroup {
   int lanes = 1;  // Elements that a thread loads at once.
   bool subgroups = false;
 
-  static RowGroup whole_workgroup(bool subgroups) {
-    return {.threads = kThreads, .size = kThreads, .subgroups = subgroups};
+  static RowGroup whole_workgroup(int threads, bool subgroups) {
+    return {.threads = threads, .size = threads, .subgroups = subgroups};
   }
 
   int rows_in_workgroup() const { return threads / size; }

@@ -25,8 +25,6 @@ namespace tilewright::gpu {
 
 namespace {
 
-constexpr int64_t kWholeWord = 0xFFFFFFFF;
-
 // A run's entry in the table.
 struct RunEntry {
   Vals words;
@@ -203,7 +201,8 @@ struct BoxTranspose {
 void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads,
                  int items) {
   // Several waves, so that their uneven end costs little. Narrow elements take longer to set up.
-  const int64_t threads_per_unit = problem.bytes < kWordBytes ? 4096 : 8192;
+  const int64_t threads_per_unit =
+      int64_t{planner.device().unit_threads} * (problem.bytes < kWordBytes ? 2 : 4);
   const int64_t units = int64_t{threads} * items;
   const BoxLayout layout = BoxLayout::fit(problem, units);
   if (!planner.offer(text("box {}x{} threads={} items={}", layout.run_length(kSource),

@@ -1,5 +1,4 @@
-// The two transposing kernels. Both pass through workgroup memory, so that they read and write
-// whole runs of neighbours.
+// The transposing kernels, which read and write whole runs of neighbours.
 #pragma once
 
 #include "gpu/kernels/planner.h"
@@ -7,10 +6,36 @@
 
 namespace tilewright::gpu {
 
+constexpr int64_t kWholeWord = 0xFFFFFFFF;
+
+// The word that starts so many bits, fewer than its own, into `low`.
+inline Val funnel(Val low, Val high, Val bits) { return low >> bits | (high << 1) << (31 - bits); }
+// Takes and gives the words of each row of a square of elements.
+std::vector<Vals> transpose_in_registers(std::vector<Vals> rows, int bytes);
+
+inline bool has_narrow_indices(const Step& copy) {
+  return std::max({int64_t{copy.inputs[0].layout.end()}, int64_t{copy.output.layout.end()},
+                   int64_t{copy.output.layout.count()}}) <= INT32_MAX;
+}
+
 // Square tiles of whole vectors, for a problem with two long, aligned, contiguous axes.
 // Returns the share of the tiles' area that holds elements, or 0 if the problem does not suit them.
 double tile_coverage(const CopyProblem& problem);
 void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem);
+
+// Tiles over flattened axes, of any alignment. It offers the best `count` that have enough merit,
+// which is from 0 to 1.
+struct FlatWish {
+  int threads, thread_bytes;
+  bool aligns_sectors = true;
+  int count = 1;
+  double least_merit = 0;
+};
+void offer_flat(Planner& planner, const Step& step, const CopyProblem& problem,
+                const FlatWish& wish);
+
+// Regions of images with a few channels of 8 or 16 bits, to planes.
+void offer_deinterleave(Planner& planner, const Step& step, const CopyProblem& problem);
 
 // Boxes of any shape and alignment, in which each of `threads` moves `items` words or elements.
 void offer_boxes(Planner& planner, const Step& step, const CopyProblem& problem, int threads,

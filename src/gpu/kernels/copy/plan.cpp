@@ -1,4 +1,4 @@
-// Chooses how to copy: directly, as an elementwise kernel does, or by one of the two transposes.
+// Chooses how to copy: directly, as an elementwise kernel does, or by one of the transposes.
 #include "gpu/kernels/copy/copy.h"
 
 #include "core/arithmetic.h"
@@ -14,9 +14,9 @@ constexpr int64_t kSmallBytes = 32 * kKiB;
 constexpr int64_t kLongRunBytes = 128;
 // Below this, idle threads cost the tiles more than tables cost the boxes.
 constexpr double kGoodCoverage = 0.5;
+constexpr double kGoodMerit = 0.5;  // Of the flat transpose.
 // What a thread holds of a box. This leaves few enough registers for several workgroups.
 constexpr int kUsualThreadBytes = 2 * kVectorBytes;
-constexpr int64_t kModestBytesPerUnit = 32 * kKiB;
 constexpr int64_t kLargeBytes = 8 * kMiB;  // From here on, tuning has more boxes to try.
 
 void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& problem) {
@@ -29,14 +29,15 @@ void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& prob
     offer_boxes(planner, step, problem, threads, thread_bytes / unit);
   };
   // Smaller boxes spread a modest copy over the whole device.
-  if (bytes < kModestBytesPerUnit * planner.device().compute_units) offer(kThreads, kVectorBytes);
+  if (bytes < planner.device().costs.modest_copy_bytes * planner.device().compute_units)
+    offer(planner.threads(), kVectorBytes);
   // Whole vectors need fewer places.
-  if (unit == kVectorBytes) offer(kThreads, 2 * kUsualThreadBytes);
-  offer(kThreads, kUsualThreadBytes);
+  if (unit == kVectorBytes) offer(planner.threads(), 2 * kUsualThreadBytes);
+  offer(planner.threads(), kUsualThreadBytes);
   if (bytes < kLargeBytes) return;
-  offer(2 * kThreads, kUsualThreadBytes);
-  offer(2 * kThreads, kVectorBytes);
-  offer(kThreads, 2 * kUsualThreadBytes);
+  offer(2 * planner.threads(), kUsualThreadBytes);
+  offer(2 * planner.threads(), kVectorBytes);
+  offer(planner.threads(), 2 * kUsualThreadBytes);
 }
 
 }  // namespace
@@ -44,6 +45,7 @@ void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& prob
 void plan_copy(Planner& planner, const Step& step) {
   const CopyProblem problem(step, kVectorBytes);
   if (!std::get<Copy>(step.primitive).regions.empty()) {
+    offer_deinterleave(planner, step, problem);
     offer_all_boxes(planner, step, problem);
     return;
   }
@@ -62,7 +64,21 @@ void plan_copy(Planner& planner, const Step& step) {
   if (!has_runs) return;
   const double coverage = tile_coverage(problem);
   if (coverage >= kGoodCoverage) offer_tiles(planner, step, problem);
+  const int threads = planner.threads();
+  const int thread_bytes = planner.device().shared_bytes > int64_t{threads} * 80 ? 64 : 32;
+  if (bytes >= kLargeBytes)
+    offer_flat(planner, step, problem,
+               {.threads = threads, .thread_bytes = thread_bytes, .least_merit = kGoodMerit});
   offer_all_boxes(planner, step, problem);
+  offer_flat(
+      planner, step, problem,
+      {.threads = threads, .thread_bytes = thread_bytes, .count = bytes < kLargeBytes ? 1 : 3});
+  if (bytes >= kLargeBytes) {
+    offer_flat(planner, step, problem, {threads, thread_bytes, false, 2});
+    offer_flat(planner, step, problem, {threads, thread_bytes / 2, true, 2});
+    offer_flat(planner, step, problem, {2 * threads, thread_bytes, true, 2});
+    offer_flat(planner, step, problem, {threads, 2 * thread_bytes, true, 1});
+  }
   if (coverage > 0) offer_tiles(planner, step, problem);
   plan_map(planner, copy_as_map(step));
 }

@@ -3,7 +3,8 @@
 //
 // Done directly, one side of such a copy would touch a memory sector for each element. So a
 // workgroup passes a square tile through workgroup memory, and both its loads and its stores are
-// whole vectors, coalesced along their own contiguous axis. Thread (x, y) of 16 by 16 does this:
+// whole vectors, coalesced along their own contiguous axis. Of 16 by 16 blocks, the thread
+// that has (x, y) does this:
 //
 //   block = load the square of lanes by lanes elements at (x, y) of the source's tile
 //   transpose the block in registers
@@ -21,12 +22,74 @@ namespace tilewright::gpu {
 namespace {
 
 constexpr int kBlocksOnSide = 16;
-static_assert(kBlocksOnSide * kBlocksOnSide == kThreads);
+constexpr int kBlocks = kBlocksOnSide * kBlocksOnSide;
 
 // The widest vector whose tile fits the 16 KiB of workgroup memory that every device has.
 int lanes_for(int bytes) { return bytes == 1 ? 2 * kVec4 : std::min(kVec4, kVectorBytes / bytes); }
 
-// Takes and gives the words of each row of a square of elements.
+struct TiledTranspose {
+  static constexpr auto kName = "transpose_tiles";
+  // Everything counts vectors, and each pair is by kSource and kTarget.
+  struct Arguments {
+    SpaceArguments tiles;  // Its last two axes are those along which the two sides are contiguous.
+    std::array<int64_t, 2> offsets;
+    std::array<int64_t, 2> lengths;  // Of those axes.
+    std::array<int64_t, 2> pitches;  // Between the rows of a tile.
+  };
+
+  int bytes, rank;
+
+  auto operator<=>(const TiledTranspose&) const = default;
+
+  void generate(Builder& kernel, const Arguments& args) const {
+    const int lanes = lanes_for(bytes);
+    const int vector_bytes = lanes * bytes;
+    const Memory source = kernel.input();
+    const Memory target = kernel.output();
+    const Memory shared = kernel.shared(int64_t{kBlocks} * lanes * vector_bytes);
+    const Point tile(kernel, args.tiles, rank, kernel.workgroup());
+    const Val x = kernel.thread() % kBlocksOnSide;
+
+    // Gives `move` the offset of each row of the thread's block, unless that lies past the edge. On
+    // either side, x runs along the contiguous axis, and y down the other.
+    const auto with_block = [&](int side, const std::function<void(Val y, const Vals&)>& move) {
+      const auto is_inside = [&](int along, Val place) {
+        return tile.coordinate(rank - 2 + along) * kBlocksOnSide + place <
+               kernel.argument(args.lengths[along]);
+      };
+      for (int first = 0; first < kBlocks; first += kernel.threads()) {
+        const Val y = (kernel.thread() + first) / kBlocksOnSide;
+        kernel.when(is_inside(side, x) && is_inside(1 - side, y), [&] {
+          const Val pitch = kernel.argument(args.pitches[side]);
+          Vals rows = {kernel.argument(args.offsets[side]) + tile.offset(side) + y * lanes * pitch +
+                       x};
+          while (std::ssize(rows) < lanes) rows.push_back(rows.back() + pitch);
+          move(y, rows);
+        });
+      }
+    };
+    // The exclusive or is a swizzle: neighbouring threads meet different banks, both ways.
+    const auto in_shared = [&](Val block_row, int row, Val y) {
+      return (block_row * lanes + row) * kBlocksOnSide + (x ^ y);
+    };
+
+    with_block(kSource, [&](Val y, const Vals& offsets) {
+      std::vector<Vals> block;
+      for (const Val& offset : offsets) block.push_back(source.load(offset, vector_bytes));
+      block = transpose_in_registers(block, bytes);
+      for (int row = 0; row < lanes; ++row)
+        shared.store(in_shared(x, row, y), vector_bytes, block[row]);
+    });
+    kernel.barrier();
+    with_block(kTarget, [&](Val y, const Vals& offsets) {
+      for (int row = 0; row < lanes; ++row)
+        target.store(offsets[row], vector_bytes, shared.load(in_shared(y, row, y), vector_bytes));
+    });
+  }
+};
+
+}  // namespace
+
 std::vector<Vals> transpose_in_registers(std::vector<Vals> rows, int bytes) {
   const int lanes = static_cast<int>(rows.size());
   const int in_word = std::max(kWordBytes / bytes, 1);
@@ -54,67 +117,6 @@ std::vector<Vals> transpose_in_registers(std::vector<Vals> rows, int bytes) {
   }
   return transposed;
 }
-
-struct TiledTranspose {
-  static constexpr auto kName = "transpose_tiles";
-  // Everything counts vectors, and each pair is by kSource and kTarget.
-  struct Arguments {
-    SpaceArguments tiles;  // Its last two axes are those along which the two sides are contiguous.
-    std::array<int64_t, 2> offsets;
-    std::array<int64_t, 2> lengths;  // Of those axes.
-    std::array<int64_t, 2> pitches;  // Between the rows of a tile.
-  };
-
-  int bytes, rank;
-
-  auto operator<=>(const TiledTranspose&) const = default;
-
-  void generate(Builder& kernel, const Arguments& args) const {
-    const int lanes = lanes_for(bytes);
-    const int vector_bytes = lanes * bytes;
-    const Memory source = kernel.input();
-    const Memory target = kernel.output();
-    const Memory shared = kernel.shared(int64_t{kThreads} * lanes * vector_bytes);
-    const Point tile(kernel, args.tiles, rank, kernel.workgroup());
-    const Val x = kernel.thread() % kBlocksOnSide;
-    const Val y = kernel.thread() / kBlocksOnSide;
-
-    // Gives `move` the offset of each row of the thread's block, unless that lies past the edge. On
-    // either side, x runs along the contiguous axis, and y down the other.
-    const auto with_block = [&](int side, const std::function<void(const Vals& rows)>& move) {
-      const auto is_inside = [&](int along, Val place) {
-        return tile.coordinate(rank - 2 + along) * kBlocksOnSide + place <
-               kernel.argument(args.lengths[along]);
-      };
-      kernel.when(is_inside(side, x) && is_inside(1 - side, y), [&] {
-        const Val pitch = kernel.argument(args.pitches[side]);
-        Vals rows = {kernel.argument(args.offsets[side]) + tile.offset(side) + y * lanes * pitch +
-                     x};
-        while (std::ssize(rows) < lanes) rows.push_back(rows.back() + pitch);
-        move(rows);
-      });
-    };
-    // The exclusive or is a swizzle: neighbouring threads meet different banks, both ways.
-    const auto in_shared = [&](Val block_row, int row) {
-      return (block_row * lanes + row) * kBlocksOnSide + (x ^ y);
-    };
-
-    with_block(kSource, [&](const Vals& offsets) {
-      std::vector<Vals> block;
-      for (const Val& offset : offsets) block.push_back(source.load(offset, vector_bytes));
-      block = transpose_in_registers(block, bytes);
-      for (int row = 0; row < lanes; ++row)
-        shared.store(in_shared(x, row), vector_bytes, block[row]);
-    });
-    kernel.barrier();
-    with_block(kTarget, [&](const Vals& offsets) {
-      for (int row = 0; row < lanes; ++row)
-        target.store(offsets[row], vector_bytes, shared.load(in_shared(y, row), vector_bytes));
-    });
-  }
-};
-
-}  // namespace
 
 double tile_coverage(const CopyProblem& problem) {
   const Space& space = problem.space;

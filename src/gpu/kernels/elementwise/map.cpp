@@ -78,7 +78,7 @@ void offer(Planner& planner, const Step& step, const MapProblem& problem, int la
       MapKernel{
           .signature = signature, .rank = space.rank(), .lanes = lanes, .straddles = straddles},
       {.operands = OperandArguments(step), .space = SpaceArguments(space)},
-      {.workgroups = ceil_div(ceil_div(space.count(), lanes), kThreads),
+      {.workgroups = ceil_div(ceil_div(space.count(), lanes), planner.threads()),
        .slots = slots_of(problem.operands)});
 }
 

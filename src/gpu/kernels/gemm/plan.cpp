@@ -48,24 +48,6 @@ constexpr auto kMmaTiles = std::to_array<GemmTile>({
     {.m = 64, .n = 64, .k = 32, .thread_m = 32, .thread_n = 32},
 });
 
-// The estimate counts the clock cycles of a typical compute unit, and only its ratios matter. The
-// figures for the scalar kernel are a fit to its times on 27 shapes, through Vulkan and CUDA on one
-// GPU; those for matrix units and for GEMV are rough.
-constexpr double kMultipliesPerCycle = 128;
-constexpr double kMmaSpeedup = 6;
-constexpr double kFloatMmaShare = 0.9;  // Matrices of f32 run on the ordinary units.
-// The time of taking one value from workgroup memory.
-constexpr double kSharedLoadMultiplies = 0.7;
-constexpr double kRunMultiplies = 4;      // Of adding a run of pairs to its sum.
-constexpr double kDotMultiplies = 2;      // Of a dot product of bytes.
-constexpr double kTileLoadCycles = 0.05;  // For each cell.
-constexpr double kBarrierCycles = 150;
-constexpr double kLeastKTileCycles = 260;
-constexpr double kStartCycles = 1800;
-constexpr double kOutputCycles = 0.075;
-constexpr double kSplitKCycles = 8000;  // Its second launch.
-constexpr double kGemvCycles = 0.17;    // For each multiplication.
-constexpr int64_t kUnitRegisters = 65536;
 constexpr int kOtherRegisters = 64;  // Of a thread, beside its accumulator.
 constexpr int kMaxAccumulatorBytes = 256;
 // Shorter splits spend more on their partial sums than they save.
@@ -90,33 +72,47 @@ bool multiplies_at_least(const GemmProblem& problem, int64_t count) {
   return output_count(problem) >= count / std::max<int64_t>(problem.k, 1);
 }
 
+// A thread's, where a run of pairs lies beside each sum.
+int accumulator_registers(const GemmTile& tile) {
+  const int sums = tile.m * tile.n * tile.slices / tile.threads();
+  return tile.depth == kPairs && !tile.matrices ? 2 * sums : sums;
+}
+
+// In cycles of a compute unit.
 double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits,
                 const Capabilities& device) {
   const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, tile.k), splits));
   const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
   const int sums = tile.m * tile.n * tile.slices / tile.threads();
   const bool has_runs = tile.depth == kPairs && !tile.matrices;
-  const int64_t registers = (has_runs ? 2 * sums : sums) + kOtherRegisters;
+  const int64_t registers = accumulator_registers(tile) + kOtherRegisters;
   const auto resident = static_cast<double>(
-      std::clamp<int64_t>(kUnitRegisters / (registers * tile.threads()), 1, on_unit));
+      std::clamp<int64_t>(device.unit_registers / (registers * tile.threads()), 1, on_unit));
 
+  const Costs& costs = device.costs;
   const double multiplies = tile.m * tile.n *
-                            (tile.cells() + (has_runs ? kRunMultiplies * tile.slices : 0)) /
-                            kMultipliesPerCycle;
-  double slowdown = (tile.depth == kQuads ? kDotMultiplies : 1) +
-                    kSharedLoadMultiplies * (tile.thread_m + tile.thread_n) / sums;
-  if (tile.matrices) slowdown = tile.depth == kScalars ? kFloatMmaShare : 1 / kMmaSpeedup;
+                            (tile.cells() + (has_runs ? costs.run * tile.slices : 0)) /
+                            Costs::kUnitMultiplies;
+  double slowdown = (tile.depth == kQuads ? costs.dot : 1) +
+                    costs.shared_load * (tile.thread_m + tile.thread_n) / sums;
+  if (tile.matrices) slowdown = tile.depth == kScalars ? costs.float_mma : costs.mma;
+  // An accumulator that leaves the rest less than half of the registers is spilled to memory.
+  constexpr double kSpilled = 8;
+  if (!tile.matrices && 2 * accumulator_registers(tile) > device.thread_registers)
+    slowdown *= kSpilled;
   const int loads = (tile.m + tile.n) * tile.cells() * (tile.matrices ? 2 : 1);
-  const double k_tile = multiplies * slowdown + loads * kTileLoadCycles;
-  const double wave = std::max(resident * k_tile + kBarrierCycles, kLeastKTileCycles) * k_tiles +
-                      kStartCycles + resident * tile.m * tile.n * kOutputCycles;
-  return wave * static_cast<double>(on_unit) / resident + (splits > 1 ? kSplitKCycles : 0);
+  const double k_tile = (multiplies * slowdown + loads * costs.tile_load) * device.slowness();
+  const double wave = std::max(resident * k_tile + costs.barrier, costs.least_k_tile) * k_tiles +
+                      costs.gemm_start +
+                      resident * tile.m * tile.n * costs.gemm_output * device.slowness();
+  return wave * static_cast<double>(on_unit) / resident + (splits > 1 ? costs.dispatch : 0);
 }
 
 // GEMV loads a value for every multiplication, so it suits problems with little to reuse.
 double estimate_gemv(const GemmProblem& problem, const Capabilities& device) {
-  return kStartCycles + static_cast<double>(output_count(problem)) *
-                            static_cast<double>(problem.k) * kGemvCycles / device.compute_units;
+  return device.costs.gemm_start + static_cast<double>(output_count(problem)) *
+                                       static_cast<double>(problem.k) * device.costs.gemv *
+                                       device.slowness() / device.compute_units;
 }
 
 // How B is packed, if it is, and whether f16 factors may be multiplied in f16.
@@ -130,14 +126,24 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
                                    const Capabilities& device) {
   const DType type = compute_type(dtype);
   const bool is_integer = weights.packing.is_integer;
+  constexpr int kLeastCells = 16;
   std::vector<GemmTile> tiles;
   const auto add = [&](GemmTile tile, Depth depth) {
     tile.depth = depth;
     tile.k *= depth;
-    if (tile.matrices ? MmaGemm::shared_bytes(tile) <= device.shared_bytes
-                      : TiledGemm::shared_bytes(tile, type) <= device.shared_bytes &&
-                            tile.thread_m * tile.thread_n * size_of(type) <= kMaxAccumulatorBytes)
-      tiles.push_back(tile);
+    const auto fits = [&] {
+      return tile.threads() <= device.max_threads &&
+             (tile.matrices ? MmaGemm::shared_bytes(tile) : TiledGemm::shared_bytes(tile, type)) <=
+                 device.shared_bytes;
+    };
+    if (!tile.matrices) {
+      if (tile.thread_m * tile.thread_n * size_of(type) > kMaxAccumulatorBytes) return;
+      // For a small device, it does with less: fewer slices, one buffer, and a shorter K.
+      if (tile.threads() > device.max_threads && tile.slices > 1) tile.slices /= 2;
+      if (!fits()) tile.buffers = 1;
+      if (!fits() && tile.cells() >= 2 * std::max(kLeastCells, kVec4 * tile.slices)) tile.k /= 2;
+    }
+    if (fits() && std::ranges::count(tiles, tile) == 0) tiles.push_back(tile);
   };
   // Dot products take so long that the largest tile saves nothing.
   for (const GemmTile& tile : std::span(kTiles).subspan(is_integer ? 1 : 0))
@@ -157,8 +163,7 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
     // Two buffers leave one workgroup on a unit, which then idles while it unpacks weights.
     if (tile.buffers > 1 && weights.packing.bits > 0) continue;
     // Each thread loads at least one piece of each factor.
-    if (tile.threads() <=
-        std::min(device.max_threads, std::min(tile.m, tile.n / kVec4) * tile.k / kVec4))
+    if (tile.threads() <= std::min(tile.m, tile.n / kVec4) * tile.k / kVec4)
       add(tile, static_cast<Depth>(kWordBytes / size_of(tile.matrices.factors)));
   }
   return tiles;

@@ -14,7 +14,6 @@ namespace {
 
 // The vec4s that a thread loads before it uses any.
 constexpr int kInFlight = 4;
-constexpr int64_t kRoundVec4s = int64_t{kInFlight} * kThreads;
 
 struct Quantiser {
   static constexpr auto kName = "quantise";
@@ -49,10 +48,11 @@ struct Quantiser {
     const auto read_round = [&](Val first) {
       std::vector<Vals> round;
       for (int i = 0; i < kInFlight; ++i)
-        round.push_back(read(first + kernel.thread() + int64_t{i} * kThreads));
+        round.push_back(read(first + kernel.thread() + int64_t{i} * kernel.threads()));
       return round;
     };
-    const Val own = kernel.workgroup() * kRoundVec4s;
+    const int64_t round_vec4s = int64_t{kInFlight} * kernel.threads();
+    const Val own = kernel.workgroup() * round_vec4s;
     const std::vector<Vals> values = read_round(own);
 
     // The range is held as the bits of -least and of most. Those order as the sizes do, with NaN
@@ -64,13 +64,13 @@ struct Quantiser {
     } else {
       const std::vector<Variable> found = zeroed(kernel, 2, DType::u32);
       const Val step =
-          part == Part::both ? kRoundVec4s : kernel.argument(args.shares) * kRoundVec4s;
+          part == Part::both ? round_vec4s : kernel.argument(args.shares) * round_vec4s;
       kernel.loop(part == Part::both ? 0 : own, vec4s, step, [&](Val first) {
         for (const Vals& vec4 : read_round(first)) widen(found, vec4);
       });
       ends = values_of(found);
     }
-    ends = AllReduce(kernel, RowGroup::whole_workgroup(subgroups))(ends, max);
+    ends = AllReduce(kernel, RowGroup::whole_workgroup(kernel.threads(), subgroups))(ends, max);
     if (part == Part::ranges) {
       kernel.when(equal(kernel.thread(), 0),
                   [&] { output.store(kernel.workgroup(), 2 * kWordBytes, ends); });
@@ -96,7 +96,7 @@ struct Quantiser {
       Val word = 0;
       for (int64_t lane = 0; lane < kVec4; ++lane)
         word = word | byte_of(values[i][lane], convert(zero, DType::f32)) << (CHAR_BIT * lane);
-      const Val vec4 = own + kernel.thread() + i * kThreads;
+      const Val vec4 = own + kernel.thread() + i * kernel.threads();
       kernel.when(vec4 < vec4s, [&] { write(vec4 + kHeaderWords, word); });
     }
   }
@@ -119,11 +119,11 @@ void plan_quantise(Planner& planner, const Step& step) {
   constexpr int64_t kMostRoundsAlone = 8;
   const Operand& x = step.inputs[0];
   const int64_t count = x.layout.count();
-  const int64_t rounds = ceil_div(ceil_div(count, kVec4), kRoundVec4s);
+  const int64_t rounds = ceil_div(ceil_div(count, kVec4), int64_t{kInFlight} * planner.threads());
   const Quantiser::Arguments args{.offset = x.layout.offset,
                                   .count = count,
                                   .output_offset = step.output.layout.offset,
-                                  .shares = std::min<int64_t>(rounds, kThreads)};
+                                  .shares = std::min<int64_t>(rounds, planner.threads())};
   const auto launch = [&](Quantiser::Part part, Grid grid) {
     planner.launch(Quantiser{.part = part,
                              .is_aligned = !is_ragged(x) && (count | args.offset) % kVec4 == 0,

@@ -226,12 +226,12 @@ void offer_packed(Planner& planner, const Step& step, const QuantisedProblem& pr
   if (!planner.offer(staged_words > 0 ? text("staged team={} words={}", group_size, staged_words)
                                       : text("packed rows={} team={}", rows, group_size)))
     return;
-  const RowGroup group{
-      .threads = staged_words > 0 ? group_size * static_cast<int>(kPanel / kVec4) : kThreads,
-      .size = group_size,
-      .across = true,
-      .lanes = kVec4,
-      .subgroups = planner.device().subgroups};
+  const RowGroup group{.threads = staged_words > 0 ? group_size * static_cast<int>(kPanel / kVec4)
+                                                   : planner.threads(),
+                       .size = group_size,
+                       .across = true,
+                       .lanes = kVec4,
+                       .subgroups = planner.device().subgroups};
   const int64_t words = problem.k / weights_in_word_of(problem.bits);
   const int output_lanes = alignment_of(problem.n.count(), kVec4);
   const Signature signature(step, [&](int operand) {
@@ -278,8 +278,9 @@ void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& pr
   const int64_t filling =
       std::min(power_above(int64_t{kMostThreads} * device.compute_units / problem.panels),
                power_below(words) * kInPanel);
-  const auto widest = static_cast<int>(std::clamp<int64_t>(filling, kThreads, kMostThreads));
-  for (const int threads : {kThreads, widest, std::max(widest / 2, kThreads)}) {
+  const auto widest =
+      static_cast<int>(std::clamp<int64_t>(filling, planner.threads(), kMostThreads));
+  for (const int threads : {planner.threads(), widest, std::max(widest / 2, planner.threads())}) {
     const int team = threads / kInPanel;
     const int64_t room = (device.shared_bytes - int64_t{threads} * (kVectorBytes + kWordBytes)) /
                          (int64_t{team} * in_word * kWordBytes);
@@ -293,8 +294,6 @@ void offer_staged(Planner& planner, const Step& step, const QuantisedProblem& pr
 }  // namespace
 
 void plan_quantised(Planner& planner, const Step& step) {
-  // Enough threads on a compute unit to cover the latency of memory.
-  constexpr int64_t kBusyThreads = 1024;
   constexpr int64_t kMaxGroupSize = 64;
   // More rows share each unpacked word, but leave fewer threads to fill the device.
   constexpr int kShortPromptRows = 4;
@@ -312,15 +311,16 @@ void plan_quantised(Planner& planner, const Step& step) {
   int rows = m == 1 ? 1 : (m < kLongPrompt ? kShortPromptRows : kLongPromptRows);
   if (problem.tile_rows > 0) rows = static_cast<int>(problem.tile_rows);
   const int64_t groups = ceil_div(m, rows) * ceil_div(problem.n.count(), kVec4);
-  const int64_t filling =
-      std::min(power_above(planner.device().compute_units * kBusyThreads / groups),
-               power_below(problem.k / weights_in_word_of(problem.bits)));
+  // Half of the threads that a unit holds cover the latency of memory.
+  const int64_t busy = int64_t{planner.device().compute_units} * planner.device().unit_threads / 2;
+  const int64_t filling = std::min(power_above(busy / groups),
+                                   power_below(problem.k / weights_in_word_of(problem.bits)));
   if (rows == 1 && problem.tile_rows == 0 && problem.bits <= CHAR_BIT)
     offer_staged(planner, step, problem);
   // Each round of a thread's loop waits for memory, which one row has too little work to hide.
   if (rows == 1)
     offer_packed(planner, step, problem, rows,
-                 static_cast<int>(std::min<int64_t>(filling, kThreads)));
+                 static_cast<int>(std::min<int64_t>(filling, planner.threads())));
   const auto size = static_cast<int>(std::min(filling, kMaxGroupSize));
   for (const int group_size : {size, std::max(size / 2, 1), std::max(size / 4, 1), 2 * size})
     offer_packed(planner, step, problem, rows, group_size);

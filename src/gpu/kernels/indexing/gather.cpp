@@ -70,7 +70,7 @@ void plan_gather(Planner& planner, const Step& step) {
                   .table_offset = table.offset / lanes,
                   .index_offset = indices.layout.offset,
                   .output_offset = output.offset / lanes},
-                 {.workgroups = ceil_div(count, kThreads),
+                 {.workgroups = ceil_div(count, planner.threads()),
                   .slots = {step.inputs[0].slot, indices.slot, step.output.slot}});
 }
 

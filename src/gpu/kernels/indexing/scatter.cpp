@@ -62,7 +62,7 @@ void plan_scatter(Planner& planner, const Step& step) {
                   .space = SpaceArguments(space),
                   .size = step.output.layout.shape[axis],
                   .stride = stride},
-                 {.workgroups = ceil_div(space.count() / lanes, kThreads),
+                 {.workgroups = ceil_div(space.count() / lanes, planner.threads()),
                   .slots = slots_of(problem.operands)});
 }
 

@@ -313,9 +313,7 @@ void launch_steps(Planner& planner, const Step& step, RecurrentKernel variant, i
 }  // namespace
 
 void plan_recurrent(Planner& planner, const Step& step) {
-  // One compute unit reads this much in about the time of a launch.
-  constexpr int64_t kLoopBytes = 256 * kKiB;
-  constexpr int64_t kLoopSteps = 2048;  // A launch then stays far within a watchdog's patience.
+  constexpr double kMostLoopSteps = 2048;
   constexpr int kSharingRows = 4;
   const RecurrentProblem problem(step);
   const Capabilities& device = planner.device();
@@ -333,17 +331,20 @@ void plan_recurrent(Planner& planner, const Step& step) {
     // two.
     const int64_t units = power_above(std::max(problem.units, kUnitPanel));
     const int64_t threads =
-        std::min({int64_t{device.max_threads}, units * units / 4, int64_t{2} * kThreads,
+        std::min({int64_t{device.max_threads}, units * units / 4, int64_t{2} * planner.threads(),
                   power_below(device.shared_bytes / (8 * size_of(type)))});
+    const double launches = estimate_seconds(step, problem.batch * problem.directions, device) /
+                            device.longest_dispatch;
     if (units <= threads && planner.offer("loop"))
       launch_steps(planner, step, {problem, type, group_of(threads, units), 1, Phase::loop},
-                   kLoopSteps);
+                   static_cast<int64_t>(std::clamp(static_cast<double>(problem.steps) / launches,
+                                                   1.0, kMostLoopSteps)));
   };
   const int64_t bytes = problem.gates * problem.units * problem.units * size_of(type);
   // On a small device, a launch for each step would have little more to spread over.
-  if (bytes <= kLoopBytes * std::max(64 / device.compute_units, 1)) offer_loop();
+  if (bytes <= device.costs.dispatch_bytes * std::max(64 / device.compute_units, 1)) offer_loop();
   for (const int rows : {batch >= 2 * kSharingRows ? kSharingRows : 1, 1, kSharingRows}) {
-    const int64_t threads = size_of(type) > kWordBytes ? kThreads / 2 : kThreads;
+    const int64_t threads = size_of(type) > kWordBytes ? planner.threads() / 2 : planner.threads();
     if (planner.offer(text("steps rows={}", rows)))
       launch_steps(planner, step,
                    {problem, type, group_of(threads, kUnitPanel / 2), rows, Phase::update}, 1);

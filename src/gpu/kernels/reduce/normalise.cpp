@@ -15,8 +15,6 @@ namespace tilewright::gpu {
 
 namespace {
 
-// A thread holds at most what the longest row asks of a full workgroup.
-constexpr int64_t kMaxValues = Normalise::kMaxLength / kThreads;
 // Enough loads in flight to fill the memory system, with few registers.
 constexpr int64_t kGoodValues = 16;
 constexpr int kUnitWorkgroups = 4;  // Enough to keep a compute unit busy.
@@ -118,15 +116,15 @@ void offer(Planner& planner, const Step& step, const RowProblem& problem, int la
   const Dims& axes = std::get<Normalise>(step.primitive).axes;
   if (std::ranges::any_of(axes,
                           [&](int64_t axis) { return (step.output.open_axes >> axis & 1) != 0; }))
-    length = power_above(std::max<int64_t>(length, kThreads));
+    length = power_above(std::max<int64_t>(length, planner.threads()));
   while (problem.across && length * lanes > Normalise::kMaxLength) lanes /= 2;
-  RowGroup group{.threads = kThreads,
+  RowGroup group{.threads = planner.threads(),
                  .size = 1,
                  .across = problem.across,
                  .lanes = lanes,
                  .subgroups = planner.device().subgroups};
   const auto items = [&] { return ceil_div(length / group.element_lanes(), group.size); };
-  while (group.size < kThreads && items() * lanes > values && items() > 1) group.size *= 2;
+  while (group.size < planner.threads() && items() * lanes > values && items() > 1) group.size *= 2;
   if (!planner.offer(group.name())) return;
   // Two sizes to an octave bound the number of kernels.
   const auto rounded =
@@ -153,10 +151,11 @@ void plan_normalise(Planner& planner, const Step& step) {
   const RowProblem problem(step);
   const int lanes = best_lanes(step, problem);
   // A small tensor is spread thin to fill the device. Across rows, smaller groups keep loads whole.
-  const int64_t spread = step.output.layout.count() /
-                         (int64_t{planner.device().compute_units} * kUnitWorkgroups * kThreads);
-  const int64_t values =
-      std::clamp<int64_t>(power_below(spread), kVec4, problem.across ? kMaxValues : kGoodValues);
+  const int64_t spread = step.output.layout.count() / (int64_t{planner.device().compute_units} *
+                                                       kUnitWorkgroups * planner.threads());
+  const int64_t most =
+      problem.across ? power_above(planner.device().thread_registers) / 4 : kGoodValues;
+  const int64_t values = std::clamp<int64_t>(power_below(spread), kVec4, most);
   offer(planner, step, problem, lanes, values);
   for (const int64_t other : {4, 8, 16, 32}) offer(planner, step, problem, lanes, other);
   offer(planner, step, problem, 1, values);

@@ -26,10 +26,6 @@ namespace {
 constexpr int kMaxUnroll = 8;
 // The second launch costs about as much as this many loads by each thread.
 constexpr int64_t kSplitWorthLoads = int64_t{4} * kMaxUnroll;
-// Two waves of full compute units hide the uneven end of a launch.
-constexpr int64_t kThreadsPerUnit = 4096;
-// A reduction this small stays in cache, where its time is the latency of each thread's loads.
-constexpr int64_t kCachedElements = 4 * kMiB;
 
 struct Schedule {
   RowGroup group;
@@ -133,7 +129,7 @@ RowProblem typical_of(RowProblem problem, const Step& step, const Capabilities& 
 
 Schedule choose(const Step& step, const RowProblem& actual, int lanes, const Capabilities& device) {
   const RowProblem problem = typical_of(actual, step, device);
-  Schedule schedule{{.threads = kThreads,
+  Schedule schedule{{.threads = device.threads(),
                      .size = 1,
                      .across = problem.across,
                      .lanes = lanes,
@@ -142,9 +138,10 @@ Schedule choose(const Step& step, const RowProblem& actual, int lanes, const Cap
   const int64_t rows = problem.kept.count();
   const auto loads = [&] { return loads_per_thread(problem, schedule); };
   const auto threads = [&] { return group.workgroups(rows) * group.threads; };
-  const int64_t wanted = device.compute_units * kThreadsPerUnit;
+  // Two waves of full compute units hide the uneven end of a launch.
+  const int64_t wanted = int64_t{2} * device.compute_units * device.unit_threads;
   const auto is_far_from_full = [&] { return threads() < wanted / 8; };
-  const bool is_cached = rows * problem.reduced.count() <= kCachedElements;
+  const bool is_cached = rows * problem.reduced.count() <= device.costs.cached_elements;
 
   // Across rows, a warp's worth of neighbours keeps each load whole; a sector's will do in cache.
   const int64_t sector =
@@ -224,8 +221,10 @@ void offer_reduction(Planner& planner, const Step& step, const RowProblem& probl
                      std::string_view prefix) {
   // Checks and masks are single short rows whose length keeps changing. One kernel takes them all
   // in about the same time.
-  if (problem.kept.count() == 1 && problem.reduced.count() <= int64_t{kThreads} * kMaxUnroll)
-    offer(planner, step, problem, {RowGroup::whole_workgroup(planner.device().subgroups)}, prefix);
+  if (problem.kept.count() == 1 &&
+      problem.reduced.count() <= int64_t{planner.threads()} * kMaxUnroll)
+    offer(planner, step, problem,
+          {RowGroup::whole_workgroup(planner.threads(), planner.device().subgroups)}, prefix);
   const Schedule best = choose(step, problem, best_lanes(step, problem), planner.device());
   offer(planner, step, problem, best, prefix);
   offer(planner, step, problem, {best.group, 1}, prefix);

@@ -46,7 +46,7 @@ struct ScanKernel {
     };
 
     if (group.size > 1) {
-      const Memory totals = kernel.shared(int64_t{kThreads} * size_of(type));
+      const Memory totals = kernel.shared(int64_t{kernel.threads()} * size_of(type));
       const int pitch = group.across ? group.rows_in_workgroup() : 1;
       kernel.loop(begin, end, 1, take);
       write_elements(totals, type, kernel.thread(), {total.get()});
@@ -73,7 +73,7 @@ void plan_scan(Planner& planner, const Step& step) {
   const Layout& input = step.inputs[0].layout;
   const int64_t rows = input.shape[0] * input.shape[2];
   const int64_t length = input.shape[1];
-  RowGroup group{.threads = kThreads, .size = 1, .across = input.shape[2] > 1};
+  RowGroup group{.threads = planner.threads(), .size = 1, .across = input.shape[2] > 1};
   // A thread adds up the totals of those before it one by one, so its chunk should be no shorter
   // than the group.
   constexpr int kGrowth = 4;

@@ -46,10 +46,10 @@ struct NmsKernel {
     const auto area = [](const Vals& box) { return (box[2] - box[0]) * (box[3] - box[1]); };
     const auto set = [&](Val i, Val state) { output.store(states + i, kWordBytes, Vals{state}); };
 
-    kernel.loop(kernel.thread(), length, kThreads,
+    kernel.loop(kernel.thread(), length, kernel.threads(),
                 [&](Val i) { set(i, select(i < count, kOpen, 0)); });
     const Variable own_first(kernel.thread());
-    AllReduce all_reduce(kernel, RowGroup::whole_workgroup(subgroups));
+    AllReduce all_reduce(kernel, RowGroup::whole_workgroup(kernel.threads(), subgroups));
     kernel.loop(0, min(count, kernel.argument(args.most, DType::u32)), 1, [&](Val) {
       kernel.barrier();
       const Val first = all_reduce({own_first.get()}, min)[0];
@@ -57,7 +57,7 @@ struct NmsKernel {
         const Vals kept = box_at(first);
         const Val start = own_first.get();
         own_first.set(count);
-        kernel.loop(start, count, kThreads, [&](Val i) {
+        kernel.loop(start, count, kernel.threads(), [&](Val i) {
           kernel.when(equal(output.load(states + i, kWordBytes)[0], kOpen), [&] {
             const Vals box = box_at(i);
             const Val common = max(min(box[2], kept[2]) - max(box[0], kept[0]), 0) *
@@ -71,7 +71,7 @@ struct NmsKernel {
         });
       });
     });
-    kernel.loop(kernel.thread(), count, kThreads,
+    kernel.loop(kernel.thread(), count, kernel.threads(),
                 [&](Val i) { set(i, output.load(states + i, kWordBytes)[0] & 1); });
   }
 };

@@ -95,7 +95,7 @@ void plan_sort(Planner& planner, const Step& step) {
                     .key_offset = keys.layout.offset,
                     .source_offset = source.layout.offset,
                     .target_offset = target.layout.offset},
-                   {.workgroups = ceil_div(count, kThreads),
+                   {.workgroups = ceil_div(count, planner.threads()),
                     .slots = run > 0 ? std::vector{keys.slot, source.slot, target.slot}
                                      : std::vector{keys.slot, target.slot}});
     planner.rename("merge");

@@ -127,7 +127,7 @@ void plan_window(Planner& planner, const Step& step) {
          .window = WindowArguments(window, step),
          .taps = taps,
          .multiplier = problem.multiplier},
-        {.workgroups = ceil_div(step.output.layout.count() / lanes, kThreads),
+        {.workgroups = ceil_div(step.output.layout.count() / lanes, planner.threads()),
          .slots = slots_of(problem.operands)});
   }
 }

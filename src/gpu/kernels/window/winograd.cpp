@@ -164,8 +164,9 @@ void plan_winograd(Planner& planner, const Step& given) {
     axis.output_size = ceil_div(axis.padded_size - axis.size + 1, kTileSide);
     axis.stride = kTileSide;
   }
-  planner.launch(WinogradTransform{Signature(step, [](int) { return Access::vector; }), is_output},
-                 args, {.workgroups = ceil_div(args.count, kThreads), .slots = slots_of(operands)});
+  planner.launch(
+      WinogradTransform{Signature(step, [](int) { return Access::vector; }), is_output}, args,
+      {.workgroups = ceil_div(args.count, planner.threads()), .slots = slots_of(operands)});
 }
 
 }  // namespace tilewright::gpu

@@ -19,7 +19,7 @@ void* TILEWRIGHT_BRIDGE(compile)(int device, const char* name, size_t name_size,
 // Each range is an object, an offset and a size.
 void* TILEWRIGHT_BRIDGE(bind)(int device, void* pipeline, const double* ranges, size_t count);
 void TILEWRIGHT_BRIDGE(dispatch)(int device, void* pipeline, void* group, uint32_t width,
-                                 uint32_t height, double bytes);
+                                 uint32_t height, double seconds);
 // The next dispatches are timed, and JavaScript keeps the times.
 void TILEWRIGHT_BRIDGE(time)(int device, size_t count);
 void TILEWRIGHT_BRIDGE(write)(int device, void* buffer, const std::byte* bytes, size_t size);
@@ -66,9 +66,9 @@ class BrowserDriver : public Driver {
 
   void destroy_tensor_buffer(void* buffer) override { bridge::destroy_buffer(device_, buffer); }
 
-  void dispatch(void* pipeline, void* group, int64_t workgroups, int64_t bytes) override {
+  void dispatch(void* pipeline, void* group, int64_t workgroups, double seconds) override {
     const auto [width, height] = gpu::wrap_grid(workgroups);
-    bridge::dispatch(device_, pipeline, group, width, height, bytes);
+    bridge::dispatch(device_, pipeline, group, width, height, seconds);
   }
 
   std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one) override {

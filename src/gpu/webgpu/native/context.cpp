@@ -66,13 +66,13 @@ WGPULimits limits_of(const Adapter& adapter, const DeviceOptions& options) {
   options.webgpu_device
       ? wgpuDeviceGetLimits(static_cast<WGPUDevice>(options.webgpu_device), &limits)
       : wgpuAdapterGetLimits(adapter.handle, &limits);
-  if (options.limits == "baseline") {
+  if (options.limits == "baseline" || options.limits == "compatibility") {
     limits.maxBufferSize = 256 * kMiB;
     limits.maxStorageBufferBindingSize = 128 * kMiB;
     limits.maxStorageBuffersPerShaderStage = 8;
     limits.maxComputeWorkgroupStorageSize = 16 * kKiB;
     limits.maxComputeInvocationsPerWorkgroup = limits.maxComputeWorkgroupSizeX =
-        limits.maxComputeWorkgroupSizeY = 256;
+        limits.maxComputeWorkgroupSizeY = options.limits == "baseline" ? 256 : 128;
     limits.maxComputeWorkgroupsPerDimension = 65535;
     limits.minStorageBufferOffsetAlignment = limits.minUniformBufferOffsetAlignment = 256;
   }
@@ -99,9 +99,10 @@ DeviceInfo describe(int index, const DeviceOptions& options) {
   return info;
 }
 
-int compute_units(WGPUAdapterType type) {
-  if (type == WGPUAdapterType_DiscreteGPU) return kDiscreteUnits;
-  return type == WGPUAdapterType_CPU ? kSoftwareUnits : kIntegratedUnits;
+gpu::Hardware hardware_of(const Adapter& adapter) {
+  const char* type = adapter.type == WGPUAdapterType_DiscreteGPU ? " discrete" : "";
+  return gpu::recognise_gpu(adapter.type == WGPUAdapterType_CPU ? "software" : adapter.name + type)
+      .hardware;
 }
 
 std::string& thread_error() {
@@ -128,13 +129,14 @@ Context::Context(int index, const DeviceOptions& options)
   capabilities.shared_bytes = limits.maxComputeWorkgroupStorageSize;
   capabilities.subgroups = std::ranges::count(info.features, "subgroups") > 0;
   capabilities.pairs = std::ranges::count(info.features, "f16") > 0;
-  capabilities.byte_dots = options.limits != "baseline";
-  capabilities.compute_units = compute_units(adapters()[index].type);
+  capabilities.byte_dots = options.limits == "adapter" || options.limits == kCrampedLimits;
+  capabilities.describe_as(hardware_of(adapters()[index]));
   if (options.limits == kCrampedLimits) {
     info.limits["max_binding_bytes"] = upload_bytes = download_bytes = 4 * kKiB;
     info.limits["max_bindings"] = std::min<int64_t>(info.limits["max_bindings"], 48);
     grid_side = 2;
-    capabilities.compute_units = kDiscreteUnits;
+    capabilities.describe_as(gpu::gpu_named("nvidia-h100").hardware);
+    capabilities.longest_dispatch = 1e-9;
   }
   if (is_borrowed_) {
     device_.reset(static_cast<WGPUDevice>(options.webgpu_device));

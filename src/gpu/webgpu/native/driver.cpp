@@ -111,10 +111,10 @@ class NativeDriver : public Driver {
     wgpuBufferRelease(as_buffer(buffer));
   }
 
-  void dispatch(void* pipeline, void* group, int64_t workgroups, int64_t bytes) override {
+  void dispatch(void* pipeline, void* group, int64_t workgroups, double seconds) override {
     const Context::Watch watch(context_);
     queue_.dispatch(static_cast<Pipeline*>(pipeline)->pipeline.get(),
-                    static_cast<WGPUBindGroup>(group), workgroups, bytes);
+                    static_cast<WGPUBindGroup>(group), workgroups, seconds);
   }
   std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one) override {
     const Context::Watch watch(context_);

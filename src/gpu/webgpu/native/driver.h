@@ -13,7 +13,7 @@ inline std::unique_ptr<Backend> open_device(int index, const DeviceOptions& opti
 }
 
 // For tests, a value of DeviceOptions::limits under which small tensors take several bindings,
-// grids wrap, transfers go in pieces, and work is split as for a large GPU.
+// grids wrap, transfers and launches go in pieces, and work is split as for a large GPU.
 constexpr const char* kCrampedLimits = "cramped";
 // For tests, the WGPUDevice of a device that was opened here.
 void* handle_of(Backend& device);

@@ -11,12 +11,12 @@ namespace tilewright::webgpu {
 
 namespace {
 
-// Either takes a large GPU longer than a submission takes the host.
-constexpr int64_t kBatchDispatches = 128;
-constexpr int64_t kBatchBytes = 1024 * kMiB;
+// Far longer than a submission takes the host.
+constexpr double kBatchSeconds = 1e-3;
 // Bounds the memory that queued work holds.
 constexpr size_t kMaxInFlight = 16;
-constexpr std::chrono::milliseconds kPollTime{10};
+constexpr std::chrono::milliseconds kPollTime{2};
+constexpr double kLongSeconds = 4e-3;  // By estimate, and so not worth polling for.
 // Uploads go through a few buffers of each power of two from this up.
 constexpr int64_t kLeastUploadBytes = 4 * kKiB;
 
@@ -46,16 +46,16 @@ void Queue::end_pass() {
 }
 
 void Queue::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
-                     int64_t bytes) {
+                     double seconds) {
   if (!pass_) pass_.reset(wgpuCommandEncoderBeginComputePass(encoder(), nullptr));
   const auto [width, height] = gpu::wrap_grid(workgroups, context_.grid_side);
   wgpuComputePassEncoderSetPipeline(pass_.get(), pipeline);
   wgpuComputePassEncoderSetBindGroup(pass_.get(), 0, bindings, 0, nullptr);
   wgpuComputePassEncoderDispatchWorkgroups(pass_.get(), width, height, 1);
-  bytes_ += bytes;
+  unsent_seconds_ += seconds;
+  unfinished_seconds_ += seconds;
   // An idle device is given its first work sooner.
-  const int64_t haste = in_flight_.empty() ? 8 : 1;
-  if (++dispatches_ * haste >= kBatchDispatches || bytes_ * haste >= kBatchBytes) submit();
+  if (unsent_seconds_ * (in_flight_.empty() ? 8 : 1) >= kBatchSeconds) submit();
 }
 
 std::vector<double> Queue::time(size_t count, const std::function<void(size_t)>& dispatch_one) {
@@ -91,7 +91,7 @@ void Queue::submit() {
   end_pass();
   const Owned<WGPUCommandBuffer> commands(wgpuCommandEncoderFinish(encoder(), nullptr));
   encoder_.reset();
-  dispatches_ = bytes_ = 0;
+  unsent_seconds_ = 0;
   // Submitting invalid commands would end the process. Without them, no tensor can be believed.
   if (const std::string error = context_.take_error(); !error.empty()) context_.lose(error);
   context_.check("record its work");
@@ -116,7 +116,9 @@ void Queue::finish() {
   wgpuQueueOnSubmittedWorkDone(
       queue_.get(), {nullptr, WGPUCallbackMode_AllowSpontaneous, on_done, &is_done_, nullptr});
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
-  while (!is_done_ && !context_.info.software && std::chrono::steady_clock::now() < deadline)
+  const bool polls =
+      std::exchange(unfinished_seconds_, 0) < kLongSeconds && !context_.info.software;
+  while (!is_done_ && polls && std::chrono::steady_clock::now() < deadline)
     wgpuDevicePoll(context_.device(), false, nullptr);
   wgpuDevicePoll(context_.device(), true, nullptr);
   in_flight_.clear();

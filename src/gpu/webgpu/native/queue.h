@@ -19,7 +19,7 @@ class Queue {
 
   // As those of Driver.
   void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup bindings, int64_t workgroups,
-                int64_t bytes);
+                double seconds);
   std::vector<double> time(size_t count, const std::function<void(size_t)>& dispatch_one);
   void write(WGPUBuffer buffer, std::span<const std::byte> bytes);
   void read(std::span<const Readback> readbacks);
@@ -44,7 +44,7 @@ class Queue {
   Owned<WGPUQueue> queue_;
   Owned<WGPUCommandEncoder> encoder_;
   Owned<WGPUComputePassEncoder> pass_;
-  int64_t dispatches_ = 0, bytes_ = 0;  // Since the last submission.
+  double unsent_seconds_ = 0, unfinished_seconds_ = 0;  // By estimate.
   std::list<Upload> uploads_;
   std::vector<Upload*> sent_;  // Since the last submission.
   std::deque<WGPUSubmissionIndex> in_flight_;
