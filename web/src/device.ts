@@ -65,6 +65,9 @@ export async function devices(): Promise<DeviceInfo[]> {
   return adapter ? [describe(adapter, adapter.info, adapters.featuresOf(adapter)), CPU] : [CPU];
 }
 
+/** @internal Opens the device that takes a lost one's place. */
+export type Reopen = () => Promise<Device>;
+
 const byAddress = new Map<number, Device>();
 const byOptions = new Map<string, Promise<Device>>();
 const byGpuDevice = new WeakMap<GPUDevice, Map<string, Promise<Device>>>();
@@ -87,6 +90,7 @@ export class Device implements DeviceInfo {
   adapter?: GPUAdapter;
   /** @internal What opens another like it. */
   options: DeviceOptions = {};
+  #cacheLimit?: number;
 
   private constructor(info: DeviceInfo, address: number, bridge?: Bridge) {
     Object.assign(this, info);
@@ -127,6 +131,8 @@ export class Device implements DeviceInfo {
       fail(
         `Device: a gpuDevice was given for ${name} with ${limits} limits; it must be webgpu, with its own`,
       );
+    if (gpuDevice && (await Promise.race([gpuDevice.lost, false])))
+      fail("Device: your own GPUDevice is lost; only you can replace it", "device_lost");
 
     const [adapter] = await Promise.all([
       name === "cpu" || gpuDevice ? undefined : adapters.findAdapter({ powerPreference }),
@@ -142,7 +148,7 @@ export class Device implements DeviceInfo {
       ? `${limits} ${gpuDevice ? "" : powerPreference} ${[...new Set(disable)].sort().join()}`
       : "cpu";
     const known = open.get(key);
-    const isBroken = await known?.then((device) => device.bridge?.queue.failure, Boolean);
+    const isBroken = await known?.then((device) => device.failure, Boolean);
     if (!open.has(key) || (isBroken && open.get(key) === known)) {
       open.set(
         key,
@@ -218,6 +224,25 @@ export class Device implements DeviceInfo {
     );
   }
 
+  /** @internal Why it cannot be used any more. */
+  get failure(): Error | undefined {
+    return this.bridge?.queue.failure;
+  }
+
+  /** @internal Itself, or once it has failed a new one, which inherits its cache limit and its place as the default. */
+  async successor(reopen: Reopen = () => Device.open("webgpu", this.options)): Promise<Device> {
+    if (!this.failure) return this;
+    const refuse = ({ message }: { message: string }) =>
+      fail(`the lost device cannot be replaced: ${message}`, "device_lost");
+    this.releaseMemory();
+    const next = await reopen().catch(refuse);
+    // A browser may turn to one after its GPU process has crashed.
+    if (next.software && !this.software) refuse({ message: "only a software GPU is left" });
+    next.setCacheLimit(next.#cacheLimit ?? this.#cacheLimit);
+    if (automatic === this) automatic = next;
+    return next;
+  }
+
   /** For sharing GPUBuffers. The CPU has none. */
   get gpuDevice(): GpuDevice | undefined {
     return this.bridge?.queue.device;
@@ -238,6 +263,7 @@ export class Device implements DeviceInfo {
   /** Bounds that memory, with half for the plans and half for the buffers. With no limit, plans take 128 MiB, and the buffers follow the size of the work. */
   setCacheLimit(bytes?: number): void {
     call("set_cache_limit", this.address, bytes);
+    this.#cacheLimit = bytes;
   }
 
   /** The bytes that tensors and weights hold, those kept for reuse, and the size of the WebAssembly heap. */

@@ -43,7 +43,12 @@ export const STRETCH_BYTES = 2 ** 22;
 
 /** @internal */
 export async function readBlob(blob: Blob, start = 0, length = blob.size): Promise<Bytes> {
-  return new Uint8Array(await blob.slice(start, start + length).arrayBuffer());
+  const reading = blob.slice(start, start + length).arrayBuffer();
+  return new Uint8Array(
+    await reading.catch((error: Error) =>
+      fail(`the model's file can no longer be read: ${error.message}`, "file"),
+    ),
+  );
 }
 
 /** @internal */

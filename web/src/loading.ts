@@ -36,6 +36,8 @@ function findExternal(location: string, model: URL | undefined, { externalData }
 class Loader {
   readonly address = call<number>("begin_loading");
   readonly weights: Weight[] = [];
+  /** On a GPU, each file by its location. */
+  readonly blobs = new Map<string, Blob>();
   readonly #onHost = new Set<string>();
   #space?: Uint8Array<ArrayBuffer>;
   #earlyBytes = 0;
@@ -86,7 +88,8 @@ class Loader {
   /** Gives the file to those of its weights that are not on the host. */
   async finish(file: Download, location: string): Promise<void> {
     await file.skipTo(Infinity);
-    let blob: Blob | undefined;
+    let blob = this.device.bridge && (await file.finish());
+    if (blob) this.blobs.set(location, blob);
     for (const weight of this.#in(location)) {
       const { offset, length } = weight;
       if (offset + length > file.position)
@@ -112,11 +115,11 @@ class Loader {
   }
 }
 
-/** @internal Gives what the module's `load` does. */
+/** @internal Gives what the module's `load` does, and on a GPU the Blobs that its weights are in, from which it can be loaded again. */
 export async function loadModel<Loaded>(
   files: Files,
   devices: Promise<[device: Device, host: Device]>,
-): Promise<Loaded> {
+): Promise<[Loaded, Files]> {
   const url = urlOf(files.model);
   const options = { ...files.options, cached: files.options.cache ? new CachedFiles() : undefined };
   let file: Download | undefined;
@@ -140,7 +143,8 @@ export async function loadModel<Loaded>(
     }
     const loaded = await callWaiting<Loaded>("load", [loader.address, device.address]);
     await options.cached?.commit();
-    return loaded;
+    const { blobs } = loader;
+    return [loaded, { model: blobs.get("")!, externalData: [...blobs], options: {} }];
   } finally {
     file?.cancel();
     if (loader) call("end_loading", loader.address);

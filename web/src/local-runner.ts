@@ -1,6 +1,6 @@
-// Runs a model in this thread's module.
+// Runs a model in this thread's module, and loads it again when its device has been lost.
 
-import { Device } from "./device.js";
+import { Device, type Reopen } from "./device.js";
 import { type DType, typesOf } from "./dtype.js";
 import { loadModel } from "./loading.js";
 import type { Dispatch, Explanation, ModelMetadata, RunOptions, ValueInfo } from "./model-types.js";
@@ -14,12 +14,14 @@ import {
 } from "./runner.js";
 import { call, callWaiting } from "./runtime.js";
 import type { Files } from "./sources.js";
-import { asarray, type Fields, Tensor } from "./tensor.js";
+import { asarray, type Fields, make, Tensor } from "./tensor.js";
 
 type ValueFields = [string, DType, (number | string)[] | undefined];
 type DispatchFields = [string, string, number[], string[]];
 type MetadataFields = [string, string, string, string, string, string, string, [string, string][]];
 type Loaded = [number, ValueFields[], ValueFields[], ValueFields[], MetadataFields];
+/** A run, or what starts it once the model has come back. Host data waits for that on the host. */
+type Started = number | ((signal?: AbortSignal) => Promise<number>);
 
 // An input that may decide a shape stays on the host until the device needs it, and so can be read
 // with no wait. That is any small one, and a mask of up to 131,072 positions.
@@ -31,6 +33,7 @@ const MASK_TYPES: readonly unknown[] = ["int64", "int32", "bool"];
 const REST_MILLISECONDS = 50;
 
 const rest = () => new Promise((resolve) => setTimeout(resolve));
+const release = (tensors: Tensor[]) => tensors.forEach((tensor) => tensor.dispose());
 
 const toValue = ([name, dtype, shape]: ValueFields): ValueInfo => ({ name, dtype, shape });
 const toDispatch = ([primitive, variant, shape, nodes]: DispatchFields): Dispatch => ({
@@ -53,13 +56,19 @@ function toMetadata(fields: MetadataFields): ModelMetadata {
 export class LocalRunner implements Runner {
   readonly signature: Signature;
   readonly #types: Map<string, DType>;
-  readonly #address: number;
+  readonly #files: Files;
+  readonly #reopen?: Reopen;
+  #address: number;
   #last: Promise<unknown> = Promise.resolve();
+  #unfinished = 0;
 
   private constructor(
-    readonly device: Device,
-    [address, inputs, outputs, optionalInputs, metadata]: Loaded,
+    public device: Device,
+    [[address, inputs, outputs, optionalInputs, metadata], files]: [Loaded, Files],
+    reopen?: Reopen,
   ) {
+    this.#files = files;
+    this.#reopen = reopen;
     this.#address = address;
     this.signature = {
       inputs: inputs.map(toValue),
@@ -71,15 +80,19 @@ export class LocalRunner implements Runner {
   }
 
   /** The download begins while the device opens. */
-  static async load(opening: Promise<Device>, files: Files): Promise<LocalRunner> {
+  static async load(opening: Promise<Device>, files: Files, reopen?: Reopen): Promise<LocalRunner> {
     const loaded = await loadModel<Loaded>(files, Promise.all([opening, Device.open("cpu")]));
-    return new LocalRunner(await opening, loaded);
+    return new LocalRunner(await opening, loaded, reopen);
+  }
+
+  recover(): Promise<void> {
+    return this.#inTurn(() => this.#reload());
   }
 
   async run(inputs: Inputs, options: RunOptions): Promise<Record<string, Tensor>> {
     const { outputs = [], signal } = options;
     const out = new Map(Object.entries(options.out ?? {}));
-    return this.#follow(this.#start("start", inputs, outputs, [...out]), signal, (run) => {
+    return this.#follow(this.#start("start", inputs, [...outputs], [...out]), signal, (run) => {
       const results = new Map(
         call<[string, Fields][]>("outputs_of", run).map(([name, fields]) => [
           name,
@@ -96,19 +109,15 @@ export class LocalRunner implements Runner {
   }
 
   async prepare(smallest: Shapes, largest: Shapes): Promise<void> {
-    await callWaiting("prepare", [
-      this.#address,
-      Object.entries(smallest),
-      Object.entries(largest),
-    ]);
+    await this.#plan("prepare", smallest, largest);
     const { bridge } = this.device;
     await Promise.all([bridge?.compiled, bridge?.queue.flush()]);
   }
 
   async explain(shapes: Shapes): Promise<Explanation> {
-    const [dispatches, weightBytes, peakBytes] = await callWaiting<
+    const [dispatches, weightBytes, peakBytes] = await this.#plan<
       [DispatchFields[], number, number]
-    >("explain", [this.#address, Object.entries(shapes)]);
+    >("explain", shapes);
     return { dispatches: dispatches.map(toDispatch), weightBytes, peakBytes };
   }
 
@@ -123,24 +132,60 @@ export class LocalRunner implements Runner {
   }
 
   dispose(): void {
-    call("free_model", this.#address);
+    if (this.#unfinished > 0) void this.#last.then(() => this.#free());
+    else this.#free();
   }
 
-  #start(kind: "start" | "start_timed", inputs: Inputs, ...rest: unknown[]): number {
+  #free(): void {
+    call("free_model", this.#address);
+    this.#address = 0;
+  }
+
+  /** If it fails, the next call tries again. */
+  async #reload(signal?: AbortSignal): Promise<void> {
+    if (!this.device.failure) return;
+    this.#free();
+    const device = await this.device.successor(this.#reopen);
+    const files = { ...this.#files, options: { signal } };
+    [[this.#address]] = await loadModel<Loaded>(files, Promise.all([device, Device.host()]));
+    this.device = device;
+  }
+
+  #plan<Result>(name: string, ...shapes: Shapes[]): Promise<Result> {
+    const given = shapes.map(Object.entries);
+    return this.#inTurn(async () => {
+      await this.#reload();
+      return callWaiting<Result>(name, [this.#address, ...given]);
+    });
+  }
+
+  /** Takes the inputs. On a lost device they wait, host data on the host, for the model to come back. */
+  #start(kind: "start" | "start_timed", inputs: Inputs, ...rest: unknown[]): Started {
+    const { failure } = this.device;
     const made: Tensor[] = [];
     try {
       const tensors = Object.entries(inputs).map(([name, input]) => {
-        if (input instanceof Tensor) return [name, input];
-        const declared = this.#types.get(name);
-        const { dtype = typesOf(input.data).find((type) => type === declared) } = input;
-        const limit = MASK_TYPES.includes(dtype) ? MASK_BYTES : SMALL_BYTES;
-        const device = input.data.byteLength <= limit ? Device.host() : this.device;
-        made.push(asarray(input.data, { shape: input.shape, dtype, device }));
+        if (input instanceof Tensor) {
+          if (!failure) return [name, input];
+          made.push(make("share", input));
+        } else {
+          const declared = this.#types.get(name);
+          const { dtype = typesOf(input.data).find((type) => type === declared) } = input;
+          const limit = MASK_TYPES.includes(dtype) ? MASK_BYTES : SMALL_BYTES;
+          const device = failure || input.data.byteLength <= limit ? Device.host() : this.device;
+          made.push(asarray(input.data, { shape: input.shape, dtype, device }));
+        }
         return [name, made.at(-1)];
       });
-      return call(kind, this.#address, tensors, ...rest);
+      const start = () => call<number>(kind, this.#address, tensors, ...rest);
+      if (!failure) return start();
+      const waiting = made.splice(0);
+      return (signal) =>
+        this.#reload(signal)
+          .then(start)
+          .finally(() => release(waiting));
     } finally {
-      for (const tensor of made) tensor.dispose();
+      release(made);
     }
   }
 
@@ -152,12 +197,14 @@ export class LocalRunner implements Runner {
   }
 
   #follow<Result>(
-    run: number,
+    started: Started,
     signal: AbortSignal | undefined,
     finish: (run: number) => Result | Promise<Result>,
   ): Promise<Result> {
-    const queue = this.device.bridge?.queue;
-    const result = this.#last.then(async () => {
+    const { device } = this;
+    return this.#inTurn(async () => {
+      const run = typeof started === "number" ? started : await started(signal);
+      const home = run === started ? device : this.device;
       try {
         let rested = performance.now();
         for (let isGoing: unknown = true; isGoing; ) {
@@ -166,7 +213,7 @@ export class LocalRunner implements Runner {
             rested = performance.now();
           }
           signal?.throwIfAborted();
-          if (queue?.failure) throw queue.failure;
+          if (home.failure) throw home.failure;
           isGoing = callWaiting("advance", [run]);
           if (isGoing instanceof Promise) isGoing = await isGoing;
         }
@@ -179,6 +226,11 @@ export class LocalRunner implements Runner {
         call("free_run", run);
       }
     });
+  }
+
+  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    ++this.#unfinished;
+    const result = this.#last.then(work).finally(() => --this.#unfinished);
     this.#last = result.then(
       () => {},
       () => {},

@@ -1,6 +1,6 @@
 // Loading and running ONNX models.
 
-import { Device } from "./device.js";
+import { Device, type Reopen } from "./device.js";
 import type { DType } from "./dtype.js";
 import { checkOptions, fail } from "./error.js";
 import { LocalRunner } from "./local-runner.js";
@@ -32,11 +32,9 @@ export class Model implements Disposable {
   /** @internal */
   readonly accepted: Map<string, DType>;
   #runner?: Runner;
+  #lastDevice?: Device;
 
-  private constructor(
-    readonly device: Device,
-    runner: Runner,
-  ) {
+  private constructor(runner: Runner) {
     const { signature } = (this.#runner = runner);
     this.inputs = signature.inputs;
     this.optionalInputs = signature.optionalInputs;
@@ -59,6 +57,7 @@ export class Model implements Disposable {
     opening: Promise<Device>,
     source: Source,
     { worker = false, ...options }: Omit<ModelOptions, "device">,
+    reopen?: Reopen,
   ): Promise<Model> {
     opening.catch(() => {}); // A bad source is reported first.
     if (typeof worker !== "boolean")
@@ -66,8 +65,19 @@ export class Model implements Disposable {
     const runner = await (worker ? WorkerRunner : LocalRunner).load(
       opening,
       filesOf(source, options),
+      reopen,
     );
-    return new Model(await opening, runner);
+    return new Model(runner);
+  }
+
+  /** Once it is lost, the model's next call loads it again on a new one, which this then gives. */
+  get device(): Device {
+    return this.#runner?.device ?? this.#lastDevice!;
+  }
+
+  /** @internal */
+  recover(): Promise<unknown> {
+    return this.#alive().recover();
   }
 
   /** The outputs, still on the device. The inputs are taken at once, and runs that overlap go in order. */
@@ -104,6 +114,7 @@ export class Model implements Disposable {
   /** Frees the weights, and ends its worker if it has one, once the runs that have begun are over or aborted. */
   dispose(): void {
     forgotten.unregister(this);
+    this.#lastDevice = this.device;
     this.#runner?.dispose();
     this.#runner = undefined;
   }

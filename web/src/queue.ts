@@ -87,7 +87,10 @@ export class Queue {
   }
 
   fail(reason: string): void {
-    this.failure ??= errorOf(`webgpu failed, and a new Device is needed: ${reason}`, "device_lost");
+    this.failure ??= errorOf(
+      `webgpu failed, so its tensors are gone and a new Device is needed: ${reason}`,
+      "device_lost",
+    );
     for (const reject of this.#waiting) reject(this.failure);
   }
 
@@ -279,6 +282,7 @@ export class Queue {
 
   /** Once the work so far has been submitted. */
   destroy(buffer: GPUBuffer): void {
+    if (this.failure) buffer.destroy(); // The GPUDevice may live on, and its memory is needed.
     this.enqueue(() => {
       this.submit();
       buffer.destroy();

@@ -1,5 +1,6 @@
 // What stands behind a Model, in this thread or in a worker. Model has checked the arguments.
 
+import type { Device } from "./device.js";
 import type { DType } from "./dtype.js";
 import type { Dispatch, Explanation, Input, ModelMetadata } from "./model-types.js";
 import type { RunOptions, ValueInfo } from "./model-types.js";
@@ -18,6 +19,10 @@ export interface Signature {
 
 export interface Runner {
   readonly signature: Signature;
+  /** If it has been lost, the next call takes a new one. */
+  readonly device: Device;
+  /** Does that now. */
+  recover(): Promise<unknown>;
   run(inputs: Inputs, options: RunOptions): Promise<Record<string, Tensor>>;
   prepare(smallest: Shapes, largest: Shapes): Promise<void>;
   explain(shapes: Shapes): Promise<Explanation>;

@@ -180,6 +180,9 @@ function attempt(name: string, parameters: unknown[], answers?: Replies): Status
   const status: Status = exports.call(numbers.get(name)!);
   if (status === Status.Failed) {
     const [code, message] = results.at(-1) as [number, string];
+    // To the module, a tensor of a lost device is only on the wrong one.
+    for (const part of parameters.flat(2) as { device?: { failure?: Error } }[])
+      if (part?.device?.failure) throw part.device.failure;
     fail(message, CODES[code - 1]);
   }
   return status;

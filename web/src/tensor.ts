@@ -114,6 +114,7 @@ export class Tensor implements Disposable {
 
   /** @internal Its buffer, which may be in use elsewhere from now on, so only `dispose` frees it. */
   expose(): GPUBuffer {
+    if (this.device.failure) throw this.device.failure;
     forgotten.unregister(this);
     return this.buffer;
   }

@@ -4,7 +4,6 @@
 
 import type { Bridge } from "./bridge.js";
 import { type Bytes, readBlob, STRETCH_BYTES } from "./download.js";
-import { fail } from "./error.js";
 import type { Queue } from "./queue.js";
 import { bytesAt, imports, reply, textAt } from "./runtime.js";
 
@@ -34,9 +33,7 @@ export function declaredBy<Value>(action: () => Value): [Value, Weight[]] {
 }
 
 function read({ blob, offset }: Weight, start: number, length: number): Promise<Bytes> {
-  return readBlob(blob!, offset + start, length).catch((error: Error) =>
-    fail(`the model's file can no longer be read: ${error.message}`, "file"),
-  );
+  return readBlob(blob!, offset + start, length);
 }
 
 /** Call it after each write. It waits while the device is more than one batch behind. */

@@ -340,21 +340,4 @@ export const onWebGpu = {
       tw.configure({ gpu: navigator.gpu });
     }
   },
-
-  async "a lost device rejects what is pending, and a new one works"() {
-    const open = () => tw.Device.open("webgpu", { limits: "baseline", disable: ["subgroups"] });
-    const device = await open();
-    const model = await tw.Model.load(urlOf("test_nonzero_example"), { device });
-    const pending = [
-      tw.exp(tw.ones([9], { device })).data(),
-      model.run({ condition: tw.ones([2, 2], { dtype: "bool", device }) }),
-    ];
-    device.gpuDevice.destroy();
-    await Promise.all(pending.map((work) => refuses(() => work, "the device was lost")));
-    await refuses(
-      () => model.run({ condition: tw.ones([2, 2], { dtype: "bool", device }) }),
-      "a new Device is needed",
-    );
-    await replay(await tw.Model.load(urlOf("small"), { device: await open() }), "small");
-  },
 };

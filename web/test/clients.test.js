@@ -8,8 +8,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { bundle, HUB, installSwapped, listImglyAssets } from "./clients/project.js";
 import { makeModels, PEER } from "./clients/project.js";
-import { launch, open, serve, THOROUGH, WEB } from "./harness.js";
+import { FIXTURES, launch, open, serve, THOROUGH, WEB } from "./harness.js";
 
+const skip = !THOROUGH && "it is one of the thorough tests";
 const quickly = (quick, rest) => (THOROUGH ? [...quick, ...rest] : quick);
 
 makeModels(
@@ -45,6 +46,7 @@ const url = await serve(
     imgly: join(project, "imgly"),
     peer: join(PEER, "dist"),
     hub: HUB,
+    fixtures: FIXTURES,
   },
   // Some of these packages make functions from text. None may reach another host.
   "default-src 'self' blob: data: 'unsafe-eval'",
@@ -161,6 +163,13 @@ for (const [name, dtypes] of Object.entries(PIPELINES)) {
   }
 }
 
+test("a Transformers.js pipeline outlives its device", { skip }, async () => {
+  const options = { device: "webgpu", dtype: "q4" };
+  const [first, ...later] = await inPage("ours", "pipelines", "outliveLosses", options);
+  assert.match(first, /^w1 w\d+ w\d+$/);
+  assert.deepEqual(later, ["device_lost", first, first]);
+});
+
 test("a bundler's alias swaps the runtime too, and so does the global symbol", async () => {
   await bundle(project, "alias", ["pipelines"], { "onnxruntime-web": "tilewright/onnxruntime" });
   await bundle(project, "symbol", ["symbol"], toPeer);
@@ -186,8 +195,6 @@ test("vad-web finds speech", async () => {
     agree(chances, expected, 1e-3);
   }
 });
-
-const skip = !THOROUGH && "it is one of the thorough tests";
 
 test("background-removal cuts out a portrait", { skip }, async () => {
   for (const [model, allowed] of Object.entries({ isnet_quint8: 0.15, isnet_fp16: 0.02 })) {

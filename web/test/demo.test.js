@@ -41,11 +41,18 @@ const idle = () => page.waitForSelector("body[data-busy=false]");
 const text = (selector) => page.innerText(selector);
 const focused = () =>
   page.evaluate(() => document.activeElement.id || document.activeElement.textContent);
+const loseDevice = () => page.evaluate(() => (globalThis.used.destroy(), globalThis.used.lost));
 const tab = (name) => page.getByRole("tab", { name }).click();
 
 async function visit(prepare) {
   await page?.close();
   page = await context.newPage();
+  await page.addInitScript(() => {
+    const { createBuffer } = GPUDevice.prototype;
+    GPUDevice.prototype.createBuffer = function (options) {
+      return createBuffer.call((globalThis.used = this), options);
+    };
+  });
   if (prepare) await page.addInitScript(prepare);
   await page.goto(`${server.resolvedUrls.local[0]}?hub=${hub}hub/`);
   await idle();
@@ -136,9 +143,14 @@ test("one click cuts out a picture, and its model is downloaded once", async () 
   await look("vision");
 });
 
-test("the camera runs until it is stopped", async () => {
+test("the camera runs until it is stopped, and outlives a GPU", async () => {
   await page.click("#camera");
   await page.waitForSelector("#rate:not(:empty)");
+  if ((await page.inputValue("#devices")) === "webgpu") {
+    await loseDevice();
+    await page.$eval("#rate", (rate) => rate.replaceChildren());
+    await page.waitForSelector("#rate:not(:empty)");
+  }
   const stream = await page.locator("video").evaluateHandle((video) => video.srcObject);
   await finish("vision", () => page.keyboard.press("Escape"), "Stopped");
   assert.equal(await stream.evaluate(({ active }) => active), false);
@@ -234,16 +246,10 @@ test("an input of no declared rank has a field", async () => {
 });
 
 test("sizes outlast a change of device, and a lost device is replaced", async () => {
-  await page.evaluate(() => {
-    const { createBuffer } = GPUDevice.prototype;
-    GPUDevice.prototype.createBuffer = function (options) {
-      return createBuffer.call((globalThis.used = this), options);
-    };
-  });
   await finish("model", () => page.selectOption("#devices", "webgpu"));
   assert.deepEqual(await sizes(), ["5, 7"]);
   assert.match(await text("#features"), /^subgroups$[^]*^no matrices$/m);
-  await page.evaluate(() => (globalThis.used.destroy(), globalThis.used.lost));
+  await loseDevice();
   await again();
 });
 

@@ -73,6 +73,15 @@ def inline_again():
     onnx.save(model, FOLDER / "inline.onnx")
 
 
+def shift():
+    """A large weight, in one kernel that is quick to compile. A second file keeps it apart."""
+    feed = {"x": floats(1, 1, 160)}
+    nodes = [node("Add", ["x", "w"], ["y"])]
+    write("shift", build(nodes, feed, {"w": floats(160, 160)}, open_axes=True), [feed])
+    model = onnx.load(FOLDER / "shift.onnx")
+    onnx.save(model, FOLDER / "shift_apart.onnx", save_as_external_data=True, location="shift.bin")
+
+
 def planned_weight():
     """A large weight whose values decide a shape."""
     feed = {"x": floats(6)}
@@ -270,7 +279,7 @@ if __name__ == "__main__":
     layers("large", 24, 1024)
     for make in (external, inline_again, planned_weight, lookup, markup, manual, minilm):
         make()
-    for make in (pillow, vision, chat, awkward):
+    for make in (shift, pillow, vision, chat, awkward):
         make()
     for make in (decoder, deep_decoders, mask_decides_shape, branches, conformance):
         make()

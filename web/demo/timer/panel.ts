@@ -46,9 +46,8 @@ function showSignature({ inputs, outputs }: tw.Model): void {
 
 /** The CPU's work goes to a worker, so that the page stays live. */
 async function load({ signal, report }: Work): Promise<Loaded> {
+  if (loaded) return loaded;
   const device = await openChosen();
-  if (loaded?.model.device === device) return loaded;
-  release();
   report("Reading the file…", 0);
   let model!: tw.Model;
   const options = { device, signal, worker: device.kind === "cpu" };
@@ -109,16 +108,16 @@ async function time(work: Work): Promise<void> {
   byId("report").hidden = true;
   const subject = await load(work);
   const { model } = subject;
+  const device = await openChosen();
   const inputs: Record<string, tw.Tensor> = {};
   try {
-    for (const input of model.inputs) inputs[input.name] = makeInput(input, model.device);
+    for (const input of model.inputs) inputs[input.name] = makeInput(input, device);
     await measure(subject, inputs, work);
     byId("report").hidden = false;
   } catch (error) {
     // This ends a worker that is in the middle of a run.
     if (work.signal.aborted) release();
-    if ((error as tw.Error).code !== "device_lost") throw error;
-    throw new Error(`${(error as Error).message}\nRun again to open a new one.`);
+    throw error;
   } finally {
     for (const input of Object.values(inputs)) input.dispose();
   }

@@ -92,7 +92,7 @@ export async function loadVisionModel(
       fit: isFlat ? "cover" : "fill",
       dtype: input.dtype as tw.ImageOptions["dtype"],
       antialias: true,
-      device,
+      device: model.device,
     });
     return { model, labels, optionsFor };
   } catch (error) {

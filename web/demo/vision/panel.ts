@@ -30,7 +30,7 @@ function release(): void {
 
 async function loaded(work: Work): Promise<VisionModel> {
   const [choice, device] = [chosenModel(), await openChosen()];
-  if (held?.choice === choice && held.vision.model.device === device) return held.vision;
+  if (held?.choice === choice && held.vision.model.device.kind === device.kind) return held.vision;
   release();
   work.report("Loading the model…");
   return (held = { choice, vision: await loadVisionModel(choice, device, work) }).vision;
@@ -87,6 +87,18 @@ async function showFrame(
   await model.device.synchronize();
 }
 
+/** A frame that goes with its device is shown again, since by then the model is coming back. */
+async function retryingLosses(show: () => Promise<void>): Promise<void> {
+  // One try may be in flight at the loss, and the next has its picture on the lost device.
+  for (let left = 2; ; --left) {
+    try {
+      return await show();
+    } catch (error) {
+      if (left === 0 || (error as tw.Error).code !== "device_lost") throw error;
+    }
+  }
+}
+
 /** Calls `next` before each frame, and ends when that gives false. The first frame, which compiles, is not timed. */
 async function watch(
   source: Source,
@@ -106,7 +118,10 @@ async function watch(
   try {
     for (let count = 0; await until(signal, next(count)); ++count) {
       const seconds = await secondsOf(() =>
-        until(signal, showFrame(source, vision, canvas, signal)),
+        until(
+          signal,
+          retryingLosses(() => showFrame(source, vision, canvas, signal)),
+        ),
       );
       if (count === 0) continue;
       if (times.push(seconds) > FRAMES_AVERAGED) times.shift();

@@ -1,4 +1,4 @@
-// Hands out a run's result that stays on the GPU.
+// Hands out a run's result that stays on the GPU, or that was lost with it.
 
 import { ARRAYS } from "../dtype.js";
 import { reshape } from "../generated.js";
@@ -26,6 +26,16 @@ function copyOfCache(cache: DeviceTensor): GPUBuffer {
     encoder.copyBufferToBuffer(cache.buffer, head * pitch, copy, head * bytes, bytes);
   queue.watch("validation", () => queue.device.queue.submit([encoder.finish()]));
   return copy;
+}
+
+/** Any use of it throws the error. */
+export function lostWith(error: unknown): AnyTensor {
+  return new Proxy(AnyTensor.prototype, {
+    getPrototypeOf: (prototype) => prototype,
+    get() {
+      throw error;
+    },
+  });
 }
 
 /** It takes over `result`, whose work must be submitted before the caller sees it. */

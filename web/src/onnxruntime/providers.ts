@@ -10,21 +10,33 @@ import { env } from "./env.js";
 import type { ExecutionProviderOption, SessionOptions } from "./session-types.js";
 
 // What has been put in `env`, and so is not the caller's.
-let opened: { device?: GPUDevice; adapter?: GPUAdapter } = {};
+const opened: { device?: GPUDevice; adapter?: GPUAdapter } = {};
 // An adapter gives only one device.
 const devicesOfAdapters = new WeakMap<GPUAdapter, Promise<GPUDevice>>();
-let fallbackAdapter: Promise<GPUAdapter | undefined> | undefined;
+let fallback: Promise<GPUDevice> | undefined;
 
 function callers<Name extends "device" | "adapter">(name: Name): (typeof opened)[Name] {
   return env.webgpu[name] === opened[name] ? undefined : env.webgpu[name];
 }
 
-async function deviceOfAdapter(): Promise<GPUDevice | undefined> {
-  let adapter = callers("adapter");
-  if (!adapter && env.webgpu.forceFallbackAdapter)
-    adapter =
-      (await (fallbackAdapter ??= findAdapter({ forceFallbackAdapter: true }))) ??
+async function openFallback(): Promise<GPUDevice> {
+  const forget = () => (fallback = undefined);
+  try {
+    const adapter =
+      (await findAdapter({ forceFallbackAdapter: true })) ??
       fail("forceFallbackAdapter is set, and WebGPU has no such adapter here");
+    const device = await requestDevice(adapter, [], false);
+    void device.lost.then(forget);
+    return device;
+  } catch (error) {
+    forget();
+    throw error;
+  }
+}
+
+async function deviceOfAdapter(): Promise<GPUDevice | undefined> {
+  const adapter = callers("adapter");
+  if (!adapter && env.webgpu.forceFallbackAdapter) return (fallback ??= openFallback());
   if (adapter && !devicesOfAdapters.has(adapter))
     devicesOfAdapters.set(adapter, requestDevice(adapter, [], false));
   return adapter && devicesOfAdapters.get(adapter);
@@ -36,9 +48,8 @@ async function openWebGpu(name: "auto" | "webgpu", given?: GPUDevice): Promise<D
   const powerPreference = env.webgpu.powerPreference === "low-power" ? "low-power" : undefined;
   const device = await Device.open(name, { gpuDevice, powerPreference });
   if (!own && device.gpuDevice) {
-    opened = { device: device.gpuDevice, adapter: device.adapter };
-    env.webgpu.device = opened.device;
-    if (opened.adapter) env.webgpu.adapter = opened.adapter;
+    env.webgpu.device = opened.device = device.gpuDevice;
+    if (device.adapter) env.webgpu.adapter = opened.adapter = device.adapter;
   }
   return device;
 }
@@ -96,5 +107,8 @@ export async function loadFor(
       console.warn(`tilewright: env.wasm.proxy is passed over, since ${error.message}`);
     }
   }
-  return Model.loadOn(opening, source, { externalData });
+  // After a loss, `env` is read again and no other provider is tried. A closure would keep the caller's bytes alive.
+  const providers = (options.executionProviders ?? []) as ExecutionProviderOption[];
+  const given = providers.find(({ name }) => name === "webgpu")?.device;
+  return Model.loadOn(opening, source, { externalData }, openWebGpu.bind(null, "webgpu", given));
 }

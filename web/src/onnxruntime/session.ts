@@ -1,13 +1,13 @@
 // onnxruntime-web's InferenceSession, over a Model.
 
 import { ARRAYS, bytesOf, type DType, type TypedArray } from "../dtype.js";
-import { fail } from "../error.js";
+import { fail, type TilewrightError } from "../error.js";
 import { reshape } from "../generated.js";
 import type { Source } from "../sources.js";
 import type { Model } from "../model.js";
 import type { Input, ValueInfo } from "../model-types.js";
 import { Tensor as DeviceTensor } from "../tensor.js";
-import { keptOnGpu } from "./outputs.js";
+import { keptOnGpu, lostWith } from "./outputs.js";
 import { loadFor, locationsOf } from "./providers.js";
 import type * as types from "./session-types.js";
 import { AnyTensor, type Tensor } from "./tensor.js";
@@ -131,6 +131,8 @@ export class InferenceSession {
 
     const held = new Set<Disposable>();
     try {
+      // The caller's buffers can only be wrapped once the new device is known.
+      if (this.#model.device.failure) await this.#model.recover();
       const inputs: Record<string, Input> = {};
       // Feeds that the model does not take are passed over.
       for (const name in feeds)
@@ -139,6 +141,11 @@ export class InferenceSession {
       const outputs = await this.#model.run(inputs, { outputs: names });
       for (const name in outputs) held.add(outputs[name]);
       return (await this.#deliver(names, outputs, targets, held)) as never;
+    } catch (error) {
+      // Transformers.js, which gives its sessions a `config`, chains all of a page's runs on one
+      // promise, so that one rejection fails them all for good. It meets the error in the outputs.
+      if (!("config" in this) || (error as TilewrightError).code !== "device_lost") throw error;
+      return Object.fromEntries(names.map((name) => [name, lostWith(error)])) as never;
     } finally {
       for (const tensor of held) tensor[Symbol.dispose]();
     }

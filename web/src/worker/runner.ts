@@ -36,15 +36,13 @@ async function take(inputs: Inputs, transfer = false): Promise<HostArrays> {
 
 export class WorkerRunner implements Runner {
   readonly #channel: Channel;
-  readonly #device: Device;
 
   private constructor(
     readonly signature: Signature,
     channel: Channel,
-    device: Device,
+    public device: Device,
   ) {
     this.#channel = channel;
-    this.#device = device;
   }
 
   static async load(opening: Promise<Device>, files: Files): Promise<WorkerRunner> {
@@ -64,17 +62,21 @@ export class WorkerRunner implements Runner {
     }
   }
 
+  /** The worker's own device is replaced there. */
+  async recover(): Promise<void> {
+    this.device = await this.device.successor();
+  }
+
   async run(inputs: Inputs, options: RunOptions): Promise<Record<string, Tensor>> {
     const { outputs: named = [], out = {}, signal, transfer } = options;
-    const device = this.#device;
     for (const [name, target] of Object.entries(out)) {
       if (!this.signature.outputs.some((output) => output.name === name))
         fail(`run: out names "${name}", and the model has no output "${name}"`);
-      if (!(target instanceof Tensor) || target.device !== device)
+      if (!(target instanceof Tensor) || (target.device !== this.device && !this.device.failure))
         fail(`run: out "${name}" must be a Tensor on the model's device`);
     }
     const outputs = named.length > 0 ? [...new Set([...named, ...Object.keys(out)])] : [];
-    const sending = take(inputs, transfer);
+    const sending = take(inputs, transfer).finally(() => this.recover());
     const results = await this.#channel.call(
       "run",
       sending.then((inputs) => [{ inputs, outputs }, buffersOf(inputs)]),
@@ -88,7 +90,7 @@ export class WorkerRunner implements Runner {
         );
     }
     const tensors = Object.entries(results).map(([name, { data, shape, dtype }]) => {
-      const tensor = asarray(data, { shape, dtype, device });
+      const tensor = asarray(data, { shape, dtype, device: this.device });
       if (!Object.hasOwn(out, name)) return [name, tensor];
       make("reshape", tensor, shape, out[name]).dispose();
       tensor.dispose();

@@ -34,6 +34,27 @@ export async function generate(options) {
   return generated_text.at(-1).content;
 }
 
+/** What one pipeline writes: at first; when the device is lost after a token; after that; and after a loss while it was idle. */
+export async function outliveLosses(options) {
+  env.localModelPath = "/fixtures/HuggingFaceTB/SmolLM2-135M-Instruct/";
+  const write = await pipeline("text-generation", "resolve/main", options);
+  const lose = () => env.backends.onnx.webgpu.device.destroy();
+  const say = (streamer) =>
+    write("w1", { max_new_tokens: 2, do_sample: false, streamer }).then(
+      ([{ generated_text }]) => generated_text,
+      (error) => error.code ?? String(error),
+    );
+  let puts = 0;
+  const texts = [
+    await say(),
+    await say({ put: () => ++puts === 2 && lose(), end() {} }),
+    await say(),
+  ];
+  lose();
+  await env.backends.onnx.webgpu.device.lost;
+  return [...texts, await say()];
+}
+
 export async function transcribe(options, { clip }) {
   const how = { language: "en", task: "transcribe", max_new_tokens: 16 };
   const task = "automatic-speech-recognition";
