@@ -16,6 +16,7 @@ std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
                                      std::span<const int64_t> answers) {
   graph::ConstantStore constants(*host_device().backend);
   graph::Graph graph(constants);
+  graph.is_for_gpu = !device.backend->is_host();
   std::vector<graph::Value> values;
   for (const graph::Array* input : inputs)
     values.push_back(graph.input(input->dtype, input->layout));

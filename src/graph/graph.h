@@ -149,9 +149,13 @@ class Graph {
   std::vector<Value> outputs;
   std::vector<Check> checks;
   std::vector<Growth> growths;
-  std::vector<Value> answers;      // Constants or lists, which `read` takes from the front.
-  bool reads_half_scales = false;  // Whether the device takes the scales of packed weights in f16.
-  bool may_grow = false;           // Whether what is being built is worth growing an input for.
+  std::vector<Value> answers;  // Constants or lists, which `read` takes from the front.
+  // Whether what reads it is sure to run on a GPU, which takes some steps in more forms.
+  bool runs_on_gpu(const Value& x) const {
+    return is_for_gpu && !is_constant(x) && !nodes[x.node].is_known;
+  }
+  bool is_for_gpu = false;
+  bool may_grow = false;  // Whether what is being built is worth growing an input for.
 
  private:
   struct Growable {

@@ -2,6 +2,8 @@
 // same moves in reverse give the original back, should another plan want it packed otherwise.
 #include "graph/constant.h"
 
+#include <set>
+
 #include "core/arithmetic.h"
 
 namespace tilewright::graph {
@@ -30,22 +32,20 @@ class Unpacked : public Constant::Remote {
   Backend& device_;
 };
 
-// From slot 0, which has the step's output, to slot 1, if the step loses nothing of this input.
-std::optional<Step> reversed(const Step& step, int slot) {
+// From slot 0, which has the step's output, to its input, if it loses nothing of that.
+std::optional<Step> reversed(const Step& step) {
   const Operand from{0, step.output.dtype, step.output.layout};
-  const auto into = [](const Operand& input) { return Operand{1, input.dtype, input.layout}; };
-  if (step.primitive == Primitive(Copy{}) && step.inputs[0].slot == slot)
-    return Step{.primitive = Copy{}, .inputs = {from}, .output = into(step.inputs[0])};
+  if (step.primitive == Primitive(Copy{}))
+    return Step{.primitive = Copy{}, .inputs = {from}, .output = step.inputs[0]};
   const Formula& formula = step.epilogue;
-  if (!step.is<Map>() || formula.operands.size() != 1 || formula.operands[0].slot != slot)
-    return std::nullopt;
+  if (!step.is<Map>() || formula.operands.size() != 1) return std::nullopt;
   const Operand& input = formula.operands[0];
   const bool widens =
       formula.code.size() == 1 && input.dtype == DType::f16 && from.dtype == DType::f32;
   const bool flips_bits = formula.code.size() == 3 && formula.constants.size() == 1 &&
                           formula.code[2].op == Op::bit_xor && input.dtype == from.dtype;
   if (!widens && !flips_bits) return std::nullopt;
-  Step back{.primitive = Map{}, .epilogue = formula, .output = into(input)};
+  Step back{.primitive = Map{}, .epilogue = formula, .output = input};
   back.epilogue.operands = {from};
   return back;
 }
@@ -80,15 +80,17 @@ void Constant::drop_originals(const std::shared_ptr<Constant>& contents, Backend
                    ? bytes_ + 1
                    : int64_t{step.output.layout.count()} * size_of(step.output.dtype);
   if (written > bytes_) return;
-  for (int slot = 0; slot < std::ssize(recipe_.inputs); ++slot) {
-    Constant& input = *recipe_.inputs[slot];
+  for (const auto& held : std::set(recipe_.inputs.begin(), recipe_.inputs.end())) {
+    Constant& input = *held;
     const bool is_held = input.host_buffer_ != nullptr;
     if (input.bytes_ < kLeastOriginalBytes || input.device_ || (!is_held && !input.evaluator_))
       continue;
     Recipe back{{}, {contents}};
     for (const Step& step : recipe_.steps) {
-      if (const auto undone = reversed(step, slot)) back.steps.push_back(*undone);
+      const auto undone = reversed(step);
+      if (undone && recipe_.inputs[undone->output.slot] == held) back.steps.push_back(*undone);
     }
+    for (Step& step : back.steps) step.output.slot = 1;
     if (back.steps.empty() || !cover(back.steps, input.bytes_, *evaluator_)) continue;
     const auto restored = std::make_shared<Constant>(input.bytes_, std::move(back), *evaluator_);
     if (input.evaluator_) {

@@ -30,6 +30,18 @@ Value pointwise_conv(const Value& x, const Value& weights, const Window& window)
   return from_channels_last(matmul(to_channels_last(picked), transpose(matrix, {1, 0})));
 }
 
+// Weights that come with each call would be rearranged at each. That and the image's transpose are
+// repaid only by a long convolution whose channels then load as vectors.
+bool stays_planar(const Value& x, const Value& weights, const Sizes& result) {
+  constexpr int64_t kLongMultiplies = int64_t{1} << 29;
+  if (!x.graph->runs_on_gpu(weights) || x.dtype != DType::f32 || x.layout.is_open() ||
+      weights.layout.is_open() || !x.layout.is_row_major())
+    return false;
+  const int64_t channels = x.shape()[1];
+  const int64_t k = weights.count() / weights.shape()[0];
+  return channels > 1 && (channels % 4 != 0 || result.product() < kLongMultiplies / k);
+}
+
 // `dtype` is that of the factors, or their compute type.
 Value product(const Value& a, const Value& b, DType dtype) {
   require_same_type(a, b);
@@ -173,6 +185,13 @@ Value fast_conv(const Value& x, const Value& weights, const std::optional<Value>
   } else if (groups == 1 && window.size.product() == 1 && window.pad_before == no_padding &&
              window.pad_after == no_padding) {
     result = pointwise_conv(x, weights, window);
+  } else if (groups == 1 && stays_planar(x, weights, shape)) {
+    const Value matrix = transpose(reshape(weights, {filters, -1}), {1, 0});
+    result = from_channels_last(
+        x.graph->emit(x.dtype, Layout::row_major(shape),
+                      Step{.primitive = Conv{.window = window, .is_planar = true},
+                           .inputs = {to_channels_last(x).operand(), matrix.operand()},
+                           .epilogue = Formula::of_result(x.dtype)}));
   } else {
     const Value image = row_major(to_channels_last(x));
     const Value packed = reshape(

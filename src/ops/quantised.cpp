@@ -92,9 +92,7 @@ Value quantised_matmul(const Value& x, const Value& weights, const Value& scales
   };
   const Sizes leading = x.shape().slice(0, x.rank() - 1);
   const Value left = reshape(pad_to(x, -1, k), {leading.product(), k});
-  // The host multiplies what is known beforehand.
-  const bool keeps_halves = scales.dtype == DType::f16 && x.graph->reads_half_scales &&
-                            !x.graph->is_constant(x) && !x.graph->nodes[x.node].is_known;
+  const bool keeps_halves = scales.dtype == DType::f16 && x.graph->runs_on_gpu(x);
   Step step{
       .primitive = QuantisedMatmul{bits, block, {}, choices ? choices->tile_rows : 0, may_narrow},
       .inputs = {in_panels(bitcast(reshape(weights, by_column + Dims{k * bits / 8}), DType::u32)),

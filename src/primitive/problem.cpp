@@ -154,7 +154,8 @@ GemmProblem::GemmProblem(const Step& step)
     window = conv->window;
     group_channels = a.shape.back() / conv->groups;
     all.strides[kA] = all.strides[kB] = Dims::filled(rank, 0);
-    all.strides[kB].back() = 1;
+    is_planar = conv->is_planar;
+    all.strides[kB].back() = is_planar ? int64_t{b.strides.back()} : 1;
     batch = n = all.pop_axis();
     n.shape[0] /= conv->groups;
     batch.shape[0] = conv->groups;

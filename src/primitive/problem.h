@@ -74,6 +74,7 @@ struct GemmProblem {
   std::array<int64_t, 2> k_strides{};
   // For a convolution, A's strides along M and K give way to the window.
   std::optional<Window> window;
+  bool is_planar = false;
   int64_t group_channels = 0;
   int64_t panel;  // As in Matmul.
 

@@ -80,6 +80,9 @@ struct Conv {
   Window window;
   int64_t groups = 1;
   int64_t panel = 0;  // As for a matmul.
+  // For a GPU, and one group: both inputs have any strides, and the channel is the outer index of
+  // the weights' rows. So neither need be rearranged from [batch, channels, spatial...].
+  bool is_planar = false;
   auto operator<=>(const Conv&) const = default;
 };
 
@@ -173,8 +176,9 @@ struct LinearAttention {
 
 // output[m, n] = epilogue(prologue[m, k] times (weights[k, n] - zeros[k / block, n]) * scales[k /
 // block, n]), in f32. The inputs are the weights, as u32 words that each hold neighbours in k from
-// the low bits up; the scales; and the zeros, which are otherwise half of the weights' range. They
-// are row-major [panel, k, kPanel]: the columns are cut into panels, and the last is padded.
+// the low bits up; the scales, which a GPU also takes in f16; and the zeros, which are otherwise
+// half of the weights' range. They are row-major [panel, k, kPanel]: the columns are cut into
+// panels, and the last is padded.
 struct QuantisedMatmul {
   static constexpr int64_t kPanel = 16;
   // Every workgroup computes the prologue anew, which only this many rows repay.

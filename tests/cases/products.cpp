@@ -107,6 +107,8 @@ void convolutions(const Visit& visit) {
                    {.has_bias = true, .skew = 1}));
   visit(convolving({2, 12, 9, 9}, {18, 4, 3, 3}, {.padding = {1, 0, 1, 0}, .groups = 3},
                    {.has_bias = true}));
+  visit(convolving({2, 16, 13, 11}, {40, 8, 3, 3}, {.padding = {1, 1, 1, 1}, .groups = 2},
+                   {.every_variant = true}));
   visit(convolving({1, 256, 7, 7}, {64, 256, 3, 3}, padded));
   visit(convolving({1, 2048, 5, 5}, {32, 2048, 1, 1}, {}, {.has_bias = true}));
   visit(convolving({2, 16, 10, 9}, {24, 16, 1, 1}, {.stride = {2, 2}}));

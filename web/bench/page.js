@@ -9,7 +9,10 @@ import { measureWllama } from "./wllama.js";
 async function describe(job) {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
   const { info } = adapter;
-  const name = [`${info.description || info.vendor} (${info.architecture})`, navigator.userAgent.match(/Chrome\/\d+/)];
+  const name = [
+    `${info.description || info.vendor} (${info.architecture})`,
+    navigator.userAgent.match(/Chrome\/\d+/),
+  ];
   return {
     name: name.join(" in "),
     isSoftware: info.isFallbackAdapter,

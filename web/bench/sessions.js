@@ -9,17 +9,17 @@ const TINY_MODEL = Uint8Array.fromHex(
 );
 const PASSES = ["new", "seen"];
 
-  /** Against the end of `actual`, which for a decoder is the last position. */
+/** Against the end of `actual`, which for a decoder is the last position. */
 export function check(actual, { data: expected }, tolerance) {
-    const skipped = actual.length - expected.length;
-    let [largest, worst] = [0, 0];
-    for (let i = 0; i < expected.length; ++i) {
-      largest = Math.max(largest, Math.abs(expected[i]));
-      worst = Math.max(worst, Math.abs(actual[skipped + i] - expected[i]));
-    }
-    if (!(worst <= tolerance * largest))
-      throw new Error(`a result is wrong by ${worst / largest} of its largest value`);
+  const skipped = actual.length - expected.length;
+  let [largest, worst] = [0, 0];
+  for (let i = 0; i < expected.length; ++i) {
+    largest = Math.max(largest, Math.abs(expected[i]));
+    worst = Math.max(worst, Math.abs(actual[skipped + i] - expected[i]));
   }
+  if (!(worst <= tolerance * largest))
+    throw new Error(`a result is wrong by ${worst / largest} of its largest value`);
+}
 
 class Contest {
   constructor(job, note) {

@@ -65,7 +65,10 @@ export function featuresOf(
   );
 }
 
-export function limitsOf({ limits }: GPUAdapter | GPUDevice, mostThreads: number): Record<string, number> {
+export function limitsOf(
+  { limits }: GPUAdapter | GPUDevice,
+  mostThreads: number,
+): Record<string, number> {
   return {
     max_buffer_bytes: Math.min(limits.maxBufferSize, 2 ** 40),
     max_binding_bytes: limits.maxStorageBufferBindingSize,

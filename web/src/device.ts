@@ -138,11 +138,12 @@ export class Device implements DeviceInfo {
 
     const featureLevel = limits === "compatibility" ? limits : undefined;
     const [adapter] = await Promise.all([
-      name === "cpu" || gpuDevice ? undefined : adapters.findAdapter({ powerPreference, featureLevel }),
+      name === "cpu" || gpuDevice
+        ? undefined
+        : adapters.findAdapter({ powerPreference, featureLevel }),
       load(),
     ]);
-    const isGpu =
-      gpuDevice || name === "webgpu" || (adapter && !adapter.info.isFallbackAdapter);
+    const isGpu = gpuDevice || name === "webgpu" || (adapter && !adapter.info.isFallbackAdapter);
     if (isGpu && !gpuDevice && !adapter)
       fail(`device "webgpu" is not available: ${NO_ADAPTER}`, "no_such_device");
     if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());

@@ -10,11 +10,14 @@ import {
   type Shapes,
   type Signature,
   type Timed,
+  type TuningJob,
+  type Winners,
   typesTaken,
 } from "./runner.js";
 import { call, callWaiting } from "./runtime.js";
 import type { Files } from "./sources.js";
 import { asarray, type Fields, make, Tensor } from "./tensor.js";
+import { findWinners } from "./tuning.js";
 
 type ValueFields = [string, DType, (number | string)[] | undefined];
 type DispatchFields = [string, string, number[], string[]];
@@ -61,6 +64,7 @@ export class LocalRunner implements Runner {
   #address: number;
   #last: Promise<unknown> = Promise.resolve();
   #unfinished = 0;
+  readonly #winners: Winners = {};
 
   private constructor(
     public device: Device,
@@ -131,6 +135,22 @@ export class LocalRunner implements Runner {
     });
   }
 
+  adopt(winners: Winners): Promise<Winners> {
+    return this.#inTurn(async () => {
+      await this.#reload();
+      call("add_tuned", this.#address, Object.entries(winners));
+      return { ...Object.assign(this.#winners, winners) };
+    });
+  }
+
+  findWinners(job: TuningJob): Promise<Winners> {
+    return this.#inTurn(async () => {
+      await this.#reload(job.signal);
+      const given = [this.#address, Object.entries(job.shapes)];
+      return findWinners(await callWaiting<number>("begin_tuning", given), this.device, job);
+    });
+  }
+
   dispose(): void {
     if (this.#unfinished > 0) void this.#last.then(() => this.#free());
     else this.#free();
@@ -148,6 +168,7 @@ export class LocalRunner implements Runner {
     const device = await this.device.successor(this.#reopen);
     const files = { ...this.#files, options: { signal } };
     [[this.#address]] = await loadModel<Loaded>(files, Promise.all([device, Device.host()]));
+    call("add_tuned", this.#address, Object.entries(this.#winners));
     this.device = device;
   }
 

@@ -9,6 +9,26 @@ export interface ModelOptions extends FileOptions {
   device?: Device | DeviceName;
   /** Loads and runs it in a worker of its own, so that the page stays live. Inputs and outputs cross through the host. */
   worker?: boolean;
+  /** What `tune` gave on an earlier visit. One for another device is ignored, with a warning. */
+  tuning?: Tuning | null;
+}
+
+export interface TuneOptions {
+  /** Of typical inputs, as for `explain`. Each winner serves a class of sizes around these. */
+  shapes?: Record<string, Shape>;
+  /** About how long it may take, 10 by default. The likeliest gains are tried first. */
+  seconds?: number;
+  /** From 0 to 1. */
+  onProgress?: (share: number) => void;
+  /** Once it is aborted, the call rejects with its reason, and the model stays as it was. */
+  signal?: AbortSignal;
+}
+
+/** The fastest variants of kernels on one device. It survives `JSON.stringify`. */
+export interface Tuning {
+  version: 1;
+  device: string;
+  winners: Record<string, string>;
 }
 
 /** What a model declares about an input or an output. A name in `shape` is an open size. */

@@ -5,10 +5,11 @@ import type { DType } from "./dtype.js";
 import { checkOptions, fail } from "./error.js";
 import { LocalRunner } from "./local-runner.js";
 import type { Dispatch, Explanation, Input, ModelMetadata } from "./model-types.js";
-import type { ModelOptions, RunOptions, ValueInfo } from "./model-types.js";
+import type { ModelOptions, RunOptions, TuneOptions, Tuning, ValueInfo } from "./model-types.js";
 import { type Runner, typesTaken } from "./runner.js";
 import { filesOf, type Source } from "./sources.js";
 import { type Shape, Tensor } from "./tensor.js";
+import { checkTuning, tuningOf, winnersFor } from "./tuning.js";
 import { WorkerRunner } from "./worker/runner.js";
 
 const OPTIONS = ["device", "externalData", "onProgress", "signal", "request", "cache", "worker"];
@@ -46,7 +47,7 @@ export class Model implements Disposable {
 
   /** Fails with a list of every node that the device cannot run. */
   static async load(source: Source, options: ModelOptions = {}): Promise<Model> {
-    checkOptions("Model", options, OPTIONS);
+    checkOptions("Model", options, [...OPTIONS, "tuning"]);
     const { device, ...rest } = options;
     const opening = device instanceof Device ? Promise.resolve(device) : Device.open(device);
     return Model.loadOn(opening, source, rest);
@@ -56,17 +57,19 @@ export class Model implements Disposable {
   static async loadOn(
     opening: Promise<Device>,
     source: Source,
-    { worker = false, ...options }: Omit<ModelOptions, "device">,
+    { worker = false, tuning, ...options }: Omit<ModelOptions, "device">,
     reopen?: Reopen,
   ): Promise<Model> {
     opening.catch(() => {}); // A bad source is reported first.
     if (typeof worker !== "boolean")
       fail(`Model: worker is ${String(worker)}; it must be true or false`);
+    if (tuning) checkTuning(tuning);
     const runner = await (worker ? WorkerRunner : LocalRunner).load(
       opening,
       filesOf(source, options),
       reopen,
     );
+    if (tuning) await runner.adopt(winnersFor(runner.device, tuning));
     return new Model(runner);
   }
 
@@ -109,6 +112,16 @@ export class Model implements Disposable {
   ): Promise<(Dispatch & { seconds: number })[]> {
     checkOptions("profile", options, ["signal"]);
     return this.#alive().profile(checked(inputs), options.signal);
+  }
+
+  /** Times the variants of its kernels on this device, and uses the fastest from then on. The result has every winner so far, to store and give to `load`. */
+  async tune(options: TuneOptions = {}): Promise<Tuning> {
+    checkOptions("tune", options, ["shapes", "seconds", "onProgress", "signal"]);
+    const { shapes = {}, seconds = 10 } = options;
+    if (!(seconds > 0)) fail(`tune: seconds is ${seconds}; it must be more than 0`);
+    const found = await this.#alive().findWinners({ ...options, shapes, seconds });
+    const winners = await this.#alive().adopt(found);
+    return tuningOf(this.device, winners);
   }
 
   /** Frees the weights, and ends its worker if it has one, once the runs that have begun are over or aborted. */

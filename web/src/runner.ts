@@ -3,12 +3,15 @@
 import type { Device } from "./device.js";
 import type { DType } from "./dtype.js";
 import type { Dispatch, Explanation, Input, ModelMetadata } from "./model-types.js";
-import type { RunOptions, ValueInfo } from "./model-types.js";
+import type { RunOptions, TuneOptions, Tuning, ValueInfo } from "./model-types.js";
 import type { Shape, Tensor } from "./tensor.js";
 
 export type Inputs = Record<string, Input>;
 export type Shapes = Record<string, Shape>;
 export type Timed = Dispatch & { seconds: number };
+
+export type Winners = Tuning["winners"];
+export type TuningJob = TuneOptions & { shapes: Shapes; seconds: number };
 
 export interface Signature {
   inputs: ValueInfo[];
@@ -27,6 +30,9 @@ export interface Runner {
   prepare(smallest: Shapes, largest: Shapes): Promise<void>;
   explain(shapes: Shapes): Promise<Explanation>;
   profile(inputs: Inputs, signal?: AbortSignal): Promise<Timed[]>;
+  /** It adds these, and gives all that the model then follows. */
+  adopt(winners: Winners): Promise<Winners>;
+  findWinners(job: TuningJob): Promise<Winners>;
   /** It is called once, and nothing is called after it. */
   dispose(): void;
 }

@@ -71,7 +71,7 @@ SizedSegment Executor::make_segment(const Progress& progress) {
     SizeTable::Writer writer(segment->sizes);
     Opener opener(this, &writer);
     graph::Graph graph(constants_);
-    graph.reads_half_scales = !device_.is_host();
+    graph.is_for_gpu = !device_.is_host();
     lower_segment(routine, progress, graph, *segment, opener, target(false), INT64_MAX);
     if (!segment->is_final && !device_.is_host()) {
       std::vector<bool> on_host;
@@ -145,7 +145,7 @@ Executor::Lowered Executor::lower(const Progress& progress, int64_t limit, bool 
   SizeTable::Writer writer(segment->sizes);
   Opener opener(this, &writer);
   graph::Graph graph(constants_);
-  graph.reads_half_scales = !device_.is_host() || is_portable;
+  graph.is_for_gpu = !device_.is_host() || is_portable;
   lower_segment(routine, progress, graph, *segment, opener, target(is_portable), limit);
   graph::Schedule schedule = optimised(std::move(graph), is_portable);
   schedule.close(writer.hints());

@@ -1,6 +1,5 @@
 // The page's end of a worker: calls that go out in order, and can be aborted.
 
-import type { Progress } from "../download.js";
 import { whereInstalled } from "../environment.js";
 import { errorOf, TilewrightError } from "../error.js";
 import { type Argument, type Method, receiveError, type Reply, type Result } from "./messages.js";
@@ -18,7 +17,7 @@ type Sending<Name extends Method> = [argument: Argument<Name>, transfer?: Transf
 
 interface Listener {
   signal?: AbortSignal;
-  onProgress?: (progress: Progress) => void;
+  onProgress?: (progress: never) => void;
 }
 
 interface Waiting extends Pick<Listener, "onProgress"> {
@@ -113,7 +112,7 @@ export class Channel {
     if ("error" in reply) return this.#settle(id)?.reject(receiveError(reply.error));
     if ("result" in reply) return this.#settle(id)?.resolve(reply.result as never);
     try {
-      this.#waiting.get(id)?.onProgress?.(reply.progress);
+      this.#waiting.get(id)?.onProgress?.(reply.progress as never);
     } catch (error) {
       this.#settle(id)?.reject(error);
     }

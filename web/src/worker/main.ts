@@ -9,7 +9,7 @@ import { buffersOf, receiveFiles, sendError } from "./messages.js";
 
 interface Context {
   signal?: AbortSignal;
-  onProgress(progress: Progress): void;
+  onProgress(progress: Progress | number): void;
 }
 
 const reply = (message: Reply, transfer: Transferable[] = []) => postMessage(message, { transfer });
@@ -43,11 +43,13 @@ const methods: {
   prepare: (shapes) => runner.prepare(...shapes),
   explain: (shapes) => runner.explain(shapes),
   profile: (inputs, { signal }) => runner.profile(inputs, signal),
+  adopt: (winners) => runner.adopt(winners),
+  findWinners: (job, context) => runner.findWinners({ ...job, ...context }),
 };
 
 async function answer(id: number, method: Method, argument: unknown): Promise<void> {
   const signal = controllers.get(id)?.signal;
-  const onProgress = (progress: Progress) => reply({ id, progress });
+  const onProgress = (progress: Progress | number) => reply({ id, progress });
   try {
     const result = await methods[method](argument as never, { signal, onProgress });
     reply({ id, result }, method === "run" ? buffersOf(result as HostArrays) : []);

@@ -5,7 +5,7 @@ import type { Origin, Progress } from "../download.js";
 import { bytesOf } from "../dtype.js";
 import { type ErrorCode, errorOf, TilewrightError } from "../error.js";
 import type { Explanation, Input } from "../model-types.js";
-import type { Shapes, Signature, Timed } from "../runner.js";
+import type { Shapes, Signature, Timed, TuningJob, Winners } from "../runner.js";
 import type { Compiled } from "../runtime.js";
 import type { Files } from "../sources.js";
 import type { Tensor } from "../tensor.js";
@@ -27,6 +27,8 @@ export interface Methods {
   prepare(request: [smallest: Shapes, largest: Shapes]): void;
   explain(shapes: Shapes): Explanation;
   profile(inputs: HostArrays): Timed[];
+  adopt(winners: Winners): Winners;
+  findWinners(job: TuningJob): Winners;
 }
 export type Method = keyof Methods;
 export type Argument<Name extends Method> = Parameters<Methods[Name]>[0];
@@ -40,7 +42,7 @@ type SentError = { message: string; code: ErrorCode };
 
 export type Reply =
   | "ready"
-  | { id: number; progress: Progress }
+  | { id: number; progress: Progress | number }
   | { id: number; result: unknown }
   | { id: number; error: SentError };
 

@@ -3,7 +3,7 @@
 import type { Device } from "../device.js";
 import { fail } from "../error.js";
 import type { Explanation, RunOptions } from "../model-types.js";
-import type { Inputs, Runner, Shapes, Signature, Timed } from "../runner.js";
+import type { Inputs, Runner, Shapes, Signature, Timed, TuningJob, Winners } from "../runner.js";
 import { load } from "../runtime.js";
 import type { Files } from "../sources.js";
 import { asarray, make, Tensor } from "../tensor.js";
@@ -113,6 +113,14 @@ export class WorkerRunner implements Runner {
       take(inputs).then((arrays) => [arrays, buffersOf(arrays)]),
       { signal },
     );
+  }
+
+  adopt(winners: Winners): Promise<Winners> {
+    return this.#channel.call("adopt", [winners]);
+  }
+
+  findWinners({ shapes, seconds, signal, onProgress }: TuningJob): Promise<Winners> {
+    return this.#channel.call("findWinners", [{ shapes, seconds }], { signal, onProgress });
   }
 
   dispose(): void {

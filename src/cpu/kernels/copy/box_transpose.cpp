@@ -155,6 +155,7 @@ class Piece {
     int starts = space.rank();
     run_bytes_ = bytes_;
     while (starts > 0 && strides[starts - 1] == run_bytes_) run_bytes_ *= space.shape[--starts];
+    stream_ = stream_loop(run_bytes_);
     run_pitch_ = round_up(run_bytes_, kLineBytes) | kLineBytes;
     runs_ = offsets_of(space.select(Dims::iota(starts)), kTarget);
     for (int64_t stride = run_pitch_; starts > 0; stride *= space.shape[starts])
@@ -227,7 +228,7 @@ class Piece {
   bool has_dense_source_ = false;
   TransposeLoop transpose_ = nullptr;
   LineCopyLoop copy_lines_ = line_copy_loop();
-  StreamLoop stream_ = stream_loop();
+  StreamLoop stream_ = nullptr;
 };
 
 class BoxKernel : public Kernel {
@@ -305,11 +306,22 @@ std::unique_ptr<Kernel> plan_copy(Chooser& chooser, const Step& step, int thread
   const int source_axis = problem.unit_axis(kSource);
   const int target_axis = problem.unit_axis(kTarget);
   if (source_axis < 0 || target_axis < 0) return plan_map(chooser, copy_as_map(step));
-  const bool is_large = problem.space.count() * problem.bytes >= kStreamingBytes;
-  for (const bool streams : {is_large, !is_large}) {
-    const Box box =
-        choose_box(problem.space, {(streams ? kStreamedBoxBytes : kCachedBoxBytes) / problem.bytes,
-                                   kLineBytes / problem.bytes});
+  const auto box_of = [&](bool streams) {
+    return choose_box(problem.space,
+                      {(streams ? kStreamedBoxBytes : kCachedBoxBytes) / problem.bytes,
+                       kLineBytes / problem.bytes});
+  };
+  bool prefers_streaming = problem.space.count() * problem.bytes >= kStreamingBytes;
+  if (prefers_streaming && is_streaming_slow()) {
+    // The processor's own prefetchers follow runs this long, in the mean of the two sides.
+    constexpr int64_t kLongRunBytes = 1200;
+    const auto runs = box_of(false).runs;
+    prefers_streaming =
+        runs[kSource].length * runs[kTarget].length * problem.bytes * problem.bytes <
+        kLongRunBytes * kLongRunBytes;
+  }
+  for (const bool streams : {prefers_streaming, !prefers_streaming}) {
+    const Box box = box_of(streams);
     if (chooser.offer(text("box {}x{} {}", box.runs[kSource].length, box.runs[kTarget].length,
                            streams ? "streaming" : "cached"))) {
       return std::make_unique<BoxKernel>(step, problem, box, streams, threads);

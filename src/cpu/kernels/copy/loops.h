@@ -28,7 +28,10 @@ LineCopyLoop line_copy_loop();
 // see it only after `finish_streaming`. It steps `ahead` once a line.
 using StreamLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes,
                             Prefetcher ahead);
-StreamLoop stream_loop();
+// Where streaming is slow and the target's runs are long, the loop prefetches and stores plainly.
+StreamLoop stream_loop(int64_t run_bytes = INT64_MAX);
+// A Xeon's core can have few streaming stores in flight, and its prefetchers do better.
+bool is_streaming_slow();
 void finish_streaming();
 
 }  // namespace tilewright::cpu

@@ -9,6 +9,7 @@
 // steps back to overlap the square before it, and so needs no masks.
 #include <cstring>
 
+#include "core/arithmetic.h"
 #include "cpu/kernels/copy/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,6 +18,8 @@
 // Highway wants that one first.
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
+#include <hwy/targets.h>
+#include <hwy/x86_cpuid.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -254,6 +257,19 @@ void stream(const std::byte* source, std::byte* target, int64_t bytes, Prefetche
   move_bytes(source + end, target + end, bytes - end);
 }
 
+void store_plainly(const std::byte* source, std::byte* target, int64_t bytes, Prefetcher ahead) {
+  constexpr int64_t kAheadBytes = 2048;
+  int64_t done = 0;
+  for (; done + kLineBytes <= bytes; done += kLineBytes) {
+    ahead.step();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the tensor
+    prefetch_line<0, 3>(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(target) + done + kAheadBytes));
+    copy_lines(source + done, target + done, kLineBytes);
+  }
+  move_bytes(source + done, target + done, bytes - done);
+}
+
 }  // namespace
 
 TransposeLoop find_transpose(int64_t bytes, Extent extent, bool dense_source, bool dense_target) {
@@ -267,7 +283,7 @@ TransposeLoop find_transpose(int64_t bytes, Extent extent, bool dense_source, bo
 }
 
 LineCopyLoop find_line_copy() { return copy_lines; }
-StreamLoop find_stream() { return stream; }
+StreamLoop find_stream(bool is_plain) { return HWY_ARCH_X86 && is_plain ? store_plainly : stream; }
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -283,7 +299,18 @@ TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bo
   return HWY_DYNAMIC_DISPATCH(find_transpose)(bytes, extent, dense_source, dense_target);
 }
 LineCopyLoop line_copy_loop() { return HWY_DYNAMIC_DISPATCH(find_line_copy)(); }
-StreamLoop stream_loop() { return HWY_DYNAMIC_DISPATCH(find_stream)(); }
+StreamLoop stream_loop(int64_t run_bytes) {
+  constexpr int64_t kLongRunBytes = 8 * kKiB;
+  return HWY_DYNAMIC_DISPATCH(find_stream)(run_bytes >= kLongRunBytes && is_streaming_slow());
+}
+bool is_streaming_slow() {
+#if HWY_ARCH_X86
+  static const bool is_xeon = (hwy::SupportedTargets() & HWY_AVX3) != 0 && !hwy::x86::IsAMD();
+  return is_xeon;
+#else
+  return false;
+#endif
+}
 void finish_streaming() { hwy::FlushStream(); }
 
 }  // namespace tilewright::cpu

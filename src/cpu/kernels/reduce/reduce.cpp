@@ -37,6 +37,9 @@ class ReduceKernel : public Kernel {
     const Op combine = std::get<Reduce>(step.primitive).combine;
     loops_ = reduce_loops(combine, step.prologue.type());
     identity_ = number_bits(identity_of(combine, step.prologue.type()), step.prologue.type());
+    results_ = problem_.kept;
+    for (int i = 0; i < operands_; ++i) std::ranges::fill(results_.strides[i], 0);
+    results_ = results_.merged();
     const int64_t rows = problem_.kept.count();
     const int64_t length = problem_.reduced.count();
     const int64_t least =
@@ -114,14 +117,15 @@ class ReduceKernel : public Kernel {
   }
 
   void finish(const Addresses& addresses, int64_t first, int64_t count, std::byte* totals) const {
-    for_each_row_span(problem_.kept, first, first + count, [&](const RowSpan& kept) {
+    for_each_row_span(results_, first, first + count, [&](const RowSpan& kept) {
       epilogue_.write({totals + (kept.begin - first) * bytes_, 0, 1}, {1, kept.length},
-                      problem_.operands, addresses, problem_.kept, problem_.kept,
+                      problem_.operands, addresses, results_, results_,
                       [&](int i) { return kept.offset(i); });
     });
   }
 
   RowProblem problem_;
+  Space results_;  // The kept axes, in the longer rows that the epilogue alone allows.
   int bytes_, operands_;
   Evaluator prologue_;
   Epilogue epilogue_;

@@ -48,7 +48,7 @@ struct GemmArguments {
   WindowArguments window;
   int64_t k;
   std::array<int64_t, 2> k_strides;  // Of A and B.
-  int64_t group_channels;
+  int64_t inner_k;      // Of a convolution: the channels of a group, or the taps if it is planar.
   int64_t block_shift;  // Of packed weights: from a step of K to its block.
   int64_t m_tiles, n_tiles;
   int64_t split_k, split_stride;  // A split's share of K, and the distance between partial Cs.
@@ -64,7 +64,7 @@ struct GemmForm {
   Signature signature;
   std::array<MatrixLayout, 2> layouts;
   int batch_rank, m_rank, window_rank;
-  bool has_partial_k_tile, has_byte_dots;
+  bool has_partial_k_tile, has_byte_dots, is_planar;
 
   auto operator<=>(const GemmForm&) const = default;
 };

@@ -14,6 +14,7 @@ constexpr int kRowZeros = kB + 1;
 MatrixLayout layout_of(const GemmProblem& problem, GemmProblem::Input input) {
   const Operand& operand = problem.operands[input];
   const int most = kVectorBytes / size_of(operand.dtype);
+  if (input == kA && problem.is_planar) return {.is_k_major = false, .lanes = 1};
   if (input == kA && problem.window)
     return {.is_k_major = true,
             .lanes = alignment_of(problem.group_channels | operand.layout.offset, most)};
@@ -49,7 +50,8 @@ GemmForm::GemmForm(const Step& step, const GemmProblem& problem, const GemmTile&
       m_rank(problem.m.rank()),
       window_rank(problem.window ? problem.window->rank() : 0),
       has_partial_k_tile(problem.k % tile.k != 0 || is_open_from_end(problem.operands[kA], 1)),
-      has_byte_dots(packing.is_integer && device.byte_dots) {}
+      has_byte_dots(packing.is_integer && device.byte_dots),
+      is_planar(problem.is_planar) {}
 
 // Workgroups are numbered row-major over [split, batch, M tile, N tile].
 GemmWork::GemmWork(Builder& kernel, const GemmForm& problem, const GemmTile& tile,
@@ -89,13 +91,16 @@ std::vector<GemmWork::Address> GemmWork::addresses(GemmProblem::Input input,
   k = select(exists, k, 0);
   WindowPlace tap{{}, k * kernel_.argument(args_.k_strides[input])};
   if (input == kA && form.window_rank > 0) {
-    // In im2col, K runs row-major over [tap of the window, channel].
-    const Val channels = kernel_.argument(args_.group_channels);
-    const Val number = k / channels;
-    tap = WindowPlace::of_tap(
-        kernel_, args_.window,
-        window_sizes(kernel_, args_.window, Dims::filled(form.window_rank, 0)), number);
-    tap.offset = tap.offset + (k - number * channels);
+    // In im2col, K runs row-major over [tap of the window, channel], or the reverse if it is
+    // planar.
+    const Val outer = k / kernel_.argument(args_.inner_k);
+    const Val inner = k - outer * kernel_.argument(args_.inner_k);
+    tap =
+        WindowPlace::of_tap(kernel_, args_.window,
+                            window_sizes(kernel_, args_.window, Dims::filled(form.window_rank, 0)),
+                            form.is_planar ? inner : outer);
+    tap.offset =
+        tap.offset + (form.is_planar ? outer * kernel_.argument(args_.k_strides[kA]) : inner);
   }
   Val padding = form.packing.is_integer ? kByteBias * kEachByte : 0;
   if (!padding_.is_known()) padding = select(exists, padding_, padding);

@@ -3,7 +3,9 @@
 namespace tilewright::gpu {
 
 WindowArguments::WindowArguments(const Window& window, const Step& step) {
-  const Layout image = Layout::row_major(step.inputs[0].layout.shape);
+  const auto* conv = std::get_if<Conv>(&step.primitive);
+  const Layout& given = step.inputs[0].layout;
+  const Layout image = conv && conv->is_planar ? given : Layout::row_major(given.shape);
   image_stride = image.strides[0];
   for (int i = 0; i < window.rank(); ++i) {
     const int64_t size = image.shape[i + 1];
