@@ -151,6 +151,10 @@ void bind_tensors(nb::module_& module) {
                    [](const Tensor& tensor) {
                      return detail::Access::own(tensor).array.layout.is_row_major();
                    })
+      .def_prop_ro("is_traced",
+                   [](const Tensor& tensor) {
+                     return detail::Access::maybe_traced(tensor).trace != nullptr;
+                   })
       .def("strided", &Tensor::strided)
       .def("to", &Tensor::to, Released());
   module.def("wrap_address",

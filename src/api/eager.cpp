@@ -2,6 +2,7 @@
 
 #include <forward_list>
 
+#include "api/trace.h"
 #include "core/exhaustion.h"
 #include "graph/passes.h"
 #include "ops/elementwise.h"
@@ -36,11 +37,26 @@ std::shared_ptr<EagerPlan> make_plan(DeviceState& device,
   if (out && result.count() > 0 && out->layout.is_broadcast())
     fail("out has strides {}; its elements must not share memory", out->layout.strides);
   graph.output(result, out ? out->layout : Layout::row_major(result.shape()));
+  return plan_of(graph, device, is_question);
+}
+
+}  // namespace
+
+DeviceState* preferred(DeviceState* chosen, DeviceState* other) {
+  // Among CPU devices, one with options of its own is taken to be meant.
+  return other != chosen && chosen->backend->is_host() && other != &host_device() ? other : chosen;
+}
+
+std::shared_ptr<EagerPlan> plan_of(graph::Graph& graph, DeviceState& device, bool is_question) {
   for (const graph::Pass& pass : graph::kPasses) pass.run(graph);
   return std::make_shared<EagerPlan>(graph::Schedule(std::move(graph)), device, is_question);
 }
 
-}  // namespace
+Tensor as_plain_input(const Tensor& tensor, DeviceState& device) {
+  Tensor input = as_input(tensor, device);
+  const Layout& layout = Access::state(input).array.layout;
+  return layout.is_row_major() && layout.offset == 0 ? input : copy_of(input);
+}
 
 EagerCall::EagerCall(const char* name) : name_(name) {
   key_.add(reinterpret_cast<intptr_t>(name));
@@ -48,15 +64,10 @@ EagerCall::EagerCall(const char* name) : name_(name) {
 }
 
 DeviceState& EagerCall::choose_device(const Out& out) const {
-  // Among CPU devices, one with options of its own is taken to be meant.
   DeviceState* chosen = &host_device();
-  const auto consider = [&](const Tensor& tensor) {
-    DeviceState* device = Access::state(tensor).device;
-    if (device != chosen && chosen->backend->is_host() && device != &host_device()) chosen = device;
-  };
-  for (const Tensor* input : inputs_) consider(*input);
+  for (const Tensor* input : inputs_) chosen = preferred(chosen, Access::state(*input).device);
   if (!out) return *chosen;
-  consider(*out);
+  chosen = preferred(chosen, Access::state(*out).device);
   const Backend& target = *Access::state(*out).device->backend;
   if (&target != chosen->backend.get() && !chosen->backend->is_host()) {
     fail("out is on {}, but the work is on {}; they must be one device", target.info().id,
@@ -74,6 +85,11 @@ Tensor EagerCall::run_build(const Out& out, const Build& build) {
 }
 
 Tensor EagerCall::execute(const Out& out, const Build& build) {
+  for (const Tensor* input : inputs_) {
+    const std::shared_ptr<Trace>& trace = Access::maybe_traced(*input).trace;
+    if (trace && out) fail("a compiled function cannot write to out; return the result instead");
+    if (trace) return record(trace, name_, inputs_, build);
+  }
   DeviceState& device = choose_device(out);
   graph::Array* target = out ? &Access::own(*out).array : nullptr;
   std::forward_list<Tensor> moved;

@@ -46,6 +46,15 @@ class EagerCall {
   std::vector<const Tensor*> inputs_;
 };
 
+// Of the device chosen so far and that of a further tensor, the one where the work is to run.
+DeviceState* preferred(DeviceState* chosen, DeviceState* other);
+
+// Runs the passes over a graph that has its outputs. The caller holds the device's mutex.
+std::shared_ptr<EagerPlan> plan_of(graph::Graph& graph, DeviceState& device, bool is_question);
+
+// As `as_input`, but row-major from the start of its buffer.
+Tensor as_plain_input(const Tensor& tensor, DeviceState& device);
+
 // Row-major, unless it goes to `out`.
 Tensor copy_of(const Tensor& tensor, const Out& out = {});
 

@@ -2,6 +2,7 @@
 #include "tilewright/indexing.h"
 
 #include "api/call.h"
+#include "api/host_order.h"
 #include "ops/indexing.h"
 #include "ops/order.h"
 #include "ops/reduction.h"
@@ -28,6 +29,7 @@ std::array<Value, 2> matched(const Value& x, const Value& indices, int64_t axis)
 
 Tensor arg_extreme(const char* name, Op combine, const Tensor& x, Axis axis, bool keepdims,
                    const Out& out) {
+  if (const auto places = arg_extreme_on_host(combine, x, axis, keepdims, out)) return *places;
   const auto build = [](const Value& x, Op combine, Axis axis, bool keepdims) {
     const Value places = ops::arg_reduce(combine, in_line(x, axis), axis.value_or(0), keepdims);
     return keepdims && !axis ? ops::reshape(places, Dims::filled(x.rank(), 1)) : places;
@@ -120,6 +122,7 @@ Tensor tile(const Tensor& x, const Shape& repeats, const Out& out) {
 }
 
 Tensor sort(const Tensor& x, Axis axis, bool descending, const Out& out) {
+  if (const auto sorted = sort_on_host(x, axis, descending, out)) return *sorted;
   const auto build = [](const Value& x, Axis axis, bool descending) {
     const Value values = in_line(x, axis);
     return ops::gather_along(values, ops::argsort(values, axis.value_or(0), descending),
@@ -219,6 +222,7 @@ Tensor argwhere(const Tensor& x, const Out& out) {
 }
 
 Tensor unique(const Tensor& x, const Out& out) {
+  if (const auto values = unique_on_host(x, out)) return *values;
   const auto build = [](const Value& x) {
     const Value values = in_line(x, {});
     return ops::gather(values, ops::distinct(values).firsts, 0);

@@ -37,20 +37,29 @@ struct EagerPlan {
   bool is_question;  // It gives a size that the operation needs to know, and not the result.
 };
 
+struct Trace;
+
 struct TensorState {
   DeviceState* device = nullptr;
   graph::Array array;
   // The copy that stands for a KV cache, once somebody has needed its very memory.
   std::atomic<TensorState*> copy = nullptr;
+  // A stand-in has no buffer, and is this node of a trace's graph. See api/trace.h.
+  std::shared_ptr<Trace> trace;
+  int node = 0;
 
   TensorState(DeviceState* device = nullptr, graph::Array array = {})
       : device(device), array(std::move(array)) {}
   ~TensorState() { delete copy.load(); }
 };
 
+[[noreturn]] void refuse_stand_in();
+
 struct Access {
   static DeviceState& state(const Device& device) { return *device.state_; }
+  static const TensorState& maybe_traced(const Tensor& tensor) { return *tensor.state_; }
   static TensorState& state(const Tensor& tensor) {
+    if (tensor.state_->trace) refuse_stand_in();
     TensorState* copy = tensor.state_->copy;
     return copy ? *copy : *tensor.state_;
   }

@@ -55,6 +55,12 @@ struct External : Buffer {
 
 }  // namespace
 
+void detail::refuse_stand_in() {
+  fail(
+      "compile: a traced tensor has a shape and a type, but no elements to read, move or write to; "
+      "do that outside the compiled function");
+}
+
 TensorState& Access::own(const Tensor& tensor) {
   TensorState& held = state(tensor);
   const graph::Array& array = held.array;

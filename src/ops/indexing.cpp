@@ -93,10 +93,22 @@ void require_in_range(const Value& indices, int axis, Size size, Size least) {
   if (size == 0) fail("axis {} is empty, so no index is in range", axis);
   const Value wide =
       cast(indices.dtype == DType::u64 ? minimum(indices, INT64_MAX) : indices, DType::i64);
+  const auto largest = [](const Value& x) {
+    return reduce(Op::maximum, x, Dims::iota(x.rank()), true);
+  };
+  // Comparing in 64 bits is slow, so of many indices only one is compared: the furthest above
+  // `least`, where those below it wrap round. Flipping the sign bit gives that order.
+#ifdef __wasm__
+  constexpr bool has_many = false;  // It is not worth its download.
+#else
+  constexpr int64_t kMany = 4096;
+  const bool has_many = !wide.count().settled().is_open() && wide.count() > kMany;
+#endif
+  const Value tested = has_many ? (largest((wide - least) ^ INT64_MIN) ^ INT64_MIN) + least : wide;
   // The lowest index of all is reported as its neighbour, since its own value means "passed".
-  const Value offenders = where((wide < size) & (wide >= least), graph::Check::kPassed,
-                                maximum(wide, graph::Check::kPassed + 1));
-  wide.graph->require({reduce(Op::maximum, offenders, Dims::iota(wide.rank()), true), "index ",
+  const Value offenders = where((tested < size) & (tested >= least), graph::Check::kPassed,
+                                maximum(tested, graph::Check::kPassed + 1));
+  wide.graph->require({has_many ? offenders : largest(offenders), "index ",
                        text(" is out of range for axis {} of size ", axis), size});
 }
 

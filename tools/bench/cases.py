@@ -47,6 +47,7 @@ class Case:
 
     @property
     def result_shape(self) -> Shape:
+        """For `unique`, the largest that it can be."""
         first = self.shapes[0]
         match self.op:
             case "transpose":
@@ -55,11 +56,19 @@ class Case:
                 return (first[0], *(first[axis + 1] for axis in self.axes))
             case "sum":
                 return tuple(size for axis, size in enumerate(first) if axis not in self.axes)
+            case "argmax":
+                return ()
+            case "take":
+                return self.shapes[1]
             case "matmul":
                 return (*first[:-1], self.shapes[1][-1])
             case "conv":
                 return (first[0], self.shapes[1][0], *first[2:])
         return np.broadcast_shapes(*self.shapes)
+
+    @property
+    def result_dtype(self) -> str:
+        return "int64" if self.op == "argmax" else self.dtype
 
     @property
     def bytes(self) -> int:
@@ -119,6 +128,7 @@ GPU_CASES = [
 ]
 
 _SQUARE = (4096, 4096)
+_MILLION = (1_000_000,)
 CPU_CASES = [
     transpose((1024, 1024)),
     transpose(_SQUARE),
@@ -138,6 +148,10 @@ CPU_CASES = [
     matmul(2048, 2048, 2048),
     matmul(25, 2048, 32),
     matmul(64, 65536, 64),
+    Case("sort", (_MILLION,)),
+    Case("unique", (_MILLION,)),
+    Case("take", (_MILLION, _MILLION)),
+    Case("argmax", (_MILLION,)),
 ]
 
 

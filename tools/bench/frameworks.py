@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .timing import Runner
 
 HAS_CUDA: bool = torch.cuda.is_available()
 _FASTEST = "cuda" if HAS_CUDA else "cpu"
+_SEARCHES = ("sort", "unique", "take", "argmax")
 torch.backends.cuda.matmul.allow_tf32 = False
 torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
@@ -28,6 +30,8 @@ def random_inputs(case: Case) -> list[NDArray[Any]]:
         values = values * 2 - 1 if case.dtype.startswith("float") else values * 255
         arrays.append(np.empty(shape, case.dtype))
         torch.from_numpy(arrays[-1]).copy_(values.to(getattr(torch, case.dtype)))
+    if case.op == "take":
+        arrays[1] = torch.randint(arrays[0].size, case.shapes[1]).numpy()
     return arrays
 
 
@@ -52,6 +56,10 @@ def _torch_operation(case: Case, inputs: list[Any]) -> Callable[[], Any]:
         "layer_norm": lambda: torch.nn.functional.layer_norm(x, x.shape[-1:], *inputs[1:]),
         "matmul": lambda: torch.matmul(x, inputs[1], out=out),
         "conv": lambda: torch.nn.functional.conv2d(x, inputs[1], padding=case.padding),
+        "sort": lambda: torch.sort(x).values,
+        "unique": lambda: torch.unique(x),
+        "take": lambda: torch.take(x, inputs[1], out=out),
+        "argmax": lambda: torch.argmax(x),
     }
     return operations[case.op]
 
@@ -61,7 +69,7 @@ class Expected:
 
     def __init__(self, case: Case, arrays: list[NDArray[Any]]) -> None:
         inputs = [torch.from_numpy(array).to(_FASTEST) for array in arrays]
-        self._is_exact = case.op in ("transpose", "regions", "add")
+        self._is_exact = case.op in ("transpose", "regions", "add", *_SEARCHES)
         self._value = _torch_operation(
             case, inputs if self._is_exact else [x.double() for x in inputs]
         )()
@@ -110,6 +118,10 @@ def pytorch(case: Case, arrays: list[NDArray[Any]], on_cuda: bool) -> Runner:
 
 
 def numpy(case: Case, arrays: list[NDArray[Any]]) -> Runner:
+    if case.op in _SEARCHES:
+        # These have no `out`, or are slower with one.
+        search = partial(getattr(np, case.op), *arrays)
+        return Runner(search, lambda: np.asarray(search()))
     out = np.empty(case.result_shape, case.dtype)
     operations: dict[str, Callable[[], object]] = {
         "transpose": lambda: np.copyto(out, arrays[0].transpose(case.axes)),

@@ -126,7 +126,7 @@ class Kernels:
     def every_variant(self, case: Case, device: tw.Device) -> Row:
         def entrants(arrays: list[np.ndarray]) -> dict[str, Callable[[], Runner]]:
             ours = Ours(case, arrays, device)
-            names = max(ours.variants(), key=len)
+            names = max(ours.variants(), key=len, default=[""])
             return {f"{OURS} {name}": lambda name=name: ours.runner(name) for name in names}  # type: ignore[misc]
 
         return self._contest(case, entrants)

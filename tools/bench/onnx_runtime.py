@@ -40,6 +40,8 @@ def case_model(case: Case, arrays: list[NDArray[Any]]) -> tuple[bytes, Arrays]:
     """A model of one node, and its inputs. Weights are constants, which the runtime may pack."""
     if case.op == "regions":
         raise RuntimeError("ONNX has no such operator")
+    if case.op in ("sort", "unique", "take", "argmax"):
+        raise RuntimeError("the case is not written as a model")
     inputs = dict(zip("abc", arrays, strict=False))
     constants = {
         name: inputs.pop(name) for name in list(inputs)[1:] if case.op in ("conv", "layer_norm")

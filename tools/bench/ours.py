@@ -34,13 +34,14 @@ class Ours:
 
     def __init__(self, case: Case, arrays: list[NDArray[Any]], device: tw.Device) -> None:
         self._device = device
-        if device.kind == "cpu":
+        has_out = case.op != "unique"
+        if device.kind == "cpu" and has_out:
             # The peers write to memory from NumPy too.
-            self._out = tw.asarray(np.empty(case.result_shape, case.dtype), device)
+            self._out = tw.asarray(np.empty(case.result_shape, case.result_dtype), device)
         operation = _operation(case, [tw.asarray(array, device) for array in arrays])
-        if device.kind != "cpu":
+        if device.kind != "cpu" or not has_out:
             self._out = operation()
-        self._start = partial(operation, out=self._out)
+        self._start = partial(operation, out=self._out) if has_out else operation
 
     def runner(self, forced: str = "") -> Runner:
         """With the first variant whose name has the words `forced`."""

@@ -1,5 +1,6 @@
 // What the JavaScript package calls: devices, tensors, models and the operations.
 #include "api/model_run.h"
+#include "api/trace.h"
 #include "bindings.h"
 #include "core/pending.h"
 #include "core/platform.h"
@@ -208,6 +209,15 @@ std::vector<Function> all_functions() {
     graph::read_checked(*Access::state(tensor).device->backend, Access::state(tensor).array.checks);
   });
   bind("free_tensor", destroy<Tensor>);
+
+  bind("begin_trace", detail::begin_trace);
+  bind("compile", [](const Tensor& stand_in, const std::vector<Tensor>& results) {
+    return new detail::Compiled(stand_in, results);
+  });
+  bind("run_compiled", [](detail::Compiled* compiled, const std::vector<Tensor>& arguments) {
+    return compiled->run(arguments);
+  });
+  bind("free_compiled", destroy<detail::Compiled>);
 
   bind("begin_loading", [] { return new Loading(); });
   bind("reserve_weight", reserve_weight);

@@ -3,6 +3,7 @@
 
 export { clearModelCache } from "./cache.js";
 export type { Operand, Out, Sizes } from "./calling.js";
+export { compile } from "./compile.js";
 export { Device, type DeviceInfo, type DeviceName, type DeviceOptions, devices } from "./device.js";
 export type { Progress } from "./download.js";
 export type { DType, TypedArray } from "./dtype.js";

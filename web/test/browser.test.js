@@ -48,7 +48,7 @@ for (const [name, kind] of [
     const titles = await page.evaluate(async (name) => {
       const tw = await import("/dist/index.js");
       const sets = await Promise.all(
-        ["", "model-", "session-", "image-", "worker-"].map(
+        ["", "model-", "session-", "image-", "worker-", "compile-"].map(
           (set) => import(`/test/${set}checks.js`),
         ),
       );
