@@ -1,7 +1,9 @@
 """Tensors, their operators, and their exchange with NumPy and DLPack."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 import ml_dtypes
@@ -10,8 +12,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
+from ._errors import NeedsCopyError
+from ._methods import Methods
 from ._native import DType, Error
-from ._subscript import is_integer, subscript
+from ._printing import elements_of
+from ._subscript import assign, is_integer, subscript
+
+# Of the array API standard. Each later one only adds to those before it.
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 NUMPY_TYPES = {dtype: np.dtype(dtype.name) for dtype in DType}
@@ -24,18 +32,31 @@ _DLPACK_GPUS = {"cuda": 2, "hip": 10}
 _ORDERED_STREAMS = (None, -1, 0, 1)
 
 
+def has_float64(device: _native.Device) -> bool:
+    return device.info.kind != "webgpu"
+
+
+def _scalar_beside(x: _native.Tensor, scalar: np.generic) -> Any:
+    """One that would make floats into a float64 that the device lacks counts as a Python number."""
+    is_wide = isinstance(scalar, np.float64) or (scalar.dtype.kind in "iu" and scalar.itemsize > 2)
+    is_float = NUMPY_TYPES[x.dtype].kind not in "biu"
+    return float(scalar.item()) if is_wide and is_float and not has_float64(x.device) else scalar
+
+
 def _binary(
     function: Callable[..., _native.Tensor], is_test: bool = False, reflected: bool = False
 ) -> Callable[[Any, Any], "Tensor"]:
-    def operator(self: Any, other: Any) -> Any:
-        # Beside another library's array, that library does the work and gives its own kind.
+    def method(self: Any, other: Any) -> Any:
         if not isinstance(other, Tensor) and type(other) not in (bool, int, float):
-            return NotImplemented
+            # Beside another library's array, that library does the work and gives its own kind.
+            if not isinstance(other, np.generic):
+                return NotImplemented
+            other = _scalar_beside(self._handle, other)
         a, b = (operand(other), self._handle) if reflected else (self._handle, operand(other))
         result = function(a, b, None)
         return Truth(result) if is_test and result.dtype == DType.bool else Tensor(result)
 
-    return operator
+    return method
 
 
 def _equality(
@@ -43,17 +64,19 @@ def _equality(
 ) -> Callable[[Any, Any], Any]:
     compare: Callable[[Any, Any], Any] = _binary(function, is_test=True)
 
-    def operator(self: Any, other: Any) -> Any:
+    def method(self: Any, other: Any) -> Any:
         try:
             result = compare(self, other)
         except Error:
+            if isinstance(other, np.number):
+                raise  # NumPy would go on to compare them on the host.
             return NotImplemented
         # So that `in` and `list.remove` find a tensor among others.
         if isinstance(other, Tensor) and result.size != 1:
             result._verdict = (self is other) == of_itself
         return result
 
-    return operator
+    return method
 
 
 def _matmul(a: Any, b: Any, out: None) -> _native.Tensor:
@@ -61,13 +84,15 @@ def _matmul(a: Any, b: Any, out: None) -> _native.Tensor:
     return _native.matmul(a, b, None, 0, out)
 
 
-class Tensor:
+class Tensor(Methods):
     """An n-dimensional array on a device. Make one with `asarray`.
 
     Work on a GPU is queued, and reading the elements waits for it.
     """
 
     __slots__ = ("_handle", "_writable")
+    # Above that of NumPy's scalars, whose operators then leave the work to ours; below its arrays'.
+    __array_priority__ = -1.0
 
     def __init__(self, handle: _native.Tensor, writable: bool = True) -> None:
         if not isinstance(handle, _native.Tensor):
@@ -92,6 +117,14 @@ class Tensor:
         return NUMPY_TYPES[self._handle.dtype]
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
     def device(self) -> Device:
         return device_of(self._handle.device)
 
@@ -103,6 +136,20 @@ class Tensor:
             if target.identity == self._handle.device.identity
             else Tensor(self._handle.to(target))
         )
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> "Tensor":
+        """The standard's name for `to`."""
+        if stream is not None:
+            raise Error(f"to_device: the stream is {stream!r}; it must be None")
+        return self.to(device)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(
+                f"the array API version {api_version!r} is unknown; the versions are "
+                + ", ".join(API_VERSIONS)
+            )
+        return importlib.import_module("tilewright.array_api")
 
     def strided(
         self, shape: Sequence[int], strides: Sequence[int], byte_offset: int = 0
@@ -119,6 +166,16 @@ class Tensor:
         )
         array.flags.writeable = host._writable
         return array
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        if self.size != 1:
+            raise Error(f"item: the tensor has shape {list(self.shape)}; it must have one element")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return self.numpy().tolist()
 
     def _on_host(self) -> "Tensor":
         return self if self._handle.device.info.kind == "cpu" else Tensor(self._handle.to(_CPU))
@@ -166,7 +223,20 @@ class Tensor:
         return Tensor(self._handle, self._writable)
 
     def __repr__(self) -> str:
-        return f"<Tensor {self.dtype} {list(self.shape)} on {self.device.id}>"
+        title = f"Tensor {self.dtype} {list(self.shape)} on {self.device.id}"
+        if self._handle.is_traced:
+            return f"<{title}, traced>"
+        try:
+            elements = elements_of(self)
+        except Error as error:  # A debugger must be able to show any tensor.
+            elements = f"unreadable, since {error}"
+        return f"<{title}:" + ("\n" if "\n" in elements else " ") + f"{elements}>"
+
+    def __str__(self) -> str:
+        return repr(self) if self._handle.is_traced else elements_of(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
 
     __add__ = _binary(_native.add)
     __radd__ = _binary(_native.add, reflected=True)
@@ -205,6 +275,9 @@ class Tensor:
     def __neg__(self) -> "Tensor":
         return Tensor(_native.negative(self._handle, None))
 
+    def __pos__(self) -> "Tensor":
+        return self.copy()
+
     def __abs__(self) -> "Tensor":
         return Tensor(_native.abs(self._handle, None))
 
@@ -217,11 +290,28 @@ class Tensor:
         return Tensor(_native.transpose(self._handle, None, None))
 
     def __getitem__(self, key: Any) -> "Tensor":
-        parts = [
-            p if p is None or p is ... or isinstance(p, slice) or is_integer(p) else as_handle(p)
-            for p in (key if isinstance(key, tuple) else (key,))
-        ]
-        return Tensor(subscript(self._handle, parts))
+        return Tensor(subscript(self._handle, _parts_of(key)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not self._writable:
+            raise Error("x[key] = value: the tensor is read-only")
+        dtype, parts = self._handle.dtype, _parts_of(key)
+        source = operand(value)
+        if any(getattr(x, "is_traced", False) for x in (self._handle, source, *parts)):
+            raise Error(
+                "compile: a compiled function cannot assign to x[key]; use where, concatenate or "
+                "scatter_along_axis"
+            )
+        if not isinstance(source, _native.Tensor):
+            source = _native.full([], source, dtype, _CPU)
+        elif source.dtype != dtype:
+            source = _native.astype(source, dtype, None)
+        assign(self._handle, parts, source)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor with no axes has no length")
+        return self.shape[0]
 
     def __iter__(self) -> Iterator["Tensor"]:
         if not self.shape:
@@ -234,6 +324,21 @@ class Tensor:
     def __int__(self) -> int:
         return int(self.numpy())
 
+    def __complex__(self) -> complex:
+        return complex(float(self))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"a tensor of {self.dtype} {list(self.shape)} is no index; it must be one integer, "
+                "with no axes"
+            )
+        return int(self)
+
+    def __bool__(self) -> bool:
+        """With no axes it is a number. Any other is true, as objects are, unless it is a test."""
+        return bool(self.shape) or bool(self.numpy())
+
 
 class Truth(Tensor):
     """The result of a test. As in NumPy, `if` reads one of a single element, and refuses more."""
@@ -243,6 +348,17 @@ class Truth(Tensor):
 
     def __bool__(self) -> bool:
         return self._verdict if hasattr(self, "_verdict") else bool(self.numpy())
+
+
+def _parts_of(key: Any) -> list[Any]:
+    """With each array as a handle."""
+
+    def converted(part: Any) -> Any:
+        if part is None or part is ... or isinstance(part, slice) or is_integer(part):
+            return part
+        return as_handle(np.empty(0, np.int64) if isinstance(part, list) and not part else part)
+
+    return [converted(part) for part in (key if isinstance(key, tuple) else (key,))]
 
 
 def _restore(version: int, array: NDArray[Any], device: Device) -> Tensor:
@@ -277,8 +393,15 @@ def _borrow(source: Any, device: _native.Device, **options: Any) -> Tensor:
     return Tensor(_native.wrap(capsule, None, device), is_writable)
 
 
-def from_dlpack(source: Any) -> Tensor:
-    """A tensor that shares the memory of any object with `__dlpack__`, such as a PyTorch tensor."""
+def from_dlpack(
+    source: Any, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor that shares the memory of any object with `__dlpack__`, such as a PyTorch tensor.
+
+    `device` and `copy` are as for `asarray`.
+    """
+    if device is not None or copy:
+        return asarray(from_dlpack(source), device, copy=copy)
     if isinstance(source, Tensor):
         return source
     if isinstance(source, np.ndarray):
@@ -288,22 +411,23 @@ def from_dlpack(source: Any) -> Tensor:
         return _borrow(source, _CPU)
     for kind, known in _DLPACK_GPUS.items():
         if code == known:
-            device = handle_of(f"{kind}:{index}")
-            return _borrow(source, device, stream=device.stream)
+            home = handle_of(f"{kind}:{index}")
+            return _borrow(source, home, stream=home.stream)
     raise Error(f"from_dlpack: the DLPack device type is {code}; it must be the CPU, CUDA or ROCm")
 
 
-def _as_tensor(source: Any) -> Tensor:
+def as_tensor(source: Any, hint: DTypeLike | None = None) -> Tensor:
+    """Wherever it is. `hint` is the type for Python's numbers."""
     if hasattr(source, "__dlpack__"):
         return from_dlpack(source)
     try:
-        return from_dlpack(np.asarray(source))
-    except ValueError as error:
+        return from_dlpack(np.asarray(source, hint))
+    except (ValueError, OverflowError) as error:
         raise Error(f"a {type(source).__name__} cannot become a tensor: {error}") from error
 
 
 def as_handle(source: Any) -> _native.Tensor:
-    return source._handle if isinstance(source, Tensor) else _as_tensor(source)._handle
+    return source._handle if isinstance(source, Tensor) else as_tensor(source)._handle
 
 
 def operand(value: Any) -> _native.Tensor | int | float:
@@ -327,9 +451,44 @@ def target_handle(out: Any) -> _native.Tensor:
     return tensor._handle
 
 
-def asarray(source: Any, device: DeviceLike = "auto") -> Tensor:
+def place_of(device: DeviceLike | None) -> _native.Device:
+    return handle_of("auto" if device is None else device)
+
+
+def asarray(
+    source: Any,
+    device: DeviceLike | None = "auto",
+    *,
+    dtype: DTypeLike | None = None,
+    copy: bool | None = None,
+) -> Tensor:
     """`source` as a tensor on `device`. Memory that is already there is shared, not copied.
 
-    It may be a tensor, a NumPy array, anything with `__dlpack__`, or nested lists.
+    It may be a tensor, a NumPy array, anything with `__dlpack__`, or nested lists. With
+    `device=None` it stays where it is. `copy=True` always copies, and `copy=False` never does.
     """
-    return _as_tensor(source).to(device)
+    wanted = None if dtype is None else native_type(dtype)
+    given = as_tensor(source, None if wanted is None else NUMPY_TYPES[wanted])
+    target = given._handle.device if device is None else handle_of(device)
+    converts = wanted is not None and wanted != given._handle.dtype
+    moves = target.identity != given._handle.device.identity
+    if copy is False and (converts or moves or not _is_shared(source, given)):
+        raise NeedsCopyError(
+            f"asarray: copy is False, but this {type(source).__name__} needs one to be "
+            f"{(wanted or given._handle.dtype).name} on {target.info.id}"
+        )
+    handle = given._handle
+    # The host converts if it is either side, since it has every type.
+    if moves and target.info.kind == "cpu":
+        handle = handle.to(target)
+    if converts or (copy and not moves):
+        handle = _native.astype(handle, wanted or handle.dtype, None)
+    if handle.device.identity != target.identity:
+        handle = handle.to(target)
+    return given if handle is given._handle else Tensor(handle)
+
+
+def _is_shared(source: Any, tensor: Tensor) -> bool:
+    if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
+        return True
+    return not tensor.size or np.may_share_memory(np.asarray(source), tensor.numpy())

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._calling import call, choice, listed, optional
-from ._device import DeviceLike, handle_of
+from ._calling import call, checked_axis, choice, listed, optional
+from ._device import DeviceLike
 from ._native import Error
-from ._tensor import Tensor, as_handle, native_type, operand
+from ._tensor import Tensor, as_handle, as_tensor, native_type, operand, place_of
 
 __all__ = [
     "argwhere",
@@ -30,25 +30,34 @@ __all__ = [
 def full(
     shape: int | Sequence[int],
     value: Any,
-    dtype: DTypeLike = np.float32,
+    dtype: DTypeLike | None = np.float32,
     *,
-    device: DeviceLike = "auto",
+    device: DeviceLike | None = "auto",
 ) -> Tensor:
     """A tensor of one value. Unlike NumPy's it is float32 by default, which every device has."""
-    return Tensor(
-        _native.full(listed(shape), operand(value), native_type(dtype), handle_of(device))
-    )
+    filling, element = operand(value), native_type(np.float32 if dtype is None else dtype)
+    if isinstance(filling, _native.Tensor) and filling.is_traced:
+        return call(
+            _native.broadcast_to, None, _native.astype(filling, element, None), listed(shape)
+        )
+    return Tensor(_native.full(listed(shape), filling, element, place_of(device)))
 
 
 def zeros(
-    shape: int | Sequence[int], dtype: DTypeLike = np.float32, *, device: DeviceLike = "auto"
+    shape: int | Sequence[int],
+    dtype: DTypeLike | None = np.float32,
+    *,
+    device: DeviceLike | None = "auto",
 ) -> Tensor:
     """As `full`, of 0."""
     return full(shape, 0, dtype, device=device)
 
 
 def ones(
-    shape: int | Sequence[int], dtype: DTypeLike = np.float32, *, device: DeviceLike = "auto"
+    shape: int | Sequence[int],
+    dtype: DTypeLike | None = np.float32,
+    *,
+    device: DeviceLike | None = "auto",
 ) -> Tensor:
     """As `full`, of 1."""
     return full(shape, 1, dtype, device=device)
@@ -68,16 +77,14 @@ def pad(
 
 def split(x: Any, sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     """Into this many equal parts, or at these positions."""
-    handle = as_handle(x)
-    if not -len(handle.shape) <= axis < len(handle.shape):
-        raise Error(f"split: axis {axis} is out of range for shape {handle.shape}")
-    size, before = handle.shape[axis], (slice(None),) * (axis % len(handle.shape))
+    x = as_tensor(x)
+    before, size = (slice(None),) * checked_axis("split", axis, x), x.shape[axis]
     if isinstance(sections, int | np.integer):
         if sections < 1 or size % sections:
             raise Error(f"split: {sections} parts must divide the size of the axis, {size}")
         sections = [size // sections * i for i in range(1, sections)]
     edges = itertools.pairwise([None, *sections, None])
-    return [Tensor(handle)[(*before, slice(*pair))] for pair in edges]
+    return [x[(*before, slice(*pair))] for pair in edges]
 
 
 def argwhere(x: Any) -> Tensor:

@@ -174,6 +174,49 @@ def test_sorting_is_stable_and_scattering_takes_the_last(kind):
     assert_close(tw.scatter_along_axis(on(kind, X), places, values, 2), expected, 0)
 
 
+def test_one_bad_index_among_many_is_found(kind):
+    x, indices = on(kind, X[0, 0]), integers(-5, 5, 5000)
+    assert_close(tw.take(x, indices), X[0, 0][indices], 0)
+    for bad in (5, -6, 2**63 - 1, -(2**63) + 1):
+        indices[4321] = bad
+        with pytest.raises(tw.Error, match=f"index {bad} is out of range for axis 0 of size 5"):
+            tw.take(x, indices).numpy()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i1", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+def test_long_rows_on_the_cpu_keep_every_bit_and_tie(dtype):
+    """Those along the last axis take a shortcut, which must agree with the plan for the others."""
+    size = np.dtype(dtype).itemsize
+    a = integers(0, 2 if dtype == "bool" else 256, 3, 5003 * size, dtype=np.uint8).view(dtype)
+    if a.dtype.kind == "f":
+        a[0] = np.where(np.isnan(a[0]), 1, a[0])
+        if dtype == "f2":  # Widening it loses what tells its NaNs apart.
+            a[np.isnan(a)] = np.nan
+        a[:, ::7] = np.resize([0.0, -0.0, -0.0, np.inf, -np.inf], a[:, ::7].shape)
+    a[:, 4000:] = a[:, :1003]
+    stable = np.take_along_axis(a, np.argsort(a, kind="stable"), -1)
+    falling = np.take_along_axis(a[:, ::-1], np.argsort(a[:, ::-1], kind="stable"), -1)[:, ::-1]
+    for descending, wanted in enumerate([stable, falling]):
+        for actual in (
+            tw.sort(a, descending=bool(descending)).numpy(),
+            tw.sort(a, descending=bool(descending), out=np.empty_like(a)),
+            tw.sort(a.T, 0, descending=bool(descending)).numpy().T,
+        ):
+            assert actual.tobytes() == wanted.tobytes()
+    assert_close(tw.argsort(a), np.argsort(a, kind="stable"))
+    for some in (a, a[0], a[:, ::-2], a[:, :4097].copy()):
+        np.testing.assert_array_equal(tw.unique(some).numpy(), np.unique(some), strict=True)
+        np.testing.assert_array_equal(tw.sort(some, None).numpy(), np.sort(some, None), strict=True)
+        for name, axis, keepdims in [
+            ("argmax", None, False),
+            ("argmin", -1, True),
+            ("argmax", -1, False),
+        ]:
+            actual = getattr(tw, name)(some, axis, keepdims=keepdims)
+            assert_close(actual, getattr(np, name)(some, axis, keepdims=keepdims))
+    assert tw.sort(a, out=a).tobytes() == stable.tobytes()
+
+
 @pytest.mark.parametrize(
     "key",
     [
@@ -215,7 +258,7 @@ def test_arithmetic_operators_and_truth(kind):
 
 def test_tensors_stay_usable_as_plain_objects_and_beside_arrays():
     a, b, c = (tw.asarray(x, "cpu") for x in (X, X.copy(), X[:2]))
-    assert [c, b, a].index(a) == 2 and {a: 1, b: 2}[b] == 2 and tw.zeros((), device="cpu")
+    assert [c, b, a].index(a) == 2 and {a: 1, b: 2}[b] == 2 and tw.zeros(1, device="cpu")
     assert type(a + X) is type(X + a) is type(a == X) is np.ndarray
 
 

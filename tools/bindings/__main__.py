@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 from .kinds import Operation, Parameter, Place
-from .table import OPERATIONS
+from .table import OPERATIONS, WRAPPED_IN_PYTHON
 
 NOTICE = "Written by tools/bindings from its table. Do not edit."
 
@@ -71,6 +71,7 @@ def {operation.name}({", ".join(parameters)}, out: Any = None) -> Tensor:
 
 def python() -> str:
     operations = derived_in("python")
+    public = [each.name for each in operations if each.name not in WRAPPED_IN_PYTHON]
     return f'''"""{NOTICE}"""
 
 from collections.abc import Sequence
@@ -82,7 +83,7 @@ from . import _native
 from ._calling import Axes, call, choice, listed, optional, test
 from ._tensor import Tensor, as_handle, native_type, operand
 
-__all__ = {[operation.name for operation in operations]}
+__all__ = {public}
 {"".join(map(python_function, operations))}'''
 
 

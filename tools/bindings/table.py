@@ -358,3 +358,6 @@ LAYERS = [
 ]
 
 OPERATIONS = [*ELEMENTWISE, *INDEXING, *LAYERS]
+
+# Python's public function calls the derived one, and adds the array API standard's arguments.
+WRAPPED_IN_PYTHON = ("argsort", "astype", "prod", "reshape", "sort", "std", "sum", "var")
