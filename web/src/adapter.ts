@@ -76,12 +76,15 @@ export function limitsOf({ limits }: GPUAdapter | GPUDevice): Record<string, num
 }
 
 export function nameOf(info: GPUAdapterInfo): string {
+  if (Number(info.vendor)) return info.description; // Deno gives PCI numbers.
   return [info.vendor, info.architecture, info.device].filter(Boolean).join(" ") || "GPU";
 }
 
 /** A page is not told whether a GPU is discrete, so its maker stands in. */
 export function typeOf(info: GPUAdapterInfo): "software" | "discrete" | "integrated" {
-  if (info.isFallbackAdapter) return "software";
+  // Deno marks no adapter as a fallback.
+  if (info.isFallbackAdapter || /llvmpipe|SwiftShader|Basic Render/.test(info.description))
+    return "software";
   return ["nvidia", "amd"].includes(info.vendor) ? "discrete" : "integrated";
 }
 

@@ -107,7 +107,7 @@ function compile(bridge: Bridge, label: string, code: string, bindings: Uint8Arr
       .createComputePipelineAsync({
         label,
         layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
-        compute: { module },
+        compute: { module, entryPoint: "main" },
       })
       .then(
         (ready) => void (pipeline.ready = ready),

@@ -14,6 +14,9 @@ export type Nested = number | bigint | boolean | readonly Nested[];
 export type Fields = [address: number, dtype: DType, shape: number[], device: number];
 type Memory = [handle: number, offset: number, isPlain: number];
 
+// Safari lacks it before 27.3. Compilers that lower `using` look for this one.
+(Symbol as { dispose: symbol }).dispose ??= Symbol.for("Symbol.dispose");
+
 const forgotten = new FinalizationRegistry<number>((address) => call("free_tensor", address));
 
 /** An n-dimensional array on a device. Work on a GPU is queued, and only reading waits for it. */

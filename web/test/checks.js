@@ -325,7 +325,7 @@ export const onWebGpu = {
     // Work that WebGPU drops must not pass for a result.
     const doomed = wrap(buffer);
     buffer.destroy();
-    await refuses(() => tw.add(doomed, 1).data(), "destroyed");
+    await refuses(() => tw.add(doomed, 1).data(), "webgpu failed", "device_lost");
   },
 
   async "subgroups stay unused where WGSL has no subgroup_id"() {

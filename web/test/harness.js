@@ -12,6 +12,16 @@ export const WEB = join(import.meta.dirname, "..");
 export const FIXTURES = join(WEB, "build/fixtures");
 export const THOROUGH = Boolean(process.env.TILEWRIGHT_THOROUGH);
 
+/** What suite.js needs served. */
+export const FOLDERS = {
+  dist: join(WEB, "dist"),
+  test: join(WEB, "test"),
+  bench: join(WEB, "bench"),
+  fixtures: FIXTURES,
+  peer: join(WEB, "node_modules/onnxruntime-web/dist"),
+  table: join(WEB, "build/web/native"),
+};
+
 const TYPES = {
   ".js": "text/javascript",
   ".mjs": "text/javascript",

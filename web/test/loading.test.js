@@ -17,7 +17,8 @@ const url = await serve(folders, undefined, ({ url, headers }, response) => {
   if (url === MODEL || url === DATA)
     requests.push([url, headers["x-key"]].filter(Boolean).join(" "));
 });
-const page = await open(await launch({ webgpu: false }), url);
+const browser = await launch({ webgpu: false });
+const page = await open(browser, url);
 
 async function comeBack() {
   await page.reload();
@@ -79,6 +80,32 @@ for (const worker of [false, true]) {
     assert.deepEqual(await inPage(load, worker), []);
   });
 }
+
+test("as in Safari 26, with no Symbol.dispose and no stream that can be transferred", async () => {
+  const safari = await open(browser, url);
+  const answer = await safari.evaluate(async (path) => {
+    const { structuredClone: clone, Symbol: Real } = globalThis;
+    globalThis.Symbol = (name) => Real(name);
+    for (const name of Object.getOwnPropertyNames(Real))
+      if (!(name in Symbol) && name !== "dispose") Symbol[name] = Real[name];
+    const refuse = (options) => {
+      if ((options?.transfer ?? options)?.some((x) => x instanceof ReadableStream))
+        throw new DOMException("The object can not be cloned.", "DataCloneError");
+    };
+    const { postMessage } = Worker.prototype;
+    globalThis.structuredClone = (value, options) => (refuse(options), clone(value, options));
+    Worker.prototype.postMessage = function (message, options) {
+      refuse(options);
+      postMessage.call(this, message, options);
+    };
+    const tw = await import("/dist/index.js");
+    const model = await tw.Model.load(await fetch(path), { worker: true });
+    await (await import("/test/support.js")).replay(model, "external");
+    model[Symbol.for("Symbol.dispose")]();
+    return model.run({}).catch(({ message }) => message);
+  }, MODEL);
+  assert.equal(answer, "the model has been disposed");
+});
 
 test("the cache is used only when asked for, and can be cleared in part", async () => {
   await inPage(() => check(MODEL, { cache: true }));

@@ -25,7 +25,7 @@ async function withAdapters(requestAdapter, action) {
   await action().finally(() => tw.configure({ gpu: navigator.gpu }));
 }
 
-export const checks = {
+export const onWebGpu = {
   async "a model comes back from any source, time after time, with no download"() {
     const blob = await (await fetch(urlOf("shift"))).blob();
     const bytes = await blob.bytes();
@@ -98,10 +98,11 @@ export const checks = {
     await lose(model.device.gpuDevice);
     const { writeBuffer } = GPUQueue.prototype;
     const { gpuDevice } = await tw.Device.open("webgpu");
-    GPUQueue.prototype.writeBuffer = () => gpuDevice.destroy();
-    await isGone(() => replay(model, "shift")).finally(
-      () => (GPUQueue.prototype.writeBuffer = writeBuffer),
-    );
+    GPUQueue.prototype.writeBuffer = () => {
+      GPUQueue.prototype.writeBuffer = writeBuffer;
+      gpuDevice.destroy();
+    };
+    await isGone(() => replay(model, "shift"));
     await replay(model, "shift");
   },
 
@@ -168,9 +169,9 @@ export const checks = {
     const { y } = await session.run({ x: new ort.Tensor(inputs.x.data, inputs.x.shape) });
     const old = ort.env.webgpu.device;
     await lose(old);
-    await globalThis.gc({ type: "major", execution: "async" });
+    await globalThis.gc?.({ type: "major", execution: "async" });
     await answers(session);
-    same([ort.env.webgpu.device !== old, held.deref()], [true, undefined]);
+    same([ort.env.webgpu.device !== old, Boolean(globalThis.gc && held.deref())], [true, false]);
     for (const use of [() => y.getData(), () => y.gpuBuffer, () => session.run({ x: y })])
       await isGone(use);
     // Transformers.js marks its sessions so, and cannot outlive a rejection.

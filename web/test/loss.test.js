@@ -8,7 +8,7 @@ const folders = { dist: join(WEB, "dist"), test: join(WEB, "test"), fixtures: FI
 const browser = await launch();
 const page = await open(browser, await serve(folders));
 const titles = await page.evaluate(async () =>
-  Object.keys((globalThis.checks = (await import("/test/loss-checks.js")).checks)),
+  Object.keys((globalThis.checks = (await import("/test/loss-checks.js")).onWebGpu)),
 );
 const session = await browser.newBrowserCDPSession();
 await page.exposeFunction("crashGpuProcess", () => session.send("Browser.crashGpuProcess"));

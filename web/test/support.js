@@ -34,7 +34,7 @@ export async function runsOf(name) {
   );
 }
 
-export async function matches(actual, { dtype, shape, data }, title = "") {
+export async function matches(actual, { dtype, shape, data }, title = "", tolerance) {
   same([title, actual.dtype, actual.shape], [title, dtype, shape]);
   if (!dtype.includes("float")) return same([title, await actual.data()], [title, data]);
   const cpu = await tw.Device.open("cpu");
@@ -50,7 +50,9 @@ export async function matches(actual, { dtype, shape, data }, title = "") {
   // The node tests give some answers to only four digits.
   const allowed =
     largest *
-    ({ float16: 2e-3, bfloat16: 2e-2 }[dtype] ?? (title.startsWith("test_") ? 1e-3 : 1e-4));
+    (tolerance ??
+      { float16: 2e-3, bfloat16: 2e-2 }[dtype] ??
+      (title.startsWith("test_") ? 1e-3 : 1e-4));
   const wrong = wanted.findIndex(
     (value, i) => !Object.is(value, values[i]) && !(Math.abs(value - values[i]) <= allowed),
   );

@@ -3,22 +3,24 @@
 import { fail } from "../error.js";
 import { type Encoding, GRAY, stridesOf, weightsOf } from "./encoding.js";
 import type { Rectangle, Sampling } from "./sampling.js";
-import { type BrowserImage, isPixels, type Pixels, reading } from "./sources.js";
+import { type BrowserImage, classOf, isPixels, type Pixels } from "./sources.js";
 
 let scratch: OffscreenCanvasRenderingContext2D | undefined;
 
-function readPixels(source: BrowserImage, { x, y, width, height }: Rectangle): Pixels {
+export function readPixels(source: BrowserImage, { x, y, width, height }: Rectangle): Pixels {
   // One that fails is not kept, since an image of another origin taints it for good.
   const context =
     scratch ?? new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true })!;
   scratch = undefined;
   Object.assign(context.canvas, { width, height }); // This also clears it.
-  const pixels = reading(source, () => {
+  try {
     context.drawImage(source, -x, -y);
-    return context.getImageData(0, 0, width, height);
-  });
-  scratch = context;
-  return pixels;
+    const pixels = context.getImageData(0, 0, width, height);
+    scratch = context;
+    return pixels;
+  } catch (error) {
+    fail(`fromImage: the ${classOf(source)} cannot be read: ${(error as Error).message}`);
+  }
 }
 
 /** For each of `count` results along an axis of `length` pixels, the first pixel that it takes, and the weights from there. */

@@ -4,10 +4,11 @@ import { ARRAYS, bytesOf, type DType } from "../dtype.js";
 import { fail } from "../error.js";
 import { type Queue, roundUp, Usage } from "../queue.js";
 import type { Encoding } from "./encoding.js";
+import { readPixels } from "./on-cpu.js";
 import type { Rectangle, Sampling } from "./sampling.js";
 import * as shaders from "./shaders.js";
 import { type BrowserImage, type Canvas, type ImageSource, type Pixels } from "./sources.js";
-import { isPixels, isTexture, reading } from "./sources.js";
+import { isPixels, isTexture } from "./sources.js";
 
 const TEXTURE_USAGE = { COPY_DST: 2, TEXTURE_BINDING: 4, RENDER_ATTACHMENT: 16 };
 // The formats that every device can both read as floats and render to.
@@ -64,7 +65,7 @@ export class ImageKernels {
     const compile = () =>
       this.#device.createComputePipelineAsync({
         layout: "auto",
-        compute: { module: this.#module(shaders.ENCODE) },
+        compute: { module: this.#module(shaders.ENCODE), entryPoint: "main" },
       });
     this.#enqueue("fromImage", compile, (pipeline) => {
       const group = this.#bind(pipeline, values, tensor, texture.createView());
@@ -126,10 +127,10 @@ export class ImageKernels {
     const compile = () => {
       const module = this.#module(shaders.DECODE);
       const constants = { premultiplies: Number(premultiplies) };
-      const fragment = { module, constants, targets: [{ format }] };
+      const fragment = { module, entryPoint: "paint", constants, targets: [{ format }] };
       return this.#device.createRenderPipelineAsync({
         layout: "auto",
-        vertex: { module },
+        vertex: { module, entryPoint: "cover" },
         fragment,
       });
     };
@@ -160,13 +161,20 @@ export class ImageKernels {
       );
     }
     const texture = this.#spare;
+    const write = (pixels: Pixels, first: number) => {
+      const layout = { offset: 4 * first, bytesPerRow: 4 * pixels.width };
+      queue.writeTexture({ texture }, bytesOf(pixels.data), layout, { width, height });
+    };
     this.#queue.watch("validation", () => {
-      if (isPixels(source)) {
-        const layout = { offset: 4 * (y * source.width + x), bytesPerRow: 4 * source.width };
-        queue.writeTexture({ texture }, bytesOf(source.data), layout, { width, height });
-      } else {
-        const from = { source, origin: { x, y } };
-        reading(source, () => queue.copyExternalImageToTexture(from, { texture }, [width, height]));
+      if (isPixels(source)) return write(source, y * source.width + x);
+      try {
+        queue.copyExternalImageToTexture({ source, origin: { x, y } }, { texture }, [
+          width,
+          height,
+        ]);
+      } catch {
+        // Firefox takes no video here. A source that cannot be read at all fails again.
+        write(readPixels(source, crop), 0);
       }
     });
     this.#spare = undefined;

@@ -74,12 +74,3 @@ export function sizeOf(source: ImageSource): { width: number; height: number } {
     fail(`fromImage: the ${classOf(source)} has no pixels; it must have loaded, and not be closed`);
   return { width, height };
 }
-
-/** @internal The browser refuses an image of another origin, for one. */
-export function reading<Value>(source: BrowserImage, action: () => Value): Value {
-  try {
-    return action();
-  } catch (error) {
-    fail(`fromImage: the ${classOf(source)} cannot be read: ${(error as Error).message}`);
-  }
-}

@@ -23,7 +23,8 @@ const methods: {
   async load({ module, kind, options, files }, { onProgress }) {
     await load(module);
     Object.assign(files.options, { onProgress });
-    runner = await LocalRunner.load(Device.open(kind, options), receiveFiles(files));
+    const received = await receiveFiles(files);
+    runner = await LocalRunner.load(Device.open(kind, options), received);
     return runner.signature;
   },
 

@@ -12,7 +12,7 @@ import type { Tensor } from "../tensor.js";
 
 export type HostArrays = Record<string, Exclude<Input, Tensor>>;
 
-type SentResponse = ResponseInit & { body: ReadableStream | null; url: string };
+type SentResponse = ResponseInit & { body: ReadableStream | Blob | null; url: string };
 type SentOrigin = string | Blob | SentResponse;
 
 /** What the worker does. */
@@ -51,15 +51,32 @@ export function sendError(error: unknown): SentError {
 
 export const receiveError = ({ message, code }: SentError) => errorOf(message, code);
 
-function mapFiles<From, To>(files: Files<From>, change: (place: From) => To): Files<To> {
-  const externalData = files.externalData.map(([name, x]): [string, To] => [name, change(x)]);
-  return { model: change(files.model), externalData, options: files.options };
+async function mapFiles<From, To>(
+  files: Files<From>,
+  change: (place: From) => To | Promise<To>,
+): Promise<Files<To>> {
+  const [[, model], ...externalData] = await Promise.all(
+    [["", files.model] as const, ...files.externalData].map(
+      async ([name, x]): Promise<[string, To]> => [name, await change(x)],
+    ),
+  );
+  return { model, externalData, options: files.options };
+}
+
+/** Safari cannot before 27. */
+function canTransferStreams(): boolean {
+  const stream = new Blob().stream();
+  try {
+    return Boolean(structuredClone(stream, { transfer: [stream] }));
+  } catch {
+    return false;
+  }
 }
 
 /** The second of the pair is what must be transferred with the first. */
-export function sendFiles(files: Files): [Files<SentOrigin>, Transferable[]] {
+export async function sendFiles(files: Files): Promise<[Files<SentOrigin>, Transferable[]]> {
   const streams: Transferable[] = [];
-  const sent = mapFiles(files, (origin): SentOrigin => {
+  const sent = await mapFiles(files, async (origin): Promise<SentOrigin> => {
     if (origin instanceof URL) return origin.href;
     if (origin instanceof Blob) return origin;
     // A Blob is copied once, and crosses by reference. It takes no shared memory.
@@ -67,8 +84,9 @@ export function sendFiles(files: Files): [Files<SentOrigin>, Transferable[]] {
       return new Blob([
         origin.buffer instanceof ArrayBuffer ? bytesOf(origin) : bytesOf(origin).slice(),
       ]);
-    const { body, status, headers } = origin.response;
-    if (body) streams.push(body);
+    const { status, headers } = origin.response;
+    const body = canTransferStreams() ? origin.response.body : await origin.response.blob();
+    if (body instanceof ReadableStream) streams.push(body);
     return { body, status, headers: entriesOf(headers), url: origin.url };
   });
   const { cache, request } = files.options;
@@ -76,7 +94,7 @@ export function sendFiles(files: Files): [Files<SentOrigin>, Transferable[]] {
   return [{ ...sent, options: { cache, request: { ...request, headers } } }, streams];
 }
 
-export function receiveFiles(files: Files<SentOrigin>): Files {
+export function receiveFiles(files: Files<SentOrigin>): Promise<Files> {
   return mapFiles(files, (sent): Origin => {
     if (typeof sent === "string") return new URL(sent);
     if (sent instanceof Blob) return sent;

@@ -52,9 +52,11 @@ export class WorkerRunner implements Runner {
       const { kind, options } = device;
       if (options.gpuDevice)
         fail("Model: the device is your own GPUDevice, which cannot be used in a worker");
-      const [sent, streams] = sendFiles(files);
-      const request = { module, kind, options, files: sent };
-      const signature = await channel.call("load", [request, streams], files.options);
+      const signature = await channel.call(
+        "load",
+        sendFiles(files).then(([files, streams]) => [{ module, kind, options, files }, streams]),
+        files.options,
+      );
       return new WorkerRunner(signature, channel, device);
     } catch (error) {
       channel.close();
