@@ -83,12 +83,18 @@ export function limitsOf(
 }
 
 export function nameOf(info: GPUAdapterInfo): string {
+  if (Number(info.vendor)) return info.description; // Deno gives PCI numbers.
   return [info.vendor, info.architecture, info.device].filter(Boolean).join(" ") || "GPU";
+}
+
+/** Deno marks no adapter as a fallback. */
+export function isSoftware(info: GPUAdapterInfo): boolean {
+  return info.isFallbackAdapter || /llvmpipe|SwiftShader|Basic Render/.test(info.description);
 }
 
 /** For the table of known GPUs. */
 export function wordsOf(info: GPUAdapterInfo): string {
-  return info.isFallbackAdapter ? "software" : `${nameOf(info)} ${info.description}`;
+  return isSoftware(info) ? "software" : `${nameOf(info)} ${info.description}`;
 }
 
 /** Whether WGSL has `dot4I8Packed`. */

@@ -54,7 +54,7 @@ function describe(
     id: "webgpu",
     kind: "webgpu",
     name: adapters.nameOf(info),
-    software: Boolean(info.isFallbackAdapter),
+    software: adapters.isSoftware(info),
     features,
     // A browser that lacks the mode gives its usual limits.
     limits: adapters.limitsOf(owner, limits === "compatibility" ? 128 : Infinity),
@@ -143,7 +143,7 @@ export class Device implements DeviceInfo {
         : adapters.findAdapter({ powerPreference, featureLevel }),
       load(),
     ]);
-    const isGpu = gpuDevice || name === "webgpu" || (adapter && !adapter.info.isFallbackAdapter);
+    const isGpu = gpuDevice || name === "webgpu" || (adapter && !adapters.isSoftware(adapter.info));
     if (isGpu && !gpuDevice && !adapter)
       fail(`device "webgpu" is not available: ${NO_ADAPTER}`, "no_such_device");
     if (gpuDevice && !byGpuDevice.has(gpuDevice)) byGpuDevice.set(gpuDevice, new Map());

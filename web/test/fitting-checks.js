@@ -75,7 +75,7 @@ export const checks = {
 
   // The kernels are left out, since this adapter would take minutes over them.
   async "long work on a phone's GPU goes in short submissions, a few at a time"() {
-    const phone = { vendor: "arm", architecture: "valhall", isFallbackAdapter: false };
+    const phone = { vendor: "arm", architecture: "valhall", description: "", isFallbackAdapter: false };
     for (const [name, value] of Object.entries(phone))
       Object.defineProperty(GPUAdapterInfo.prototype, name, { value });
     const device = await tw.Device.open("webgpu", { disable: ["f16"] });
