@@ -174,7 +174,7 @@ Out arg_extreme_on_host(Op combine, const Tensor& x, Axis axis, bool keepdims, c
     shape.resize(axis ? shape.size() - 1 : 0);
     if (keepdims) shape.resize(array.layout.rank(), 1);
     if (!suits(out, x, DType::i64, shape)) return {};
-    const Tensor places = out ? *out : Tensor::empty(DType::i64, shape, x.device());
+    Tensor places = out ? *out : Tensor::empty(DType::i64, shape, x.device());
     cpu::with_compute_type(array.dtype, [&]<class T>(T) {
       find_extremes<T>(combine, *source, static_cast<int64_t*>(places.data()));
     });
