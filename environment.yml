@@ -47,3 +47,7 @@ dependencies:
       - onnxruntime==1.32.0
       - onnxruntime-ep-webgpu==0.4.0
       - gguf==0.19.0
+      - array-api-strict==2.6.1
+      - array-api-compat==1.16.0
+      - array-api-extra==0.12.0
+      - einops==0.8.2

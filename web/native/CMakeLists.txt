@@ -23,10 +23,30 @@ set_target_properties(tilewright_web PROPERTIES OUTPUT_NAME tilewright SUFFIX .w
 # Nothing asks for a type at run time, and the names of the lambdas would be a seventh of the module.
 target_compile_options(tilewright PUBLIC -fno-rtti)
 
+# Gives the library's sources that match options of their own, and keeps them in a unity build.
+function(tilewright_apart name pattern)
+  get_target_property(rest tilewright SOURCES)
+  set(own ${rest})
+  list(FILTER own INCLUDE REGEX "${pattern}")
+  list(FILTER own EXCLUDE REGEX "${inner_loops}")
+  list(REMOVE_ITEM rest ${own})
+  add_library(${name} OBJECT)
+  tilewright_sources(${name} ${own})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(${name} PRIVATE tilewright_internal)
+  target_compile_options(${name} PRIVATE -fno-rtti ${ARGN})
+  set_property(TARGET tilewright PROPERTY SOURCES ${rest} $<TARGET_OBJECTS:${name}>)
+endfunction()
+
 # The inner loops are built for speed, the rest of the kernels for both, and all else for size.
-file(GLOB_RECURSE kernels "${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.cpp")
-set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -Os)
-list(FILTER kernels INCLUDE REGEX "/(simd_[a-z]*|scalar_loops)\\.cpp$")
+set(inner_loops "/(simd_[a-z]*|scalar_loops)\\.cpp$")
+tilewright_apart(cpu_kernels /src/cpu/kernels/ -Os)
+# The generators throw only for a fault or a tensor of 2^31 elements, and may then leak a little.
+# Unwinding them would be a quarter of their code.
+tilewright_apart(generators "/src/gpu/(kernels|builder)/" -fignore-exceptions)
+get_target_property(kernels tilewright SOURCES)
+list(FILTER kernels INCLUDE REGEX "${inner_loops}")
 set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}" PROPERTIES COMPILE_OPTIONS -O2)
 set_source_files_properties("${PROJECT_SOURCE_DIR}/src/cpu/thread_pool.cpp" threads.cpp
   DIRECTORY "${PROJECT_SOURCE_DIR}" .

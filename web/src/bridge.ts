@@ -21,8 +21,8 @@ export class Bridge {
   readonly queue: Queue;
   readonly stopwatch: Stopwatch;
   readonly images: ImageKernels;
-  readonly #objects = new Map<number, unknown>();
-  readonly #numbers = new Map<GPUBuffer, number>();
+  readonly #objects = new Map<number, () => unknown>();
+  readonly #numbers = new WeakMap<GPUBuffer, number>();
   readonly #retained = new Map<number, number>();
   #last = 0;
   #isLookingAhead = false;
@@ -35,21 +35,38 @@ export class Bridge {
     this.images = new ImageKernels(this.queue);
   }
 
-  add(object: unknown): number {
+  /** It is made when first used. Work that waits for a pipeline thus holds no memory before its turn. */
+  add(make: () => unknown): number {
+    let object: unknown;
     // A long-lived page can use up the numbers.
     do this.#last = (this.#last % 0x7fffffff) + 1;
     while (this.#objects.has(this.#last));
-    this.#objects.set(this.#last, object);
+    this.#objects.set(this.#last, () => (object ??= make()));
     return this.#last;
   }
 
   get<Type>(number: number): Type {
-    return this.#objects.get(number) as Type;
+    return this.later<Type>(number)();
+  }
+
+  later<Type>(number: number): () => Type {
+    return this.#objects.get(number) as () => Type;
+  }
+
+  addBuffer(bytes: number, usage: number): number {
+    const number = this.add(() => {
+      const buffer = this.queue.createBuffer(bytes, usage);
+      this.#numbers.set(buffer, number);
+      return buffer;
+    });
+    this.#retained.set(number, 1);
+    return number;
   }
 
   /** A buffer keeps one number however often it is wrapped, so that an overlap can be seen. */
   retain(buffer: GPUBuffer): number {
-    const number = this.#numbers.get(buffer) ?? this.add(buffer);
+    const known = this.#numbers.get(buffer)!;
+    const number = this.#retained.has(known) && this.get(known) === buffer ? known : this.add(() => buffer);
     this.#numbers.set(buffer, number);
     this.#retained.set(number, (this.#retained.get(number) ?? 0) + 1);
     return number;
@@ -58,7 +75,6 @@ export class Bridge {
   release(number: number): void {
     const holders = this.#retained.get(number) ?? 1;
     if (holders > 1) return void this.#retained.set(number, holders - 1);
-    this.#numbers.delete(this.get(number));
     this.#retained.delete(number);
     this.#objects.delete(number);
   }
@@ -80,13 +96,13 @@ export class Bridge {
     }
   }
 
-  rangesAt(address: number, count: number): Range[] {
+  rangesAt(address: number, count: number): (() => Range)[] {
     const values = numbersAt(address, 3 * count);
-    return Array.from({ length: count }, (_, i) => ({
-      buffer: this.get<GPUBuffer>(values[3 * i]),
-      offset: values[3 * i + 1],
-      size: values[3 * i + 2],
-    }));
+    return Array.from({ length: count }, (_, i) => {
+      const [number, offset, size] = values.slice(3 * i, 3 * i + 3);
+      const buffer = this.later<GPUBuffer>(number);
+      return () => ({ buffer: buffer(), offset, size });
+    });
   }
 }
 
@@ -122,12 +138,12 @@ imports.gpu = {
   create_buffer(device: number, bytes: number, hasArguments: boolean): number {
     const usage =
       Usage.Storage | Usage.CopyTarget | (hasArguments ? Usage.Uniform : Usage.CopySource);
-    return bridges[device].retain(bridges[device].queue.createBuffer(bytes, usage));
+    return bridges[device].addBuffer(bytes, usage);
   },
 
   destroy_buffer(device: number, number: number): void {
     const bridge = bridges[device];
-    const buffer = bridge.get<GPUBuffer>(number);
+    const buffer = bridge.later<GPUBuffer>(number);
     bridge.release(number);
     bridge.queue.destroy(buffer);
   },
@@ -144,20 +160,19 @@ imports.gpu = {
     count: number,
   ): number {
     const bridge = bridges[device];
-    return bridge.add(
-      compile(bridge, textAt(name, nameLength), textAt(code, codeLength), bytesAt(bindings, count)),
-    );
+    const label = textAt(name, nameLength);
+    const pipeline = compile(bridge, label, textAt(code, codeLength), bytesAt(bindings, count));
+    return bridge.add(() => pipeline);
   },
 
   bind(device: number, pipeline: number, ranges: number, count: number): number {
     const bridge = bridges[device];
-    const entries = bridge
-      .rangesAt(ranges, count)
-      .map((resource, binding) => ({ binding, resource }));
-    return bridge.add(
+    const { layout } = bridge.get<Pipeline>(pipeline);
+    const resources = bridge.rangesAt(ranges, count);
+    return bridge.add(() =>
       bridge.queue.device.createBindGroup({
-        layout: bridge.get<Pipeline>(pipeline).layout,
-        entries,
+        layout,
+        entries: resources.map((range, binding) => ({ binding, resource: range() })),
       }),
     );
   },
@@ -173,10 +188,10 @@ imports.gpu = {
     const bridge = bridges[device];
     const { queue } = bridge;
     const pipeline = bridge.get<Pipeline>(pipelineNumber);
-    const group = bridge.get<GPUBindGroup>(groupNumber);
+    const group = bridge.later<GPUBindGroup>(groupNumber);
     const stamps = bridge.stopwatch.stamps();
     if (!pipeline.ready) queue.enqueue(() => pipeline.compiled);
-    queue.enqueue(() => queue.dispatch(pipeline.ready!, group, width, height, seconds, stamps));
+    queue.enqueue(() => queue.dispatch(pipeline.ready!, group(), width, height, seconds, stamps));
   },
 
   time: (device: number, count: number) => bridges[device].stopwatch.begin(count),
@@ -192,7 +207,7 @@ imports.gpu = {
 
   read(device: number, ranges: number, targets: number, count: number): boolean {
     const bridge = bridges[device];
-    const wanted = bridge.rangesAt(ranges, count);
+    const wanted = bridge.rangesAt(ranges, count).map((range) => range());
     const read = reply(async () => ({ asked: wanted, parts: await bridge.queue.read(wanted) }));
     if (!read) return false;
     // A repeated call may have other buffers, or leave out checks that have passed during the wait.

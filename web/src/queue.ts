@@ -290,11 +290,11 @@ export class Queue {
   }
 
   /** Once the work so far has been submitted. */
-  destroy(buffer: GPUBuffer): void {
-    if (this.failure) buffer.destroy(); // The GPUDevice may live on, and its memory is needed.
+  destroy(buffer: () => GPUBuffer): void {
+    if (this.failure) buffer().destroy(); // The GPUDevice may live on, and its memory is needed.
     this.enqueue(() => {
       this.submit();
-      buffer.destroy();
+      buffer().destroy();
     });
   }
 

@@ -38,7 +38,7 @@ export async function findWinners(
     for (let share = 0; share <= 1; ) {
       signal?.throwIfAborted();
       const start = performance.now();
-      if (!call("queue_batch", tuner)) break;
+      if (!call<number>("queue_batch", tuner)) break;
       await Promise.all([bridge?.compiled, bridge?.queue.finish()]);
       const end = performance.now();
       const done = call<number>("record_batch", tuner, (end - start) / 1e3);

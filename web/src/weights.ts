@@ -72,8 +72,8 @@ Object.assign(imports.host, {
 
   upload_weight(number: number, target: number): void {
     const weight = weights.get(number)!;
-    const buffer = weight.bridge!.get<GPUBuffer>(target);
-    weight.bridge!.queue.enqueue(() => upload(weight, buffer));
+    const buffer = weight.bridge!.later<GPUBuffer>(target);
+    weight.bridge!.queue.enqueue(() => upload(weight, buffer()));
   },
 
   forget_weight: (number: number) => weights.delete(number),

@@ -14,7 +14,7 @@ export const checks = {
       const [shapes, shares] = [{ x0: [40, 160] }, []];
       const onProgress = (share) => shares.push(share);
       const tuning = JSON.parse(
-        JSON.stringify(await model.tune({ shapes, seconds: 2, onProgress })),
+        JSON.stringify(await model.tune({ shapes, seconds: 1, onProgress })),
       );
       same([tuning.version, shares.at(-1), shares], [1, 1, shares.toSorted((a, b) => a - b)]);
       await replay(model, "inline");
@@ -42,7 +42,7 @@ export const checks = {
     await refuses(() => load({ version: 2, device, winners }), "version 2");
     await refuses(() => model.tune({ seconds: 0 }), "must be more than 0");
     const stop = new AbortController();
-    const tuning = model.tune({ signal: stop.signal, onProgress: () => stop.abort("enough") });
+    const tuning = model.tune({ shapes: { x0: [9, 160] }, signal: stop.signal, onProgress: () => stop.abort("enough") });
     same(await tuning.catch((reason) => reason), "enough");
     await replay(model, "inline");
   },

@@ -52,7 +52,7 @@ export function keptOnGpu(result: DeviceTensor): AnyTensor {
     dispose() {
       result.dispose();
       plain?.dispose();
-      if (copy) device.bridge!.queue.destroy(copy);
+      if (copy) device.bridge!.queue.destroy(() => copy!);
     },
   };
   return AnyTensor.on(onGpu, dtype, [...shape]);

@@ -91,7 +91,7 @@ void reduce_across(const View& view, Extent extent, std::byte* data) {
   const auto end_of = [&, source = view](int64_t row) HWY_ATTR {
     return hn::LoadN(d, row_of<T>(source, row) + whole * source.step, rest);
   };
-  auto last = hn::LoadN(d, totals + whole, rest);
+  auto last = rest > 0 ? hn::LoadN(d, totals + whole, rest) : hn::Zero(d);
   int64_t row = 0;
   for (; row + kChains <= extent.rows; row += kChains) {
     reduce_band<kOp, kChains>(view, row, whole, totals);
@@ -103,7 +103,7 @@ void reduce_across(const View& view, Extent extent, std::byte* data) {
     reduce_band<kOp, 1>(view, row, whole, totals);
     if (rest > 0) last = combine<kOp>(last, end_of(row));
   }
-  hn::StoreN(last, d, totals + whole, rest);
+  if (rest > 0) hn::StoreN(last, d, totals + whole, rest);
 }
 
 template <Op kOp, class T>
