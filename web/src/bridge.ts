@@ -198,10 +198,10 @@ imports.gpu = {
 
   write(device: number, buffer: number, address: number, length: number): void {
     const bytes = bytesAt(address, length);
-    // Dawn for Node takes no shared memory.
+    // Deno, and Dawn for Node, take no shared memory.
     bridges[device].queue.write(
       bridges[device].get(buffer),
-      globalThis.location ? bytes : bytes.slice(),
+      "process" in globalThis ? bytes.slice() : bytes,
     );
   },
 

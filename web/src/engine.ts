@@ -22,11 +22,11 @@ export function memoryFor({ isShared }: Pick<Engine, "isShared">): WebAssembly.M
   return new WebAssembly.Memory({ ...PAGES, shared: isShared });
 }
 
-/** A page may share memory only if it is isolated. Node always may. */
+/** A page may share memory only if it is isolated. Node and Deno always may. */
 export function inspect(): [Engine, WebAssembly.Memory] {
   const hasRelaxedSimd = WebAssembly.validate(PROBE);
   try {
-    const isShared = globalThis.crossOriginIsolated ?? !globalThis.location;
+    const isShared = globalThis.crossOriginIsolated ?? true;
     return [{ isShared, hasRelaxedSimd }, memoryFor({ isShared })];
   } catch {
     // Shared memory takes its whole range of addresses at once, which a phone may refuse.

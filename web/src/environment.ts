@@ -51,9 +51,10 @@ export function absoluteUrl(name: string | URL): URL {
   return node?.getBuiltinModule?.("node:url").pathToFileURL(String(name)) ?? new URL(name);
 }
 
-/** @internal Node's own workers, where there are no others. */
+/** @internal Node's own workers, where there are no others. Deno's others would keep it from ending. */
 export function nodeWorkers(): NodeWorkers | undefined {
-  return "Worker" in globalThis ? undefined : node?.getBuiltinModule?.("node:worker_threads");
+  if ("Worker" in globalThis && globalThis.location) return undefined;
+  return node?.getBuiltinModule?.("node:worker_threads");
 }
 
 /** A file on disk, where the URL names one and Node can open it. */

@@ -2,10 +2,12 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { install, start } from "./engines/launch.js";
-import { FOLDERS, THOROUGH, WEB } from "./harness.js";
+import { install, runDeno, start } from "./engines/launch.js";
+import { FIXTURES, FOLDERS, install as installPackage, THOROUGH, WEB } from "./harness.js";
+import { multiplyOnThreads } from "./thread-program.js";
 
 const TRIALS = [
   ...["minilm", "minilm_quantized", "minilm_fp16", "minilm_q4f16"],
@@ -24,6 +26,7 @@ const SETS = {
 const BEYOND = {
   firefox: {
     "crash of the GPU process": "it has none",
+    "lost during the reload": "it crashes on mapAsync in the task that has destroyed the device",
     "disposed or forgotten": "a page cannot ask for a collection",
     "where WGSL has no subgroup_id": "it has no subgroups",
   },
@@ -44,6 +47,23 @@ function testOn(engine, kind, title, body) {
   });
 }
 
+/** With threads, files on disk and workers, and no page's address. */
+function runInstalled() {
+  const program = `import * as tw from "tilewright"; ${multiplyOnThreads}
+    const answers = [(await multiplyOnThreads(tw, 3)).threads];
+    for (const { id } of await tw.devices())
+      for (const worker of [false, true]) {
+        using model = await tw.Model.load(Deno.args[0], { device: id, worker });
+        const { scores } = await model.run({ image: { data: Float32Array.of(2, 4), shape: [1, 1, 1, 2] } });
+        answers.push(...(await scores.data()));
+      }
+    console.log(JSON.stringify(answers));`;
+  const path = join(installPackage(), "program.js");
+  writeFileSync(path, program);
+  const [threads, ...means] = JSON.parse(runDeno(path, join(FIXTURES, "manual.onnx")));
+  assert.deepEqual([threads, [...new Set(means)]], [3, [3]]);
+}
+
 for (const engine of ["firefox", "deno"]) {
   const skip = THOROUGH
     ? !install() && "it needs micromamba, mamba or conda"
@@ -57,7 +77,12 @@ for (const engine of ["firefox", "deno"]) {
       assert.equal(survey.automatic, survey.all.find(isHardware).kind);
       const { threads, wrong } = await call(PROGRAMS, "onThreads", 3);
       assert.deepEqual([threads, wrong], [3, 0]);
+      for (const { id } of survey.all)
+        assert.deepEqual(await call(PROGRAMS, "negateOn", id), [-1, -2]);
     });
+
+    if (engine === "deno")
+      test("deno takes the package from npm, and ends by itself", runInstalled);
 
     for (const kind of ["cpu", "webgpu"]) {
       testOn(engine, kind, "the checks", async (t, call) => {

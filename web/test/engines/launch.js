@@ -4,7 +4,7 @@ import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { json } from "node:stream/consumers";
 import { isolate, serve, WEB } from "../harness.js";
 
@@ -58,6 +58,22 @@ const ARGUMENTS = {
   },
 };
 
+const environmentIn = (home) => ({
+  ...process.env,
+  ...{ HOME: home, XDG_RUNTIME_DIR: home, DENO_DIR: home, LD_LIBRARY_PATH: join(PREFIX, "lib") },
+  ...{ MOZ_CRASHREPORTER_DISABLE: "1", DENO_NO_UPDATE_CHECK: "1" },
+});
+
+/** What a project's script prints. */
+export function runDeno(script, ...words) {
+  const options = { cwd: dirname(script), env: environmentIn(dirname(script)), timeout: 100_000 };
+  return execFileSync(
+    join(PREFIX, PROGRAMS.deno),
+    ["run", "--allow-read", "--node-modules-dir=manual", script, ...words],
+    options,
+  );
+}
+
 /** Gives `call(path, name, ...parameters)`, on a fresh page or process that lasts as long as the test `t`. */
 export async function start(t, engine, folders, { isIsolated = false } = {}) {
   let arrival = Promise.withResolvers();
@@ -67,12 +83,7 @@ export async function start(t, engine, folders, { isIsolated = false } = {}) {
     return json(request).then((outcome) => arrival.resolve({ ...outcome, response }));
   });
   const home = mkdtempSync(join(tmpdir(), "tilewright-"));
-  const env = { ...process.env, HOME: home, XDG_RUNTIME_DIR: home, DENO_DIR: home };
-  Object.assign(env, {
-    MOZ_CRASHREPORTER_DISABLE: "1",
-    DENO_NO_UPDATE_CHECK: "1",
-    LD_LIBRARY_PATH: join(PREFIX, "lib"),
-  });
+  const env = environmentIn(home);
   const child = spawn(join(PREFIX, PROGRAMS[engine]), ARGUMENTS[engine](url, home), { env });
   let log = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (log += text));

@@ -14,6 +14,11 @@ export async function survey() {
 
 export const onThreads = (threads) => multiplyOnThreads(tw, threads);
 
+/** An isolated page's heap is shared memory, which not every WebGPU takes. */
+export async function negateOn(name) {
+  return tw.negative(tw.asarray([1, 2], { device: await tw.Device.open(name) })).array();
+}
+
 /** Repeats the runs that record.py has kept. */
 export async function replayTrial(trial, device) {
   const folder = `/recorded/${trial}/`;
