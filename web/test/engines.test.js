@@ -19,8 +19,8 @@ const folders = { ...FOLDERS, recorded: join(WEB, "build/recorded") };
 
 // Deno has no images or canvases.
 const SETS = {
-  firefox: ["", "model-", "session-", "image-", "worker-", "loss-"],
-  deno: ["", "model-", "session-", "worker-", "loss-"],
+  firefox: ["", "model-", "session-", "image-", "worker-", "compile-", "loss-"],
+  deno: ["", "model-", "session-", "worker-", "compile-", "loss-"],
 };
 // The checks that an engine cannot run, by words of their titles, and why.
 const BEYOND = {
