@@ -43,7 +43,7 @@ endfunction()
 set(inner_loops "/(simd_[a-z]*|scalar_loops)\\.cpp$")
 tilewright_apart(cpu_kernels /src/cpu/kernels/ -Os)
 # The generators throw only for a fault or a tensor of 2^31 elements, and may then leak a little.
-# Unwinding them would be a quarter of their code.
+# Unwinding them would be a tenth of their code.
 tilewright_apart(generators "/src/gpu/(kernels|builder)/" -fignore-exceptions)
 get_target_property(kernels tilewright SOURCES)
 list(FILTER kernels INCLUDE REGEX "${inner_loops}")

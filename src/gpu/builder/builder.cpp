@@ -66,9 +66,9 @@ int64_t fold(Op op, int64_t a, int64_t b) {
 
 }  // namespace
 
-Val apply(Op op, Val a) { return combine({.kind = Kind::apply, .op = op}, {a}); }
+Val apply(Op op, const Val& a) { return combine({.kind = Kind::apply, .op = op}, {a}); }
 
-Val apply(Op op, Val a, Val b) {
+Val apply(Op op, const Val& a, const Val& b) {
   if (a.is_known() && b.is_known()) return fold(op, a.number, b.number);
   if (op == Op::add || op == Op::bit_or) {
     if (a.is(0) || b.is(0)) return a.is(0) ? b : a;
@@ -76,7 +76,7 @@ Val apply(Op op, Val a, Val b) {
   return combine({.kind = Kind::apply, .op = op}, {a, b});
 }
 
-Val select(Val condition, Val if_true, Val if_false) {
+Val select(const Val& condition, const Val& if_true, const Val& if_false) {
   if (condition.is_known()) return condition.is(0) ? if_false : if_true;
   Builder& builder = *condition.builder;
   const DType type =
@@ -89,16 +89,16 @@ Val select(Val condition, Val if_true, Val if_false) {
                       Op::select});
 }
 
-Val operator+(Val a, Val b) { return apply(Op::add, a, b); }
-Val operator-(Val a, Val b) { return b.is(0) ? a : apply(Op::subtract, a, b); }
+Val operator+(const Val& a, const Val& b) { return apply(Op::add, a, b); }
+Val operator-(const Val& a, const Val& b) { return b.is(0) ? a : apply(Op::subtract, a, b); }
 
-Val operator*(Val a, Val b) {
+Val operator*(const Val& a, const Val& b) {
   if (a.is(0) || b.is(1)) return a;
   if (b.is(0) || a.is(1)) return b;
   return apply(Op::multiply, a, b);
 }
 
-Val operator/(Val a, Val b) {
+Val operator/(const Val& a, const Val& b) {
   if (is_float(a.type) || is_float(b.type)) return apply(Op::divide, a, b);
   if (a.is(0)) return a;
   if (a.is_known() && b.is_known()) return a.number / b.number;
@@ -109,24 +109,35 @@ Val operator/(Val a, Val b) {
   return is_known_power(b) ? a >> log2_of(b.number) : combine({Kind::quotient}, {a, b});
 }
 
-Val operator%(Val a, Val b) {
+Val operator%(const Val& a, const Val& b) {
   if (a.is(0) || b.is(1)) return 0;
   if (a.is_known() && b.is_known()) return a.number % b.number;
   return is_known_power(b) ? a & (b - 1) : combine({Kind::remainder}, {a, b});
 }
 
-Val operator<<(Val a, Val bits) { return shift(Kind::shift_left, a, bits); }
-Val operator>>(Val a, Val bits) { return shift(Kind::shift_right, a, bits); }
+Val operator<<(const Val& a, const Val& bits) { return shift(Kind::shift_left, a, bits); }
+Val operator>>(const Val& a, const Val& bits) { return shift(Kind::shift_right, a, bits); }
 
-Val operator&&(Val a, Val b) {
+Val operator&(const Val& a, const Val& b) { return apply(Op::bit_and, a, b); }
+Val operator|(const Val& a, const Val& b) { return apply(Op::bit_or, a, b); }
+Val operator^(const Val& a, const Val& b) { return apply(Op::bit_xor, a, b); }
+Val operator<(const Val& a, const Val& b) { return apply(Op::less, a, b); }
+Val operator<=(const Val& a, const Val& b) { return apply(Op::less_equal, a, b); }
+Val equal(const Val& a, const Val& b) { return apply(Op::equal, a, b); }
+Val min(const Val& a, const Val& b) { return apply(Op::minimum, a, b); }
+Val max(const Val& a, const Val& b) { return apply(Op::maximum, a, b); }
+
+Val operator&&(const Val& a, const Val& b) {
   if (a.is_known()) return a.is(0) ? a : b;
   if (b.is_known()) return b.is(0) ? b : a;
   return a & b;
 }
 
-Val operator!(Val a) { return a.is_known() ? Val(a.is(0)) : combine({Kind::logical_not}, {a}); }
+Val operator!(const Val& a) {
+  return a.is_known() ? Val(a.is(0)) : combine({Kind::logical_not}, {a});
+}
 
-Val multiply_add(Val a, Val b, Val addend) {
+Val multiply_add(const Val& a, const Val& b, const Val& addend) {
   return combine({a.type == kMatrix ? Kind::matrix_multiply_add : Kind::multiply_add},
                  {a, b, addend});
 }
@@ -162,7 +173,7 @@ Val pair_sum(Val pair) { return transform(Kind::pair_sum, pair, DType::f32); }
 
 Val rounded_quotient(Val a, Val b) { return combine({Kind::rounded_quotient}, {a, b}); }
 Val larger(Val a, Val b) { return combine({Kind::larger}, {a, b}); }
-Val convert(Val a, DType type) {
+Val convert(const Val& a, DType type) {
   return a.is_known() || a.type == type ? a : transform(Kind::convert, a, type);
 }
 Val from_half(Val word) { return transform(Kind::from_half, word, DType::f32); }

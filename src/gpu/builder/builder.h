@@ -19,45 +19,47 @@ class Builder;
 struct Val {
   Val(int64_t known = 0) : number(known) {}
   Val(Builder* owner, int statement, DType value_type)
-      : builder(owner), number(statement), type(value_type) {}
+      : builder(owner), type(value_type), number(statement) {}
 
   bool is_known() const { return builder == nullptr; }
   bool is(int64_t known) const { return is_known() && number == known; }
 
   Builder* builder = nullptr;
-  int64_t number;  // The integer, or the statement.
   DType type = DType::u32;
+  int64_t number;  // The integer, or the statement.
 };
 using Vals = std::vector<Val>;
 
-Val apply(Op op, Val a);
-Val apply(Op op, Val a, Val b);
-Val select(Val condition, Val if_true, Val if_false);
+Val apply(Op op, const Val& a);
+Val apply(Op op, const Val& a, const Val& b);
+Val select(const Val& condition, const Val& if_true, const Val& if_false);
 
-Val operator+(Val a, Val b);
-Val operator-(Val a, Val b);
-Val operator*(Val a, Val b);
-Val operator/(Val a, Val b);  // Of floats, or of indices by a divisor that is not zero.
-Val operator%(Val a, Val b);
-Val operator<<(Val a, Val bits);
-Val operator>>(Val a, Val bits);
-Val operator&&(Val a, Val b);  // Both sides are evaluated.
-Val operator!(Val a);
-inline Val operator&(Val a, Val b) { return apply(Op::bit_and, a, b); }
-inline Val operator|(Val a, Val b) { return apply(Op::bit_or, a, b); }
-inline Val operator^(Val a, Val b) { return apply(Op::bit_xor, a, b); }
-inline Val operator<(Val a, Val b) { return apply(Op::less, a, b); }
-inline Val operator<=(Val a, Val b) { return apply(Op::less_equal, a, b); }
-inline Val equal(Val a, Val b) { return apply(Op::equal, a, b); }
-inline Val min(Val a, Val b) { return apply(Op::minimum, a, b); }
-inline Val max(Val a, Val b) { return apply(Op::maximum, a, b); }
+Val operator+(const Val& a, const Val& b);
+Val operator-(const Val& a, const Val& b);
+Val operator*(const Val& a, const Val& b);
+Val operator/(const Val& a,
+              const Val& b);  // Of floats, or of indices by a divisor that is not zero.
+Val operator%(const Val& a, const Val& b);
+Val operator<<(const Val& a, const Val& bits);
+Val operator>>(const Val& a, const Val& bits);
+Val operator&&(const Val& a, const Val& b);  // Both sides are evaluated.
+Val operator!(const Val& a);
+Val operator&(const Val& a, const Val& b);
+Val operator|(const Val& a, const Val& b);
+Val operator^(const Val& a, const Val& b);
+Val operator<(const Val& a, const Val& b);
+Val operator<=(const Val& a, const Val& b);
+Val equal(const Val& a, const Val& b);
+Val min(const Val& a, const Val& b);
+Val max(const Val& a, const Val& b);
 
-Val multiply_add(Val a, Val b, Val addend);  // Of floats, of pairs, or of matrices.
+Val multiply_add(const Val& a, const Val& b,
+                 const Val& addend);  // Of floats, of pairs, or of matrices.
 // Of two words of four i8 each, plus an i32. Without the instruction it is spelled out.
 Val dot_bytes(Val a, Val b, Val addend, bool has_instruction);
 Val rounded_quotient(Val a, Val b);
 Val larger(Val a, Val b);
-Val convert(Val a, DType type);
+Val convert(const Val& a, DType type);
 Val from_half(Val word);
 Val to_half(Val value);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <mutex>
 
 #include "core/arithmetic.h"
 #include "core/overloaded.h"
@@ -101,6 +102,29 @@ void Planner::plan(const Step& step) {
                  [](const IntegerMatmul&) { return plan_integer; },
                  [](const Quantise&) { return plan_quantise; }};
   std::visit(planner_for, step.primitive)(*this, step);
+}
+
+const Kernel& Planner::kernel_for(const Generator& generator, const void* variant) const {
+  struct Key {
+    std::tuple<const Generator*, int, DType> kind;
+    const void* variant;
+    bool operator<(const Key& other) const {
+      return kind != other.kind ? kind < other.kind
+                                : std::get<0>(kind)->is_less(variant, other.variant);
+    }
+  };
+  static std::mutex mutex;
+  static auto& kernels = *new std::map<Key, Kernel>;
+  const std::scoped_lock lock(mutex);
+  Key key{{&generator, threads(), index_type_}, variant};
+  if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
+  const std::vector<std::byte> blank(generator.argument_bytes);
+  Builder builder(generator.name, index_type_, blank);
+  builder.set_threads(threads());
+  generator.generate(variant, builder, blank.data());
+  Kernel kernel = std::move(builder).finish();
+  key.variant = generator.copy(variant);
+  return kernels.emplace(key, std::move(kernel)).first->second;
 }
 
 void Planner::add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid) {

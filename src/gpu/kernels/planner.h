@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "gpu/builder/builder.h"
 #include "gpu/capabilities.h"
@@ -72,23 +71,32 @@ class Planner : public Chooser {
   void add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid);
   template <class Variant>
   const Kernel& kernel_for(const Variant& variant) const {
-    static std::mutex mutex;
-    // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): the browser's build has one thread
-    static auto& kernels = *new std::map<std::pair<int, Variant>, Kernel>;
-    const std::scoped_lock lock(mutex);
-    const std::pair key(threads() + size_of(index_type_), variant);
-    auto found = kernels.find(key);
-    if (found == kernels.end()) {
-      const typename Variant::Arguments blank{};
-      Builder builder(Variant::kName, index_type_, std::as_bytes(std::span(&blank, 1)));
-      builder.set_threads(threads());
-      variant.generate(builder, blank);
-      found = kernels.emplace(key, std::move(builder).finish()).first;
-    }
-    return found->second;
+    static constexpr Generator kGenerator{
+        Variant::kName, sizeof(typename Variant::Arguments),
+        [](const void* a, const void* b) {
+          return *static_cast<const Variant*>(a) < *static_cast<const Variant*>(b);
+        },
+        [](const void* given) -> const void* {
+          return new Variant(*static_cast<const Variant*>(given));
+        },
+        [](const void* given, Builder& builder, const void* blank) {
+          static_cast<const Variant*>(given)->generate(
+              builder, *static_cast<const Variant::Arguments*>(blank));
+        }};
+    return kernel_for(kGenerator, &variant);
   }
 
  private:
+  // One cache serves every type of variant, which keeps the WebAssembly small.
+  struct Generator {
+    const char* name;
+    size_t argument_bytes;
+    bool (*is_less)(const void*, const void*);
+    const void* (*copy)(const void*);
+    void (*generate)(const void*, Builder&, const void* arguments);
+  };
+  const Kernel& kernel_for(const Generator& generator, const void* variant) const;
+
   Planner(const Capabilities& device, std::optional<std::string> wanted)
       : Chooser(std::move(wanted)), device_(device) {}
   void plan(const Step& step);
