@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
@@ -14,7 +15,7 @@ from . import _native
 from ._device import PICKLE_VERSION, Device, DeviceLike, check_pickle, device_of, handle_of
 from ._errors import NeedsCopyError
 from ._methods import Methods
-from ._native import DType, Error
+from ._native import DType, Error, ErrorCode
 from ._printing import elements_of
 from ._subscript import assign, is_integer, subscript
 
@@ -53,7 +54,15 @@ def _binary(
                 return NotImplemented
             other = _scalar_beside(self._handle, other)
         a, b = (operand(other), self._handle) if reflected else (self._handle, operand(other))
-        result = function(a, b, None)
+        try:
+            result = function(a, b, None)
+        except Error as error:
+            if error.code != ErrorCode.UNSUPPORTED or not isinstance(other, np.generic):
+                raise
+            # Integers and a float scalar give float64, which WebGPU lacks.
+            warnings.warn(f"{error}; NumPy does it on the host", RuntimeWarning, stacklevel=2)
+            pair = (other, self.numpy()) if reflected else (self.numpy(), other)
+            return getattr(np, function.__name__)(*pair)
         return Truth(result) if is_test and result.dtype == DType.bool else Tensor(result)
 
     return method

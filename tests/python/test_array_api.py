@@ -295,6 +295,9 @@ def test_a_numpy_scalar_counts_for_its_type(kind):
     assert_close(np.int16(100) + u, np.int16([300]))
     assert_close(np.True_ & (u > 0), np.array([True]))
     assert_close(u * np.float32(0.5), np.float32([100]))
+    if kind.kind == "webgpu":
+        with pytest.warns(RuntimeWarning, match="has no float64.*on the host"):
+            assert (np.float32(0.5) - tw.asarray(np.int32([2**30]), kind))[0] == 0.5 - 2**30
 
 
 METHODS = """x.reshape(6, -1), x.reshape((60,)), x.flatten(), x.ravel(), x.copy(), x[:1].squeeze()
