@@ -56,6 +56,9 @@ if(MSVC) # Or clang-cl, for which -Wall means every warning that there is.
     /utf-8 /bigobj /permissive- $<$<CXX_COMPILER_ID:MSVC>:/Zc:preprocessor /Zc:__cplusplus>)
 else()
   target_compile_options(tilewright_internal INTERFACE -Wall -Wextra -fno-strict-aliasing)
+  # One loop may do two steps of a formula, and must round as two loops would.
+  set_source_files_properties(src/cpu/kernels/elementwise/simd_arithmetic.cpp PROPERTIES
+    COMPILE_OPTIONS -ffp-contract=off)
 endif()
 if(WIN32)
   target_compile_definitions(tilewright_internal INTERFACE

@@ -10,11 +10,14 @@ namespace tilewright::ep {
 
 namespace {
 
-Model model_for(Ort::ConstGraph graph, Ort::ConstNode fused, const Device& device) {
+Model model_for(Ort::ConstGraph graph, Ort::ConstNode fused, const Device& device,
+                const std::set<std::string>& model_inputs) {
   onnx::File file =
       model_of(graph.GetNodes(), writes_of(fused), opsets_of(graph), Constants::copied);
   // ONNX Runtime checks the model's own inputs. The shapes that it infers for the rest are hints.
-  for (ValueInfo& input : file.graph.inputs) input.shape.reset();
+  for (ValueInfo& input : file.graph.inputs) {
+    if (graph.GetParentNode() || !model_inputs.contains(input.name)) input.shape.reset();
+  }
   return detail::Access::model(
       std::make_shared<detail::ModelState>(file, detail::Access::state(device)));
 }
@@ -22,8 +25,7 @@ Model model_for(Ort::ConstGraph graph, Ort::ConstNode fused, const Device& devic
 // A part of the graph, which ONNX Runtime has replaced with one node.
 class Part : public OrtNodeComputeInfo {
  public:
-  Part(Ort::ConstGraph graph, Ort::ConstNode fused, const Device& device)
-      : OrtNodeComputeInfo{}, model_(model_for(graph, fused, device)) {
+  Part(Model model, Ort::ConstNode fused) : OrtNodeComputeInfo{}, model_(std::move(model)) {
     for (size_t place = 0; const Ort::ConstValueInfo& input : fused.GetInputs()) {
       if (std::ranges::count(model_.inputs(), input.GetName(), &ValueInfo::name) > 0)
         places_.emplace(input.GetName(), place);
@@ -70,9 +72,11 @@ Provider::Provider(const Device& device, const OrtLogger* logger)
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** nodes, size_t count,
                OrtNodeComputeInfo** parts, OrtNode**) noexcept {
     return status_of([&] {
-      for (size_t i = 0; i < count; ++i)
-        parts[i] = new Part(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]),
-                            static_cast<Provider*>(self)->device_);
+      const Provider& provider = *static_cast<Provider*>(self);
+      for (size_t i = 0; i < count; ++i) {
+        const Ort::ConstNode fused(nodes[i]);
+        parts[i] = new Part(model_for(Ort::ConstGraph(graphs[i]), fused, provider.device_, provider.model_inputs_), fused);
+      }
     });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** parts, size_t count) noexcept {
@@ -85,7 +89,10 @@ Provider::Provider(const Device& device, const OrtLogger* logger)
   };
 }
 
-void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) const {
+void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
+  if (!graph.GetParentNode()) {
+    for (const Ort::ConstValueInfo& input : graph.GetInputs()) model_inputs_.insert(input.GetName());
+  }
   const auto [parts, refusals] = partition(graph, device_);
   // ONNX Runtime itself warns that there are such nodes.
   for (const std::string& refusal : refusals)

@@ -62,7 +62,10 @@ void ThreadPool::Job::drain(int first_part) {
   try {
     for (int i = 0; i < part_count; ++i) {
       Part& part = parts[(first_part + i) % part_count];
-      for (int64_t number = part.next++; number < part.end; number = part.next++) task(number);
+      // Looking first leaves a finished part's cache line shared.
+      while (part.next.load(std::memory_order_relaxed) < part.end) {
+        if (const int64_t number = part.next++; number < part.end) task(number);
+      }
     }
   } catch (...) {
     if (!has_failed.exchange(true)) failure = std::current_exception();

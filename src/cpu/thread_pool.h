@@ -40,7 +40,7 @@ class ThreadPool {
   // A thread starts on the same part of every job, so that it finds in its own cache what it wrote
   // in the last. It then helps with the other parts.
   struct Job {
-    static constexpr int kMaxParts = 8;
+    static constexpr int kMaxParts = 16;
     struct alignas(64) Part {
       std::atomic<int64_t> next;
       int64_t end;
@@ -63,7 +63,7 @@ class ThreadPool {
   std::atomic<bool> is_taken_ = false, is_closing_ = false;
   alignas(64) std::atomic<uint32_t> epoch_ = 0;
   std::atomic<Job*> job_ = nullptr;
-  std::atomic<int> busy_workers_ = 0;
+  alignas(64) std::atomic<int> busy_workers_ = 0;  // Apart from what the workers spin on.
 };
 
 // Memory of the calling thread's own, aligned to a cache line. It lasts until the thread's next

@@ -134,6 +134,19 @@ Step with_scales_inlined(const Graph& graph, Step map) {
   return map;
 }
 
+// The operand as a function of bytes alone, if a short chain of maps makes it so.
+std::optional<Formula> from_bytes(const Graph& graph, const Operand& operand) {
+  constexpr size_t kMostInstructions = 8;
+  std::optional<Formula> formula = Formula::of_operand(operand);
+  while (formula && formula->operands.size() == 1 && formula->code.size() <= kMostInstructions) {
+    if (size_of(formula->operands[0].dtype) == 1) return formula;
+    const std::vector<Step>& steps = graph.nodes[formula->operands[0].slot].steps;
+    if (steps.size() != 1 || !steps[0].is<Map>()) break;
+    formula = inline_map(*formula, steps[0]);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void fuse_scales(Graph& graph) {
@@ -196,21 +209,15 @@ void fuse_byte_images(Graph& graph) {
     for (Step& step : node.steps) {
       if (!step.is<Pool>() && !(step.is<Conv>() && is_depthwise(step))) continue;
       Operand& image = step.inputs[0];
-      const Node& source = graph.nodes[image.slot];
-      if (source.steps.size() != 1 || !source.steps[0].is<Map>()) continue;
-      const Step& map = source.steps[0];
-      const std::vector<Operand>& bytes = map.epilogue.operands;
-      if (bytes.size() != 1 || size_of(bytes[0].dtype) != 1 || image.dtype != DType::f32 ||
-          map.output.dtype != DType::f32 ||
-          image.layout.shape.back() != step.output.layout.shape.back() ||
-          map.epilogue.code.size() + step.epilogue.code.size() > kMaxInstructions)
+      if (image.dtype != DType::f32 ||
+          image.layout.shape.back() != step.output.layout.shape.back())
         continue;
-      const auto layout = compose(image.layout, map.output.layout, bytes[0].layout);
-      if (!layout || !layout->is_row_major()) continue;
-      step.prologue = Formula::of_result(bytes[0].dtype);
-      step.prologue.append(map.epilogue, [](const Instruction&) { return 0; });
-      image = {bytes[0].slot, bytes[0].dtype, *layout};
-      add_labels(node, source.labels);
+      const auto reading = from_bytes(graph, image);
+      if (!reading || !reading->operands[0].layout.is_row_major()) continue;
+      add_labels(node, graph.nodes[image.slot].labels);
+      image = reading->operands[0];
+      step.prologue = Formula::of_result(image.dtype);
+      step.prologue.append(*reading, [](const Instruction&) { return 0; });
     }
   }
 }

@@ -12,6 +12,9 @@ void recognise_norms(Graph& graph);
 // concatenate(-second half, first half), the rotation in a rotary embedding, becomes a map.
 void recognise_rotations(Graph& graph);
 
+// A pool or a depthwise convolution reads the bytes that its image is dequantised from, before that
+// map joins the kernel that quantised them.
+void fuse_byte_images(Graph& graph);
 // An integer GEMM takes in its scales and its bias, before they join maps that it has no room for.
 void fuse_scales(Graph& graph);
 // Joins each map to the map or the scatter that is its only reader.
@@ -21,8 +24,6 @@ void fuse_maps(Graph& graph);
 void fuse_epilogues(Graph& graph);
 // Fuses a map into the prologue of the kernel that is its only reader.
 void fuse_prologues(Graph& graph);
-// A pool or a depthwise convolution reads the bytes that its image is dequantised from.
-void fuse_byte_images(Graph& graph);
 // Fuses an RMS norm into the quantised matmuls that read it.
 void fuse_norms(Graph& graph);
 
@@ -52,6 +53,7 @@ struct Pass {
 constexpr auto kPasses = std::to_array<Pass>({
     {"norms", recognise_norms},
     {"rotations", recognise_rotations},
+    {"byte images", fuse_byte_images},
     {"scales", fuse_scales},
     {"maps", fuse_maps},
     {"epilogues", fuse_epilogues},
@@ -59,7 +61,6 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"gains", fold_gains},
     {"siblings", merge_siblings},
     {"prologues", fuse_prologues},
-    {"byte images", fuse_byte_images},
     {"packed norms", fuse_norms},
     {"statistics", widen_statistics},
     {"repeats", share_repeats},

@@ -175,6 +175,28 @@ def test_a_window_reads_and_writes_bytes(kind, dtype, op, attributes):
     assert len(primitives(model)) == 1
 
 
+def test_bytes_pass_from_a_convolution_to_a_depthwise_one(kind):
+    constants = {"a_scale": F(0.02), "a_zero": U8(120)}
+    nodes = [
+        node("Transpose", ["image"], ["x_q"], perm=[0, 3, 1, 2]),
+        dequantising("x", constants, None, F(0.01), U8(77)),
+        dequantising("v", constants, anything(I8, 96, 8, 1, 1) // 2, F(0.01), I8(0)),
+        dequantising("w", constants, anything(I8, 96, 1, 3, 3), F(0.003), I8(0)),
+        node("Conv", ["x", "v"], ["wide"]),
+        node("QuantizeLinear", ["wide", "a_scale", "a_zero"], ["a_q"]),
+        node("DequantizeLinear", ["a_q", "a_scale", "a_zero"], ["a"]),
+        node("Conv", ["a", "w"], ["deep"], group=96, strides=[4, 4]),
+        node("Transpose", ["deep"], ["y"], perm=[0, 2, 3, 1]),
+    ]
+    x = {"image": anything(U8, 1, 64, 64, 8)}
+    source = build(nodes, x, constants)
+    model = tw.Model(source, kind)
+    # A last bit can move a value to the next level.
+    np.testing.assert_allclose(model.run(x)["y"], judge(source).run(None, x)[0], atol=0.03)
+    plan = model.explain()
+    assert plan.peak_bytes - plan.weight_bytes < 2 * 64 * 64 * 96
+
+
 @pytest.mark.parametrize("rows", [1, 11, 40])
 @pytest.mark.parametrize(("block", "has_zeros"), [(32, False), (64, True)])
 def test_accuracy_level_4_rounds_each_block_of_activations(rows, block, has_zeros):

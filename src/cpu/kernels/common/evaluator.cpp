@@ -38,11 +38,21 @@ Evaluator::Evaluator(const Formula& formula, DType output)
   Code code(formula.code.begin(),
             clamped ? formula.code.begin() + clamped->value + 1 : formula.code.end());
   std::vector<std::optional<LevelChange>> changes(code.size());
+  std::vector<ArithmeticLoop> idioms(code.size());
   std::vector<size_t> last_use(code.size());
+  const LevelLoops levels = level_loops();
   for (size_t i = code.size(); i-- > 0;) {
     if (i + 1 < code.size() && last_use[i] == 0) continue;
     changes[i] = level_change(formula, static_cast<int>(i));
-    if (changes[i]) code[i] = {Op::cast, code[i].type, {changes[i]->value}};
+    // Here the op only says how many arguments an idiom has.
+    if (changes[i]) {
+      idioms[i] = changes[i]->quantises ? levels.to_words : levels.from_words;
+      code[i] = {Op::cast, code[i].type, {changes[i]->value}};
+    } else if (const auto product = product_then(formula, static_cast<int>(i));
+               product && !(clamped && i + 1 == code.size())) {
+      idioms[i] = product_loop(code[i].op, product->converts);
+      code[i] = {Op::select, code[i].type, product->arguments};
+    }
     for (int j = 0; j < arity(code[i].op); ++j)
       last_use[code[i].arguments[j]] = std::max(last_use[code[i].arguments[j]], i);
   }
@@ -67,7 +77,7 @@ Evaluator::Evaluator(const Formula& formula, DType output)
       const DType argument_type = code[node.arguments[node.op == Op::select ? 1 : 0]].type;
       const std::optional<LevelChange>& change = changes[number];
       if (change) std::memcpy(node.constant.data(), &change->levels, sizeof change->levels);
-      node.loop = change ? levels_loop(change->quantises) : vector_loop(instruction, argument_type);
+      node.loop = idioms[number] ? idioms[number] : vector_loop(instruction, argument_type);
       if (!node.loop) node.loop = scalar_loop(instruction, argument_type);
       if (free_places.empty()) free_places.push_back(places_++);
       node.place = free_places.back();
@@ -77,8 +87,11 @@ Evaluator::Evaluator(const Formula& formula, DType output)
           free_places.push_back(nodes_[earlier].place);
       }
     }
+    needed_.push_back(static_cast<int>(number));
+    if (node.load) loaded_.push_back(static_cast<int>(number));
     nodes_.push_back(node);
   }
+  if (idioms.back() == levels.to_words && size_of(output) == 1) to_bytes_ = levels.to_bytes;
   if (clamped) {
     nodes_.back().loop = clamped_sum_loop();
     std::memcpy(nodes_.back().constant.data(), clamped->bounds.data(), sizeof clamped->bounds);
@@ -119,7 +132,7 @@ View Evaluator::input(int number, State& state, const Patch& patch, Extent exten
 View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Patch target) const {
   const bool is_flat = extent.columns < kShortRow && nodes_.size() > 1;
   if (is_flat && target.row_stride != extent.columns) target.data = nullptr;
-  for (int i = 0; i < std::ssize(nodes_); ++i) {
+  for (const int i : needed_) {
     const Node& node = nodes_[i];
     if (!node.loop) {
       state.views[i] = node.load ? input(i, state, inputs[node.patch], extent, is_flat)
@@ -131,9 +144,10 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
     for (int j = 0; j < arity(node.op); ++j) arguments[j] = state.views[node.arguments[j]];
     const bool is_direct = target.data && i + 1 == std::ssize(nodes_);
     std::byte* place = is_direct ? target.data : state.memory + node.place * kPlaceBytes;
-    const int64_t pitch = (is_direct ? target.row_stride : extent.columns) * size_of(node.dtype);
-    node.loop(arguments.data(), place, pitch,
-              is_flat ? Extent{1, extent.rows * extent.columns} : extent);
+    const int64_t pitch = is_direct ? target.row_stride * size_of(output_)
+                                    : extent.columns * size_of(node.dtype);
+    (is_direct && to_bytes_ ? to_bytes_ : node.loop)(
+        arguments.data(), place, pitch, is_flat ? Extent{1, extent.rows * extent.columns} : extent);
     state.views[i] = {place, pitch, 1};
   }
   return state.views[nodes_.size() - 1];
@@ -191,7 +205,7 @@ void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent,
                       bool streams) const {
   State state(places_, nodes_.size());
   const bool is_direct =
-      !streams && size_of(output_) == size_of(type_) && output.column_stride == 1;
+      (to_bytes_ || (!streams && size_of(output_) == size_of(type_))) && output.column_stride == 1;
   const int64_t width = std::min(extent.columns, kCapacity);
   const int64_t height = extent.rows * width <= kCapacity ? extent.rows : kCapacity / width;
   Extent last{height, width};
@@ -203,9 +217,9 @@ void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent,
         std::fill_n(state.gathered.begin(), nodes_.size(), nullptr);
       last = part;
       Patches moved;
-      for (const Node& node : nodes_) {
-        if (node.load)
-          moved[node.patch] = inputs[node.patch].moved(row, column, size_of(node.dtype));
+      for (const int number : loaded_) {
+        const Node& node = nodes_[number];
+        moved[node.patch] = inputs[node.patch].moved(row, column, size_of(node.dtype));
       }
       const Patch target = output.moved(row, column, size_of(output_));
       const Prefetcher ahead = streams ? prepare_to_stream(moved, target, part) : Prefetcher();

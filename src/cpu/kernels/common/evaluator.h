@@ -51,8 +51,10 @@ class Evaluator {
   void store(const View& values, const Patch& output, Extent extent, const Prefetcher* ahead) const;
 
   std::vector<Node> nodes_;
+  std::vector<int> needed_, loaded_;  // Numbers of nodes.
   int places_ = 0;
   DType type_, output_;
+  ArithmeticLoop to_bytes_ = nullptr;  // The last instruction and the store in one, if it can be.
   ConvertLoop store_;
   StreamLoop stream_;
 };

@@ -54,6 +54,7 @@ std::optional<LevelChange> level_change(const Formula& formula, int last) {
   constexpr float kLevels = 256;
   Walk walk{formula, last};
   Levels levels{1, 0, 0, 0};
+  const auto is_level = [&](float x) { return std::abs(x) <= kLevels && x == std::trunc(x); };
   if (walk.is_at_bytes() && walk.here().op == Op::narrow) {
     const auto dtype = static_cast<DType>(walk.here().index);
     const float lowest = dtype == DType::i8 ? -kLevels / 2 : 0;
@@ -63,7 +64,8 @@ std::optional<LevelChange> level_change(const Formula& formula, int last) {
       return std::nullopt;
     walk.take(Op::add, levels.zero);
     if (walk.take(Op::round) && walk.take(Op::divide, levels.scale) && levels.least >= lowest &&
-        levels.least <= levels.most && levels.most < lowest + kLevels)
+        levels.least <= levels.most && levels.most < lowest + kLevels && is_level(levels.zero) &&
+        is_level(levels.least) && is_level(levels.most))
       return LevelChange{walk.at, true, levels};
   } else if (walk.here().type == DType::f32 && walk.take(Op::multiply, levels.scale) &&
              walk.take(Op::cast) && walk.here().type == DType::i32) {
@@ -71,6 +73,30 @@ std::optional<LevelChange> level_change(const Formula& formula, int last) {
     walk.take(Op::cast);
     if (walk.is_at_bytes() && std::abs(levels.zero) <= kLevels)
       return LevelChange{walk.at, false, levels};
+  }
+  return std::nullopt;
+}
+
+std::optional<ProductThen> product_then(const Formula& formula, int last) {
+  const Code& code = formula.code;
+  const auto is_only = [&](int at, Op op) {
+    int readers = 0;
+    for (const Instruction& reader : code) {
+      for (int i = 0; i < arity(reader.op); ++i) readers += reader.arguments[i] == at;
+    }
+    return code[at].op == op && readers == 1;
+  };
+  const Instruction& outer = code[last];
+  if (outer.type != DType::f32 || (outer.op != Op::add && outer.op != Op::multiply))
+    return std::nullopt;
+  for (const int side : {0, 1}) {
+    const int product = outer.arguments[side];
+    if (!is_only(product, Op::multiply) || level_change(formula, product)) continue;
+    const auto [first, second, _] = code[product].arguments;
+    const int source = code[first].arguments[0];
+    const bool converts =
+        outer.op == Op::add && is_only(first, Op::cast) && code[source].type == DType::i32;
+    return ProductThen{{converts ? source : first, second, outer.arguments[1 - side]}, converts};
   }
   return std::nullopt;
 }

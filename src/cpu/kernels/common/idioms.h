@@ -23,4 +23,11 @@ struct LevelChange {
 };
 std::optional<LevelChange> level_change(const Formula& formula, int last);
 
+// A sum or a product of floats, one of whose terms is a product that nothing else reads.
+struct ProductThen {
+  std::array<int, 3> arguments;  // The two factors, and the other term.
+  bool converts;                 // The first factor is an i32, from before its cast.
+};
+std::optional<ProductThen> product_then(const Formula& formula, int last);
+
 }  // namespace tilewright::cpu

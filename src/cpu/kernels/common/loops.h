@@ -39,6 +39,17 @@ struct Patch {
   }
 };
 
+// The commonest epilogue, which a loop runs on its sums while they are in registers:
+// output = clamp(sums + bias + addend). Each is at the tile's corner, and the first two may be
+// null.
+struct TileEpilogue {
+  const float *bias, *addend;
+  float* output;
+  int64_t addend_pitch, output_pitch;
+  int64_t columns;  // Whole vectors.
+  float least, most;
+};
+
 // Highway's Prefetch has no such hints, and MSVC no such built-in.
 template <int kToWrite, int kLocality>
 HWY_INLINE void prefetch_line(const void* address) {

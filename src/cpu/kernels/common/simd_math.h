@@ -30,6 +30,13 @@ HWY_INLINE V combine(V a, V b) {
   return extreme;
 }
 
+// A NaN fails both comparisons, and so is kept.
+template <class V>
+HWY_INLINE V clamp(V x, V least, V most) {
+  const V raised = hn::IfThenElse(hn::Le(x, least), least, x);
+  return hn::IfThenElse(hn::Ge(raised, most), most, raised);
+}
+
 template <Op kOp, class T>
 constexpr T identity() {
   using Limits = std::numeric_limits<T>;
@@ -50,26 +57,43 @@ HWY_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
   }
 }
 
+// Of what is left of x after so many times log 2.
+HWY_INLINE Floats exp_of_rest(Floats x, Floats times) {
+  const hn::ScalableTag<float> d;
+  const Floats r = hn::NegMulAdd(times, hn::Set(d, 1.42860677e-6F),
+                                 hn::NegMulAdd(times, hn::Set(d, 0.693145752F), x));
+  return polynomial(r, 1.0F, 1.0F, 0.5F, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+}
+
 // Splits off the nearest power of two, and applies it in halves so that overflow and underflow
 // happen as they should.
 HWY_INLINE Floats exp(Floats x) {
   const hn::ScalableTag<float> d;
   const hn::ScalableTag<int32_t> di;
   const auto underflows = hn::Lt(x, hn::Set(d, -104.0F));
-  // Reaching zero by arithmetic would take the processor's slow path, once for each masked score.
+  // Reaching zero by arithmetic would take the processor's slow path.
   x = hn::IfThenZeroElse(underflows,
                          hn::IfThenElse(hn::Gt(x, hn::Set(d, 89.0F)), hn::Set(d, 89.0F), x));
   const auto power = hn::NearestInt(hn::Mul(x, hn::Set(d, 1.44269504F)));
-  const Floats n = hn::ConvertTo(d, power);
-  const Floats r =
-      hn::NegMulAdd(n, hn::Set(d, 1.42860677e-6F), hn::NegMulAdd(n, hn::Set(d, 0.693145752F), x));
-  const Floats series =
-      polynomial(r, 1.0F, 1.0F, 0.5F, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  const Floats series = exp_of_rest(x, hn::ConvertTo(d, power));
   const auto half = hn::ShiftRight<1>(power);
   const Floats first = hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(half, hn::Set(di, 127))));
   const Floats second =
       hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(hn::Sub(power, half), hn::Set(di, 127))));
   return hn::IfThenZeroElse(underflows, hn::Mul(hn::Mul(series, first), second));
+}
+
+// For a softmax, whose x is not positive. It gives 0 for what would be subnormal.
+HWY_INLINE Floats exp_up_to_one(Floats x) {
+  const hn::ScalableTag<float> d;
+  const auto underflows = hn::Lt(x, hn::Set(d, -87.3F));
+  x = hn::IfThenZeroElse(underflows, x);
+  // A sum with this has no fraction, and its low bits are the exponent's.
+  const Floats rounder = hn::Set(d, 0x1.8p23F + 127);
+  const Floats rounded = hn::MulAdd(x, hn::Set(d, 1.44269504F), rounder);
+  const Floats power =
+      hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::ScalableTag<uint32_t>(), rounded)));
+  return hn::IfThenZeroElse(underflows, hn::Mul(exp_of_rest(x, hn::Sub(rounded, rounder)), power));
 }
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE

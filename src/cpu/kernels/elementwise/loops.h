@@ -13,11 +13,20 @@ ArithmeticLoop vector_loop(const Instruction& instruction, DType argument_type);
 ArithmeticLoop scalar_loop(const Instruction& instruction, DType argument_type);
 // Adds floats and clamps the sums. Its third argument is the least value and then the most.
 ArithmeticLoop clamped_sum_loop();
-// From f32 to whole numbers, as i32, and back. Their third argument is a Levels.
+// Multiplies two floats, and `then` adds or multiplies a third. In a sum, the first may be an i32
+// that it `converts`.
+ArithmeticLoop product_loop(Op then, bool converts);
+
+// QuantizeLinear and DequantizeLinear. Their third argument is a Levels.
 struct Levels {
   float scale, zero, least, most;
 };
-ArithmeticLoop levels_loop(bool quantises);
+struct LevelLoops {
+  ArithmeticLoop to_words, to_bytes, from_words;  // A word is an i32.
+  // For dynamic quantisation. It includes 0, and is NaN if any value is.
+  std::array<float, 2> (*range)(const float* x, int64_t count);
+};
+LevelLoops level_loops();
 
 // Between a storage type and its compute type. Strides count elements.
 using ConvertLoop = void (*)(const std::byte* source, int64_t source_stride, std::byte* target,

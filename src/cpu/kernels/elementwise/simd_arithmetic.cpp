@@ -35,18 +35,19 @@ HWY_INLINE Floats tanh(Floats x) {
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.3F)), near, far), x);
 }
 
-// The Maclaurin series, then formula 7.1.26 of Abramowitz and Stegun.
+// A minimax rational function of x², up to where the result rounds to 1. Its error is under 4e-7.
 HWY_INLINE Floats erf(Floats x) {
   const hn::ScalableTag<float> d;
-  const Floats size = hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Set(d, 4)), hn::Set(d, 4), hn::Abs(x));
-  const Floats square = hn::Mul(size, size);
-  const Floats near = hn::Mul(size, polynomial(square, 1.1283792F, -0.37612639F, 0.11283792F,
-                                               -0.026866171F, 0.0052239776F, -0.0008548327F));
-  const Floats t = hn::Div(hn::Set(d, 1), polynomial(size, 1.0F, 0.3275911F));
-  const Floats tail = hn::Mul(
-      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
-  const Floats far = hn::NegMulAdd(tail, exp(hn::Neg(square)), hn::Set(d, 1));
-  return hn::CopySign(hn::IfThenElse(hn::Lt(size, hn::Set(d, 0.5F)), near, far), x);
+  const Floats one = hn::Set(d, 1);
+  const Floats size = hn::Abs(x);
+  const Floats square = hn::Mul(x, x);
+  const Floats near = hn::Div(
+      hn::Mul(size, polynomial(square, 1.12837911F, 0.190406933F, 0.0527487919F, 0.00376563845F,
+                               0.000284883427F, 2.05008678e-6F)),
+      polynomial(square, 1.0F, 0.502076507F, 0.114109308F, 0.0149692595F, 0.0011625411F,
+                 3.80917445e-5F));
+  const auto is_far = hn::Or(hn::Gt(size, hn::Set(d, 3.92F)), hn::Gt(near, one));
+  return hn::CopySignToAbs(hn::IfThenElse(is_far, one, near), x);
 }
 
 HWY_INLINE Floats sigmoid(Floats x) {
@@ -142,14 +143,20 @@ struct Compute {
   }
 };
 
-// A NaN fails both comparisons, and so is kept.
 struct AddAndClamp {
   Floats least, most;
 
   HWY_INLINE Floats operator()(Floats a, Floats b, Floats) const {
-    const Floats sum = hn::Add(a, b);
-    const Floats raised = hn::IfThenElse(hn::Le(sum, least), least, sum);
-    return hn::IfThenElse(hn::Ge(raised, most), most, raised);
+    return clamp(hn::Add(a, b), least, most);
+  }
+};
+
+template <Op kOp, bool kConverts>
+struct MultiplyThen {
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats c) const {
+    const hn::ScalableTag<float> d;
+    if constexpr (kConverts) a = hn::ConvertTo(d, hn::BitCast(hn::ScalableTag<int32_t>(), a));
+    return combine<kOp>(hn::Mul(a, b), c);
   }
 };
 
@@ -190,29 +197,9 @@ void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent
                      AddAndClamp{hn::Set(d, bounds[0]), hn::Set(d, bounds[1])});
 }
 
-template <bool kQuantises>
-struct Level {
-  Floats scale, zero, least, most;
-
-  HWY_INLINE Floats operator()(Floats x, Floats, Floats) const {
-    const hn::ScalableTag<float> d;
-    const hn::ScalableTag<int32_t> di;
-    if constexpr (!kQuantises)
-      return hn::Mul(hn::Sub(hn::ConvertTo(d, hn::BitCast(di, x)), zero), scale);
-    const Floats level = hn::Add(hn::Round(hn::Div(x, scale)), zero);
-    const Floats clipped =
-        hn::IfThenZeroElse(hn::IsNaN(level), hn::Min(hn::Max(level, least), most));
-    return hn::BitCast(d, hn::ConvertInRangeTo(di, clipped));
-  }
-};
-
-template <bool kQuantises>
-void change_levels(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
-  const hn::ScalableTag<float> d;
-  const Levels& levels = *row_of<Levels>(arguments[2], 0);
-  map_rows<float, 1>(arguments, target, pitch, extent,
-                     Level<kQuantises>{hn::Set(d, levels.scale), hn::Set(d, levels.zero),
-                                       hn::Set(d, levels.least), hn::Set(d, levels.most)});
+template <Op kOp, bool kConverts>
+void multiply_then(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
+  map_rows<float, 3>(arguments, target, pitch, extent, MultiplyThen<kOp, kConverts>());
 }
 
 template <class From, class To>
@@ -293,8 +280,9 @@ ArithmeticLoop find_loop(const Instruction& instruction, DType type) {
 
 ArithmeticLoop find_clamped_sum() { return clamped_sum; }
 
-ArithmeticLoop find_levels(bool quantises) {
-  return quantises ? change_levels<true> : change_levels<false>;
+ArithmeticLoop find_product(Op then, bool converts) {
+  if (then == Op::multiply) return multiply_then<Op::multiply, false>;
+  return converts ? multiply_then<Op::add, true> : multiply_then<Op::add, false>;
 }
 
 void widen_bytes(const std::byte* source, std::byte* target, int64_t count, bool is_signed) {
@@ -342,7 +330,7 @@ namespace tilewright::cpu {
 
 HWY_EXPORT(find_loop);
 HWY_EXPORT(find_clamped_sum);
-HWY_EXPORT(find_levels);
+HWY_EXPORT(find_product);
 HWY_EXPORT(widen_bytes);
 HWY_EXPORT(narrow_to_bytes);
 HWY_EXPORT(widen_halves);
@@ -352,7 +340,7 @@ ArithmeticLoop vector_loop(const Instruction& instruction, DType argument_type) 
   return HWY_DYNAMIC_DISPATCH(find_loop)(instruction, argument_type);
 }
 ArithmeticLoop clamped_sum_loop() { return HWY_DYNAMIC_DISPATCH(find_clamped_sum)(); }
-ArithmeticLoop levels_loop(bool quantises) { return HWY_DYNAMIC_DISPATCH(find_levels)(quantises); }
+ArithmeticLoop product_loop(Op then, bool converts) { return HWY_DYNAMIC_DISPATCH(find_product)(then, converts); }
 void load_bytes(const std::byte* source, std::byte* target, int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_bytes)(source, target, count, false);
 }

@@ -20,10 +20,10 @@
 
 #include "core/text.h"
 #include "cpu/kernels/common/epilogue.h"
+#include "cpu/kernels/common/plain_epilogue.h"
 #include "cpu/kernels/common/row_span.h"
 #include "cpu/kernels/gemm/im2col.h"
 #include "cpu/kernels/gemm/loops.h"
-#include "cpu/kernels/gemm/tile_epilogue.h"
 #include "cpu/kernels/reduce/loops.h"
 
 namespace tilewright::cpu {
@@ -90,7 +90,7 @@ class BlockedGemm : public Kernel {
         split_k_(ceil_div(problem_.k, schedule.splits)) {
     if (problem_.window) sliding_.emplace(*problem_.window, step);
     if (schedule.splits == 1 && problem_.m.count() > 1 && problem_.n.count() % loops_.lanes == 0)
-      plain_ = PlainEpilogue::of(step, problem_);
+      plain_ = PlainEpilogue::of(step, problem_.m, problem_.n);
     const int64_t line = kLineBytes / bytes_;
     const int64_t even_kc = ceil_div(split_k_, ceil_div(split_k_ * bytes_, kKcBytes));
     kc_ = std::min(round_up(even_kc, line), split_k_);
@@ -166,7 +166,7 @@ class BlockedGemm : public Kernel {
     // With one kc, the same few rows of sums serve again after each epilogue.
     const bool reuses_c = k.size == problem_.k && k.size <= kc_;
     const TileEpilogue corner =
-        plain_ ? plain_->at(problem_, addresses, block.batch) : TileEpilogue();
+        plain_ ? plain_->at(addresses, [&](int i) { return problem_.batch.offset(i, block.batch); }) : TileEpilogue();
     const int64_t m_tiles = ceil_div(block.m.size, kMr);
     const int64_t ahead_step =
         m_tiles == 1 ? 0 : std::min(ceil_div(loops_.nr * bytes_, m_tiles), kLineBytes);

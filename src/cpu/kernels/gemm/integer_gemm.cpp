@@ -9,6 +9,8 @@
 //       for each NR of those columns, and each MR of those rows:
 //         C[MR, NR] = the microkernel, over the whole of K          simd_integer.cpp
 //       run the epilogue on the block, while it is in cache
+//
+// Where there are rows enough, each thread takes whole bands, and waits for no other.
 #include "cpu/kernels/common/epilogue.h"
 #include "cpu/kernels/common/row_span.h"
 #include "cpu/kernels/gemm/loops.h"
@@ -31,11 +33,13 @@ class IntegerGemm : public Kernel {
     const int64_t n = problem_.n.count();
     const int64_t most_rows =
         std::clamp<int64_t>(kBlockBytes / (a_pitch_ * kWordBytes), loops_.mr, kMaxBlockRows);
-    block_.rows = round_up(ceil_div(m, ceil_div(m, most_rows)), loops_.mr);
-    band_rows_ = block_.rows * threads;
+    shares_bands_ = threads > 1 && m < kLeastOwnRows * threads;
+    const int64_t all_blocks = round_up(ceil_div(m, most_rows), shares_bands_ ? 1 : threads);
+    block_.rows = round_up(ceil_div(m, all_blocks), loops_.mr);
+    band_rows_ = block_.rows * (shares_bands_ ? threads : 1);
     const int64_t blocks = ceil_div(std::min(m, band_rows_), block_.rows);
     // Several tasks for each thread, so that a slow one holds up little.
-    const int64_t even = ceil_div(n * blocks, kTasksPerThread * threads);
+    const int64_t even = shares_bands_ ? ceil_div(n * blocks, kTasksPerThread * threads) : n;
     const int64_t least = ceil_div(kLeastTaskMultiplies, block_.rows * problem_.k);
     block_.columns = round_up(std::min(std::max(even, least), kMaxBlockColumns),
                               std::max(loops_.nr, IntegerMatmul::kPanel));
@@ -44,19 +48,20 @@ class IntegerGemm : public Kernel {
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     const int64_t m = problem_.m.count();
     const int64_t n_blocks = ceil_div(problem_.n.count(), block_.columns);
-    for (int64_t first = 0; first < m; first += band_rows_) {
-      const int64_t rows = std::min(band_rows_, m - first);
-      auto* words = reinterpret_cast<int32_t*>(
-          thread_memory(Use::shared, rows * (a_pitch_ * kWordBytes + sizeof(RowTerms))));
-      const Band band{.first = first,
-                      .rows = rows,
-                      .a = words,
-                      .terms = reinterpret_cast<RowTerms*>(words + rows * a_pitch_)};
-      const int64_t task_rows = ceil_div(kPackedTaskBytes, problem_.k);
-      pool.run(ceil_div(rows, task_rows), [&](int64_t task) {
-        pack(addresses, band, task * task_rows, std::min((task + 1) * task_rows, rows));
+    if (!shares_bands_) {
+      return pool.run(ceil_div(m, band_rows_), [&](int64_t task) {
+        const Band band = band_from(task * band_rows_, Use::a);
+        pack(addresses, band, 0, band.rows);
+        for (int64_t i = 0; i < n_blocks; ++i) multiply(addresses, band, 0, i * block_.columns);
       });
-      pool.run(ceil_div(rows, block_.rows) * n_blocks, [&](int64_t task) {
+    }
+    for (int64_t first = 0; first < m; first += band_rows_) {
+      const Band band = band_from(first, Use::shared);
+      const int64_t task_rows = ceil_div(kPackedTaskBytes, problem_.k + kRowBytes);
+      pool.run(ceil_div(band.rows, task_rows), [&](int64_t task) {
+        pack(addresses, band, task * task_rows, std::min((task + 1) * task_rows, band.rows));
+      });
+      pool.run(ceil_div(band.rows, block_.rows) * n_blocks, [&](int64_t task) {
         multiply(addresses, band, task / n_blocks * block_.rows, task % n_blocks * block_.columns);
       });
     }
@@ -72,7 +77,10 @@ class IntegerGemm : public Kernel {
   static constexpr int64_t kMaxBlockColumns = 128;
   static constexpr int64_t kTasksPerThread = 4;
   static constexpr int64_t kLeastTaskMultiplies = 512 * kKiB;
-  static constexpr int64_t kPackedTaskBytes = 64 * kKiB;
+  static constexpr int64_t kPackedTaskBytes = 32 * kKiB;
+  static constexpr int64_t kRowBytes = 128;  // Packing so many takes as long as starting a row.
+  // With fewer, reading all of B takes a thread too much of its time.
+  static constexpr int64_t kLeastOwnRows = 48;
 
   // Some rows of A, packed, with their terms.
   struct Band {
@@ -81,17 +89,25 @@ class IntegerGemm : public Kernel {
     RowTerms* terms;
   };
 
+  Band band_from(int64_t first, Use use) const {
+    const int64_t rows = std::min(band_rows_, problem_.m.count() - first);
+    auto* words = reinterpret_cast<int32_t*>(
+        thread_memory(use, rows * (a_pitch_ * kWordBytes + sizeof(RowTerms))));
+    return {first, rows, words, reinterpret_cast<RowTerms*>(words + rows * a_pitch_)};
+  }
+
   void pack(const Addresses& addresses, const Band& band, int64_t begin, int64_t end) const {
-    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k));
+    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k + kLineBytes));
+    const uint8_t* input_end = reinterpret_cast<const uint8_t*>(addresses[kBytes]) + input_count_;
     Sliding::Place origin = sliding_ ? sliding_->origin(band.first + begin) : Sliding::Place();
     for (int64_t row = begin; row < end; ++row) {
       const auto at = [&](int input) {
         return reinterpret_cast<const uint8_t*>(addresses[input]) +
-               (sliding_ ? 0 : problem_.m.offset(input, band.first + row));
+               (band.first + row) * problem_.m.strides[input][0];
       };
       const uint8_t zero = *at(kRowZeros);
       const uint8_t* bytes = sliding_ ? gather(at(kBytes), origin, zero, gathered) : at(kBytes);
-      band.terms[row] = loops_.pack_row(bytes, zero, problem_.k, band.a + row * a_pitch_);
+      band.terms[row] = loops_.pack_row(bytes, bytes == gathered ? gathered + problem_.k + kLineBytes : input_end, zero, problem_.k, band.a + row * a_pitch_);
       if (sliding_) sliding_->advance(origin);
     }
   }
@@ -125,9 +141,15 @@ class IntegerGemm : public Kernel {
     const int64_t c_pitch = block_.columns + kLineWords;
     std::byte* c = thread_memory(Use::results, extent.rows * c_pitch * kWordBytes);
     const int64_t padded = round_up(extent.columns, IntegerMatmul::kPanel);
+    const int64_t ahead_step =
+        std::min(ceil_div(loops_.nr, ceil_div(extent.rows, loops_.mr)), kLineWords);
     for (int64_t n = 0; n < extent.columns;) {
       const bool is_wide = n + loops_.nr <= padded;
       for (int64_t m = 0; m < extent.rows; m += loops_.mr) {
+        // B comes from main memory, so each tile prefetches a part of the next columns.
+        const int64_t ahead =
+            (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms) +
+            m / loops_.mr * ahead_step * quads_;
         const int64_t row = first_row + m;
         const auto& by_rows = is_wide ? loops_.wide : loops_.one_panel;
         by_rows[std::min<int64_t>(extent.rows - m, loops_.mr) - 1](
@@ -138,7 +160,10 @@ class IntegerGemm : public Kernel {
              .n = first_column + n,
              .quads = quads_,
              .a_pitch = a_pitch_,
-             .c_pitch = c_pitch});
+             .c_pitch = c_pitch,
+.ahead = ahead,
+.ahead_step = ahead_step,
+.is_uniform = is_uniform_});
       }
       n += is_wide ? loops_.nr : IntegerMatmul::kPanel;
     }
@@ -157,6 +182,9 @@ class IntegerGemm : public Kernel {
   IntegerLoops loops_ = integer_loops();
   int64_t quads_, a_pitch_, band_rows_ = 0;
   Extent block_{};
+  int64_t input_count_ = problem_.operands[kBytes].layout.count();
+  bool shares_bands_ = false;
+  bool is_uniform_ = problem_.is_centred && problem_.m.strides[kRowZeros][0] == 0;
 };
 
 }  // namespace

@@ -6,17 +6,6 @@
 
 namespace tilewright::cpu {
 
-// The commonest epilogue, which a microkernel runs on its sums while they are in registers:
-// output = clamp(sums + bias + addend). Each is at the tile's corner, and the first two may be
-// null.
-struct TileEpilogue {
-  const float *bias, *addend;
-  float* output;
-  int64_t addend_pitch, output_pitch;
-  int64_t columns;  // Whole vectors.
-  float least, most;
-};
-
 // C[mr, nr] (+)= A[mr, k] B[k, nr]. Pitches count elements.
 struct MicroTile {
   const std::byte* a;
@@ -108,6 +97,8 @@ struct IntegerTile {
   const int32_t* b;  // All of it, as IntegerMatmul lays it out.
   int32_t* c;
   int64_t n, quads, a_pitch, c_pitch;
+  int64_t ahead, ahead_step;  // Each quad prefetches one place. The first counts from `b`.
+  bool is_uniform;            // B has no zero point, and the rows of A share theirs.
 };
 
 struct IntegerLoops {
@@ -116,18 +107,11 @@ struct IntegerLoops {
 
   int64_t mr, nr;
   int quad_words;  // What four steps of K take in a packed row of A.
-  // Pads with zeros to whole vectors of quads.
-  RowTerms (*pack_row)(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed);
+  // Pads with zeros to whole vectors of quads. Loads may pass the row, but not `end`.
+  RowTerms (*pack_row)(const uint8_t* a, const uint8_t* end, uint8_t zero, int64_t k, int32_t* packed);
   // The second serves where NR would pass the last panel.
   ByRows wide, one_panel;
 };
 IntegerLoops integer_loops();
-
-// The two passes of dynamic quantisation. A range includes 0, and is NaN if any value is.
-struct QuantiseLoops {
-  std::array<float, 2> (*range)(const float* x, int64_t count);
-  void (*quantise)(const float* x, int64_t count, float scale, float zero, uint8_t* bytes);
-};
-QuantiseLoops quantise_loops();
 
 }  // namespace tilewright::cpu

@@ -1,6 +1,6 @@
 // Dynamic quantisation, in two passes over stretches of the input: one finds the range of each, and
 // one writes its bytes.
-#include "cpu/kernels/gemm/loops.h"
+#include "cpu/kernels/elementwise/loops.h"
 #include "cpu/kernels/planner.h"
 
 namespace tilewright::cpu {
@@ -25,20 +25,27 @@ class DynamicQuantiser : public Kernel {
     const auto [least, most] = loops_.range(ends.data(), 2 * tasks);
     const float scale = most == least ? 1 : (most - least) / kLevels;
     const float negated = -least;
-    auto* output = reinterpret_cast<uint8_t*>(addresses[1]);
-    std::fill_n(output, Quantise::kHeader, 0);
+    std::byte* output = addresses[1];
+    std::fill_n(output, Quantise::kHeader, std::byte{});
     *reinterpret_cast<float*>(output) = scale;
-    uint8_t* zero = output + sizeof scale;
-    loops_.quantise(&negated, 1, scale, 0, zero);
+    std::byte* zero = output + sizeof scale;
+    quantise(&negated, 1, {scale, 0, 0, kLevels}, zero);
     pool.run(tasks, [&](int64_t task) {
-      loops_.quantise(x + task * kTaskElements, length(task), scale, *zero,
-                      output + Quantise::kHeader + task * kTaskElements);
+      quantise(x + task * kTaskElements, length(task), {scale, static_cast<float>(*zero), 0, kLevels},
+               output + Quantise::kHeader + task * kTaskElements);
     });
   }
 
  private:
+  void quantise(const float* x, int64_t count, const Levels& levels, std::byte* bytes) const {
+    const auto arguments = std::to_array<View>({{reinterpret_cast<const std::byte*>(x), 0, 1},
+                                                {},
+                                                {reinterpret_cast<const std::byte*>(&levels), 0, 0}});
+    loops_.to_bytes(arguments.data(), bytes, 0, {1, count});
+  }
+
   int64_t count_;
-  QuantiseLoops loops_ = quantise_loops();
+  LevelLoops loops_ = level_loops();
 };
 
 }  // namespace

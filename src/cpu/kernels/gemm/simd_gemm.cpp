@@ -16,11 +16,11 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Six rows of sums, one row of B and one broadcast fill the registers: 16, or 32.
 constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
@@ -90,10 +90,7 @@ void microkernel(const MicroTile& tile) {
           sum = hn::Add(sum, bias);
           if (e.addend)
             sum = hn::Add(sum, hn::LoadU(d, e.addend + row * e.addend_pitch + i * lanes));
-          // A NaN fails both comparisons, and so is kept.
-          sum = hn::IfThenElse(hn::Le(sum, least), least, sum);
-          hn::StoreU(hn::IfThenElse(hn::Ge(sum, most), most, sum), d,
-                     e.output + row * e.output_pitch + i * lanes);
+          hn::StoreU(clamp(sum, least, most), d, e.output + row * e.output_pitch + i * lanes);
         }
       }
       return;

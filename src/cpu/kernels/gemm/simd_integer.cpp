@@ -96,7 +96,7 @@ HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
 // Without a dot product, a quad becomes its even pair and its odd pair of i16. For Arm's, the bytes
 // and their zero point all lose 128.
 template <Dot kDot>
-RowTerms pack_row(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed) {
+RowTerms pack_row(const uint8_t* a, const uint8_t* end, uint8_t zero, int64_t k, int32_t* packed) {
   constexpr int kBias = kDot == Dot::arm ? 128 : 0;
   const Words d;
   const hn::Repartition<uint8_t, Words> d8;
@@ -105,7 +105,10 @@ RowTerms pack_row(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed) {
   Vector sum = hn::Zero(d);
   Vector pairs = hn::Zero(d);
   for (int64_t done = 0; done < k; done += kQuad * kLanes, packed += kQuadWords<kDot> * kLanes) {
-    const Vector quads = hn::BitCast(d, hn::LoadN(d8, a + done, k - done));
+    const Vector quads = hn::BitCast(
+        d, end - (a + done) >= kQuad * kLanes
+               ? hn::IfThenElseZero(hn::FirstN(d8, std::min(k - done, kQuad * kLanes)), hn::LoadU(d8, a + done))
+               : hn::LoadN(d8, a + done, k - done));
     const Vector even = hn::And(quads, low_bytes);
     const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
     sum = hn::Add(sum, dot2(add_halves(even, odd), ones));
@@ -139,7 +142,10 @@ void microkernel(const IntegerTile& tile) {
     HWY_UNROLL(4)
     for (int i = 0; i < kUsed; ++i) acc[row][i] = as_sum(hn::Zero(d));
   }
-  for (int64_t at = 0; at < end; at += kPanel, a += kQuadWords<kDot>) {
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(tile.b) + tile.ahead * sizeof(int32_t);
+  const int64_t ahead_step = tile.ahead_step * sizeof(int32_t);
+  for (int64_t at = 0; at < end; at += kPanel, a += kQuadWords<kDot>, ahead += ahead_step) {
+    prefetch_line<0, 2>(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
     std::array<Vector, kUsed> b, b_even, b_odd;
     HWY_UNROLL(4)
     for (int i = 0; i < kUsed; ++i) {
@@ -164,20 +170,26 @@ void microkernel(const IntegerTile& tile) {
       }
     }
   }
-  HWY_UNROLL(6)
-  for (int row = 0; row < kRows; ++row) {
-    const RowTerms& terms = tile.a_terms[row];
-    HWY_UNROLL(4)
-    for (int i = 0; i < kUsed; ++i) {
-      const auto term = [&](IntegerMatmul::Term number)
-                            HWY_ATTR { return hn::LoadU(d, columns[i] + end + number * kPanel); };
-      Vector excess = hn::Add(hn::Mul(hn::Set(d, terms.zero), term(IntegerMatmul::kSum)),
-                              hn::Mul(hn::Set(d, terms.sum), term(IntegerMatmul::kZero)));
-      if constexpr (kDot == Dot::none)
-        excess = hn::Add(hn::Add(excess, hn::Set(d, terms.pair_products)),
-                         term(IntegerMatmul::kPairProducts));
-      hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d,
-                 tile.c + row * tile.c_pitch + i * kLanes);
+  int32_t* const c = tile.c;
+  const int64_t c_pitch = tile.c_pitch;
+  const RowTerms* const rows = tile.a_terms;
+  const bool is_uniform = tile.is_uniform;
+  HWY_UNROLL(4)
+  for (int i = 0; i < kUsed; ++i) {
+    const auto term = [&](IntegerMatmul::Term number)
+                          HWY_ATTR { return hn::LoadU(d, columns[i] + end + number * kPanel); };
+    const Vector sums = term(IntegerMatmul::kSum);
+    Vector shared = kDot == Dot::none ? term(IntegerMatmul::kPairProducts) : hn::Zero(d);
+    if (is_uniform) shared = hn::Add(shared, hn::Mul(hn::Set(d, rows->zero), sums));
+    HWY_UNROLL(6)
+    for (int row = 0; row < kRows; ++row) {
+      Vector excess = shared;
+      if (kDot == Dot::none) excess = hn::Add(excess, hn::Set(d, rows[row].pair_products));
+      if (!is_uniform) {
+        excess = hn::Add(excess, hn::Add(hn::Mul(hn::Set(d, rows[row].zero), sums),
+                                         hn::Mul(hn::Set(d, rows[row].sum), term(IntegerMatmul::kZero))));
+      }
+      hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d, c + row * c_pitch + i * kLanes);
     }
   }
 }

@@ -123,11 +123,10 @@ void softmax(std::byte* data, int64_t length, double) {
   const T row_max = reduce_row<Op::maximum>(row, 1, length, row[0]);
   if constexpr (std::is_same_v<T, float>) {
     const hn::ScalableTag<T> d;
-    for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d))) {
-      hn::Store(exp(hn::IfThenElseZero(hn::FirstN(d, length - i),
-                                       hn::Sub(hn::Load(d, row + i), hn::Set(d, row_max)))),
-                d, row + i);
-    }
+    const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+    std::fill(row + length, row + (length + lanes - 1) / lanes * lanes, -INFINITY);
+    for (int64_t i = 0; i < length; i += lanes)
+      hn::Store(exp_up_to_one(hn::Sub(hn::Load(d, row + i), hn::Set(d, row_max))), d, row + i);
   } else {
     for (int64_t i = 0; i < length; ++i) row[i] = std::exp(row[i] - row_max);
   }

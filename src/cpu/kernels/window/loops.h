@@ -13,6 +13,8 @@ struct WindowRun {
   int64_t pixels, pixel_stride, channels;
   double scale;
   std::byte* target;  // [pixels, channels].
+  // For a convolution of f32, if it has one with no addend. It is at the first channel.
+  const TileEpilogue* epilogue = nullptr;
 };
 using WindowLoop = void (*)(const WindowRun& run);
 WindowLoop window_loop(std::optional<Pool::Kind> pool, DType type);

@@ -5,7 +5,7 @@
 //     acc[pixel] = identity
 //     for each tap inside the image, and each pixel:
 //       acc[pixel] = max(acc, x), acc + x, or acc + x * weights[tap]
-//     store acc, scaled for a mean
+//     store acc, scaled for a mean, or with its bias and clamp
 #include "cpu/kernels/window/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -48,6 +48,15 @@ HWY_INLINE void reduce_windows(const WindowRun& run, int64_t pixel, int64_t chan
         const auto value = kVectors > 0 ? hn::LoadU(d, values) : hn::LoadN(d, values, rest);
         auto& total = acc[i * kColumns + column];
         total = kWeighted ? hn::MulAdd(value, weight, total) : combine<kOp>(total, value);
+      }
+    }
+  }
+  if constexpr (kWeighted && std::is_same_v<T, float> && kVectors > 0) {
+    if (const TileEpilogue* e = run.epilogue) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < kPixels * kColumns; ++i) {
+        if (e->bias) acc[i] = hn::Add(acc[i], hn::LoadU(d, e->bias + channel + i % kColumns * lanes));
+        acc[i] = clamp(acc[i], hn::Set(d, e->least), hn::Set(d, e->most));
       }
     }
   }

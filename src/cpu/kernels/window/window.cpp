@@ -5,9 +5,11 @@
 //   for each run of pixels whose windows have the same taps inside the image:
 //     list those taps, so that the inner loop tests no edges
 //     buffer = reduce each window (simd_window.cpp)
-//   store epilogue(buffer)
+//   store epilogue(buffer), unless the inner loop can do that itself
 #include "cpu/kernels/common/epilogue.h"
+#include "cpu/kernels/common/plain_epilogue.h"
 #include "cpu/kernels/common/row_span.h"
+#include "cpu/kernels/gemm/loops.h"
 #include "cpu/kernels/planner.h"
 #include "cpu/kernels/window/loops.h"
 #include "cpu/kernels/window/sliding.h"
@@ -32,6 +34,11 @@ class WindowKernel : public Kernel {
       reading.append(step.prologue, [](const Instruction&) { return 0; });
       prologue_.emplace(reading, type_);
     }
+    const int64_t channels = problem.channels.count();
+    if (!problem.pool && channels % gemm_loops(type_).lanes == 0 &&
+        problem.pixels.strides[step.input_count()][0] == channels)
+      plain_ = PlainEpilogue::of(step, problem.pixels, problem.channels);
+    if (plain_ && plain_->has_addend()) plain_.reset();
   }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
@@ -52,27 +59,32 @@ class WindowKernel : public Kernel {
       const Stretch image = prologue_ ? converted(addresses[0], task * task_pixels,
                                                   std::min((task + 1) * task_pixels, pixels))
                                       : Stretch{whole, 0};
-      std::byte* results = thread_memory(Use::results, batch * channels * size_of(type_));
+      WindowRun run{.image = image.data,
+                    .weights = weights,
+                    .taps = {},
+                    .pixels = 0,
+                    .pixel_stride = sliding_.pixel_stride(),
+                    .channels = channels,
+                    .scale = 1,
+                    .target = thread_memory(Use::results, batch * channels * size_of(type_))};
+      const auto reduce_span = [&](const RowSpan& span) {
+        if (plain_) {
+          const TileEpilogue epilogue = plain_->at(addresses, [&](int i) { return span.offset(i); });
+          run.pixels = span.length;
+          run.target = reinterpret_cast<std::byte*>(epilogue.output);
+          run.epilogue = &epilogue;
+          return reduce_windows(run, span.begin, image.start);
+        }
+        for (int64_t done = 0; done < span.length; done += batch) {
+          run.pixels = std::min(batch, span.length - done);
+          reduce_windows(run, span.begin + done, image.start);
+          epilogue_.write({run.target, channels, 1}, {run.pixels, channels}, problem_.operands,
+                          addresses, problem_.pixels, problem_.channels,
+                          [&](int i) { return span.offset(i, done); });
+        }
+      };
       for_each_row_span(problem_.pixels, task * task_pixels,
-                        std::min((task + 1) * task_pixels, pixels), [&](const RowSpan& span) {
-                          const int64_t end = span.begin + span.length;
-                          for (int64_t first = span.begin; first < end; first += batch) {
-                            const int64_t count = std::min(batch, end - first);
-                            reduce_windows({.image = image.data,
-                                            .weights = weights,
-                                            .taps = {},
-                                            .pixels = count,
-                                            .pixel_stride = sliding_.pixel_stride(),
-                                            .channels = channels,
-                                            .scale = 1,
-                                            .target = results},
-                                           first, image.start);
-                            epilogue_.write(
-                                {results, channels, 1}, {count, channels}, problem_.operands,
-                                addresses, problem_.pixels, problem_.channels,
-                                [&](int i) { return span.offset(i, first - span.begin); });
-                          }
-                        });
+                        std::min((task + 1) * task_pixels, pixels), reduce_span);
     });
   }
 
@@ -141,6 +153,7 @@ class WindowKernel : public Kernel {
   Sliding sliding_;
   std::optional<Evaluator> prologue_;
   Epilogue epilogue_;
+  std::optional<PlainEpilogue> plain_;
   DType type_;
   WindowLoop loop_;
 };

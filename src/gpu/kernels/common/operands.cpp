@@ -115,14 +115,19 @@ Vals Operands::read(int operand, const Offsets& offsets, int lanes) const {
   return values;
 }
 
-Vals Operands::run(const Code& code, int start, std::span<const int64_t> constants,
-                   const Offsets& offsets, const Vals& results) const {
-  const int lanes = static_cast<int>(results.size());
-  std::array<Vals, kMaxOperands> inputs;
+Operands::Inputs Operands::inputs_of(const Code& code, int start, const Offsets& offsets,
+                                     int lanes) const {
+  Inputs inputs;
   for (const Instruction& instruction : code) {
     if (instruction.op == Op::input)
       inputs[instruction.index] = read(start + instruction.index, offsets, lanes);
   }
+  return inputs;
+}
+
+Vals Operands::run(const Code& code, std::span<const int64_t> constants, const Inputs& inputs,
+                   const Vals& results) const {
+  const int lanes = static_cast<int>(results.size());
   Vals values(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
     values[lane] = evaluate(code, [&](const Instruction& leaf) {
@@ -134,13 +139,21 @@ Vals Operands::run(const Code& code, int start, std::span<const int64_t> constan
 }
 
 Vals Operands::prologue(const Offsets& offsets, const Vals& results) const {
-  return run(signature_.prologue, signature_.prologue_start, args_.prologue_constants, offsets,
-             results);
+  const int lanes = static_cast<int>(results.size());
+  return run(signature_.prologue, args_.prologue_constants,
+             inputs_of(signature_.prologue, signature_.prologue_start, offsets, lanes), results);
+}
+
+Operands::Inputs Operands::epilogue_inputs(const Offsets& offsets, int lanes) const {
+  return inputs_of(signature_.epilogue, signature_.epilogue_start, offsets, lanes);
 }
 
 void Operands::finish(const Offsets& offsets, const Vals& results) const {
-  const Vals values = run(signature_.epilogue, signature_.epilogue_start, args_.epilogue_constants,
-                          offsets, results);
+  finish(offsets, results, epilogue_inputs(offsets, static_cast<int>(results.size())));
+}
+
+void Operands::finish(const Offsets& offsets, const Vals& results, const Inputs& inputs) const {
+  const Vals values = run(signature_.epilogue, args_.epilogue_constants, inputs, results);
   const int output = signature_.output();
   const Signature::Form& form = signature_.forms[output];
   const auto write = [&](int lane, const Vals& part) {

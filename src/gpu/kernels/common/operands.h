@@ -92,8 +92,14 @@ class Operands {
   // Applies the epilogue, and writes the output. A map gives any values as its `results`.
   void finish(const Offsets& offsets, const Vals& results) const;
 
+  // The same in two parts, for a kernel that loads the epilogue's inputs ahead of their use.
+  using Inputs = std::array<Vals, kMaxOperands>;
+  Inputs epilogue_inputs(const Offsets& offsets, int lanes) const;
+  void finish(const Offsets& offsets, const Vals& results, const Inputs& inputs) const;
+
  private:
-  Vals run(const Code& code, int start, std::span<const int64_t> constants, const Offsets& offsets,
+  Inputs inputs_of(const Code& code, int start, const Offsets& offsets, int lanes) const;
+  Vals run(const Code& code, std::span<const int64_t> constants, const Inputs& inputs,
            const Vals& results) const;
 
   Builder& kernel_;

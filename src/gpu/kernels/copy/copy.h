@@ -26,7 +26,8 @@ void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem)
 // Tiles over flattened axes, of any alignment. It offers the best `count` that have enough merit,
 // which is from 0 to 1.
 struct FlatWish {
-  int threads, thread_bytes;
+  int threads, thread_bytes = 2 * kVectorBytes;
+  int row_threads = 16;
   bool aligns_sectors = true;
   int count = 1;
   double least_merit = 0;

@@ -35,6 +35,7 @@ struct FlatTranspose {
   int bytes, threads;
   int across, down;  // The units of a tile along s, and along t with the halo.
   int alignment;     // Of the target's cuts, in units. It is 0 if every row starts on one.
+  int row_threads;   // Those that store one row, and each work out where it starts.
   bool is_source_aligned, has_whole_units;
   std::array<int, 3> ranks;  // Of the two flattened indices, and of the tiles.
 
@@ -106,30 +107,36 @@ struct FlatTranspose {
     kernel.barrier();
 
     // Here t counts from the start of the first tile's halo.
-    const Val u = kernel.thread() % down;
     const Val end = t_count + halo;
-    for (int first = 0; first < across * w; first += threads / down) {
-      const Val s = kernel.thread() / down + first;
+    for (int first = 0; first < across * w; first += threads / row_threads) {
+      const Val row = kernel.thread() / row_threads + first;
+      const Val s = row % across * w + row / across;
       const Val start = starts.load(s + down * w, kWordBytes)[0];
       const Val skew = halo > 0 ? start % halo : 0;
-      const Val in_tile = u * w + halo - skew;
-      const Val t = first_t + in_tile;
-      kernel.when(s < s_left && u < down - alignment && halo < t + w && t < end, [&] {
-        const Val place = (s % w * across + s / w) * pitch() + in_tile / w;
-        const Val index = (start - skew) / w + u;
-        Vals words = shared.load(place, unit());
-        if (w > 1 && halo > 0)
-          words = {funnel(words[0], shared.load(place + 1, unit())[0],
-                          in_tile % w * (CHAR_BIT * bytes))};
-        const Val is_whole = has_whole_units ? 1 : halo <= t && t + w <= end;
-        kernel.when(is_whole, [&] { target.store(index, unit(), words); });
-        kernel.when(!is_whole, [&] {
-          const int bits = CHAR_BIT * bytes;
-          target.store_masked(index, words[0],
-                              kWholeWord << (max(t, halo) - t) * bits &
-                                  kWholeWord >> (max(t + w, end) - end) * bits);
+      const Val first_u = kernel.thread() % row_threads;
+      const Val in_tile = first_u * w + halo - skew;
+      const Val first_place = row * pitch() + in_tile / w;
+      const Val first_index = (start - skew) / w + first_u;
+      const Val row_end = select(s < s_left, end, 0);
+      for (int u = 0; u < down - alignment; u += row_threads) {
+        const Val t = first_t + in_tile + u * w;
+        const Val has_begun = u * w < halo ? halo < t + w : 1;
+        const Val is_own = u + row_threads > down - alignment ? first_u < down - alignment - u : 1;
+        kernel.when(is_own && has_begun && t < row_end, [&] {
+          Vals words = shared.load(first_place + u, unit());
+          if (w > 1 && halo > 0)
+            words = {funnel(words[0], shared.load(first_place + (u + 1), unit())[0],
+                            in_tile % w * (CHAR_BIT * bytes))};
+          const Val is_whole = has_whole_units ? 1 : (u * w < halo ? halo <= t : 1) && t + w <= end;
+          kernel.when(is_whole, [&] { target.store(first_index + u, unit(), words); });
+          kernel.when(!is_whole, [&] {
+            const int bits = CHAR_BIT * bytes;
+            target.store_masked(first_index + u, words[0],
+                                kWholeWord << (max(t, halo) - t) * bits &
+                                    kWholeWord >> (max(t + w, end) - end) * bits);
+          });
         });
-      });
+      }
     }
   }
 };
@@ -162,9 +169,9 @@ int64_t row_bits(const CopyProblem& problem, const Dims& axes, int side) {
 
 // By merit, falling.
 std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const CopyProblem& problem,
-                                                               int threads, int thread_bytes,
-                                                               bool aligns_sectors,
+                                                               const FlatWish& wish,
                                                                int64_t shared_bytes) {
+  const int threads = wish.threads;
   // What the ends of a run waste, in bytes.
   constexpr double kSourceEnds = 48, kTargetEnds = 32;
   const int unit = unit_bytes(problem.bytes);
@@ -177,16 +184,17 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const CopyProblem
       const int64_t t = problem.space.shape.select(t_axes).product();
       const int64_t target_bits = row_bits(problem, t_axes, kTarget);
       for (int down = 2 * kSectorBytes / unit; down <= threads; down *= 2) {
-        const int across = threads * thread_bytes / (down * w * unit);
+        const int across = threads * wish.thread_bytes / (down * w * unit);
         if (across < 1 || across > threads) continue;
         // One tile takes a short row whole.
-        int alignment = aligns_sectors && t > int64_t{down - 1} * w ? kSectorBytes / unit : 1;
+        int alignment = wish.aligns_sectors && t > int64_t{down - 1} * w ? kSectorBytes / unit : 1;
         if (target_bits % (int64_t{alignment} * w) == 0) alignment = 0;
         const FlatTranspose kernel{problem.bytes,
                                    threads,
                                    across,
                                    down,
                                    alignment,
+                                   std::min(down, wish.row_threads),
                                    row_bits(problem, s_axes, kSource) % w == 0,
                                    (target_bits | t) % w == 0,
                                    {s_axes.size(), t_axes.size(),
@@ -242,12 +250,12 @@ void offer_flat(Planner& planner, const Step& step, const CopyProblem& problem,
     return;
   int left = wish.count;
   for (const auto& [merit, candidate] :
-       rank_flat(problem, wish.threads, wish.thread_bytes, wish.aligns_sectors,
-                 planner.device().shared_bytes)) {
+       rank_flat(problem, wish, planner.device().shared_bytes)) {
     if (left-- == 0 || merit < wish.least_merit) return;
     const FlatTranspose& kernel = candidate.kernel;
-    if (planner.offer(text("flat {}x{} align={} axes={}+{} threads={}", kernel.across, kernel.down,
-                           kernel.alignment, kernel.ranks[0], kernel.ranks[1], kernel.threads)))
+    if (planner.offer(text("flat {}x{} align={} axes={}+{} threads={} row={} m={}", kernel.across,
+                           kernel.down, kernel.alignment, kernel.ranks[0], kernel.ranks[1],
+                           kernel.threads, kernel.row_threads, int(merit * 100))))
       return launch_flat(planner, step, problem, candidate);
   }
 }

@@ -94,9 +94,21 @@ class GemmWork {
   Vals quads(const PanelColumns& columns, Val k) const;
   Vals terms(Val in_tile, IntegerMatmul::Term term) const;
 
-  // Runs the epilogue on a vec4 of sums along N, and stores those that exist. The place is within
-  // the tile.
-  void store(Val m, Val n, Vals sums) const;
+  // A vec4 of C along N, with what its epilogue reads. A load behind a store's branch waits for all
+  // before it, so a thread asks for several of these before it stores to any.
+  struct Target {
+    struct Part {
+      Val exists;
+      Operands::Offsets offsets;
+      Operands::Inputs inputs;
+    };
+    std::vector<Part> parts;
+    Val zero_rest;     // Of an integer GEMM: what the row has yet to lose of its zero point,
+    Vals column_sums;  // and what that multiplies.
+  };
+  Target target(Val m, Val n) const;  // The place is within the tile.
+  // Runs the epilogue on the sums, and stores those that exist.
+  void store(const Target& target, Vals sums) const;
 
   const GemmForm& form;
   const Operands operands;

@@ -169,31 +169,47 @@ void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
   const SubgroupBlock owned(tile, owner);
   const int vectors_in_row = shape.n / kVec4;
   const int vectors = shape.m * vectors_in_row;
-  const auto store_fragment = [&](Val number, const Variable& sums) {
+  const auto vector_from = [&](Val first) { return kernel.thread() % shape.lanes + first; };
+  const auto target_of = [&](Val number, Val first) {
+    const Val vector = vector_from(first);
+    return work.target(
+        owned.m + number / fragments_across * shape.m + vector / vectors_in_row,
+        owned.n + number % fragments_across * shape.n + vector % vectors_in_row * kVec4);
+  };
+  const auto share = [&](Val number, const Variable& sums) {
     if (!number.is(0)) kernel.barrier();
     kernel.in_subgroups([&] {
       results.store_matrix(kernel.subgroup() * (int64_t{vectors} * kVec4), shape.n, sums.get());
     });
     kernel.barrier();
-    const auto store_vector = [&](Val first) {
-      const Val vector = kernel.thread() % shape.lanes + first;
-      kernel.when(vectors < shape.lanes ? vector < vectors : 1, [&] {
-        work.store(owned.m + number / fragments_across * shape.m + vector / vectors_in_row,
-                   owned.n + number % fragments_across * shape.n + vector % vectors_in_row * kVec4,
-                   read_cells(results, tile.depth == kQuads ? DType::i32 : DType::f32,
-                              owner * vectors + vector));
-      });
-    };
-    if (!unrolling.epilogue) return kernel.loop(0, vectors, shape.lanes, store_vector);
-    for (int first = 0; first < vectors; first += shape.lanes) store_vector(first);
+  };
+  const auto store = [&](const GemmWork::Target& target, Val first) {
+    const Val vector = vector_from(first);
+    kernel.when(vectors < shape.lanes ? vector < vectors : 1, [&] {
+      work.store(target, read_cells(results, tile.depth == kQuads ? DType::i32 : DType::f32,
+                                    owner * vectors + vector));
+    });
   };
   if (unrolling.epilogue) {
-    for (int64_t i = 0; i < std::ssize(acc); ++i) store_fragment(i, acc[i]);
+    // The loads for a row of fragments are in flight together.
+    for (int row = 0; row < std::ssize(acc); row += fragments_across) {
+      std::vector<GemmWork::Target> targets;
+      for (int i = row; i < row + fragments_across; ++i) {
+        for (int first = 0; first < vectors; first += shape.lanes)
+          targets.push_back(target_of(i, first));
+      }
+      auto target = targets.begin();
+      for (int i = row; i < row + fragments_across; ++i) {
+        share(i, acc[i]);
+        for (int first = 0; first < vectors; first += shape.lanes) store(*target++, first);
+      }
+    }
     return;
   }
   // A loop cannot index registers, so it takes the first each time and moves the others up.
   kernel.loop(0, std::ssize(acc), 1, [&](Val number) {
-    store_fragment(number, acc[0]);
+    share(number, acc[0]);
+    kernel.loop(0, vectors, shape.lanes, [&](Val first) { store(target_of(number, first), first); });
     for (size_t i = 1; i < acc.size(); ++i) acc[i - 1].set(acc[i].get());
   });
 }

@@ -1,6 +1,8 @@
 // Chooses how to run a matmul or a convolution, by estimating the time of each way: each tile of
 // the two GEMM kernels, with its best split-K, and a GEMV that streams both inputs through a
 // reduction.
+#include <cmath>
+
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "gpu/kernels/gemm/gemm.h"
@@ -78,16 +80,19 @@ int accumulator_registers(const GemmTile& tile) {
   return tile.depth == kPairs && !tile.matrices ? 2 * sums : sums;
 }
 
-// In cycles of a compute unit.
+// In cycles of a compute unit. A problem that stands for a class of sizes cannot count on its last
+// wave being full.
 double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits,
-                const Capabilities& device) {
+                const Capabilities& device, bool is_typical = false) {
   const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, tile.k), splits));
-  const int64_t on_unit = ceil_div(tile_count(problem, tile) * splits, device.compute_units);
+  constexpr double kIdleTiles = 0.75;
+  const double even = static_cast<double>(tile_count(problem, tile) * splits) / device.compute_units;
+  const double on_unit = is_typical && splits == 1 && even > 2 ? even + kIdleTiles : std::ceil(even);
   const int sums = tile.m * tile.n * tile.slices / tile.threads();
   const bool has_runs = tile.depth == kPairs && !tile.matrices;
   const int64_t registers = accumulator_registers(tile) + kOtherRegisters;
-  const auto resident = static_cast<double>(
-      std::clamp<int64_t>(device.unit_registers / (registers * tile.threads()), 1, on_unit));
+  const int64_t room = device.unit_registers / (registers * tile.threads());
+  const double resident = std::clamp(static_cast<double>(room), 1.0, on_unit);
 
   const Costs& costs = device.costs;
   const double multiplies = tile.m * tile.n *
@@ -105,7 +110,7 @@ double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits
   const double wave = std::max(resident * k_tile + costs.barrier, costs.least_k_tile) * k_tiles +
                       costs.gemm_start +
                       resident * tile.m * tile.n * costs.gemm_output * device.slowness();
-  return wave * static_cast<double>(on_unit) / resident + (splits > 1 ? costs.dispatch : 0);
+  return wave * on_unit / resident + (splits > 1 ? costs.dispatch : 0);
 }
 
 // GEMV loads a value for every multiplication, so it suits problems with little to reuse.
@@ -171,11 +176,11 @@ std::vector<GemmTile> usable_tiles(DType dtype, const Weights& weights,
 
 // The best split of each tile that the device can hold, fastest first.
 std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Weights& weights,
-                                           const Capabilities& device) {
+                                           const Capabilities& device, bool is_typical) {
   std::vector<GemmCandidate> candidates;
   for (const GemmTile& tile : usable_tiles(problem.operands[kA].dtype, weights, device)) {
     const int64_t k_tiles = ceil_div(problem.k, tile.k);
-    GemmCandidate best{tile, 1, estimate(problem, tile, 1, device)};
+    GemmCandidate best{tile, 1, estimate(problem, tile, 1, device, is_typical)};
     for (const int64_t on_unit : {1, 2, 3, 4}) {
       const int64_t wanted = std::min(on_unit * device.compute_units / tile_count(problem, tile),
                                       problem.k / (kMinSplitK * (tile.matrices ? 1 : tile.depth)));
@@ -282,7 +287,7 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
 void offer_all(Planner& planner, const Step& step, const Weights& weights) {
   const GemmProblem problem(step);
   const GemmProblem typical = typical_of(problem, step, planner.device());
-  std::vector<GemmCandidate> candidates = rank_candidates(typical, weights, planner.device());
+  std::vector<GemmCandidate> candidates = rank_candidates(typical, weights, planner.device(), step.output.open_axes != 0);
   for (const GemmCandidate& candidate : candidates) {
     if (candidate.tile) {
       offer_tiled(planner, step, problem, typical, *candidate.tile, candidate.splits, weights);

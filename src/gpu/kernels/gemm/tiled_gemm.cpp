@@ -250,17 +250,27 @@ int vectors_in_round(const GemmTile& tile) {
   return std::min(tile.slices, kMost);
 }
 
-// Adds up the slices' sums, and gives `store` each vec4 of the result with its number. In a round,
-// every thread writes some vec4s to workgroup memory, and slice i then adds up the i-th of them.
-void reduce_slices(Builder& kernel, const GemmTile& tile, const Memory& shared, Val first_vector,
-                   const Vals& sums, const std::function<void(Val, const Vals&)>& store) {
+// Adds up the slices' sums, and stores each vec4 of the result. In a round, every thread writes some
+// vec4s to workgroup memory, and slice i then adds up the i-th of them.
+void store_sums(Builder& kernel, const GemmWork& work, const GemmTile& tile,
+                const ThreadBlock& block, const Memory& shared, Val first_vector,
+                const Vals& sums) {
   const DType type = sums[0].type;
   const int threads = slice_threads(tile);
   const int in_round = vectors_in_round(tile);
+  const int vectors_in_row = tile.thread_n / kVec4;
+  const Val slice = tile.slices > 1 ? block.slice : 0;
   const auto vector = [&](int64_t i) { return part_of(sums, i * kVec4, kVec4); };
+  std::vector<GemmWork::Target> targets;
   for (int64_t first = 0; first < std::ssize(sums) / kVec4; first += in_round) {
+    for (int64_t i = 0; first % kVec4 == 0 && i < kVec4; i += in_round) {
+      const Val number = slice + first_vector + (first + i);
+      targets.push_back(work.target(block.m_of(number / vectors_in_row),
+                                    block.n_of(number % vectors_in_row)));
+    }
+    const GemmWork::Target& target = targets[first / in_round];
     if (tile.slices == 1) {
-      store(first_vector + first, vector(first));
+      work.store(target, vector(first));
       continue;
     }
     if (!(first_vector + first).is(0)) kernel.barrier();
@@ -268,7 +278,6 @@ void reduce_slices(Builder& kernel, const GemmTile& tile, const Memory& shared, 
       write_elements(shared, type, (kernel.thread() + i * tile.threads()) * kVec4,
                      vector(first + i));
     kernel.barrier();
-    const Val slice = kernel.thread() / threads;
     kernel.when(tile.slices > in_round ? slice < in_round : 1, [&] {
       Vals total(kVec4);
       for (int64_t other = 0; other < tile.slices; ++other) {
@@ -276,7 +285,7 @@ void reduce_slices(Builder& kernel, const GemmTile& tile, const Memory& shared, 
         const Vals theirs = read_elements(shared, type, place * kVec4, kVec4);
         for (int lane = 0; lane < kVec4; ++lane) total[lane] = total[lane] + theirs[lane];
       }
-      store(slice + first_vector + first, total);
+      work.store(target, total);
     });
   }
 }
@@ -334,25 +343,18 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
   };
   for_each_k_tile(kernel, work, tile, a, b, buffer_cells(tile) / kVec4, unrolling, multiply_tiles);
 
-  const int vectors_in_row = tile.thread_n / kVec4;
   if (sums_rows) {
     Vals zeros;
-    for (int vector = 0; vector < vectors_in_row; ++vector)
+    for (int vector = 0; vector < tile.thread_n / kVec4; ++vector)
       std::ranges::copy(work.terms(block.n_of(vector), IntegerMatmul::kZero),
                         std::back_inserter(zeros));
     acc.add([&, rows = row_sums.values()](int place) {
       return apply(Op::negate, rows[place / tile.thread_n]) * zeros[place % tile.thread_n];
     });
   }
-  const auto store = [&](Val vector, const Vals& sums) {
-    const Val row = vector / vectors_in_row;
-    const Val in_row = vector % vectors_in_row;
-    work.store(block.m_of(row), block.n_of(in_row), sums);
-  };
   acc.drain(kernel, unrolling.epilogue && !has_pairs, [&](Val first_vector, const Vals& sums) {
-    reduce_slices(kernel, tile, for_slices, first_vector,
-                  has_pairs ? repaired(kernel, work, tile, block, first_vector, sums) : sums,
-                  store);
+    store_sums(kernel, work, tile, block, for_slices, first_vector,
+               has_pairs ? repaired(kernel, work, tile, block, first_vector, sums) : sums);
   });
 }
 

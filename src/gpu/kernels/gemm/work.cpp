@@ -161,29 +161,40 @@ Vals GemmWork::terms(Val in_tile, IntegerMatmul::Term term) const {
                        kVec4);
 }
 
-void GemmWork::store(Val m, Val n, Vals sums) const {
+GemmWork::Target GemmWork::target(Val m, Val n) const {
+  const Val rows = kernel_.argument(args_.m.count);
+  const Val columns = kernel_.argument(args_.n.count);
   m = first_line_[kA] + m;
-  const Point row(kernel_, args_.m, form.m_rank, m);
+  // Places past an edge read the last.
+  const Point row(kernel_, args_.m, form.m_rank, min(m, rows - 1));
+  Target target;
   if (form.packing.is_integer) {
     // So far A has lost its bias, and not its zero point. The first split makes that up.
-    const Val place = select(m < kernel_.argument(args_.m.count), row.offset(kRowZeros), 0);
-    const Val zero = convert(operands.read(kRowZeros, place, 1)[0], DType::i32);
-    const Val rest = select(equal(split_, 0), kByteBias - zero, 0);
-    const Vals column_sums = terms(n, IntegerMatmul::kSum);
-    for (int lane = 0; lane < kVec4; ++lane) sums[lane] = sums[lane] + rest * column_sums[lane];
+    const Val zero = convert(operands.read(kRowZeros, row.offset(kRowZeros), 1)[0], DType::i32);
+    target.zero_rest = select(equal(split_, 0), kByteBias - zero, 0);
+    target.column_sums = terms(n, IntegerMatmul::kSum);
   }
   for (int first = 0; first < kVec4; first += form.output_lanes) {
     const Val place = first_line_[kB] + n + first;
-    const Val exists =
-        m < kernel_.argument(args_.m.count) && place < kernel_.argument(args_.n.count);
-    kernel_.when(exists, [&] {
-      const Point column(kernel_, args_.n, 1, place);
-      const auto offsets = [&](int operand, int lane) {
-        return batch_->offset(operand) + split_ * kernel_.argument(args_.split_stride) +
-               row.offset(operand) + column.offset(operand, lane);
-      };
-      operands.finish(offsets, part_of(sums, first, form.output_lanes));
+    const Point column(kernel_, args_.n, 1, min(place, columns - form.output_lanes));
+    const auto offsets = [this, row, column](int operand, int lane) {
+      return batch_->offset(operand) + split_ * kernel_.argument(args_.split_stride) +
+             row.offset(operand) + column.offset(operand, lane);
+    };
+    target.parts.push_back({m < rows && place < columns, offsets,
+                            operands.epilogue_inputs(offsets, form.output_lanes)});
+  }
+  return target;
+}
+
+void GemmWork::store(const Target& target, Vals sums) const {
+  for (size_t lane = 0; lane < target.column_sums.size(); ++lane)
+    sums[lane] = sums[lane] + target.zero_rest * target.column_sums[lane];
+  for (int first = 0; const Target::Part& part : target.parts) {
+    kernel_.when(part.exists, [&] {
+      operands.finish(part.offsets, part_of(sums, first, form.output_lanes), part.inputs);
     });
+    first += form.output_lanes;
   }
 }
 

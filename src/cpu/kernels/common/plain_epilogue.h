@@ -1,24 +1,26 @@
-// Recognises an epilogue that the GEMM microkernel can run by itself.
+// Recognises an epilogue that an inner loop can run by itself.
 #pragma once
 
 #include "cpu/kernels/common/idioms.h"
-#include "cpu/kernels/gemm/loops.h"
 #include "cpu/kernels/planner.h"
 
 namespace tilewright::cpu {
 
 class PlainEpilogue {
  public:
-  static std::optional<PlainEpilogue> of(const Step& step, const GemmProblem& problem) {
+  static std::optional<PlainEpilogue> of(const Step& step, const Space& rows, const Space& columns) {
     const Formula& formula = step.epilogue;
     const auto clamp = final_clamp(formula);
     const int output = step.input_count();
     if (!clamp || formula.code[0].type != DType::f32 || step.output.dtype != DType::f32 ||
-        problem.m.rank() != 1 || problem.n.strides[output][0] != 1)
+        rows.rank() != 1 || columns.strides[output][0] != 1)
       return std::nullopt;
     PlainEpilogue plain;
     plain.output_ = output;
-    plain.bounds_ = clamp->bounds;
+    plain.shape_.output_pitch = rows.strides[output][0];
+    plain.shape_.columns = columns.count();
+    plain.shape_.least = clamp->bounds[0];
+    plain.shape_.most = clamp->bounds[1];
     // From the last sum back, so the addend comes before the bias.
     int at = clamp->value;
     while (formula.code[at].op == Op::add) {
@@ -27,36 +29,35 @@ class PlainEpilogue {
       const Instruction& term = formula.code[is_second ? second : first];
       at = is_second ? first : second;
       const int operand = output - static_cast<int>(formula.operands.size()) + term.index;
-      if (term.op != Op::input || plain.bias_ >= 0 || problem.n.strides[operand][0] != 1 ||
-          problem.operands[operand].dtype != DType::f32)
+      if (term.op != Op::input || plain.bias_ >= 0 || columns.strides[operand][0] != 1 ||
+          formula.operands[term.index].dtype != DType::f32)
         return std::nullopt;
-      const bool is_bias = problem.m.strides[operand][0] == 0;
+      const bool is_bias = rows.strides[operand][0] == 0;
       if (!is_bias && plain.addend_ >= 0) return std::nullopt;
       (is_bias ? plain.bias_ : plain.addend_) = operand;
+      if (!is_bias) plain.shape_.addend_pitch = rows.strides[operand][0];
     }
     return formula.code[at].op == Op::result ? std::optional(plain) : std::nullopt;
   }
 
-  // For the corner of one matrix of the batch.
-  TileEpilogue at(const GemmProblem& problem, const Addresses& addresses, int64_t batch) const {
+  bool has_addend() const { return addend_ >= 0; }
+
+  // `offset` gives the corner in each operand.
+  template <class Offset>
+  TileEpilogue at(const Addresses& addresses, const Offset& offset) const {
     const auto start = [&](int operand) {
-      return operand < 0 ? nullptr
-                         : reinterpret_cast<float*>(addresses[operand]) +
-                               problem.batch.offset(operand, batch);
+      return operand < 0 ? nullptr : reinterpret_cast<float*>(addresses[operand]) + offset(operand);
     };
-    return {.bias = start(bias_),
-            .addend = start(addend_),
-            .output = start(output_),
-            .addend_pitch = addend_ < 0 ? 0 : problem.m.strides[addend_][0],
-            .output_pitch = problem.m.strides[output_][0],
-            .columns = problem.n.count(),
-            .least = bounds_[0],
-            .most = bounds_[1]};
+    TileEpilogue epilogue = shape_;
+    epilogue.bias = start(bias_);
+    epilogue.addend = start(addend_);
+    epilogue.output = start(output_);
+    return epilogue;
   }
 
  private:
   int bias_ = -1, addend_ = -1, output_ = 0;
-  std::array<float, 2> bounds_{};
+  TileEpilogue shape_{};
 };
 
 inline TileEpilogue moved(TileEpilogue epilogue, int64_t rows, int64_t columns) {
