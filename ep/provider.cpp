@@ -75,7 +75,9 @@ Provider::Provider(const Device& device, const OrtLogger* logger)
       const Provider& provider = *static_cast<Provider*>(self);
       for (size_t i = 0; i < count; ++i) {
         const Ort::ConstNode fused(nodes[i]);
-        parts[i] = new Part(model_for(Ort::ConstGraph(graphs[i]), fused, provider.device_, provider.model_inputs_), fused);
+        parts[i] = new Part(
+            model_for(Ort::ConstGraph(graphs[i]), fused, provider.device_, provider.model_inputs_),
+            fused);
       }
     });
   };
@@ -91,7 +93,8 @@ Provider::Provider(const Device& device, const OrtLogger* logger)
 
 void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
   if (!graph.GetParentNode()) {
-    for (const Ort::ConstValueInfo& input : graph.GetInputs()) model_inputs_.insert(input.GetName());
+    for (const Ort::ConstValueInfo& input : graph.GetInputs())
+      model_inputs_.insert(input.GetName());
   }
   const auto [parts, refusals] = partition(graph, device_);
   // ONNX Runtime itself warns that there are such nodes.

@@ -209,8 +209,7 @@ void fuse_byte_images(Graph& graph) {
     for (Step& step : node.steps) {
       if (!step.is<Pool>() && !(step.is<Conv>() && is_depthwise(step))) continue;
       Operand& image = step.inputs[0];
-      if (image.dtype != DType::f32 ||
-          image.layout.shape.back() != step.output.layout.shape.back())
+      if (image.dtype != DType::f32 || image.layout.shape.back() != step.output.layout.shape.back())
         continue;
       const auto reading = from_bytes(graph, image);
       if (!reading || !reading->operands[0].layout.is_row_major()) continue;

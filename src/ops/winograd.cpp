@@ -1,6 +1,7 @@
 #include "ops/winograd.h"
 
 #include "core/arithmetic.h"
+#include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/shape.h"
 
@@ -34,16 +35,17 @@ std::vector<float> weight_transform() {
 bool winograd_pays(const Value& image, const Value& weights, const Window& window,
                    const Sizes& shape, const WinogradLimits& limits) {
   // With fewer channels, moving the transforms costs what they save.
-  constexpr int64_t kLeastChannels = 64;
+  const bool is_half = limits.takes_f16 && image.dtype == DType::f16;
+  const int64_t least_channels = is_half ? 128 : 64;
   constexpr int64_t kMostBytes = 128 * kMiB;  // Of a transform. One binding holds it on any device.
   const Dims ones = {1, 1};
   const graph::Graph& graph = *image.graph;
-  if (limits.least_tiles == INT64_MAX || image.dtype != DType::f32 ||
+  if (limits.least_tiles == INT64_MAX || (image.dtype != DType::f32 && !is_half) ||
       window.size != Dims{kTaps, kTaps} || window.stride != ones || window.dilation != ones ||
       !graph.is_constant(weights) || graph.is_constant(image) || graph.nodes[image.node].is_known)
     return false;
   const auto [narrow, wide] = std::minmax({int64_t{image.shape()[3]}, int64_t{shape[3]}});
-  if (narrow < kLeastChannels) return false;
+  if (narrow < least_channels) return false;
   const Size tiles = tiles_of(shape);
   return tiles >= std::max(limits.least_tiles, limits.least_multiplies / (narrow * wide)) &&
          tiles <= kMostBytes / (wide * Winograd::kPoints * size_of(DType::f32));
@@ -57,7 +59,8 @@ Value winograd_product(const Value& image, const Value& weights, const Window& w
       graph.emit(DType::f32, Layout::row_major({Winograd::kPoints, tiles_of(shape), channels}),
                  Step{.primitive = Winograd{window}, .inputs = {image.operand()}});
   const Value transform = reshape(graph.literal(weight_transform()), {Winograd::kPoints, -1});
-  const Value transformed = matmul(transform, reshape(weights, {kTaps * kTaps, -1}));
+  const Value transformed =
+      matmul(transform, cast(reshape(weights, {kTaps * kTaps, -1}), DType::f32));
   return matmul(points, reshape(transformed, {Winograd::kPoints, channels, shape[3]}));
 }
 

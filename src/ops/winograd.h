@@ -9,6 +9,7 @@ namespace tilewright::ops {
 // are four times as large. The multiplications of each point must repay two further kernels.
 struct WinogradLimits {
   int64_t least_tiles = INT64_MAX, least_multiplies = 0;
+  bool takes_f16 = false;  // It works in f32, so it does not pay beside matrix units.
 };
 constexpr WinogradLimits kCpuWinograd = {32, int64_t{1} << 18};
 constexpr WinogradLimits kGpuWinograd = {128, int64_t{1} << 23};

@@ -84,6 +84,17 @@ def test_a_step_neither_plans_nor_copies(kind, name):
         assert_whole(caches)
 
 
+@pytest.mark.parametrize("name", ["Concat", "GroupQueryAttention"])
+def test_the_first_token_goes_where_the_prompt_left_room(kind, name):
+    sequence = Sequence(KINDS[name], kind)
+    sequence.steps(sequence.step(sequence.empty, 100), 2)
+    history = [sequence.step(sequence.empty, 101)]
+    cost = spent(kind, lambda: history.append(sequence.step(history[0])))
+    assert cost["live_bytes"] < history[0][1]["k"].nbytes
+    for caches in history:
+        assert_whole(caches)
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_forks_and_rewinds(kind, name):
     sequence, rng = Sequence(KINDS[name], kind), np.random.default_rng(0)

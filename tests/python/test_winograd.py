@@ -1,4 +1,4 @@
-"""Large 3 by 3 convolutions of float32."""
+"""Large 3 by 3 convolutions."""
 
 import numpy as np
 import pytest
@@ -33,3 +33,14 @@ def test_what_is_not_finite_stays_in_its_windows(kind):
     np.testing.assert_array_equal(np.isfinite(actual), np.isfinite(wanted))
     assert_close(actual[0], wanted[0], 2e-5)
     assert primitives(model).count("winograd") == 2
+
+
+def test_a_gpu_without_matrix_units_takes_float16(kind):
+    x, w = floats(2, 256, 37, 42).astype(np.float16), (floats(200, 256, 3, 3) / 40).astype("f2")
+    conv = [node("Conv", ["x", "w"], ["y"], pads=[1] * 4)]
+    model = tw.Model(build(conv, {"x": x}, {"w": w}), kind)
+    wide = {"x": x.astype(np.float32)}
+    wanted = judge(build(conv, wide, {"w": w.astype(np.float32)})).run(None, wide)[0]
+    assert_close(model.run({"x": x})["y"], wanted.astype(np.float16), 2e-3)
+    takes_it = kind.kind != "cpu" and "matrices" not in kind.features
+    assert primitives(model).count("winograd") == 2 * takes_it

@@ -66,7 +66,8 @@ export class Bridge {
   /** A buffer keeps one number however often it is wrapped, so that an overlap can be seen. */
   retain(buffer: GPUBuffer): number {
     const known = this.#numbers.get(buffer)!;
-    const number = this.#retained.has(known) && this.get(known) === buffer ? known : this.add(() => buffer);
+    const number =
+      this.#retained.has(known) && this.get(known) === buffer ? known : this.add(() => buffer);
     this.#numbers.set(buffer, number);
     this.#retained.set(number, (this.#retained.get(number) ?? 0) + 1);
     return number;

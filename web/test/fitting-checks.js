@@ -42,7 +42,11 @@ export const checks = {
     await refuses(() => load({ version: 2, device, winners }), "version 2");
     await refuses(() => model.tune({ seconds: 0 }), "must be more than 0");
     const stop = new AbortController();
-    const tuning = model.tune({ shapes: { x0: [9, 160] }, signal: stop.signal, onProgress: () => stop.abort("enough") });
+    const tuning = model.tune({
+      shapes: { x0: [9, 160] },
+      signal: stop.signal,
+      onProgress: () => stop.abort("enough"),
+    });
     same(await tuning.catch((reason) => reason), "enough");
     await replay(model, "inline");
   },
@@ -75,7 +79,12 @@ export const checks = {
 
   // The kernels are left out, since this adapter would take minutes over them.
   async "long work on a phone's GPU goes in short submissions, a few at a time"() {
-    const phone = { vendor: "arm", architecture: "valhall", description: "", isFallbackAdapter: false };
+    const phone = {
+      vendor: "arm",
+      architecture: "valhall",
+      description: "",
+      isFallbackAdapter: false,
+    };
     for (const [name, value] of Object.entries(phone))
       Object.defineProperty(GPUAdapterInfo.prototype, name, { value });
     const device = await tw.Device.open("webgpu", { disable: ["f16"] });

@@ -9,8 +9,9 @@ namespace tilewright::webgpu {
 
 namespace {
 
-// The pool hands a repeated run the same few buffers.
-constexpr size_t kMaxBound = 8;
+// The pool hands a repeated run the same few buffers. A lone step may serve many, as does the one
+// that readies each layer's KV cache.
+constexpr size_t kMaxBound = 8, kMaxBoundAlone = 128;
 
 using Buffers = std::array<const Buffer*, kMaxInputs + 1>;
 using Ids = std::array<uint64_t, kMaxInputs + 1>;
@@ -157,7 +158,7 @@ class Commands : public Program {
     std::vector<Site::Bound>& bound = dispatch.site->bound;
     auto found = std::ranges::find(bound, ids, &Site::Bound::ids);
     if (found == bound.end()) {
-      if (bound.size() == kMaxBound) bound.pop_back();
+      if (bound.size() == (steps_.size() == 1 ? kMaxBoundAlone : kMaxBound)) bound.pop_back();
       found =
           bound.insert(bound.begin(),
                        bind(*dispatch.site, std::span(buffers).first(dispatch.slots.size()), ids));

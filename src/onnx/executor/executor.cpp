@@ -49,6 +49,8 @@ Target Executor::target(bool is_portable) const {
                 .winograd = {}};
   if (std::ranges::count(choices.skipped_passes, "winograd") == 0)
     target.winograd = device_.is_host() && !is_portable ? ops::kCpuWinograd : ops::kGpuWinograd;
+  target.winograd.takes_f16 =
+      !device_.is_host() && std::ranges::count(device_.info().features, "matrices") == 0;
   return target;
 }
 

@@ -95,7 +95,9 @@ graph::Value Opener::value_for(const Held& held, Role role, graph::Graph& graph)
   if (held.open.elements != 0) return graph.list(elements_, dtype, layout.shape);
   if (held.constant) return graph.constant(held.constant, dtype, {}).viewed(layout);
   const graph::Value input = graph.input(dtype, layout);
-  if (role == Role::cache) graph.allow_growth(input, held.open.shape, held.array.has_room());
+  // An empty cache starts a generation, so it gets room at once.
+  if (role == Role::cache)
+    graph.allow_growth(input, held.open.shape, held.array.has_room() || layout.count() == 0);
   return input;
 }
 

@@ -144,8 +144,8 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
     for (int j = 0; j < arity(node.op); ++j) arguments[j] = state.views[node.arguments[j]];
     const bool is_direct = target.data && i + 1 == std::ssize(nodes_);
     std::byte* place = is_direct ? target.data : state.memory + node.place * kPlaceBytes;
-    const int64_t pitch = is_direct ? target.row_stride * size_of(output_)
-                                    : extent.columns * size_of(node.dtype);
+    const int64_t pitch =
+        is_direct ? target.row_stride * size_of(output_) : extent.columns * size_of(node.dtype);
     (is_direct && to_bytes_ ? to_bytes_ : node.loop)(
         arguments.data(), place, pitch, is_flat ? Extent{1, extent.rows * extent.columns} : extent);
     state.views[i] = {place, pitch, 1};

@@ -8,7 +8,8 @@ namespace tilewright::cpu {
 
 class PlainEpilogue {
  public:
-  static std::optional<PlainEpilogue> of(const Step& step, const Space& rows, const Space& columns) {
+  static std::optional<PlainEpilogue> of(const Step& step, const Space& rows,
+                                         const Space& columns) {
     const Formula& formula = step.epilogue;
     const auto clamp = final_clamp(formula);
     const int output = step.input_count();

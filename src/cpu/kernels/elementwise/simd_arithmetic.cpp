@@ -41,11 +41,11 @@ HWY_INLINE Floats erf(Floats x) {
   const Floats one = hn::Set(d, 1);
   const Floats size = hn::Abs(x);
   const Floats square = hn::Mul(x, x);
-  const Floats near = hn::Div(
-      hn::Mul(size, polynomial(square, 1.12837911F, 0.190406933F, 0.0527487919F, 0.00376563845F,
-                               0.000284883427F, 2.05008678e-6F)),
-      polynomial(square, 1.0F, 0.502076507F, 0.114109308F, 0.0149692595F, 0.0011625411F,
-                 3.80917445e-5F));
+  const Floats near =
+      hn::Div(hn::Mul(size, polynomial(square, 1.12837911F, 0.190406933F, 0.0527487919F,
+                                       0.00376563845F, 0.000284883427F, 2.05008678e-6F)),
+              polynomial(square, 1.0F, 0.502076507F, 0.114109308F, 0.0149692595F, 0.0011625411F,
+                         3.80917445e-5F));
   const auto is_far = hn::Or(hn::Gt(size, hn::Set(d, 3.92F)), hn::Gt(near, one));
   return hn::CopySignToAbs(hn::IfThenElse(is_far, one, near), x);
 }
@@ -340,7 +340,9 @@ ArithmeticLoop vector_loop(const Instruction& instruction, DType argument_type) 
   return HWY_DYNAMIC_DISPATCH(find_loop)(instruction, argument_type);
 }
 ArithmeticLoop clamped_sum_loop() { return HWY_DYNAMIC_DISPATCH(find_clamped_sum)(); }
-ArithmeticLoop product_loop(Op then, bool converts) { return HWY_DYNAMIC_DISPATCH(find_product)(then, converts); }
+ArithmeticLoop product_loop(Op then, bool converts) {
+  return HWY_DYNAMIC_DISPATCH(find_product)(then, converts);
+}
 void load_bytes(const std::byte* source, std::byte* target, int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_bytes)(source, target, count, false);
 }

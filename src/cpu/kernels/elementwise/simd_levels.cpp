@@ -107,11 +107,11 @@ void quantise(const View* arguments, std::byte* target, int64_t pitch, Extent ex
 void dequantise(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
   const hn::ScalableTag<float> d;
   const Levels& levels = *row_of<Levels>(arguments[2], 0);
-  change_rows<int32_t, float>(
-      *arguments, target, pitch, extent,
-      [d, zero = levels.zero, scale = levels.scale](auto level) HWY_ATTR {
-        return hn::Mul(hn::Sub(hn::ConvertTo(d, level), hn::Set(d, zero)), hn::Set(d, scale));
-      });
+  change_rows<int32_t, float>(*arguments, target, pitch, extent,
+                              [d, zero = levels.zero, scale = levels.scale](auto level) HWY_ATTR {
+                                return hn::Mul(hn::Sub(hn::ConvertTo(d, level), hn::Set(d, zero)),
+                                               hn::Set(d, scale));
+                              });
 }
 
 }  // namespace

@@ -166,7 +166,8 @@ class BlockedGemm : public Kernel {
     // With one kc, the same few rows of sums serve again after each epilogue.
     const bool reuses_c = k.size == problem_.k && k.size <= kc_;
     const TileEpilogue corner =
-        plain_ ? plain_->at(addresses, [&](int i) { return problem_.batch.offset(i, block.batch); }) : TileEpilogue();
+        plain_ ? plain_->at(addresses, [&](int i) { return problem_.batch.offset(i, block.batch); })
+               : TileEpilogue();
     const int64_t m_tiles = ceil_div(block.m.size, kMr);
     const int64_t ahead_step =
         m_tiles == 1 ? 0 : std::min(ceil_div(loops_.nr * bytes_, m_tiles), kLineBytes);

@@ -97,7 +97,8 @@ class IntegerGemm : public Kernel {
   }
 
   void pack(const Addresses& addresses, const Band& band, int64_t begin, int64_t end) const {
-    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k + kLineBytes));
+    auto* gathered =
+        reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k + kLineBytes));
     const uint8_t* input_end = reinterpret_cast<const uint8_t*>(addresses[kBytes]) + input_count_;
     Sliding::Place origin = sliding_ ? sliding_->origin(band.first + begin) : Sliding::Place();
     for (int64_t row = begin; row < end; ++row) {
@@ -107,7 +108,9 @@ class IntegerGemm : public Kernel {
       };
       const uint8_t zero = *at(kRowZeros);
       const uint8_t* bytes = sliding_ ? gather(at(kBytes), origin, zero, gathered) : at(kBytes);
-      band.terms[row] = loops_.pack_row(bytes, bytes == gathered ? gathered + problem_.k + kLineBytes : input_end, zero, problem_.k, band.a + row * a_pitch_);
+      band.terms[row] =
+          loops_.pack_row(bytes, bytes == gathered ? gathered + problem_.k + kLineBytes : input_end,
+                          zero, problem_.k, band.a + row * a_pitch_);
       if (sliding_) sliding_->advance(origin);
     }
   }
@@ -147,9 +150,8 @@ class IntegerGemm : public Kernel {
       const bool is_wide = n + loops_.nr <= padded;
       for (int64_t m = 0; m < extent.rows; m += loops_.mr) {
         // B comes from main memory, so each tile prefetches a part of the next columns.
-        const int64_t ahead =
-            (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms) +
-            m / loops_.mr * ahead_step * quads_;
+        const int64_t ahead = (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms) +
+                              m / loops_.mr * ahead_step * quads_;
         const int64_t row = first_row + m;
         const auto& by_rows = is_wide ? loops_.wide : loops_.one_panel;
         by_rows[std::min<int64_t>(extent.rows - m, loops_.mr) - 1](
@@ -161,9 +163,9 @@ class IntegerGemm : public Kernel {
              .quads = quads_,
              .a_pitch = a_pitch_,
              .c_pitch = c_pitch,
-.ahead = ahead,
-.ahead_step = ahead_step,
-.is_uniform = is_uniform_});
+             .ahead = ahead,
+             .ahead_step = ahead_step,
+             .is_uniform = is_uniform_});
       }
       n += is_wide ? loops_.nr : IntegerMatmul::kPanel;
     }

@@ -31,16 +31,18 @@ class DynamicQuantiser : public Kernel {
     std::byte* zero = output + sizeof scale;
     quantise(&negated, 1, {scale, 0, 0, kLevels}, zero);
     pool.run(tasks, [&](int64_t task) {
-      quantise(x + task * kTaskElements, length(task), {scale, static_cast<float>(*zero), 0, kLevels},
+      quantise(x + task * kTaskElements, length(task),
+               {scale, static_cast<float>(*zero), 0, kLevels},
                output + Quantise::kHeader + task * kTaskElements);
     });
   }
 
  private:
   void quantise(const float* x, int64_t count, const Levels& levels, std::byte* bytes) const {
-    const auto arguments = std::to_array<View>({{reinterpret_cast<const std::byte*>(x), 0, 1},
-                                                {},
-                                                {reinterpret_cast<const std::byte*>(&levels), 0, 0}});
+    const auto arguments =
+        std::to_array<View>({{reinterpret_cast<const std::byte*>(x), 0, 1},
+                             {},
+                             {reinterpret_cast<const std::byte*>(&levels), 0, 0}});
     loops_.to_bytes(arguments.data(), bytes, 0, {1, count});
   }
 

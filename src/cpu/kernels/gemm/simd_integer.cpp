@@ -105,10 +105,11 @@ RowTerms pack_row(const uint8_t* a, const uint8_t* end, uint8_t zero, int64_t k,
   Vector sum = hn::Zero(d);
   Vector pairs = hn::Zero(d);
   for (int64_t done = 0; done < k; done += kQuad * kLanes, packed += kQuadWords<kDot> * kLanes) {
-    const Vector quads = hn::BitCast(
-        d, end - (a + done) >= kQuad * kLanes
-               ? hn::IfThenElseZero(hn::FirstN(d8, std::min(k - done, kQuad * kLanes)), hn::LoadU(d8, a + done))
-               : hn::LoadN(d8, a + done, k - done));
+    const Vector quads =
+        hn::BitCast(d, end - (a + done) >= kQuad * kLanes
+                           ? hn::IfThenElseZero(hn::FirstN(d8, std::min(k - done, kQuad * kLanes)),
+                                                hn::LoadU(d8, a + done))
+                           : hn::LoadN(d8, a + done, k - done));
     const Vector even = hn::And(quads, low_bytes);
     const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
     sum = hn::Add(sum, dot2(add_halves(even, odd), ones));
@@ -186,8 +187,9 @@ void microkernel(const IntegerTile& tile) {
       Vector excess = shared;
       if (kDot == Dot::none) excess = hn::Add(excess, hn::Set(d, rows[row].pair_products));
       if (!is_uniform) {
-        excess = hn::Add(excess, hn::Add(hn::Mul(hn::Set(d, rows[row].zero), sums),
-                                         hn::Mul(hn::Set(d, rows[row].sum), term(IntegerMatmul::kZero))));
+        excess = hn::Add(excess,
+                         hn::Add(hn::Mul(hn::Set(d, rows[row].zero), sums),
+                                 hn::Mul(hn::Set(d, rows[row].sum), term(IntegerMatmul::kZero))));
       }
       hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d, c + row * c_pitch + i * kLanes);
     }

@@ -55,7 +55,8 @@ HWY_INLINE void reduce_windows(const WindowRun& run, int64_t pixel, int64_t chan
     if (const TileEpilogue* e = run.epilogue) {
       HWY_UNROLL(8)
       for (int i = 0; i < kPixels * kColumns; ++i) {
-        if (e->bias) acc[i] = hn::Add(acc[i], hn::LoadU(d, e->bias + channel + i % kColumns * lanes));
+        if (e->bias)
+          acc[i] = hn::Add(acc[i], hn::LoadU(d, e->bias + channel + i % kColumns * lanes));
         acc[i] = clamp(acc[i], hn::Set(d, e->least), hn::Set(d, e->most));
       }
     }

@@ -69,7 +69,8 @@ class WindowKernel : public Kernel {
                     .target = thread_memory(Use::results, batch * channels * size_of(type_))};
       const auto reduce_span = [&](const RowSpan& span) {
         if (plain_) {
-          const TileEpilogue epilogue = plain_->at(addresses, [&](int i) { return span.offset(i); });
+          const TileEpilogue epilogue =
+              plain_->at(addresses, [&](int i) { return span.offset(i); });
           run.pixels = span.length;
           run.target = reinterpret_cast<std::byte*>(epilogue.output);
           run.epilogue = &epilogue;

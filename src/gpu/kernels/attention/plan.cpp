@@ -96,8 +96,8 @@ int registers_of(const FlashAttention& flash) {
   const int width = tile.is_sliced ? tile.group_size : flash.vectors(AttentionProblem::kValues);
   const int runs = tile.has_pairs ? static_cast<int>(ceil_div(width, tile.group_size)) : 0;
   constexpr int kOthers = 12;
-  return kOthers + kVec4 *
-         (tile.group_queries * (flash.thread_vec4s() + 1 + runs) + 2 * kVec4 * width / tile.groups);
+  return kOthers + kVec4 * (tile.group_queries * (flash.thread_vec4s() + 1 + runs) +
+                            2 * kVec4 * width / tile.groups);
 }
 
 // In cycles of a compute unit. A tile of keys takes the longer of its latency and its share of the

@@ -194,7 +194,7 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const CopyProblem
                                    across,
                                    down,
                                    alignment,
-                                   std::min(down, wish.row_threads),
+                                   std::clamp(wish.row_threads, threads / (across * w), down),
                                    row_bits(problem, s_axes, kSource) % w == 0,
                                    (target_bits | t) % w == 0,
                                    {s_axes.size(), t_axes.size(),
@@ -249,8 +249,7 @@ void offer_flat(Planner& planner, const Step& step, const CopyProblem& problem,
       !has_narrow_indices(step))
     return;
   int left = wish.count;
-  for (const auto& [merit, candidate] :
-       rank_flat(problem, wish, planner.device().shared_bytes)) {
+  for (const auto& [merit, candidate] : rank_flat(problem, wish, planner.device().shared_bytes)) {
     if (left-- == 0 || merit < wish.least_merit) return;
     const FlatTranspose& kernel = candidate.kernel;
     if (planner.offer(text("flat {}x{} align={} axes={}+{} threads={} row={} m={}", kernel.across,

@@ -209,7 +209,8 @@ void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
   // A loop cannot index registers, so it takes the first each time and moves the others up.
   kernel.loop(0, std::ssize(acc), 1, [&](Val number) {
     share(number, acc[0]);
-    kernel.loop(0, vectors, shape.lanes, [&](Val first) { store(target_of(number, first), first); });
+    kernel.loop(0, vectors, shape.lanes,
+                [&](Val first) { store(target_of(number, first), first); });
     for (size_t i = 1; i < acc.size(); ++i) acc[i - 1].set(acc[i].get());
   });
 }

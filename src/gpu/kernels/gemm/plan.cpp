@@ -86,8 +86,10 @@ double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits
                 const Capabilities& device, bool is_typical = false) {
   const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, tile.k), splits));
   constexpr double kIdleTiles = 0.75;
-  const double even = static_cast<double>(tile_count(problem, tile) * splits) / device.compute_units;
-  const double on_unit = is_typical && splits == 1 && even > 2 ? even + kIdleTiles : std::ceil(even);
+  const double even =
+      static_cast<double>(tile_count(problem, tile) * splits) / device.compute_units;
+  const double on_unit =
+      is_typical && splits == 1 && even > 2 ? even + kIdleTiles : std::ceil(even);
   const int sums = tile.m * tile.n * tile.slices / tile.threads();
   const bool has_runs = tile.depth == kPairs && !tile.matrices;
   const int64_t registers = accumulator_registers(tile) + kOtherRegisters;
@@ -287,7 +289,8 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
 void offer_all(Planner& planner, const Step& step, const Weights& weights) {
   const GemmProblem problem(step);
   const GemmProblem typical = typical_of(problem, step, planner.device());
-  std::vector<GemmCandidate> candidates = rank_candidates(typical, weights, planner.device(), step.output.open_axes != 0);
+  std::vector<GemmCandidate> candidates =
+      rank_candidates(typical, weights, planner.device(), step.output.open_axes != 0);
   for (const GemmCandidate& candidate : candidates) {
     if (candidate.tile) {
       offer_tiled(planner, step, problem, typical, *candidate.tile, candidate.splits, weights);

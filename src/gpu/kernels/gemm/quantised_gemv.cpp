@@ -111,6 +111,18 @@ struct QuantisedGemv {
     const std::vector<Variable> acc = zeroed(kernel, rows * kVec4, DType::f32);
     const std::vector<Variable> squares = zeroed(kernel, rows, DType::f32);
 
+    // Places past an edge read the last.
+    const auto output_offsets = [&](int row, int lane) -> Operands::Offsets {
+      const Point down(kernel, args.m, 1, min(first_m + row, m_size - 1));
+      const Point along(kernel, args.n, 1, min(n + lane, n_size - output_lanes));
+      return
+          [=](int operand, int next) { return down.offset(operand) + along.offset(operand, next); };
+    };
+    // A token's kernels are so short that one more wait for memory at the end would show.
+    std::optional<Operands::Inputs> early;
+    if (is_staged && output_lanes == kVec4)
+      early = operands.epilogue_inputs(output_offsets(0, 0), kVec4);
+
     const auto read_a = [&](int row, Val k, Val inside) {
       const Point down(kernel, args.m, 1, min(first_m + row, m_size - 1));
       const Point along(kernel, args.n, 1, k);
@@ -207,13 +219,9 @@ struct QuantisedGemv {
         const Val stores = equal(group.rank(kernel), row % group.size) && first_m + row < m_size &&
                            n + lane < n_size;
         kernel.when(stores, [&] {
-          const Point down(kernel, args.m, 1, first_m + row);
-          const Point along(kernel, args.n, 1, n + lane);
-          operands.finish(
-              [&](int operand, int next) {
-                return down.offset(operand) + along.offset(operand, next);
-              },
-              part_of(sums, lane, output_lanes));
+          const Operands::Offsets offsets = output_offsets(row, lane);
+          operands.finish(offsets, part_of(sums, lane, output_lanes),
+                          early ? *early : operands.epilogue_inputs(offsets, output_lanes));
         });
       }
     }

@@ -250,8 +250,8 @@ int vectors_in_round(const GemmTile& tile) {
   return std::min(tile.slices, kMost);
 }
 
-// Adds up the slices' sums, and stores each vec4 of the result. In a round, every thread writes some
-// vec4s to workgroup memory, and slice i then adds up the i-th of them.
+// Adds up the slices' sums, and stores each vec4 of the result. In a round, every thread writes
+// some vec4s to workgroup memory, and slice i then adds up the i-th of them.
 void store_sums(Builder& kernel, const GemmWork& work, const GemmTile& tile,
                 const ThreadBlock& block, const Memory& shared, Val first_vector,
                 const Vals& sums) {
@@ -265,8 +265,8 @@ void store_sums(Builder& kernel, const GemmWork& work, const GemmTile& tile,
   for (int64_t first = 0; first < std::ssize(sums) / kVec4; first += in_round) {
     for (int64_t i = 0; first % kVec4 == 0 && i < kVec4; i += in_round) {
       const Val number = slice + first_vector + (first + i);
-      targets.push_back(work.target(block.m_of(number / vectors_in_row),
-                                    block.n_of(number % vectors_in_row)));
+      targets.push_back(
+          work.target(block.m_of(number / vectors_in_row), block.n_of(number % vectors_in_row)));
     }
     const GemmWork::Target& target = targets[first / in_round];
     if (tile.slices == 1) {
