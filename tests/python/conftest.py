@@ -1,6 +1,6 @@
 import graphs
 import pytest
-from devices import OPTIONS, open_device
+from devices import OPTIONS, leave_to_thorough, open_device
 
 
 @pytest.fixture(autouse=True)
@@ -10,7 +10,11 @@ def same_numbers_in_any_order():
 
 @pytest.fixture(params=[name for name in OPTIONS if OPTIONS[name] is not None])
 def device(request):
-    return open_device(request.param)
+    """Under the least limits, a software GPU compiles every kernel over again."""
+    opened = open_device(request.param)
+    is_spared = request.node.get_closest_marker("at_every_limit") is None
+    leave_to_thorough(opened.software and "-" in request.param and is_spared)
+    return opened
 
 
 @pytest.fixture(params=[name for name in OPTIONS if "-" not in name])

@@ -7,6 +7,7 @@ import pytest
 import tilewright as tw
 from tilewright import _device, _native
 
+THOROUGH = "TILEWRIGHT_THOROUGH" in os.environ
 OPTIONS = {
     "cpu": {},
     "webgpu": {},
@@ -24,3 +25,8 @@ def open_device(name):
     if OPTIONS[name] is None:
         return _device.device_of(_native.cramped_webgpu())
     return tw.Device(kind, **OPTIONS[name])
+
+
+def leave_to_thorough(is_slow=True):
+    if is_slow and not THOROUGH:
+        pytest.skip("it is among the thorough tests")

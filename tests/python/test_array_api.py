@@ -2,7 +2,6 @@
 
 import inspect
 import operator
-import os
 import pickle
 
 import array_api_extra as xpx
@@ -11,13 +10,13 @@ import einops
 import einops.array_api
 import numpy as np
 import pytest
+from devices import leave_to_thorough
 from graphs import assert_close, floats, integers
 
 import tilewright as tw
 import tilewright.einops
 from tilewright import _native, array_api
 
-THOROUGH = "TILEWRIGHT_THOROUGH" in os.environ
 EDGES = np.float32([0, -0.0, 1, -1, 0.5, -2.5, 8, 1000, 1e-20, -3e30, np.inf, -np.inf, np.nan])
 ARRAYS = {
     "x": floats(3, 4, 5),
@@ -37,8 +36,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def sampled(device, number):
     """A software GPU compiles slowly, so it takes only some cases by default."""
-    if device.software and not THOROUGH and number % 8:
-        pytest.skip("only with TILEWRIGHT_THOROUGH")
+    leave_to_thorough(device.software and number % 8 != 0)
 
 
 def test_every_name_and_argument_of_the_standard_is_there():

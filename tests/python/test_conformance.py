@@ -1,9 +1,10 @@
 """The `onnx` package's node tests: each is right, or is refused as `refusals.txt` says."""
 
-import os
 from pathlib import Path
 
+import pytest
 from conformance import as_array, assert_matches, counts, node_tests, refusals_of
+from devices import THOROUGH
 
 import tilewright as tw
 from tilewright import _native, backend
@@ -35,12 +36,13 @@ def judge(suite, device):
     assert passed >= (0.9 if len(suite) == len(node_tests()) else 0.8) * sum(map(counts, suite))
 
 
+@pytest.mark.at_every_limit
 def test_node_tests(device):
     if device.software and not device.features:
         # A software GPU takes minutes to compile them all.
         judge(node_tests()[::16], device)
     elif device.software:
-        suite = node_tests()[:: 1 if "TILEWRIGHT_THOROUGH" in os.environ else 3]
+        suite = node_tests()[:: 1 if THOROUGH else 7]
         shaders = _native.shaders(device._handle, lambda: judge(suite, device))
         SHADERS.parent.mkdir(exist_ok=True)
         SHADERS.write_text("\f".join(shaders))

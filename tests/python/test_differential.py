@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from devices import OPTIONS, open_device
+from devices import OPTIONS, THOROUGH, leave_to_thorough, open_device
 from differential import cases, elementwise, judging
 from differential.draws import Draws
 from differential.networks import Network
@@ -25,7 +25,9 @@ COUNTS |= {"resized-operators": (6, 1500), "resized-networks": (1, 400)}
 def test_cases(sort, name):
     device = open_device(name)
     first = 10_000 * list(OPTIONS).index(name)
-    for seed in range(first, first + COUNTS[sort][not device.software]):
+    leave_to_thorough(device.software and "-" in name and "networks" in sort)
+    count = COUNTS[sort][0] if device.software else COUNTS[sort][1] // (1 if THOROUGH else 3)
+    for seed in range(first, first + count):
         assert cases.check(sort, seed, device) is None
 
 
@@ -33,6 +35,7 @@ def test_cases(sort, name):
 def test_cases_on_other_sizes_of_subgroup(lanes):
     if "llvmpipe" not in open_device("webgpu").name:
         pytest.skip("only lavapipe's subgroups can be resized")
+    leave_to_thorough(lanes > 4)
     command = [sys.executable, "-m", "differential", "operators", "webgpu", f"{lanes}00000", "10"]
     environment = os.environ | {"LP_NATIVE_VECTOR_WIDTH": str(32 * lanes)}
     subprocess.run(command, cwd=Path(__file__).parent, env=environment, check=True)

@@ -11,14 +11,13 @@ import onnx
 import onnxruntime as ort
 import pytest
 from conformance import as_array, assert_matches, counts, node_tests, refusals_of
+from devices import THOROUGH, leave_to_thorough
 from graphs import assert_close, floats, judge
 
 import tilewright as tw
 from bench import plugin
 from tilewright import ep
 from zoo import trials
-
-THOROUGH = "TILEWRIGHT_THOROUGH" in os.environ
 
 
 def source_of(text):
@@ -231,8 +230,7 @@ FURTHER = "minilm_quantized minilm_fp16 minilm_q4 minilm_bnb4 resnet18 piper whi
 
 @pytest.mark.parametrize("name", ["minilm", *FURTHER.split()])
 def test_a_real_model_runs_whole(kind, name):
-    if not THOROUGH and (name != "minilm" or kind.software):
-        pytest.skip("it is among the thorough tests")
+    leave_to_thorough(name != "minilm" or kind.software)
     if kind.software and name in ("piper", "whisper", "smollm2"):
         pytest.skip("a software GPU would take many minutes")
     error = trials.error(name, lambda file: plugin.plain(file, kind))

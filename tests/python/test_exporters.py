@@ -1,14 +1,12 @@
 """What today's exporters write loads, agrees with ONNX Runtime, and waits once for each token."""
 
-import os
-
 import numpy as np
 import pytest
+from devices import THOROUGH, leave_to_thorough
 from exports import Pair, check_encoder_and_decoder, generate
 
 from zoo.exporters import exported, genai_table, optimum_table
 
-THOROUGH = "TILEWRIGHT_THOROUGH" in os.environ
 GENAI = list(genai_table.ARCHITECTURES) if THOROUGH else ["gemma3", "qwen3_5_moe"]
 OPTIMUM = list(optimum_table.ARCHITECTURES) if THOROUGH else []
 
@@ -16,8 +14,7 @@ OPTIMUM = list(optimum_table.ARCHITECTURES) if THOROUGH else []
 @pytest.mark.parametrize("provider", genai_table.PROVIDERS)
 @pytest.mark.parametrize("name", GENAI)
 def test_genai(kind, name, provider):
-    if kind.software and provider == "cpu" and not THOROUGH:
-        pytest.skip("a software GPU compiles slowly")
+    leave_to_thorough(kind.software and (provider == "cpu" or name != "gemma3"))
     folder = exported("genai", GENAI) / name / provider
     if name == "whisper":
         pairs = (Pair(folder / f"{part}.onnx", kind) for part in ("encoder", "decoder"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import leave_to_thorough
 from graphs import Case, assert_close, check, floats, integers, node
 from test_control_flow import source_of
 
@@ -38,6 +39,7 @@ def test_a_scatter_of_many_constants(kind):
 @pytest.mark.parametrize(("length", "parts"), [(521, 1), (2 * 1009, 2), (100003, 1)])
 @pytest.mark.parametrize("inverse", [0, 1])
 def test_a_transform_with_a_large_prime_factor(kind, length, parts, inverse):
+    leave_to_thorough(kind.software and length > 10_000)
     x = floats(2, length, parts)
     case = Case("DFT", x, inverse=inverse)
     spectrum = (np.fft.ifft if inverse else np.fft.fft)(x @ [1, 1j][:parts])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import pytest
 from graphs import assert_close, build, floats, ints, node
 
 import tilewright as tw
@@ -16,6 +17,7 @@ def with_external(source, path, name, shape, dtype, **entries):
     return path
 
 
+@pytest.mark.at_every_limit
 def test_a_table_larger_than_a_binding_is_gathered_and_multiplied(device, tmp_path):
     """As GPT-2's embedding is, which its last layer reads transposed."""
     table = np.tile(floats(1117, 768), (45, 1)) + np.arange(50265, dtype=np.float32)[:, None] / 5e4

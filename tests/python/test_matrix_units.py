@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from devices import THOROUGH, leave_to_thorough
 from graphs import build, floats, node
 
 import tilewright as tw
@@ -35,7 +36,7 @@ def check_on_dawn(operation, arrays, choose, wanted):
     assert dawn.launches
     # A software GPU takes minutes to compile the longest.
     variants = sorted(dawn.launches, key=lambda variant: len(dawn.launches[variant][0]))
-    for variant in variants if "TILEWRIGHT_THOROUGH" in os.environ else variants[:1]:
+    for variant in variants if THOROUGH else variants[:1]:
         runner = dawn.runner(variant)
         runner.prepare()
         runner.seconds(1)
@@ -52,14 +53,14 @@ def check_on_dawn(operation, arrays, choose, wanted):
     ],
 )
 def test_gemm_matches_numpy(rows, depth, columns, choose):
+    leave_to_thorough(rows != 67 and choose is not of_f32)
     a, b = floats(rows, depth).astype(np.float16), floats(depth, columns).astype(np.float16)
     check_on_dawn(tw.matmul, [a, b], choose, a.astype(np.float64) @ b)
 
 
 @pytest.mark.parametrize("choose", [first, with_spare_subgroups])
 def test_attention_matches_numpy(choose):
-    if choose is not first and "TILEWRIGHT_THOROUGH" not in os.environ:
-        pytest.skip("a software GPU compiles slowly")
+    leave_to_thorough(choose is not first)
     shapes = {"q": (1, 2, 70, 16), "k": (1, 2, 75, 16), "v": (1, 2, 75, 16)}
     inputs = {name: floats(*shape).astype(np.float16) for name, shape in shapes.items()}
     source = build([node("Attention", [*inputs], ["y"])], inputs, opset=23)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from devices import leave_to_thorough
 
 import tilewright as tw
 from zoo import trials
@@ -31,6 +32,7 @@ def example(name, *arguments):
 
 @pytest.mark.parametrize("name", ["minilm", "minilm_quantized", "resnet18"])
 def test_small_model(kind, name):
+    leave_to_thorough(kind.software and name != "minilm_quantized")
     check(name, kind)
 
 
@@ -49,6 +51,7 @@ def test_small_model(kind, name):
     ],
 )
 def test_further_model_on_the_cpu(name):
+    leave_to_thorough(name == "whisper")
     check(name, "cpu")
 
 
@@ -77,6 +80,7 @@ def test_the_classifier_recognises_a_portrait():
 
 
 def test_the_transcriber_hears_the_piper_voice(tmp_path):
+    leave_to_thorough()
     with wave.open(str(tmp_path / "clip.wav"), "wb") as clip:
         clip.setparams((1, 2, trials.PIPER_RATE, 0, "NONE", ""))
         clip.writeframes((trials.speak(trials.onnx_runtime)[0] * 32767).astype(np.int16).tobytes())

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx.parser
 import pytest
+from devices import leave_to_thorough
 from graphs import build, check, check_every_variant, floats, integers, ints, node, primitives
 
 LAYER_NORM = {
@@ -112,6 +113,7 @@ def test_attention_is_one_kernel(device, spelling):
     "sizes", [(1, 700, 64, 64), (3, 17, 5, 7), (70, 129, 32, 16), (9, 40, 128, 256)]
 )
 def test_every_variant_of_attention(device, sizes):
+    leave_to_thorough(device.software and sizes[2] > 64)
     inputs, constants = attention_inputs(*sizes)
     nodes = onnx.parser.parse_graph(f"g () => () {{ {SPELLINGS['added mask']} }}").node
     check_every_variant(device, build(nodes, inputs, constants), inputs, at_most=4)

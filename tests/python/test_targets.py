@@ -1,10 +1,10 @@
 """Plans for GPUs that are not present keep within what those GPUs allow."""
 
 import json
-import os
 import subprocess
 
 import pytest
+from devices import THOROUGH
 from graphs import build, floats, node
 
 import zoo
@@ -38,7 +38,7 @@ MODELS = [
     ("minilm_quantized", sentences(8, 128)),
     ("minilm_fp16", sentences(8, 128)),
 ]
-if os.environ.get("TILEWRIGHT_THOROUGH"):
+if THOROUGH:
     MODELS += [
         ("resnet50", {"image": inputs.IMAGE}),
         ("mobilenet_v2", {"image": (8, *inputs.IMAGE[1:])}),

@@ -1,10 +1,10 @@
 """Compiles the primitives that the case table lacks for NVIDIA and AMD, which needs no GPU."""
 
 import multiprocessing
-import os
 
 import numpy as np
 import pytest
+from devices import leave_to_thorough
 from graphs import build, floats, integers, ints, node
 
 import tilewright as tw
@@ -52,8 +52,7 @@ def machine_code(source, architecture):
     ("dialect", "architecture"), [("cuda", "sm_80"), ("hip", "gfx90a"), ("hip", "gfx1100")]
 )
 def test_kernels_compile(dialect, architecture):
-    if architecture == "gfx90a" and "TILEWRIGHT_THOROUGH" not in os.environ:
-        pytest.skip("one AMD architecture is enough but for the thorough tests")
+    leave_to_thorough(architecture == "gfx90a")
     source = build(NODES, INPUTS, CONSTANTS, [n.output[0] for n in NODES], opset=23)
     sources = tw.Model(source, "cpu")._handle.emit(dialect, {})
     for primitive in (

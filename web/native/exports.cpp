@@ -204,7 +204,10 @@ std::vector<Function> all_functions() {
                      int64_t offset) { return tensor.strided(shape, strides, offset); });
   bind("memory_of", memory_of);
   bind("own", [](const Tensor& tensor) { Access::own(tensor); });
-  bind("strides_of", [](const Tensor& tensor) { return tensor.strides(); });
+  // As it lies. Tensor::strides would first copy a KV cache.
+  bind("strides_of", [](const Tensor& tensor) {
+    return Dims(Access::state(tensor).array.layout.strides).to_vector();
+  });
   bind("check", [](const Tensor& tensor) {
     graph::read_checked(*Access::state(tensor).device->backend, Access::state(tensor).array.checks);
   });

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { FOLDERS, GPU_IMAGES, launch, open, serve, THOROUGH } from "./harness.js";
+import { FOLDERS, GPU_IMAGES, launch, open, serve, THOROUGH, unlessThorough } from "./harness.js";
 
 const url = await serve(FOLDERS);
 
@@ -23,15 +23,15 @@ const STRIDES = {
     permutations: 5,
     broadcasts: 3,
     functions: 3,
-    transposes: 11,
+    transposes: 17,
     regions: 13,
-    reductions: 13,
+    reductions: 19,
     normalisations: 3,
     matmuls: 19,
-    convolutions: 9,
+    convolutions: 17,
     pools: 3,
-    attentions: 4,
-    quantised_products: 4,
+    attentions: 11,
+    quantised_products: 13,
     gathers: 3,
     scatters: 5,
     scans: 3,
@@ -39,6 +39,8 @@ const STRIDES = {
   },
   cpu: { matmuls: 5 },
 };
+
+const SLOW_ON_A_SOFTWARE_GPU = /^(the node tests|MiniLM|a prepared model)/;
 
 // "auto" must take the CPU where WebGPU is off.
 for (const [name, kind] of [
@@ -51,7 +53,10 @@ for (const [name, kind] of [
     const sets = ["", "model-", "session-", "image-", "worker-", "compile-"];
     const { taken, titles } = await call("openChecks", name, sets);
     assert.deepEqual([(await call("kinds"))[0], taken], [kind, kind]);
-    for (const title of titles) await t.test(title, () => call("check", title));
+    for (const title of titles) {
+      const skip = kind === "webgpu" && SLOW_ON_A_SOFTWARE_GPU.test(title) && unlessThorough;
+      await t.test(title, { skip }, () => call("check", title));
+    }
 
     const table = await suiteIn(browser);
     for (const [number, family] of (await table("openTable", name)).entries()) {

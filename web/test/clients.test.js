@@ -8,9 +8,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { bundle, HUB, installSwapped, listImglyAssets } from "./clients/project.js";
 import { makeModels, PEER } from "./clients/project.js";
-import { FIXTURES, launch, open, serve, THOROUGH, WEB } from "./harness.js";
+import { FIXTURES, launch, open, serve, THOROUGH, unlessThorough, WEB } from "./harness.js";
 
-const skip = !THOROUGH && "it is one of the thorough tests";
+const skip = unlessThorough;
 const quickly = (quick, rest) => (THOROUGH ? [...quick, ...rest] : quick);
 
 makeModels(
@@ -142,8 +142,8 @@ for (const [name, dtypes] of Object.entries(PIPELINES)) {
     test(`Transformers.js can ${name} in ${dtype}`, async (t) => {
       const expected = await inPage("peer", "pipelines", name, { device: "wasm", dtype });
       if (name !== "embed") t.diagnostic(JSON.stringify(expected));
-      // A software GPU takes over a minute to write a sentence.
-      const gpus = name === "embed" || THOROUGH ? ["webgpu"] : [];
+      // A software GPU takes half a minute for a sentence.
+      const gpus = THOROUGH ? ["webgpu"] : [];
       for (const device of ["wasm", ...gpus])
         await t.test(
           `in a page, on ${device}`,
@@ -179,7 +179,7 @@ test("a bundler's alias swaps the runtime too, and so does the global symbol", a
   for (const [runtime, program, options] of [
     ["alias", "pipelines", { device: "wasm", dtype }],
     ["symbol", "symbol", { device: "auto", dtype }],
-    ["symbol", "symbol", { device: "auto", dtype, session_options }],
+    ...quickly([], [["symbol", "symbol", { device: "auto", dtype, session_options }]]),
   ])
     agree(await inPage(runtime, program, "embed", options), expected, ALLOWED[dtype]);
 });

@@ -7,7 +7,16 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { createServer } from "vite";
 import { HUB, makeModels } from "./clients/project.js";
-import { emptyProject, FIXTURES, GPU_IMAGES, launch, serve, THOROUGH, WEB } from "./harness.js";
+import {
+  emptyProject,
+  FIXTURES,
+  GPU_IMAGES,
+  launch,
+  serve,
+  THOROUGH,
+  unlessThorough,
+  WEB,
+} from "./harness.js";
 
 const server = await (
   await createServer({
@@ -34,7 +43,7 @@ context.on("request", (request) => {
 });
 context.on("weberror", (error) => strays.push(error.error().message));
 context.setDefaultTimeout(300_000);
-const skip = !THOROUGH && "it is one of the thorough tests";
+const skip = unlessThorough;
 let page;
 
 const idle = () => page.waitForSelector("body[data-busy=false]");
@@ -283,7 +292,7 @@ async function race(names) {
   );
 }
 
-test("every library finishes the race, and the winners are named", async () => {
+test("every library finishes the race, and the winners are named", { skip }, async () => {
   await tab("Race");
   await race(["Tilewright", "onnxruntime-web", "TensorFlow.js"]);
   await look("race");

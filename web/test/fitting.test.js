@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import { test } from "node:test";
-import { FIXTURES, launch, open, serve, WEB } from "./harness.js";
+import { FIXTURES, launch, open, serve, unlessThorough, WEB } from "./harness.js";
 
 const folders = Object.fromEntries(
   ["dist", "test", "bench"].map((name) => [name, join(WEB, name)]),
@@ -11,5 +11,7 @@ const page = await open(await launch(), await serve({ ...folders, fixtures: FIXT
 const titles = await page.evaluate(async () =>
   Object.keys((globalThis.checks = (await import("/test/fitting-checks.js")).checks)),
 );
-for (const title of titles)
-  test(title, () => page.evaluate((title) => globalThis.checks[title](), title));
+for (const title of titles) {
+  const skip = title.startsWith("tuning keeps") && unlessThorough;
+  test(title, { skip }, () => page.evaluate((title) => globalThis.checks[title](), title));
+}

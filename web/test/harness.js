@@ -11,6 +11,8 @@ import { chromium } from "playwright-core";
 export const WEB = join(import.meta.dirname, "..");
 export const FIXTURES = join(WEB, "build/fixtures");
 export const THOROUGH = Boolean(process.env.TILEWRIGHT_THOROUGH);
+/** A test's `skip`. */
+export const unlessThorough = !THOROUGH && "it is one of the thorough tests";
 
 /** What suite.js needs served. */
 export const FOLDERS = {

@@ -14,7 +14,18 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { build, createServer } from "vite";
-import { FIXTURES, isolate, ISOLATING, install, launch, npm, open, serve, WEB } from "./harness.js";
+import {
+  FIXTURES,
+  isolate,
+  ISOLATING,
+  install,
+  launch,
+  npm,
+  open,
+  serve,
+  unlessThorough,
+  WEB,
+} from "./harness.js";
 import { multiplyOnThreads } from "./thread-program.js";
 
 const project = install();
@@ -146,19 +157,26 @@ test("the manual's examples run in Node, and their types check", () => {
   );
 });
 
-test("a program typed for onnxruntime-web checks on us, under old and current TypeScript", () => {
-  npm(project, "install", "typescript@7.1.2");
-  const source = readFileSync(join(import.meta.dirname, "typed-program.ts"), "utf8");
-  write("typed.ts", source.replaceAll('"onnxruntime-web', '"tilewright/onnxruntime'));
-  write("own.ts", 'import * as tw from "tilewright"; export const device = tw.Device.open();');
-  for (const folder of [WEB, project]) {
-    for (const resolution of [["nodenext"], ["esnext", "--moduleResolution", "bundler"]]) {
-      const options = ["--noEmit", "--strict", "--target", "es2022", "--module", ...resolution];
-      const tsc = join(folder, "node_modules/.bin/tsc");
-      execFileSync(tsc, [...options, "typed.ts", "own.ts"], { cwd: project, stdio: "inherit" });
+test(
+  "a program typed for onnxruntime-web checks on us, under old and current TypeScript",
+  { skip: unlessThorough },
+  () => {
+    npm(project, "install", "typescript@7.1.2");
+    const source = readFileSync(join(import.meta.dirname, "typed-program.ts"), "utf8");
+    write("typed.ts", source.replaceAll('"onnxruntime-web', '"tilewright/onnxruntime'));
+    write("own.ts", 'import * as tw from "tilewright"; export const device = tw.Device.open();');
+    for (const folder of [WEB, project]) {
+      for (const resolution of [["nodenext"], ["esnext", "--moduleResolution", "bundler"]]) {
+        const options = ["--noEmit", "--strict", "--target", "es2022", "--module", ...resolution];
+        const tsc = join(folder, "node_modules/.bin/tsc");
+        execFileSync(tsc, [...options, "typed.ts", "own.ts"], { cwd: project, stdio: "inherit" });
+      }
     }
-  }
-  // The program is right for the real one too.
-  const options = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext"];
-  execFileSync("npx", ["tsc", ...options, "test/typed-program.ts"], { cwd: WEB, stdio: "inherit" });
-});
+    // The program is right for the real one too.
+    const options = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext"];
+    execFileSync("npx", ["tsc", ...options, "test/typed-program.ts"], {
+      cwd: WEB,
+      stdio: "inherit",
+    });
+  },
+);

@@ -6,6 +6,8 @@
 
 namespace tilewright::gpu {
 
+// What a thread holds of a tile or a box. This leaves room for several workgroups on a unit.
+constexpr int kUsualThreadBytes = 2 * kVectorBytes;
 constexpr int64_t kWholeWord = 0xFFFFFFFF;
 
 // The word that starts so many bits, fewer than its own, into `low`.
@@ -23,17 +25,11 @@ inline bool has_narrow_indices(const Step& copy) {
 double tile_coverage(const CopyProblem& problem);
 void offer_tiles(Planner& planner, const Step& step, const CopyProblem& problem);
 
-// Tiles over flattened axes, of any alignment. It offers the best `count` that have enough merit,
-// which is from 0 to 1.
-struct FlatWish {
-  int threads, thread_bytes = 2 * kVectorBytes;
-  int row_threads = 16;
-  bool aligns_sectors = true;
-  int count = 1;
-  double least_merit = 0;
-};
-void offer_flat(Planner& planner, const Step& step, const CopyProblem& problem,
-                const FlatWish& wish);
+// Tiles over flattened axes, of any alignment. The first offers the best, if it is likely to beat
+// the boxes. The second offers the best few, whatever they are.
+void offer_good_flat(Planner& planner, const Step& step, const CopyProblem& problem);
+void offer_flats(Planner& planner, const Step& step, const CopyProblem& problem, int thread_bytes,
+                 int count);
 
 // Regions of images with a few channels of 8 or 16 bits, to planes.
 void offer_deinterleave(Planner& planner, const Step& step, const CopyProblem& problem);

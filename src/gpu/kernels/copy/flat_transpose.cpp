@@ -35,7 +35,6 @@ struct FlatTranspose {
   int bytes, threads;
   int across, down;  // The units of a tile along s, and along t with the halo.
   int alignment;     // Of the target's cuts, in units. It is 0 if every row starts on one.
-  int row_threads;   // Those that store one row, and each work out where it starts.
   bool is_source_aligned, has_whole_units;
   std::array<int, 3> ranks;  // Of the two flattened indices, and of the tiles.
 
@@ -108,6 +107,8 @@ struct FlatTranspose {
 
     // Here t counts from the start of the first tile's halo.
     const Val end = t_count + halo;
+    // A thread stores a few units of a row, for which it works out once where that starts.
+    const int row_threads = std::max({down / 4, kSectorBytes / unit(), threads / (across * w)});
     for (int first = 0; first < across * w; first += threads / row_threads) {
       const Val row = kernel.thread() / row_threads + first;
       const Val s = row % across * w + row / across;
@@ -168,12 +169,14 @@ int64_t row_bits(const CopyProblem& problem, const Dims& axes, int side) {
 }
 
 // By merit, falling.
-std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const CopyProblem& problem,
-                                                               const FlatWish& wish,
-                                                               int64_t shared_bytes) {
-  const int threads = wish.threads;
+std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const Planner& planner,
+                                                               const Step& step,
+                                                               const CopyProblem& problem,
+                                                               int thread_bytes) {
+  if (planner.has_accepted() || !has_narrow_indices(step)) return {};
+  const int threads = planner.threads();
   // What the ends of a run waste, in bytes.
-  constexpr double kSourceEnds = 48, kTargetEnds = 32;
+  constexpr double kSourceEnds = 32, kTargetEnds = 48;
   const int unit = unit_bytes(problem.bytes);
   const int w = unit / problem.bytes;
   std::multimap<double, FlatCandidate, std::greater<>> candidates;
@@ -184,22 +187,23 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const CopyProblem
       const int64_t t = problem.space.shape.select(t_axes).product();
       const int64_t target_bits = row_bits(problem, t_axes, kTarget);
       for (int down = 2 * kSectorBytes / unit; down <= threads; down *= 2) {
-        const int across = threads * wish.thread_bytes / (down * w * unit);
+        const int across = threads * thread_bytes / (down * w * unit);
         if (across < 1 || across > threads) continue;
-        // One tile takes a short row whole.
-        int alignment = wish.aligns_sectors && t > int64_t{down - 1} * w ? kSectorBytes / unit : 1;
+        // One tile takes a short row whole. For narrow elements, shifting costs more than parts
+        // of sectors do, where rows start on words.
+        const bool is_shifted = w == 1 || target_bits % w != 0;
+        int alignment = is_shifted && t > int64_t{down - 1} * w ? kSectorBytes / unit : 1;
         if (target_bits % (int64_t{alignment} * w) == 0) alignment = 0;
         const FlatTranspose kernel{problem.bytes,
                                    threads,
                                    across,
                                    down,
                                    alignment,
-                                   std::clamp(wish.row_threads, threads / (across * w), down),
                                    row_bits(problem, s_axes, kSource) % w == 0,
                                    (target_bits | t) % w == 0,
                                    {s_axes.size(), t_axes.size(),
                                     problem.space.rank() - s_axes.size() - t_axes.size() + 2}};
-        if (kernel.tile_bytes() + kernel.table_bytes() > shared_bytes) continue;
+        if (kernel.tile_bytes() + kernel.table_bytes() > planner.device().shared_bytes) continue;
         const std::array tiles = {
             ceil_div(s, across * w),
             ceil_div(t + std::max(alignment * w - 1, 0), (down - alignment) * w)};
@@ -215,9 +219,12 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const CopyProblem
   return candidates;
 }
 
-void launch_flat(Planner& planner, const Step& step, const CopyProblem& problem,
-                 const FlatCandidate& candidate) {
+void offer_flat(Planner& planner, const Step& step, const CopyProblem& problem,
+                const FlatCandidate& candidate) {
   const auto& [kernel, axes, counts] = candidate;
+  if (!planner.offer(text("flat {}x{} align={} axes={}+{}", kernel.across, kernel.down,
+                          kernel.alignment, kernel.ranks[0], kernel.ranks[1])))
+    return;
   Dims batch;
   for (int axis = 0; axis < problem.space.rank(); ++axis) {
     if (!axes[kSource].contains(axis) && !axes[kTarget].contains(axis)) batch.push_back(axis);
@@ -243,19 +250,22 @@ void launch_flat(Planner& planner, const Step& step, const CopyProblem& problem,
 
 }  // namespace
 
-void offer_flat(Planner& planner, const Step& step, const CopyProblem& problem,
-                const FlatWish& wish) {
-  if (planner.has_accepted() || wish.threads > planner.device().max_threads ||
-      !has_narrow_indices(step))
-    return;
-  int left = wish.count;
-  for (const auto& [merit, candidate] : rank_flat(problem, wish, planner.device().shared_bytes)) {
-    if (left-- == 0 || merit < wish.least_merit) return;
-    const FlatTranspose& kernel = candidate.kernel;
-    if (planner.offer(text("flat {}x{} align={} axes={}+{} threads={} row={} m={}", kernel.across,
-                           kernel.down, kernel.alignment, kernel.ranks[0], kernel.ranks[1],
-                           kernel.threads, kernel.row_threads, int(merit * 100))))
-      return launch_flat(planner, step, problem, candidate);
+void offer_good_flat(Planner& planner, const Step& step, const CopyProblem& problem) {
+  constexpr double kGoodMerit = 0.25;
+  // A box joins shorter rows of the target, where they follow each other.
+  constexpr int64_t kLeastRowBytes = 128;
+  for (const auto& [merit, candidate] : rank_flat(planner, step, problem, kUsualThreadBytes)) {
+    const int64_t row = problem.space.shape.select(candidate.axes[kTarget]).product();
+    if (merit >= kGoodMerit && row * problem.bytes >= kLeastRowBytes)
+      return offer_flat(planner, step, problem, candidate);
+  }
+}
+
+void offer_flats(Planner& planner, const Step& step, const CopyProblem& problem, int thread_bytes,
+                 int count) {
+  for (const auto& ranked : rank_flat(planner, step, problem, thread_bytes)) {
+    if (count-- == 0) return;
+    offer_flat(planner, step, problem, ranked.second);
   }
 }
 

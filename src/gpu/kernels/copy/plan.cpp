@@ -14,9 +14,6 @@ constexpr int64_t kSmallBytes = 32 * kKiB;
 constexpr int64_t kLongRunBytes = 128;
 // Below this, idle threads cost the tiles more than tables cost the boxes.
 constexpr double kGoodCoverage = 0.5;
-constexpr double kGoodMerit = 0.25;  // Of the flat transpose.
-// What a thread holds of a box. This leaves few enough registers for several workgroups.
-constexpr int kUsualThreadBytes = 2 * kVectorBytes;
 constexpr int64_t kLargeBytes = 8 * kMiB;  // From here on, tuning has more boxes to try.
 
 void offer_all_boxes(Planner& planner, const Step& step, const CopyProblem& problem) {
@@ -64,18 +61,10 @@ void plan_copy(Planner& planner, const Step& step) {
   if (!has_runs) return;
   const double coverage = tile_coverage(problem);
   if (coverage >= kGoodCoverage) offer_tiles(planner, step, problem);
-  const int threads = planner.threads();
-  if (bytes >= kLargeBytes)
-    offer_flat(planner, step, problem, {.threads = threads, .least_merit = kGoodMerit});
+  if (bytes >= kLargeBytes) offer_good_flat(planner, step, problem);
   offer_all_boxes(planner, step, problem);
-  offer_flat(planner, step, problem, {.threads = threads, .count = bytes < kLargeBytes ? 1 : 3});
-  if (bytes >= kLargeBytes) {
-    offer_flat(planner, step, problem, {threads, 32, 8});
-    offer_flat(planner, step, problem, {threads, 32, 32});
-    offer_flat(planner, step, problem, {threads, 64, 16});
-    offer_flat(planner, step, problem, {threads, 32, 16, false});
-    offer_flat(planner, step, problem, {threads / 2, 64, 16});
-  }
+  offer_flats(planner, step, problem, kUsualThreadBytes, bytes < kLargeBytes ? 1 : 3);
+  if (bytes >= kLargeBytes) offer_flats(planner, step, problem, 2 * kUsualThreadBytes, 2);
   if (coverage > 0) offer_tiles(planner, step, problem);
   plan_map(planner, copy_as_map(step));
 }
