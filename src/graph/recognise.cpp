@@ -35,6 +35,23 @@ class Matcher {
     return node.steps.data();
   }
 
+  // The same, past any maps that only change a float's width, as 16-bit operators have inside.
+  const Step* wide_source(const Operand* seen) { return source(before_casts(seen)); }
+  const Operand* before_casts(const Operand* seen) {
+    Matcher attempt = *this;
+    const Step* step = attempt.source(seen);
+    if (!step || !step->is<Map>() || step->epilogue.code.size() != 1 ||
+        step->epilogue.operands.size() != 1 || step->epilogue.type() != DType::f32 ||
+        step->epilogue.operands[0].dtype == step->output.dtype)
+      return seen;
+    labels = attempt.labels;
+    return before_casts(step->epilogue.operands.data());
+  }
+  bool are_same(const Operand* a, const Operand* b) const {
+    return a && b &&
+           same_elements(*Matcher(graph_).before_casts(a), *Matcher(graph_).before_casts(b));
+  }
+
   // The arguments of a map that is just `op`.
   static std::array<Argument, 2> arguments(const Step* step, Op op) {
     if (!step || !step->is<Map>() || step->epilogue.code.back().op != op) return {};
@@ -50,7 +67,7 @@ class Matcher {
 
   // The sum of a plain operand that `mean` divides by its number of terms.
   const Step* sum_in(const Operand* mean) {
-    const auto [total, count] = arguments(source(mean), Op::divide);
+    const auto [total, count] = arguments(wide_source(mean), Op::divide);
     const Step* sum = source(total.operand);
     const Reduce* reduce = sum ? std::get_if<Reduce>(&sum->primitive) : nullptr;
     if (!reduce || reduce->combine != Op::add || sum->prologue.code.size() != 1 ||
@@ -69,24 +86,25 @@ class Matcher {
 };
 
 std::optional<Step> as_norm(const Step& last, Matcher& match) {
-  const DType dtype = last.output.dtype;
-  if (dtype != DType::f32 && dtype != DType::f64) return std::nullopt;
+  if (!is_float(last.output.dtype)) return std::nullopt;
+  const DType dtype = compute_type(last.output.dtype);
   auto [x, spread] = Matcher::arguments(&last, Op::divide);
   const auto factors = Matcher::arguments(&last, Op::multiply);
   for (int side = 0; side < 2 && !spread.operand; ++side) {
     Matcher attempt = match;
     const auto [one, divisor] =
-        Matcher::arguments(attempt.source(factors[side].operand), Op::divide);
+        Matcher::arguments(attempt.wide_source(factors[side].operand), Op::divide);
     if (one.constant == number_bits(1.0, dtype))
       std::tie(x, spread, match.labels) = std::tuple(factors[1 - side], divisor, attempt.labels);
   }
   const auto [variance, epsilon] = Matcher::arguments(
-      match.source(Matcher::arguments(match.source(spread.operand), Op::sqrt)[0].operand), Op::add);
+      match.wide_source(Matcher::arguments(match.wide_source(spread.operand), Op::sqrt)[0].operand),
+      Op::add);
   const Step* squares = match.sum_in(variance.operand);
   if (!squares || !epsilon.constant || !x.operand) return std::nullopt;
   for (const Argument& factor :
-       Matcher::arguments(match.source(squares->prologue.operands.data()), Op::multiply)) {
-    if (!factor.operand || !same_elements(*factor.operand, *x.operand)) return std::nullopt;
+       Matcher::arguments(match.wide_source(squares->prologue.operands.data()), Op::multiply)) {
+    if (!match.are_same(factor.operand, x.operand)) return std::nullopt;
   }
   const auto& reduce = std::get<Reduce>(squares->primitive);
   if (reduce.shape != last.output.layout.shape ||
@@ -96,14 +114,13 @@ std::optional<Step> as_norm(const Step& last, Matcher& match) {
   Matcher centring = match;
   const auto [whole, mean] = Matcher::arguments(centring.source(x.operand), Op::subtract);
   const Step* sum = centring.sum_in(mean.operand);
-  const bool is_centred = sum && whole.operand &&
-                          same_elements(*whole.operand, sum->prologue.operands[0]) &&
+  const bool is_centred = sum && match.are_same(whole.operand, sum->prologue.operands.data()) &&
                           sum->primitive == squares->primitive;
   if (is_centred) match.labels = centring.labels;
   return Step{.primitive = Normalise{is_centred ? Normalise::Kind::layer : Normalise::Kind::rms,
                                      reduce.axes, *epsilon.constant},
               .prologue = Formula::of_operand(*(is_centred ? whole : x).operand),
-              .epilogue = Formula::of_result(dtype),
+              .epilogue = Formula::of_result(last.output.dtype),
               .output = last.output};
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 // Waiting for a device can take longer than many kernels, so a batch must outlast it by far.
 constexpr double kBatchSeconds = 0.01;
-constexpr int kRounds = 3;
+constexpr int kRounds = 3, kLeastRounds = 2;
 constexpr double kClearLead = 1.05;  // A smaller one is noise.
 constexpr double kHopeless = 1.4;
 constexpr size_t kCompiledTogether = 8;
@@ -101,7 +101,7 @@ bool Tuner::queue_batch() {
       coming.push_back(scheduled(trials_[i]));
     backend_.compile_kernels(coming);
     begin(trials_[next_++]);
-    rematch_ = {trial_.contest, contests_[trial_.contest].winner()};
+    incumbent_ = rematch_ = {trial_.contest, contests_[trial_.contest].winner()};
   }
   for (int64_t i = 0; i < runs_; ++i) program_->run(slots_);
   return true;
@@ -112,24 +112,31 @@ void Tuner::record(double seconds) {
     rounds_ = 0;
     return;
   }
-  if (seconds < kBatchSeconds && rounds_ == 0) {
+  // A later batch that is short shows that the first had only met a stall.
+  if (seconds < (rounds_ == 0 ? kBatchSeconds : kBatchSeconds / 2)) {
     runs_ *= seconds < kBatchSeconds / 4 ? 4 : 2;
+    rounds_ = 0;
     return;
   }
   Contest& contest = contests_[trial_.contest];
   double& best = contest.seconds[trial_.variant];
   best = std::min(best, seconds / static_cast<double>(runs_));
-  if (++rounds_ < kRounds && best < kHopeless * contest.seconds[contest.winner()]) return;
+  const bool has_hope = best < kHopeless * contest.seconds[contest.winner()];
+  if (++rounds_ < (has_hope ? kRounds : kLeastRounds)) return;
   program_.reset();
   // A device's clock rises as it works, which favours whichever is timed later.
   if (rematch_ && rematch_->variant == contest.winner()) rematch_.reset();
+  if (!rematch_) incumbent_.reset();
 }
 
 std::map<std::string, std::string> Tuner::winners() const {
   std::map<std::string, std::string> winners;
-  for (const Contest& contest : contests_) {
+  for (size_t i = 0; i < contests_.size(); ++i) {
+    const Contest& contest = contests_[i];
+    const size_t winner =
+        incumbent_ && incumbent_->contest == i ? incumbent_->variant : contest.winner();
     if (contest.seconds[0] < HUGE_VAL)
-      winners[contest.signature] = contest.winner() == 0 ? "" : contest.variants[contest.winner()];
+      winners[contest.signature] = winner == 0 ? "" : contest.variants[winner];
   }
   return winners;
 }

@@ -47,7 +47,8 @@ class Tuner {
 
   // Of the trial in hand.
   Trial trial_ = {};
-  std::optional<Trial> rematch_;  // A winner that it may have to be compared with again.
+  std::optional<Trial> rematch_;    // A winner that it may have to be compared with again.
+  std::optional<Trial> incumbent_;  // The same, which stands until that has been settled.
   std::unique_ptr<Program> program_;
   std::vector<std::shared_ptr<Buffer>> buffers_;
   std::vector<const Buffer*> slots_;

@@ -6,6 +6,8 @@ import pytest
 from devices import leave_to_thorough
 from graphs import build, check, check_every_variant, floats, integers, ints, node, primitives
 
+import tilewright as tw
+
 LAYER_NORM = {
     "mean": node("ReduceMean", ["x"], ["mean"], axes=[-1]),
     "centred": node("Sub", ["x", "mean"], ["centred"]),
@@ -29,6 +31,18 @@ def norm(device, *changes, outputs=("y",)):
 def test_a_layer_norm_is_one_kernel(device):
     assert norm(device) == ["normalise"]
     assert norm(device, outputs=["y", "mean"]) == ["reduce", "normalise"]
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_a_layer_norm_of_float16_is_one_kernel(kind, size):
+    """The larger one's squares overflow float16."""
+    x = (INPUTS["x"] * size).astype(np.float16)
+    constants = {name: value.astype(np.float16) for name, value in CONSTANTS.items()}
+    model = tw.Model(build(list(LAYER_NORM.values()), {"x": x}, constants, opset=13), kind)
+    centred = x - x.astype(float).mean(-1, keepdims=True)
+    wanted = centred / np.sqrt(centred.var(-1, keepdims=True) + 0.25) * constants["gain"]
+    np.testing.assert_allclose(model.run({"x": x})["y"], wanted, atol=4e-3)
+    assert primitives(model) == ["normalise"]
 
 
 @pytest.mark.parametrize(

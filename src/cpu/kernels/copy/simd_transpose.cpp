@@ -262,9 +262,9 @@ void store_plainly(const std::byte* source, std::byte* target, int64_t bytes, Pr
   int64_t done = 0;
   for (; done + kLineBytes <= bytes; done += kLineBytes) {
     ahead.step();
+    const uintptr_t later = reinterpret_cast<uintptr_t>(target) + done + kAheadBytes;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the tensor
-    prefetch_line<0, 3>(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(target) + done + kAheadBytes));
+    prefetch_line<0, 3>(reinterpret_cast<const void*>(later));
     copy_lines(source + done, target + done, kLineBytes);
   }
   move_bytes(source + done, target + done, bytes - done);

@@ -175,10 +175,11 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const Planner& pl
                                                                int thread_bytes) {
   if (planner.has_accepted() || !has_narrow_indices(step)) return {};
   const int threads = planner.threads();
-  // What the ends of a run waste, in bytes.
-  constexpr double kSourceEnds = 32, kTargetEnds = 48;
   const int unit = unit_bytes(problem.bytes);
   const int w = unit / problem.bytes;
+  // What the ends of a run waste, in bytes.
+  const double source_ends = problem.bytes == 1 ? 48 : 32;
+  const double target_ends = problem.bytes == 1 ? 32 : 48;
   std::multimap<double, FlatCandidate, std::greater<>> candidates;
   for (const Dims& s_axes : contiguous_runs(problem.space, kSource)) {
     for (const Dims& t_axes : contiguous_runs(problem.space, kTarget)) {
@@ -189,9 +190,9 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const Planner& pl
       for (int down = 2 * kSectorBytes / unit; down <= threads; down *= 2) {
         const int across = threads * thread_bytes / (down * w * unit);
         if (across < 1 || across > threads) continue;
-        // One tile takes a short row whole. For narrow elements, shifting costs more than parts
-        // of sectors do, where rows start on words.
-        const bool is_shifted = w == 1 || target_bits % w != 0;
+        // One tile takes a short row whole. For bytes, a halo costs more than parts of sectors do,
+        // where rows start on words.
+        const bool is_shifted = problem.bytes > 1 || target_bits % w != 0;
         int alignment = is_shifted && t > int64_t{down - 1} * w ? kSectorBytes / unit : 1;
         if (target_bits % (int64_t{alignment} * w) == 0) alignment = 0;
         const FlatTranspose kernel{problem.bytes,
@@ -211,7 +212,7 @@ std::multimap<double, FlatCandidate, std::greater<>> rank_flat(const Planner& pl
         const auto t_bytes = static_cast<double>(t * problem.bytes) / static_cast<double>(tiles[1]);
         const double coverage = s_bytes / (across * unit) * t_bytes / (down * unit);
         candidates.insert(
-            {std::sqrt(coverage) / (1 + kSourceEnds / s_bytes + kTargetEnds / t_bytes),
+            {std::sqrt(coverage) / (1 + source_ends / s_bytes + target_ends / t_bytes),
              {kernel, {s_axes, t_axes}, tiles}});
       }
     }

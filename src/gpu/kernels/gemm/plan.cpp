@@ -227,9 +227,11 @@ void offer_gemv(Planner& planner, const Step& step, const GemmProblem& problem) 
 Unrolling unrolling_for(const GemmProblem& problem, const GemmForm& form, const GemmTile& tile,
                         const Capabilities& device) {
   constexpr size_t kLongEpilogue = 8;
+  // The largest tile has no registers to spare, and would spill its sums inside the main loop.
+  const bool is_crowded = !tile.matrices && tile.m * tile.n == kTiles[0].m * kTiles[0].n;
   if (device.keeps_kernels)
     return {.k = tile.k,
-            .epilogue = form.signature.epilogue.size() <= kLongEpilogue,
+            .epilogue = form.signature.epilogue.size() <= (is_crowded ? 1 : kLongEpilogue),
             .first_fetch = true};
   // A whole K tile doubles the time to compile, and gains a few percent on long GEMMs alone. The
   // MMA kernel is slow to compile, and loses nothing by fetching in one place.
