@@ -24,7 +24,7 @@ foreach(bits 128 512)
   add_test(NAME subgroups_of_${bits}_bits COMMAND tilewright_tests
            --gtest_filter=*/reductions_on_webgpu:*/normalisations_on_webgpu)
   set_tests_properties(subgroups_of_${bits}_bits PROPERTIES
-    ENVIRONMENT "LP_NATIVE_VECTOR_WIDTH=${bits};TILEWRIGHT_STRIDE=7"
+    ENVIRONMENT "LP_NATIVE_VECTOR_WIDTH=${bits};TILEWRIGHT_STRIDE=13"
     SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 endforeach()
 

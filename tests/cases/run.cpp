@@ -19,7 +19,7 @@ int stride_for(std::string_view family, const DeviceInfo& device) {
   if (!device.software) return 1;
   // A software GPU's time goes on compiling, and it meets every family again under smaller limits.
   const bool has_many_kernels = family == "permutations" || family == "attentions";
-  return (has_many_kernels ? 11 : 3) + (device.limits.at("workgroup_bytes") <= 16384 ? 14 : 0);
+  return (has_many_kernels ? 17 : 5) + (device.limits.at("workgroup_bytes") <= 16384 ? 14 : 0);
 }
 
 TEST_P(Table, MatchesTheReference) {

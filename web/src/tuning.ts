@@ -27,6 +27,16 @@ export function winnersFor(device: Device, tuning: Tuning): Winners {
   return {};
 }
 
+/** On a GPU that is faster than described, pacing would take longer than the kernels do. */
+function queueBatch(tuner: number, bridge: Device["bridge"]): number {
+  try {
+    if (bridge) bridge.isPaced = !call<number>("is_brief", tuner);
+    return call<number>("queue_batch", tuner);
+  } finally {
+    if (bridge) bridge.isPaced = true;
+  }
+}
+
 /** Drives a Tuner of src/graph/tuner.h, and frees it. */
 export async function findWinners(
   tuner: number,
@@ -35,16 +45,17 @@ export async function findWinners(
 ): Promise<Winners> {
   const began = performance.now();
   try {
+    signal?.throwIfAborted();
     for (let share = 0; share <= 1; ) {
-      signal?.throwIfAborted();
       const start = performance.now();
-      if (!call<number>("queue_batch", tuner)) break;
+      if (!queueBatch(tuner, bridge)) break;
       await Promise.all([bridge?.compiled, bridge?.queue.finish()]);
       const end = performance.now();
       const done = call<number>("record_batch", tuner, (end - start) / 1e3);
       share = Math.max(done, (end - began) / 1e3 / seconds);
       onProgress?.(Math.min(share, 1));
       if (!bridge) await new Promise((resolve) => setTimeout(resolve));
+      signal?.throwIfAborted();
     }
     onProgress?.(1);
     return Object.fromEntries(call<[string, string][]>("winners_of", tuner));

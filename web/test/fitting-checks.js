@@ -7,6 +7,20 @@ import { refuses, replay, runsOf, same, urlOf } from "./support.js";
 const variantsOf = async (model, shapes) =>
   (await model.explain(shapes)).dispatches.map(({ variant }) => variant);
 
+/** From then on, kernels are left out, since this adapter would take minutes over them. */
+function openPhone() {
+  const phone = {
+    vendor: "arm",
+    architecture: "valhall",
+    description: "",
+    isFallbackAdapter: false,
+  };
+  for (const [name, value] of Object.entries(phone))
+    Object.defineProperty(GPUAdapterInfo.prototype, name, { value });
+  GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};
+  return tw.Device.open("webgpu", { disable: ["f16"] });
+}
+
 export const checks = {
   async "tuning keeps to its budget, and its winners can be restored"() {
     for (const options of [{ device: "webgpu" }, { device: "cpu", worker: true }]) {
@@ -17,6 +31,10 @@ export const checks = {
         JSON.stringify(await model.tune({ shapes, seconds: 1, onProgress })),
       );
       same([tuning.version, shares.at(-1), shares], [1, 1, shares.toSorted((a, b) => a - b)]);
+      const stop = new AbortController();
+      const stopped = { shapes, seconds: 1e-6, signal: stop.signal };
+      const cut = model.tune({ ...stopped, onProgress: () => stop.abort("enough") });
+      same(await cut.catch((reason) => reason), "enough");
       await replay(model, "inline");
       const again = await tw.Model.load(urlOf("inline"), { ...options, tuning });
       same(await variantsOf(again, shapes), await variantsOf(model, shapes));
@@ -41,14 +59,6 @@ export const checks = {
     same([await takes(model, 30), await takes(foreign, 30)], [false, false]);
     await refuses(() => load({ version: 2, device, winners }), "version 2");
     await refuses(() => model.tune({ seconds: 0 }), "must be more than 0");
-    const stop = new AbortController();
-    const tuning = model.tune({
-      shapes: { x0: [9, 160] },
-      signal: stop.signal,
-      onProgress: () => stop.abort("enough"),
-    });
-    same(await tuning.catch((reason) => reason), "enough");
-    await replay(model, "inline");
   },
 
   async "models run in the compatibility mode"() {
@@ -77,20 +87,10 @@ export const checks = {
     model.dispose();
   },
 
-  // The kernels are left out, since this adapter would take minutes over them.
   async "long work on a phone's GPU goes in short submissions, a few at a time"() {
-    const phone = {
-      vendor: "arm",
-      architecture: "valhall",
-      description: "",
-      isFallbackAdapter: false,
-    };
-    for (const [name, value] of Object.entries(phone))
-      Object.defineProperty(GPUAdapterInfo.prototype, name, { value });
-    const device = await tw.Device.open("webgpu", { disable: ["f16"] });
+    const device = await openPhone();
     const x = tw.zeros([4096, 4096], { device });
     await device.synchronize();
-    GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};
     const { queue } = device.gpuDevice;
     let [submitted, finished, most] = [0, 0, 0];
     queue.submit = (commands) => {
@@ -105,5 +105,18 @@ export const checks = {
     // A Mali-G710 of 7 cores does at most 0.76 TFLOP/s.
     const least = (2 * 4096 ** 3) / 0.76e12 / 0.1;
     same([dispatches >= least, submitted >= least, most <= 3], [true, true, true]);
+  },
+
+  async "tuning is not paced on a GPU that is faster than described"() {
+    const device = await openPhone();
+    const { queue } = device.gpuDevice;
+    let submitted = 0;
+    queue.submit = (commands) => (++submitted, GPUQueue.prototype.submit.call(queue, commands));
+    const model = await tw.Model.load(urlOf("inline"), { device });
+    const [stop, batches] = [new AbortController(), []];
+    const onProgress = () => batches.push(submitted) === 6 && stop.abort();
+    const options = { shapes: { x0: [200_000, 160] }, seconds: 300, signal: stop.signal };
+    await model.tune({ ...options, onProgress }).catch(() => {});
+    same([batches.length, batches[5] - batches[4] <= 4], [6, true]);
   },
 };

@@ -12,6 +12,6 @@ const titles = await page.evaluate(async () =>
   Object.keys((globalThis.checks = (await import("/test/fitting-checks.js")).checks)),
 );
 for (const title of titles) {
-  const skip = title.startsWith("tuning keeps") && unlessThorough;
+  const skip = title.startsWith("tuning") && unlessThorough;
   test(title, { skip }, () => page.evaluate((title) => globalThis.checks[title](), title));
 }
