@@ -283,6 +283,7 @@ TransposeLoop find_transpose(int64_t bytes, Extent extent, bool dense_source, bo
 }
 
 LineCopyLoop find_line_copy() { return copy_lines; }
+bool has_avx512() { return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3; }
 StreamLoop find_stream(bool is_plain) { return HWY_ARCH_X86 && is_plain ? store_plainly : stream; }
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
@@ -294,6 +295,9 @@ namespace tilewright::cpu {
 HWY_EXPORT(find_transpose);
 HWY_EXPORT(find_line_copy);
 HWY_EXPORT(find_stream);
+#if HWY_ARCH_X86
+HWY_EXPORT(has_avx512);
+#endif
 
 TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target) {
   return HWY_DYNAMIC_DISPATCH(find_transpose)(bytes, extent, dense_source, dense_target);
@@ -305,7 +309,7 @@ StreamLoop stream_loop(int64_t run_bytes) {
 }
 bool is_streaming_slow() {
 #if HWY_ARCH_X86
-  static const bool is_xeon = (hwy::SupportedTargets() & HWY_AVX3) != 0 && !hwy::x86::IsAMD();
+  static const bool is_xeon = HWY_DYNAMIC_DISPATCH(has_avx512)() && !hwy::x86::IsAMD();
   return is_xeon;
 #else
   return false;
