@@ -60,8 +60,9 @@ def assert_within(target, launches):
 
 @pytest.mark.parametrize(("name", "shapes"), MODELS)
 def test_real_models_fit(name, shapes):
+    path = zoo.path(name, random=name == "mobilenet_v2")
     for target in LIMITS:
-        assert_within(target, _native.launches_on(target, str(zoo.path(name)), shapes))
+        assert_within(target, _native.launches_on(target, str(path), shapes))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
