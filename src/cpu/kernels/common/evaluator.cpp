@@ -170,8 +170,8 @@ Prefetcher Evaluator::prepare_to_stream(const Patches& inputs, const Patch& outp
     prefetch_line<1, 3>(end);
   Prefetcher ahead;
   int64_t widest = -1;
-  for (const Node& node : nodes_) {
-    if (!node.load) continue;
+  for (const int number : loaded_) {
+    const Node& node = nodes_[number];
     const Patch& patch = inputs[node.patch];
     if (patch.column_stride != 1 || patch.row_stride <= widest) continue;
     widest = patch.row_stride;

@@ -15,11 +15,11 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 std::array<float, 2> range_of(const float* x, int64_t count) {
   const hn::ScalableTag<float> d;
@@ -39,8 +39,6 @@ std::array<float, 2> range_of(const float* x, int64_t count) {
   if (!hn::AllFalse(d, has_nan)) return {kNan, kNan};
   return {hn::ReduceMin(d, least), hn::ReduceMax(d, most)};
 }
-
-using Floats = hn::Vec<hn::ScalableTag<float>>;
 
 // `change` takes a vector of floats or of i32, and gives one of `To`.
 template <class From, class To, class Change>

@@ -97,9 +97,7 @@ class IntegerGemm : public Kernel {
   }
 
   void pack(const Addresses& addresses, const Band& band, int64_t begin, int64_t end) const {
-    auto* gathered =
-        reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k + kLineBytes));
-    const uint8_t* input_end = reinterpret_cast<const uint8_t*>(addresses[kBytes]) + input_count_;
+    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k));
     Sliding::Place origin = sliding_ ? sliding_->origin(band.first + begin) : Sliding::Place();
     for (int64_t row = begin; row < end; ++row) {
       const auto at = [&](int input) {
@@ -108,9 +106,7 @@ class IntegerGemm : public Kernel {
       };
       const uint8_t zero = *at(kRowZeros);
       const uint8_t* bytes = sliding_ ? gather(at(kBytes), origin, zero, gathered) : at(kBytes);
-      band.terms[row] =
-          loops_.pack_row(bytes, bytes == gathered ? gathered + problem_.k + kLineBytes : input_end,
-                          zero, problem_.k, band.a + row * a_pitch_);
+      band.terms[row] = loops_.pack_row(bytes, zero, problem_.k, band.a + row * a_pitch_);
       if (sliding_) sliding_->advance(origin);
     }
   }
@@ -184,7 +180,6 @@ class IntegerGemm : public Kernel {
   IntegerLoops loops_ = integer_loops();
   int64_t quads_, a_pitch_, band_rows_ = 0;
   Extent block_{};
-  int64_t input_count_ = problem_.operands[kBytes].layout.count();
   bool shares_bands_ = false;
   bool is_uniform_ = problem_.is_centred && problem_.m.strides[kRowZeros][0] == 0;
 };

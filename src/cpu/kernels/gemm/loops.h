@@ -107,9 +107,8 @@ struct IntegerLoops {
 
   int64_t mr, nr;
   int quad_words;  // What four steps of K take in a packed row of A.
-  // Pads with zeros to whole vectors of quads. Loads may pass the row, but not `end`.
-  RowTerms (*pack_row)(const uint8_t* a, const uint8_t* end, uint8_t zero, int64_t k,
-                       int32_t* packed);
+  // Pads with zeros to whole vectors of quads.
+  RowTerms (*pack_row)(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed);
   // The second serves where NR would pass the last panel.
   ByRows wide, one_panel;
 };

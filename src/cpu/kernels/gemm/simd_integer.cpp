@@ -96,7 +96,7 @@ HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
 // Without a dot product, a quad becomes its even pair and its odd pair of i16. For Arm's, the bytes
 // and their zero point all lose 128.
 template <Dot kDot>
-RowTerms pack_row(const uint8_t* a, const uint8_t* end, uint8_t zero, int64_t k, int32_t* packed) {
+RowTerms pack_row(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed) {
   constexpr int kBias = kDot == Dot::arm ? 128 : 0;
   const Words d;
   const hn::Repartition<uint8_t, Words> d8;
@@ -105,11 +105,7 @@ RowTerms pack_row(const uint8_t* a, const uint8_t* end, uint8_t zero, int64_t k,
   Vector sum = hn::Zero(d);
   Vector pairs = hn::Zero(d);
   for (int64_t done = 0; done < k; done += kQuad * kLanes, packed += kQuadWords<kDot> * kLanes) {
-    const Vector quads =
-        hn::BitCast(d, end - (a + done) >= kQuad * kLanes
-                           ? hn::IfThenElseZero(hn::FirstN(d8, std::min(k - done, kQuad * kLanes)),
-                                                hn::LoadU(d8, a + done))
-                           : hn::LoadN(d8, a + done, k - done));
+    const Vector quads = hn::BitCast(d, hn::LoadN(d8, a + done, k - done));
     const Vector even = hn::And(quads, low_bytes);
     const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
     sum = hn::Add(sum, dot2(add_halves(even, odd), ones));

@@ -6,6 +6,7 @@
 //   norms:        x -= mean x, for a layer norm;  x /= sqrt(mean x² + epsilon)
 #include <cmath>
 
+#include "core/arithmetic.h"
 #include "cpu/kernels/common/types.h"
 #include "cpu/kernels/reduce/loops.h"
 
@@ -124,7 +125,7 @@ void softmax(std::byte* data, int64_t length, double) {
   if constexpr (std::is_same_v<T, float>) {
     const hn::ScalableTag<T> d;
     const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-    std::fill(row + length, row + (length + lanes - 1) / lanes * lanes, -INFINITY);
+    std::fill(row + length, row + round_up(length, lanes), -INFINITY);
     for (int64_t i = 0; i < length; i += lanes)
       hn::Store(exp_up_to_one(hn::Sub(hn::Load(d, row + i), hn::Set(d, row_max))), d, row + i);
   } else {
