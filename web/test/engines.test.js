@@ -6,7 +6,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { install, runDeno, start } from "./engines/launch.js";
-import { FIXTURES, FOLDERS, install as installPackage, THOROUGH, WEB } from "./harness.js";
+import { FIXTURES, FOLDERS, install as installPackage, unlessThorough, WEB } from "./harness.js";
 import { multiplyOnThreads } from "./thread-program.js";
 
 const TRIALS = [
@@ -65,9 +65,7 @@ function runInstalled() {
 }
 
 for (const engine of ["firefox", "deno"]) {
-  const skip = THOROUGH
-    ? !install() && "it needs micromamba, mamba or conda"
-    : "it is one of the thorough tests";
+  const skip = unlessThorough || (!install() && "it needs micromamba, mamba or conda");
   describe(`in ${engine}`, { skip }, () => {
     test(`${engine} takes no software GPU by itself, and has threads`, async (t) => {
       const call = await start(t, engine, folders, { isIsolated: true });

@@ -99,29 +99,44 @@ test("it works under Vite with no configuration, served and built", async () => 
     for (const page of pages) assert.deepEqual(await answerAt(folder + page), ANSWER);
 });
 
-test("the CPU's threads start under Vite, in a page and in a worker", async () => {
-  const root = join(project, "threads");
+/** A program in a new folder of the project, which multiplies in a worker and then in its page. */
+function writeThreaded(folder) {
+  const root = join(folder, "threads");
   mkdirSync(root);
   const work = `import * as tw from "tilewright"; ${multiplyOnThreads}`;
-  write(
-    "threads/inner.js",
+  writeFileSync(
+    join(root, "inner.js"),
     `${work} multiplyOnThreads(tw, 2).then((answer) => postMessage(answer));`,
   );
-  write(
-    "threads/main.js",
+  writeFileSync(
+    join(root, "main.js"),
     `${work} new Worker(new URL("./inner.js", import.meta.url), { type: "module" }).onmessage =
       async ({ data }) => (document.title = JSON.stringify([data, await multiplyOnThreads(tw, 3)]));`,
   );
+  return root;
+}
+const THREADED = [2, 3].map((threads) => ({ threads, wrong: 0, isRelaxed: true }));
+
+test("the CPU's threads start under webpack too", { skip: unlessThorough }, async () => {
+  const folder = install("webpack@5.114.4", "webpack-cli@6.0.1");
+  const words = ["--mode", "production", "--entry", join(writeThreaded(folder), "main.js")];
+  execFileSync("node", ["node_modules/webpack/bin/webpack.js", ...words], { cwd: folder });
+  writeFileSync(join(folder, "dist/index.html"), '<script src="main.js"></script>');
+  const url = await serve({ built: join(folder, "dist") }, undefined, isolate);
+  assert.deepEqual(await answerAt(`${url}built/index.html`), THREADED);
+});
+
+test("the CPU's threads start under Vite, in a page and in a worker", async () => {
+  const root = writeThreaded(project);
   write("threads/index.html", '<script type="module" src="./main.js"></script>');
-  const wanted = [2, 3].map((threads) => ({ threads, wrong: 0, isRelaxed: true }));
   const settings = { root, configFile: false, logLevel: "error", base: "./" };
   const options = { host: "127.0.0.1", port: 0, headers: ISOLATING };
   const server = await (await createServer({ ...settings, server: options })).listen();
   after(() => server.close());
-  assert.deepEqual(await answerAt(server.resolvedUrls.local[0]), wanted);
+  assert.deepEqual(await answerAt(server.resolvedUrls.local[0]), THREADED);
   await build(settings);
   const url = await serve({ built: join(root, "dist") }, undefined, isolate);
-  assert.deepEqual(await answerAt(`${url}built/index.html`), wanted);
+  assert.deepEqual(await answerAt(`${url}built/index.html`), THREADED);
 });
 
 test("it works in Node, on Dawn", () => {

@@ -39,7 +39,7 @@ for (const source of ["table", "conformance"]) {
       .split("\f")
       .filter(Boolean);
     t.diagnostic(`${shaders.length} shaders`);
-    assert.ok(shaders.length > 200);
+    assert.ok(shaders.length > 500);
     for (const code of shaders) assert.equal(await faultOf(code), undefined);
   });
 }
