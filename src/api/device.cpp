@@ -3,6 +3,7 @@
 
 #include "api/backends.h"
 #include "api/state.h"
+#include "core/ending.h"
 #include "primitive/buffer_pool.h"
 
 namespace tilewright {
@@ -100,8 +101,10 @@ Device::Device(const std::string& name, const DeviceOptions& options) {
                 options.stream ? text("{}", *options.stream) : "")];
   if (kind->name != "cpu" && survey(*kind).forks != fork_count()) fail_after_fork(kind->name);
   const auto open_backend = [&] { return kind->open(index, options); };
-  if (!state || state->backend->is_lost())
+  if (!state || state->backend->is_lost()) {
     state = new DeviceState(failing_as(ErrorCode::no_such_device, open_backend), options);
+    wait_before_exit([backend = state->backend.get()] { return backend->is_busy(); });
+  }
   state_ = state;
 }
 

@@ -1,9 +1,9 @@
 #include "core/background.h"
 
-#include <atomic>
-#include <chrono>
 #include <thread>
+#include <utility>
 
+#include "core/ending.h"
 #include "core/platform.h"
 
 namespace tilewright {
@@ -11,21 +11,6 @@ namespace tilewright {
 namespace {
 
 constexpr size_t kMaxJobs = 256;
-
-std::atomic<bool> is_ending = false;
-std::atomic<int> running_jobs = 0;
-std::atomic<int> forks_at_start = 0;  // A later fork leaves the threads behind.
-
-// A driver's compiler must not be at work while its globals are destroyed. The wait is bounded,
-// since Windows ends a library's threads before it gets here.
-[[maybe_unused]] void end_jobs() {
-  constexpr std::chrono::seconds kPatience{5};
-  is_ending = true;
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (running_jobs > 0 && fork_count() == forks_at_start &&
-         std::chrono::steady_clock::now() < deadline)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-}
 
 bool run(const std::function<void()>& job) {
   try {
@@ -45,9 +30,11 @@ void Background::add(std::function<void()> job, [[maybe_unused]] bool has_thread
   constexpr int kCoresForWorker = 4;  // A job compiles on several.
   if (!has_thread || workers_ > (usable_cores() - 1) / kCoresForWorker) return;
   ++workers_;
-  forks_at_start = fork_count();
-  call_before_exit(end_jobs);
-  std::thread([this] { work(); }).detach();
+  if (!std::exchange(has_had_workers_, true)) wait_before_exit([this] { return workers_ > 0; });
+  std::thread([this] {
+    while (run(take(true))) {
+    }
+  }).detach();
 #endif
 }
 
@@ -58,7 +45,7 @@ bool Background::has_jobs() {
 
 std::function<void()> Background::take(bool is_worker) {
   const std::scoped_lock lock(mutex_);
-  if (jobs_.empty()) {
+  if (jobs_.empty() || is_ending()) {
     workers_ -= is_worker;
     return {};
   }
@@ -72,17 +59,7 @@ bool Background::run_one() { return run(take(false)); }
 void Background::finish() {
   while (run_one()) {
   }
-  for (std::unique_lock lock(mutex_); workers_ > 0; lock.lock()) {
-    lock.unlock();
-    std::this_thread::yield();
-  }
-}
-
-void Background::work() {
-  ++running_jobs;
-  while (!is_ending && run(take(true))) {
-  }
-  --running_jobs;
+  while (workers_ > 0) std::this_thread::yield();
 }
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 // Work that nobody waits for yet, such as compiling the kernels that other lengths will need.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -19,11 +20,11 @@ class Background {
 
  private:
   std::function<void()> take(bool is_worker);  // A worker that gets none must end.
-  void work();
 
   std::mutex mutex_;
   std::deque<std::function<void()>> jobs_;
-  int workers_ = 0;
+  std::atomic<int> workers_ = 0;
+  [[maybe_unused]] bool has_had_workers_ = false;
 };
 
 }  // namespace tilewright

@@ -111,6 +111,8 @@ class Backend {
   virtual void read(std::span<const Readback> readbacks) = 0;
   virtual void submit() {}  // Hands over any work that is being gathered.
   virtual void finish() = 0;
+  // Whether its driver has work that the process must not end during. It does not wait.
+  virtual bool is_busy() { return false; }
 
   virtual BufferPool& pool() = 0;    // The one that `allocate` draws on.
   virtual void release_staging() {}  // Frees the buffers that `write` and `read` go through.

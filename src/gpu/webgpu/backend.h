@@ -59,6 +59,10 @@ class WebGpu : public Backend {
   void read(std::span<const Readback> readbacks) override { in_order()->read(readbacks); }
   void submit() override { in_order()->submit(); }
   void finish() override { in_order()->finish(); }
+  bool is_busy() override {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return !lock || driver->is_busy();
+  }
   BufferPool& pool() override { return pool_; }
   void release_staging() override { in_order()->release_staging(); }
 

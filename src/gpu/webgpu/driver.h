@@ -48,6 +48,7 @@ class Driver {
   virtual void read(std::span<const Readback> readbacks) = 0;
   virtual void submit() = 0;
   virtual void finish() = 0;
+  virtual bool is_busy() { return false; }  // With work that has been submitted.
   virtual void release_staging() {}
 };
 

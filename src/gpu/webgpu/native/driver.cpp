@@ -136,6 +136,7 @@ class NativeDriver : public Driver {
     const Context::Watch watch(context_);
     queue_.finish();
   }
+  bool is_busy() override { return queue_.is_busy(); }
   void release_staging() override {
     const Context::Watch watch(context_);
     queue_.release_staging();

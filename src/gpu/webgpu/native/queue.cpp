@@ -105,24 +105,35 @@ void Queue::submit() {
   }
 }
 
+void Queue::watch_work() {
+  const auto on_done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void* watches, void*) {
+    --*static_cast<std::atomic<int>*>(watches);
+  };
+  ++watches_;
+  wgpuQueueOnSubmittedWorkDone(
+      queue_.get(), {nullptr, WGPUCallbackMode_AllowSpontaneous, on_done, &watches_, nullptr});
+}
+
 void Queue::finish() {
   submit();
   // Waking from a driver's wait can take longer than a small model runs, so short work is polled
   // for.
-  const auto on_done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void* done, void*) {
-    *static_cast<bool*>(done) = true;
-  };
-  is_done_ = false;
-  wgpuQueueOnSubmittedWorkDone(
-      queue_.get(), {nullptr, WGPUCallbackMode_AllowSpontaneous, on_done, &is_done_, nullptr});
+  watch_work();
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
   const bool polls =
       std::exchange(unfinished_seconds_, 0) < kLongSeconds && !context_.info.software;
-  while (!is_done_ && polls && std::chrono::steady_clock::now() < deadline)
+  while (watches_ > 0 && polls && std::chrono::steady_clock::now() < deadline)
     wgpuDevicePoll(context_.device(), false, nullptr);
   wgpuDevicePoll(context_.device(), true, nullptr);
   in_flight_.clear();
   context_.check("finish its work");
+}
+
+bool Queue::is_busy() {
+  if (in_flight_.empty() || context_.is_lost()) return false;
+  watch_work();
+  wgpuDevicePoll(context_.device(), false, nullptr);  // It returns only one byte of its WGPUBool.
+  return watches_ > 0;
 }
 
 void Queue::release_staging() {

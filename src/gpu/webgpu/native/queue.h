@@ -3,6 +3,7 @@
 // results.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <list>
@@ -25,11 +26,13 @@ class Queue {
   void read(std::span<const Readback> readbacks);
   void submit();
   void finish();
+  bool is_busy();
   void release_staging();
 
  private:
   WGPUCommandEncoder encoder();
   void end_pass();
+  void watch_work();  // Raises `watches_` until what has been submitted is done.
   // A buffer that is mapped for writing, or on its way to being so again.
   struct Upload {
     Owned<WGPUBuffer> buffer;
@@ -50,7 +53,8 @@ class Queue {
   std::deque<WGPUSubmissionIndex> in_flight_;
   Owned<WGPUBuffer> staging_;
   int64_t staging_bytes_ = 0;
-  bool is_mapped_ = false, is_done_ = false;  // Set by callbacks.
+  bool is_mapped_ = false;  // Set by a callback.
+  std::atomic<int> watches_ = 0;
 };
 
 }  // namespace tilewright::webgpu
