@@ -1,6 +1,6 @@
 // Counts what a page asks of WebGPU, and times its compute passes on the device.
 
-import { promptly } from "../dist/queue.js";
+import { promptly } from "../dist/waiting.js";
 
 const COUNTED = {
   waits: [

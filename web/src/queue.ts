@@ -3,6 +3,7 @@
 
 import type { Bytes } from "./download.js";
 import { errorOf, type TilewrightError } from "./error.js";
+import { batchDone, promptly } from "./waiting.js";
 
 // GPUBufferUsage and its like are not global in Node.
 export const enum Usage {
@@ -26,9 +27,6 @@ const MAX_KEPT_STAGING = 2 ** 25;
 // Every device has buffers of this size.
 const MAX_SHARED_READ = 2 ** 28;
 
-// Each takes about a tenth of a millisecond. On longer work, a late look at the device matters little.
-const MAX_NUDGES = 100;
-
 /** Reads that have been asked for with nothing between them. */
 interface SharedRead {
   ranges: Range[];
@@ -48,22 +46,6 @@ const totalOf = (ranges: Range[]) => ranges.reduce((sum, range) => sum + copiedS
 
 export function roundUp(size: number, unit: number): number {
   return Math.ceil(size / unit) * unit;
-}
-
-/**
- * Left alone, Chromium's GPU process looks for finished work every 2 ms, which is longer than a token
- * takes. It also looks whenever a message arrives, so this keeps one empty message on its way.
- */
-export function promptly<Value>(device: GPUDevice, completion: Promise<Value>): Promise<Value> {
-  let left = MAX_NUDGES;
-  const stop = () => (left = 0);
-  const nudge = () => {
-    if (left-- <= 0) return;
-    device.pushErrorScope("validation");
-    device.popErrorScope().then(nudge, stop);
-  };
-  nudge();
-  return completion.finally(stop);
 }
 
 export class Queue {
@@ -167,8 +149,7 @@ export class Queue {
     }
     if (isLong) {
       const before = this.#longBatch;
-      // A failure is reported by itself.
-      this.#longBatch = this.device.queue.onSubmittedWorkDone().catch(() => {});
+      this.#longBatch = batchDone(this.device);
       return before;
     }
     if (this.#willSubmit) return;

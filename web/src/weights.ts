@@ -6,6 +6,7 @@ import type { Bridge } from "./bridge.js";
 import { type Bytes, readBlob, STRETCH_BYTES } from "./download.js";
 import type { Queue } from "./queue.js";
 import { bytesAt, imports, reply, textAt } from "./runtime.js";
+import { batchDone } from "./waiting.js";
 
 export interface Weight {
   /** Empty for the model's own file. */
@@ -40,7 +41,7 @@ function read({ blob, offset }: Weight, start: number, length: number): Promise<
 export async function keepPace(queue: Queue, written: number): Promise<void> {
   if ((unfinished += written) < MAX_UNFINISHED_BYTES) return;
   const earlier = finishing;
-  [unfinished, finishing] = [0, queue.device.queue.onSubmittedWorkDone().catch(() => {})];
+  [unfinished, finishing] = [0, batchDone(queue.device)];
   await earlier;
 }
 

@@ -79,6 +79,11 @@ for (const engine of ["firefox", "deno"]) {
         assert.deepEqual(await call(PROGRAMS, "negateOn", id), [-1, -2]);
     });
 
+    if (engine === "firefox")
+      testOn(engine, "webgpu", "no read waits for its timer of 100 ms", async (_, call) => {
+        assert.equal(await call(PROGRAMS, "readsLeftToTheTimer", 10), 0);
+      });
+
     if (engine === "deno")
       test("deno takes the package from npm, and ends by itself", runInstalled);
 

@@ -19,6 +19,27 @@ export async function negateOn(name) {
   return tw.negative(tw.asarray([1, 2], { device: await tw.Device.open(name) })).array();
 }
 
+/** How many reads came back before the first submission that followed their `mapAsync`. */
+export async function readsLeftToTheTimer(count) {
+  const device = await tw.Device.open("webgpu");
+  const { mapAsync } = GPUBuffer.prototype;
+  const { submit } = GPUQueue.prototype;
+  let [isLeft, left] = [false, 0];
+  GPUBuffer.prototype.mapAsync = function (...parameters) {
+    isLeft = true;
+    return mapAsync.apply(this, parameters);
+  };
+  GPUQueue.prototype.submit = function (commands) {
+    isLeft = false;
+    submit.call(this, commands);
+  };
+  for (let i = 0; i < count; i++) {
+    await tw.negative(tw.asarray([i], { device })).array();
+    left += isLeft;
+  }
+  return left;
+}
+
 /** Repeats the runs that record.py has kept. */
 export async function replayTrial(trial, device) {
   const folder = `/recorded/${trial}/`;
