@@ -8,7 +8,6 @@ const COUNTED = {
     ["GPUQueue", "onSubmittedWorkDone"],
   ],
   reads: [["GPUBuffer", "mapAsync"]],
-  submissions: [["GPUQueue", "submit"]],
   buffers: [["GPUDevice", "createBuffer"]],
   textures: [["GPUDevice", "createTexture"]],
   bindGroups: [["GPUDevice", "createBindGroup"]],
@@ -40,7 +39,7 @@ async function watching(watches, action) {
 }
 
 export async function countCalls(action) {
-  const counts = { shaderBytes: 0 };
+  const counts = { shaderBytes: 0, submissions: 0 };
   const watches = Object.entries(COUNTED).flatMap(([name, methods]) => {
     counts[name] = 0;
     return methods.map((method) => [...method, () => ++counts[name]]);
@@ -50,6 +49,8 @@ export async function countCalls(action) {
     "createShaderModule",
     ([{ code }]) => (counts.shaderBytes += code.length),
   ]);
+  // An empty one only has Firefox look at its device.
+  watches.push(["GPUQueue", "submit", ([commands]) => (counts.submissions += commands.length > 0)]);
   await watching(watches, action);
   return counts;
 }

@@ -12,11 +12,11 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int kVectors = 4;  // Enough sums to hide their latency.
 constexpr hn::CappedTag<float, kLineBytes / sizeof(float)> kFloats;
@@ -25,7 +25,7 @@ void linear_step(const LinearStep& step) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(kFloats));
   std::array<hn::Vec<decltype(kFloats)>, kVectors> u;
   std::array<hn::Vec<decltype(kFloats)>, kVectors> output;
-  output.fill(hn::Zero(kFloats));
+  set_all(output, hn::Zero(kFloats));
   HWY_UNROLL(4)
   for (int j = 0; j < kVectors; ++j) u[j] = hn::LoadU(kFloats, step.row + j * lanes);
   if (step.rate) {

@@ -45,8 +45,15 @@ Evaluator::Evaluator(const Formula& formula, DType output)
     if (i + 1 < code.size() && last_use[i] == 0) continue;
     changes[i] = level_change(formula, static_cast<int>(i));
     // Here the op only says how many arguments an idiom has.
-    if (changes[i]) {
-      idioms[i] = changes[i]->quantises ? levels.to_words : levels.from_words;
+    if (changes[i] && changes[i]->quantises) {
+      const std::vector<int> arguments = quantised_arguments(formula, changes[i]->value);
+      const size_t form = arguments.size() - 1;
+      idioms[i] = levels.to_words[form];
+      if (i + 1 == code.size() && size_of(output) == 1) to_bytes_ = levels.to_bytes[form];
+      code[i] = {std::array{Op::cast, Op::add, Op::select}[form], code[i].type};
+      std::ranges::copy(arguments, code[i].arguments.begin());
+    } else if (changes[i]) {
+      idioms[i] = levels.from_words;
       code[i] = {Op::cast, code[i].type, {changes[i]->value}};
     } else if (const auto product = product_then(formula, static_cast<int>(i));
                product && !(clamped && i + 1 == code.size())) {
@@ -91,7 +98,7 @@ Evaluator::Evaluator(const Formula& formula, DType output)
     if (node.load) loaded_.push_back(static_cast<int>(number));
     nodes_.push_back(node);
   }
-  if (idioms.back() == levels.to_words && size_of(output) == 1) to_bytes_ = levels.to_bytes;
+  has_one_loop_ = std::ranges::count_if(nodes_, [](const Node& node) { return node.loop; }) == 1;
   if (clamped) {
     nodes_.back().loop = clamped_sum_loop();
     std::memcpy(nodes_.back().constant.data(), clamped->bounds.data(), sizeof clamped->bounds);
@@ -139,8 +146,8 @@ View Evaluator::evaluate(State& state, const Patches& inputs, Extent extent, Pat
                                  : View{node.constant.data(), 0, 0};
       continue;
     }
-    std::array<View, 3> arguments;
-    arguments[2] = {node.constant.data(), 0, 0};
+    std::array<View, kParameters + 1> arguments;
+    arguments[kParameters] = {node.constant.data(), 0, 0};
     for (int j = 0; j < arity(node.op); ++j) arguments[j] = state.views[node.arguments[j]];
     const bool is_direct = target.data && i + 1 == std::ssize(nodes_);
     std::byte* place = is_direct ? target.data : state.memory + node.place * kPlaceBytes;
@@ -207,6 +214,17 @@ void Evaluator::write(const Patches& inputs, const Patch& output, Extent extent,
   const bool is_direct =
       (to_bytes_ || (!streams && size_of(output_) == size_of(type_))) && output.column_stride == 1;
   const int64_t width = std::min(extent.columns, kCapacity);
+  // One loop that goes from the operands to the output leaves nothing to keep in L1.
+  const bool is_whole = is_direct && !streams && has_one_loop_ && width >= kShortRow &&
+                        std::ranges::all_of(loaded_, [&](int number) {
+                          const Node& node = nodes_[number];
+                          return size_of(node.dtype) == size_of(compute_type(node.dtype)) &&
+                                 inputs[node.patch].column_stride == 1;
+                        });
+  if (is_whole) {
+    evaluate(state, inputs, extent, output);
+    return;
+  }
   const int64_t height = extent.rows * width <= kCapacity ? extent.rows : kCapacity / width;
   Extent last{height, width};
   for (int64_t row = 0; row < extent.rows; row += height) {

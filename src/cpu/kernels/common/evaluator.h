@@ -39,7 +39,7 @@ class Evaluator {
     int place = 0;  // In the evaluator's memory.
     ArithmeticLoop loop = nullptr;
     ConvertLoop load = nullptr;
-    alignas(kLineBytes) std::array<std::byte, kLineBytes> constant{};  // Or a sum's bounds.
+    alignas(kLineBytes) std::array<std::byte, kLineBytes> constant{};  // Or a loop's parameters.
   };
   struct State;
 
@@ -53,6 +53,7 @@ class Evaluator {
   std::vector<Node> nodes_;
   std::vector<int> needed_, loaded_;  // Numbers of nodes.
   int places_ = 0;
+  bool has_one_loop_ = false;
   DType type_, output_;
   ArithmeticLoop to_bytes_ = nullptr;  // The last instruction and the store in one, if it can be.
   ConvertLoop store_;

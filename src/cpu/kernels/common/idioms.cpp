@@ -37,6 +37,15 @@ struct Walk {
   }
 };
 
+// Whether the instruction `at` is an `op` that has one reader.
+bool is_only(const Code& code, int at, Op op) {
+  int readers = 0;
+  for (const Instruction& reader : code) {
+    for (int i = 0; i < arity(reader.op); ++i) readers += reader.arguments[i] == at;
+  }
+  return code[at].op == op && readers == 1;
+}
+
 }  // namespace
 
 std::optional<Clamp> final_clamp(const Formula& formula) {
@@ -77,25 +86,26 @@ std::optional<LevelChange> level_change(const Formula& formula, int last) {
   return std::nullopt;
 }
 
+std::vector<int> quantised_arguments(const Formula& formula, int value) {
+  if (!is_only(formula.code, value, Op::add)) return {value};
+  const auto product = product_then(formula, value);
+  if (!product) return {formula.code[value].arguments[0], formula.code[value].arguments[1]};
+  if (!product->converts) return {value};
+  return {product->arguments.begin(), product->arguments.end()};
+}
+
 std::optional<ProductThen> product_then(const Formula& formula, int last) {
   const Code& code = formula.code;
-  const auto is_only = [&](int at, Op op) {
-    int readers = 0;
-    for (const Instruction& reader : code) {
-      for (int i = 0; i < arity(reader.op); ++i) readers += reader.arguments[i] == at;
-    }
-    return code[at].op == op && readers == 1;
-  };
   const Instruction& outer = code[last];
   if (outer.type != DType::f32 || (outer.op != Op::add && outer.op != Op::multiply))
     return std::nullopt;
   for (const int side : {0, 1}) {
     const int product = outer.arguments[side];
-    if (!is_only(product, Op::multiply) || level_change(formula, product)) continue;
+    if (!is_only(code, product, Op::multiply) || level_change(formula, product)) continue;
     const auto [first, second, _] = code[product].arguments;
     const int source = code[first].arguments[0];
     const bool converts =
-        outer.op == Op::add && is_only(first, Op::cast) && code[source].type == DType::i32;
+        outer.op == Op::add && is_only(code, first, Op::cast) && code[source].type == DType::i32;
     return ProductThen{{converts ? source : first, second, outer.arguments[1 - side]}, converts};
   }
   return std::nullopt;

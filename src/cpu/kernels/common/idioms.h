@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "cpu/kernels/elementwise/loops.h"
 
@@ -22,6 +23,10 @@ struct LevelChange {
   Levels levels;
 };
 std::optional<LevelChange> level_change(const Formula& formula, int last);
+
+// The arguments of the loop that quantises `value`, which takes in a layer's scale and bias where
+// nothing else reads their results. LevelLoops says what their number means.
+std::vector<int> quantised_arguments(const Formula& formula, int value);
 
 // A sum or a product of floats, one of whose terms is a product that nothing else reads.
 struct ProductThen {

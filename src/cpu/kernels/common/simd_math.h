@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <limits>
 
 #include "primitive/formula.h"
@@ -18,6 +19,13 @@ namespace tilewright::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+
+// For sums that belong in registers. GCC makes a memset of `std::array::fill`.
+template <class V, size_t kCount>
+HWY_INLINE void set_all(std::array<V, kCount>& vectors, V value) {
+  HWY_UNROLL(16)
+  for (size_t i = 0; i < kCount; ++i) vectors[i] = value;
+}
 
 // An add, a multiply, a minimum or a maximum, in which NaN wins.
 template <Op kOp, class V>

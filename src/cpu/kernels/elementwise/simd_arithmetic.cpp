@@ -16,7 +16,7 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
-#include "cpu/kernels/common/simd_math.h"
+#include "cpu/kernels/elementwise/simd_rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -151,40 +151,6 @@ struct AddAndClamp {
   }
 };
 
-template <Op kOp, bool kConverts>
-struct MultiplyThen {
-  HWY_INLINE Floats operator()(Floats a, Floats b, Floats c) const {
-    const hn::ScalableTag<float> d;
-    if constexpr (kConverts) a = hn::ConvertTo(d, hn::BitCast(hn::ScalableTag<int32_t>(), a));
-    return combine<kOp>(hn::Mul(a, b), c);
-  }
-};
-
-// `function` takes three vectors, of which the last repeats if there are fewer arguments.
-template <class T, int kArity, class Function>
-HWY_INLINE void map_rows(const View* arguments, std::byte* target, int64_t pitch, Extent extent,
-                         const Function& function) {
-  const hn::ScalableTag<T> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const View first = arguments[0];
-  const View second = arguments[std::min(1, kArity - 1)];
-  const View third = arguments[kArity - 1];
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const T* a = row_of<T>(first, row);
-    const T* b = row_of<T>(second, row);
-    const T* c = row_of<T>(third, row);
-    T* results = reinterpret_cast<T*>(target + row * pitch);
-    int64_t rest = extent.columns;
-    for (; rest >= lanes; rest -= lanes, results += lanes, a += first.step * lanes,
-                          b += second.step * lanes, c += third.step * lanes) {
-      hn::StoreU(function(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d, results);
-    }
-    if (rest > 0)
-      hn::StoreN(function(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)), d,
-                 results, rest);
-  }
-}
-
 template <Op kOp, class T>
 void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
   map_rows<T, arity(kOp)>(arguments, target, pitch, extent, Compute<kOp>());
@@ -192,7 +158,7 @@ void loop(const View* arguments, std::byte* target, int64_t pitch, Extent extent
 
 void clamped_sum(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
   const hn::ScalableTag<float> d;
-  const auto* bounds = row_of<float>(arguments[2], 0);
+  const auto* bounds = row_of<float>(arguments[kParameters], 0);
   map_rows<float, 2>(arguments, target, pitch, extent,
                      AddAndClamp{hn::Set(d, bounds[0]), hn::Set(d, bounds[1])});
 }

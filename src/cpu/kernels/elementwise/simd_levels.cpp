@@ -15,7 +15,7 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
-#include "cpu/kernels/common/simd_math.h"
+#include "cpu/kernels/elementwise/simd_rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -40,25 +40,8 @@ std::array<float, 2> range_of(const float* x, int64_t count) {
   return {hn::ReduceMin(d, least), hn::ReduceMax(d, most)};
 }
 
-// `change` takes a vector of floats or of i32, and gives one of `To`.
-template <class From, class To, class Change>
-HWY_INLINE void change_rows(const View given, std::byte* target, int64_t pitch, Extent extent,
-                            const Change change) {
-  const hn::ScalableTag<From> from;
-  const hn::Rebind<To, decltype(from)> to;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(from));
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const From* x = row_of<From>(given, row);
-    auto* results = reinterpret_cast<To*>(target + row * pitch);
-    int64_t rest = extent.columns;
-    for (; rest >= lanes; rest -= lanes, results += lanes, x += given.step * lanes)
-      hn::StoreU(change(hn::LoadU(from, x)), to, results);
-    if (rest > 0) hn::StoreN(change(hn::LoadN(from, x, rest)), to, results, rest);
-  }
-}
-
 // NaN becomes the level 0.
-template <class To, bool kDivides>
+template <class To, int kArity, bool kDivides>
 struct Quantiser {
   explicit Quantiser(const Levels& levels)
       : scale(all(levels.scale)),
@@ -69,10 +52,12 @@ struct Quantiser {
 
   static HWY_INLINE Floats all(float x) { return hn::Set(hn::ScalableTag<float>(), x); }
 
-  HWY_INLINE auto operator()(Floats x) const {
+  HWY_INLINE auto operator()(Floats x, Floats second, Floats third) const {
     // A sum with this has no fraction, and keeps the whole number in its low bits.
     constexpr float kRounder = 0x1.8p23F;
     const hn::ScalableTag<uint32_t> words;
+    if constexpr (kArity == 2) x = hn::Add(x, second);
+    if constexpr (kArity == 3) x = MultiplyThen<Op::add, true>()(x, second, third);
     if constexpr (kDivides) x = hn::Div(x, scale);
     Floats quotient = hn::Min(hn::Max(x, least), most);
     if constexpr (!kDivides) {
@@ -93,28 +78,40 @@ struct Quantiser {
   Floats scale, reciprocal, least, most, shift;
 };
 
-template <class To>
+template <class To, int kArity>
 void quantise(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
-  const Levels& levels = *row_of<Levels>(arguments[2], 0);
+  const Levels& levels = *row_of<Levels>(arguments[kParameters], 0);
   // Within these, no step of the correction overflows or underflows.
   if (HWY_NATIVE_FMA && levels.scale > 1e-20F && levels.scale < 1e20F)
-    return change_rows<float, To>(*arguments, target, pitch, extent, Quantiser<To, false>(levels));
-  change_rows<float, To>(*arguments, target, pitch, extent, Quantiser<To, true>(levels));
+    return map_rows<float, kArity>(arguments, target, pitch, extent,
+                                   Quantiser<To, kArity, false>(levels));
+  map_rows<float, kArity>(arguments, target, pitch, extent, Quantiser<To, kArity, true>(levels));
 }
+
+template <class To>
+constexpr LevelLoops::ByArity kQuantisers = {quantise<To, 1>, quantise<To, 2>, quantise<To, 3>};
+
+struct Dequantiser {
+  template <class V>
+  HWY_INLINE Floats operator()(V level, V, V) const {
+    return hn::Mul(hn::Sub(hn::ConvertTo(hn::ScalableTag<float>(), level), zero), scale);
+  }
+
+  Floats zero, scale;
+};
 
 void dequantise(const View* arguments, std::byte* target, int64_t pitch, Extent extent) {
   const hn::ScalableTag<float> d;
-  const Levels& levels = *row_of<Levels>(arguments[2], 0);
-  change_rows<int32_t, float>(*arguments, target, pitch, extent,
-                              [d, zero = levels.zero, scale = levels.scale](auto level) HWY_ATTR {
-                                return hn::Mul(hn::Sub(hn::ConvertTo(d, level), hn::Set(d, zero)),
-                                               hn::Set(d, scale));
-                              });
+  const Levels& levels = *row_of<Levels>(arguments[kParameters], 0);
+  map_rows<int32_t, 1>(arguments, target, pitch, extent,
+                       Dequantiser{hn::Set(d, levels.zero), hn::Set(d, levels.scale)});
 }
 
 }  // namespace
 
-LevelLoops find_levels() { return {quantise<uint32_t>, quantise<uint8_t>, dequantise, range_of}; }
+LevelLoops find_levels() {
+  return {kQuantisers<uint32_t>, kQuantisers<uint8_t>, dequantise, range_of};
+}
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -20,6 +20,13 @@ namespace tilewright::cpu {
 
 namespace {
 
+// Whether the pixels of the image are the rows of A, as they are without a window.
+bool is_pointwise(const Window& window) {
+  const Dims none = Dims::filled(window.rank(), 0);
+  return window.size.product() == 1 && window.stride.product() == 1 && window.pad_before == none &&
+         window.pad_after == none;
+}
+
 class IntegerGemm : public Kernel {
  public:
   IntegerGemm(const Step& step, int threads)
@@ -28,7 +35,11 @@ class IntegerGemm : public Kernel {
         quads_(ceil_div(problem_.k, IntegerMatmul::kQuad)),
         // Packing stores whole vectors. An odd number of lines spreads the rows over the cache.
         a_pitch_(round_up(quads_, kLineWords) * loops_.quad_words | kLineWords) {
-    if (problem_.window.rank() > 0) sliding_.emplace(problem_.window, step);
+    if (const Window& window = problem_.window; is_pointwise(window)) {
+      if (window.rank() > 0) row_pitch_ = problem_.k;
+    } else {
+      sliding_.emplace(window, step);
+    }
     const int64_t m = problem_.m.count();
     const int64_t n = problem_.n.count();
     const int64_t most_rows =
@@ -78,6 +89,7 @@ class IntegerGemm : public Kernel {
   static constexpr int64_t kTasksPerThread = 4;
   static constexpr int64_t kLeastTaskMultiplies = 512 * kKiB;
   static constexpr int64_t kPackedTaskBytes = 32 * kKiB;
+  static constexpr int64_t kGatheredBytes = 4 * kKiB;
   static constexpr int64_t kRowBytes = 128;  // Packing so many takes as long as starting a row.
   // With fewer, reading all of B takes a thread too much of its time.
   static constexpr int64_t kLeastOwnRows = 48;
@@ -97,40 +109,48 @@ class IntegerGemm : public Kernel {
   }
 
   void pack(const Addresses& addresses, const Band& band, int64_t begin, int64_t end) const {
-    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, problem_.k));
-    Sliding::Place origin = sliding_ ? sliding_->origin(band.first + begin) : Sliding::Place();
-    for (int64_t row = begin; row < end; ++row) {
-      const auto at = [&](int input) {
-        return reinterpret_cast<const uint8_t*>(addresses[input]) +
-               (band.first + row) * problem_.m.strides[input][0];
-      };
-      const uint8_t zero = *at(kRowZeros);
-      const uint8_t* bytes = sliding_ ? gather(at(kBytes), origin, zero, gathered) : at(kBytes);
-      band.terms[row] = loops_.pack_row(bytes, zero, problem_.k, band.a + row * a_pitch_);
-      if (sliding_) sliding_->advance(origin);
+    const auto* image = reinterpret_cast<const uint8_t*>(addresses[kBytes]);
+    const int64_t zero_pitch = problem_.m.strides[kRowZeros][0];
+    ByteRows rows{.bytes = image + (band.first + begin) * row_pitch_,
+                  .zeros = reinterpret_cast<const uint8_t*>(addresses[kRowZeros]) +
+                           (band.first + begin) * zero_pitch,
+                  .count = end - begin,
+                  .k = problem_.k,
+                  .pitch = row_pitch_,
+                  .zero_pitch = zero_pitch,
+                  .is_uniform = is_uniform_};
+    if (!sliding_)
+      return loops_.pack_rows(rows, band.a + begin * a_pitch_, a_pitch_, band.terms + begin);
+    const int64_t together = ceil_div(kGatheredBytes, rows.k);
+    auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, together * rows.k));
+    rows.bytes = gathered;
+    rows.pitch = rows.k;
+    Sliding::Place origin = sliding_->origin(band.first + begin);
+    for (int64_t row = begin; row < end; row += together) {
+      rows.count = std::min(together, end - row);
+      for (int64_t i = 0; i < rows.count; ++i, sliding_->advance(origin))
+        gather(image, origin, *rows.zeros, gathered + i * rows.k);
+      loops_.pack_rows(rows, band.a + row * a_pitch_, a_pitch_, band.terms + row);
     }
   }
 
   // The window at `origin` as one run of bytes. Taps that are neighbours in the image move
   // together.
-  const uint8_t* gather(const uint8_t* image, const Sliding::Place& origin, uint8_t zero,
-                        uint8_t* target) const {
+  void gather(const uint8_t* image, const Sliding::Place& origin, uint8_t zero,
+              uint8_t* target) const {
     const std::vector<Sliding::Place>& taps = sliding_->taps();
-    const int64_t channels = problem_.k / std::ssize(taps);
     const bool is_inside =
         sliding_->covers(origin, taps.front()) && sliding_->covers(origin, taps.back());
-    if (is_inside && taps.size() == 1) return image + origin.offset;
     const int64_t together =
         is_inside && problem_.window.dilation.back() == 1 ? problem_.window.size.back() : 1;
     for (int64_t tap = 0; tap < std::ssize(taps); tap += together) {
       if (is_inside || sliding_->covers(origin, taps[tap])) {
-        std::copy_n(image + origin.offset + taps[tap].offset, together * channels,
-                    target + tap * channels);
+        std::copy_n(image + origin.offset + taps[tap].offset, together * channels_,
+                    target + tap * channels_);
       } else {
-        std::fill_n(target + tap * channels, channels, zero);
+        std::fill_n(target + tap * channels_, channels_, zero);
       }
     }
-    return target;
   }
 
   void multiply(const Addresses& addresses, const Band& band, int64_t first_row,
@@ -144,10 +164,9 @@ class IntegerGemm : public Kernel {
         std::min(ceil_div(loops_.nr, ceil_div(extent.rows, loops_.mr)), kLineWords);
     for (int64_t n = 0; n < extent.columns;) {
       const bool is_wide = n + loops_.nr <= padded;
-      for (int64_t m = 0; m < extent.rows; m += loops_.mr) {
-        // B comes from main memory, so each tile prefetches a part of the next columns.
-        const int64_t ahead = (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms) +
-                              m / loops_.mr * ahead_step * quads_;
+      // B comes from main memory, so each tile prefetches a part of the next columns.
+      int64_t ahead = (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms);
+      for (int64_t m = 0; m < extent.rows; m += loops_.mr, ahead += ahead_step * quads_) {
         const int64_t row = first_row + m;
         const auto& by_rows = is_wide ? loops_.wide : loops_.one_panel;
         by_rows[std::min<int64_t>(extent.rows - m, loops_.mr) - 1](
@@ -179,6 +198,8 @@ class IntegerGemm : public Kernel {
   std::optional<Sliding> sliding_;
   IntegerLoops loops_ = integer_loops();
   int64_t quads_, a_pitch_, band_rows_ = 0;
+  int64_t channels_ = problem_.k / problem_.window.size.product();
+  int64_t row_pitch_ = problem_.m.strides[kBytes][0];
   Extent block_{};
   bool shares_bands_ = false;
   bool is_uniform_ = problem_.is_centred && problem_.m.strides[kRowZeros][0] == 0;

@@ -90,6 +90,13 @@ struct RowTerms {
   int32_t sum, pair_products, zero;
 };
 
+// Some rows of A, and their zero points.
+struct ByteRows {
+  const uint8_t *bytes, *zeros;
+  int64_t count, k, pitch, zero_pitch;
+  bool is_uniform;  // As for a tile, which then needs no sums of them.
+};
+
 // Some packed rows of A, by the columns of B from `n` on. Pitches count words.
 struct IntegerTile {
   const int32_t* a;
@@ -108,7 +115,7 @@ struct IntegerLoops {
   int64_t mr, nr;
   int quad_words;  // What four steps of K take in a packed row of A.
   // Pads with zeros to whole vectors of quads.
-  RowTerms (*pack_row)(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed);
+  void (*pack_rows)(const ByteRows& a, int32_t* packed, int64_t pitch, RowTerms* terms);
   // The second serves where NR would pass the last panel.
   ByRows wide, one_panel;
 };

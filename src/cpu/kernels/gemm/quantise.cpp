@@ -42,8 +42,9 @@ class DynamicQuantiser : public Kernel {
     const auto arguments =
         std::to_array<View>({{reinterpret_cast<const std::byte*>(x), 0, 1},
                              {},
+                             {},
                              {reinterpret_cast<const std::byte*>(&levels), 0, 0}});
-    loops_.to_bytes(arguments.data(), bytes, 0, {1, count});
+    loops_.to_bytes[0](arguments.data(), bytes, 0, {1, count});
   }
 
   int64_t count_;

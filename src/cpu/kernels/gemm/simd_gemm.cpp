@@ -114,7 +114,7 @@ void multiply_row(const MicroTile& tile) {
   const T* a = reinterpret_cast<const T*>(tile.a);
   const T* b = reinterpret_cast<const T*>(tile.b);
   std::array<hn::Vec<decltype(d)>, kSums> acc;
-  acc.fill(hn::Zero(d));
+  set_all(acc, hn::Zero(d));
   for (const T* end = a + tile.k; a != end; ++a, b += tile.b_pitch) {
     HWY_UNROLL(16)
     for (int i = 0; i < kSums; ++i) {

@@ -29,11 +29,11 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kPanel = IntegerMatmul::kPanel;
 constexpr int kQuad = IntegerMatmul::kQuad;
@@ -96,29 +96,35 @@ HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
 // Without a dot product, a quad becomes its even pair and its odd pair of i16. For Arm's, the bytes
 // and their zero point all lose 128.
 template <Dot kDot>
-RowTerms pack_row(const uint8_t* a, uint8_t zero, int64_t k, int32_t* packed) {
+void pack_rows(const ByteRows& given, int32_t* packed, int64_t pitch, RowTerms* terms) {
   constexpr int kBias = kDot == Dot::arm ? 128 : 0;
   const Words d;
   const hn::Repartition<uint8_t, Words> d8;
   const Vector low_bytes = hn::Set(d, 0x00FF00FF);
   const Vector ones = hn::Set(d, 0x00010001);
-  Vector sum = hn::Zero(d);
-  Vector pairs = hn::Zero(d);
-  for (int64_t done = 0; done < k; done += kQuad * kLanes, packed += kQuadWords<kDot> * kLanes) {
-    const Vector quads = hn::BitCast(d, hn::LoadN(d8, a + done, k - done));
-    const Vector even = hn::And(quads, low_bytes);
-    const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
-    sum = hn::Add(sum, dot2(add_halves(even, odd), ones));
-    if constexpr (kDot != Dot::none) {
-      hn::StoreU(hn::Xor(quads, hn::BitCast(d, hn::Set(d8, kBias))), d, packed);
-    } else {
-      pairs = hn::Add(pairs, dot2(even, odd));
-      hn::StoreInterleaved2(even, odd, d, packed);
+  const ByteRows a = given;
+  for (int64_t row = 0; row < a.count; ++row) {
+    const uint8_t* bytes = a.bytes + row * a.pitch;
+    int32_t* target = packed + row * pitch;
+    Vector sum = hn::Zero(d);
+    Vector pairs = hn::Zero(d);
+    for (int64_t done = 0; done < a.k;
+         done += kQuad * kLanes, target += kQuadWords<kDot> * kLanes) {
+      const Vector quads = hn::BitCast(d, hn::LoadN(d8, bytes + done, a.k - done));
+      const Vector even = hn::And(quads, low_bytes);
+      const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
+      if (!a.is_uniform) sum = hn::Add(sum, dot2(add_halves(even, odd), ones));
+      if constexpr (kDot != Dot::none) {
+        hn::StoreU(hn::Xor(quads, hn::BitCast(d, hn::Set(d8, kBias))), d, target);
+      } else {
+        pairs = hn::Add(pairs, dot2(even, odd));
+        hn::StoreInterleaved2(even, odd, d, target);
+      }
     }
+    if (!a.is_uniform) terms[row].sum = static_cast<int32_t>(hn::ReduceSum(d, sum) - kBias * a.k);
+    if (kDot == Dot::none) terms[row].pair_products = hn::ReduceSum(d, pairs);
+    terms[row].zero = a.zeros[row * a.zero_pitch] - kBias;
   }
-  return {.sum = static_cast<int32_t>(hn::ReduceSum(d, sum) - kBias * k),
-          .pair_products = hn::ReduceSum(d, pairs),
-          .zero = zero - kBias};
 }
 
 template <Dot kDot, int kRows, int kUsed>
@@ -204,7 +210,7 @@ IntegerLoops loops_with() {
   return {.mr = kMr<kDot>,
           .nr = kVectors * kLanes,
           .quad_words = kQuadWords<kDot>,
-          .pack_row = pack_row<kDot>,
+          .pack_rows = pack_rows<kDot>,
           .wide = by_rows<kDot, kVectors>(kRows),
           .one_panel = by_rows<kDot, kInPanel>(kRows)};
 }
@@ -213,7 +219,7 @@ IntegerLoops loops_with() {
 //
 //   for each block of K:  acc += (Σ quads * a_scale - zero * Σ A[row, the block]) * scale
 constexpr int kInWord = 2 * kQuad;
-using Floats = hn::RebindToFloat<Words>;
+using Reals = hn::RebindToFloat<Words>;
 
 [[maybe_unused]] void narrow(const float* a, int64_t blocks, int64_t block, int8_t* bytes,
                              float* scales, float* sums) {
@@ -249,18 +255,18 @@ template <Dot kDot, int kRows>
 HWY_INLINE void multiply_nibbles(const NarrowedTile& narrowed, int64_t first_row, int64_t column) {
   constexpr int kRunWords = 4;  // Their products fit an i16.
   const Words d;
-  const Floats df;
+  const Reals df;
   const QuantisedTile& tile = narrowed.rest;
   const int64_t k = tile.k;
   const int64_t blocks = k / tile.block;
   const int8_t* a = narrowed.a + first_row * k;
   const auto* words = reinterpret_cast<const int32_t*>(tile.words) + column;
-  std::array<hn::Vec<Floats>, kRows> acc;
-  acc.fill(hn::Zero(df));
+  std::array<hn::Vec<Reals>, kRows> acc;
+  set_all(acc, hn::Zero(df));
   for (int64_t block = 0; block < blocks; ++block) {
     for (const int8_t* end = a + tile.block; a != end;) {
       std::array<Vector, kRows> sums;
-      sums.fill(hn::Zero(d));
+      set_all(sums, hn::Zero(d));
       HWY_UNROLL(8)
       for (int half = 0; half < 2 * kRunWords; ++half) {
         if (half % 2 == 0) hwy::Prefetch(words + (half / 2 + 64) * kPanel);

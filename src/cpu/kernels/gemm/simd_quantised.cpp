@@ -21,11 +21,11 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int kWordBits = 32;
 constexpr int64_t kWordsAhead = 64;  // Of each column, to prefetch.
@@ -61,10 +61,10 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
   const float* a = tile.a + first_row * k;
   const uint32_t* words = tile.words + column;
   std::array<hn::Vec<decltype(d)>, kRows> acc;
-  acc.fill(hn::Zero(d));
+  set_all(acc, hn::Zero(d));
   for (int64_t block = 0; block < blocks; ++block) {
     std::array<hn::Vec<decltype(d)>, QuantisedTile::kMr> sums;
-    sums.fill(hn::Zero(d));
+    set_all(sums, hn::Zero(d));
     for (const float* end = a + tile.block; a != end;
          a += kStep, words += kStep / kInWord * kPanel) {
       HWY_UNROLL(16)

@@ -8,11 +8,11 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kPanel = Recurrent::kPanel;
 constexpr hn::CappedTag<float, kPanel> kFloats;
@@ -21,7 +21,7 @@ template <int kRows, int kVectors>
 void multiply_strip(const GateTile<float>& tile, int64_t row, int64_t column) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(kFloats));
   std::array<hn::Vec<decltype(kFloats)>, size_t{kRows} * kVectors> sums;
-  sums.fill(hn::Zero(kFloats));
+  set_all(sums, hn::Zero(kFloats));
   const float* weights = tile.weights + column;
   const float* hidden = tile.hidden + row * tile.row_pitch;
   for (int64_t k = 0; k < tile.k; ++k, weights += tile.weight_pitch) {

@@ -32,7 +32,7 @@ HWY_INLINE void reduce_windows(const WindowRun& run, int64_t pixel, int64_t chan
   const size_t rest = run.channels - channel;
   const T* image = reinterpret_cast<const T*>(run.image) + pixel * run.pixel_stride + channel;
   std::array<hn::Vec<decltype(d)>, size_t{kPixels} * kColumns> acc;
-  acc.fill(hn::Set(d, identity<kOp, T>()));
+  set_all(acc, hn::Set(d, identity<kOp, T>()));
   for (const auto& [place, weight_place] : run.taps) {
     HWY_UNROLL(2)
     for (int column = 0; column < kColumns; ++column) {
