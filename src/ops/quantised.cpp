@@ -158,25 +158,29 @@ Value integer_gemm(const Value& rows, const Value& row_zeros, const Value& b, co
   const Value zeros =
       pad_to(broadcast_to(cast(as(DType::i8, b_zeros), DType::i32), {n}), 0, panels * kPanel);
   // The weights are bytes, and a formula reads them as i32.
-  const auto column_sums = [&](const Formula& terms) {
+  const auto by_column = [&](Op op, const Formula& terms) {
     return graph.emit(DType::i32, Layout::row_major({1, panels * kPanel}),
-                      Step{.primitive = Reduce{Op::add, terms.operands[0].layout.shape, {0}},
+                      Step{.primitive = Reduce{op, terms.operands[0].layout.shape, {0}},
                            .prologue = terms,
                            .epilogue = Formula::of_result(DType::i32)});
   };
-  const Value sums = column_sums(Formula::of_operand(weights.operand()));
+  const Value sums = by_column(Op::add, Formula::of_operand(weights.operand()));
   const Value pairs = reshape(weights, {-1, 2, panels * kPanel});
   Formula pair_product = Formula::of_operand(pick(pairs, 1, 0).operand());
   pair_product.apply(Op::multiply, 0, pair_product.input(pick(pairs, 1, 1).operand()));
+  Formula size = Formula::of_operand(weights.operand());
+  size.apply(Op::abs, 0);
+  const bool is_centred = holds_only(as(DType::i8, b_zeros), 0);
+  const bool is_for_cpu = !graph.runs_on_gpu(rows);
   const auto as_row = [&](const Value& words) {
     return bitcast(row_major(reshape(words, {panels, 1, kPanel, 1})), DType::i8);
   };
   const Value packed = row_major(concatenate(
       std::array{transpose(reshape(weights, {quads, kQuad, panels, kPanel}), {2, 0, 3, 1}),
-                 as_row(sums - zeros * k), as_row(zeros), as_row(column_sums(pair_product))},
+                 as_row(sums - zeros * k), as_row(is_centred && is_for_cpu ? by_column(Op::maximum, size) : zeros), as_row(is_for_cpu ? by_column(Op::add, pair_product) : zeros)},
       1));
 
-  Step step{.primitive = IntegerMatmul{holds_only(as(DType::i8, b_zeros), 0), window},
+  Step step{.primitive = IntegerMatmul{is_centred, window},
             .inputs = {rows.operand(), row_zeros.operand(), bitcast(packed, DType::i32).operand()},
             .epilogue = Formula::of_result(DType::i32)};
   return graph.emit(DType::i32, Layout::row_major(leading + Dims{n}), std::move(step));

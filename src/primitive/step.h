@@ -210,7 +210,9 @@ struct IntegerMatmul {
   static constexpr int64_t kPanel = 16;
   static constexpr int kQuad = 4;
   // Of a column: the sum of (weight - zero), the zero, and the sum of weight[2i] * weight[2i + 1].
-  enum Term : uint8_t { kSum, kZero, kPairProducts, kTerms };
+  // If they are centred, the size of its largest weight takes the place of the zero. Only the CPU
+  // reads that and the last.
+  enum Term : uint8_t { kSum, kZero, kPairProducts, kTerms, kLargest = kZero };
 
   bool is_centred = false;  // The zero of every column is 0.
   Window window = {};

@@ -39,3 +39,14 @@ def test_the_largest_products_do_not_saturate(weight):
     y, plan = multiplied("cpu", a, b, np.array(0, np.uint8), np.array(-1 - weight, np.int8))
     np.testing.assert_array_equal(y, np.full((7, 20), 30_000 * 255 * (2 * weight + 1)))
     assert [dispatch.primitive for dispatch in plan.dispatches] == ["integer"]
+
+
+@pytest.mark.parametrize("column", [0, 36])
+@pytest.mark.parametrize("weight", [-128, -65, -64, 64, 65, 127])
+@pytest.mark.parametrize("zeros", [(), (9, 1)])
+def test_one_column_past_the_reduced_range_does_not_saturate(kind, weight, column, zeros):
+    a, a_zero = anything(np.uint8, 9, 70), anything(np.uint8, *zeros)
+    b = integers(-64, 65, 70, 37, dtype=np.int8)
+    a[:, 40:], b[60:62, column] = 255, weight
+    y, _ = multiplied(kind, a, b, a_zero, np.array(0, np.int8))
+    np.testing.assert_array_equal(y, (a.astype(int) - a_zero) @ b.astype(int))

@@ -59,15 +59,16 @@ class IntegerGemm : public Kernel {
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     const int64_t m = problem_.m.count();
     const int64_t n_blocks = ceil_div(problem_.n.count(), block_.columns);
+    const IntegerLoops& loops = has_small_weights(addresses) ? *small_loops_ : loops_;
     if (!shares_bands_) {
       return pool.run(ceil_div(m, band_rows_), [&](int64_t task) {
-        const Band band = band_from(task * band_rows_, Use::a);
+        const Band band = band_from(loops, task * band_rows_, Use::a);
         pack(addresses, band, 0, band.rows);
         for (int64_t i = 0; i < n_blocks; ++i) multiply(addresses, band, 0, i * block_.columns);
       });
     }
     for (int64_t first = 0; first < m; first += band_rows_) {
-      const Band band = band_from(first, Use::shared);
+      const Band band = band_from(loops, first, Use::shared);
       const int64_t task_rows = ceil_div(kPackedTaskBytes, problem_.k + kRowBytes);
       pool.run(ceil_div(band.rows, task_rows), [&](int64_t task) {
         pack(addresses, band, task * task_rows, std::min((task + 1) * task_rows, band.rows));
@@ -96,16 +97,30 @@ class IntegerGemm : public Kernel {
 
   // Some rows of A, packed, with their terms.
   struct Band {
+    const IntegerLoops& loops;
     int64_t first, rows;
     int32_t* a;
     RowTerms* terms;
   };
 
-  Band band_from(int64_t first, Use use) const {
+  bool has_small_weights(const Addresses& addresses) const {
+    if (!small_loops_ || !problem_.is_centred) return false;
+    constexpr int64_t kPanel = IntegerMatmul::kPanel;
+    const auto* words = reinterpret_cast<const int32_t*>(addresses[kPanels]);
+    for (int64_t n = 0; n < problem_.n.count(); n += kPanel) {
+      const std::span largest(
+          words + n * (quads_ + IntegerMatmul::kTerms) + (quads_ + IntegerMatmul::kLargest) * kPanel,
+          kPanel);
+      if (std::ranges::max(largest) > kMostSmallWeight) return false;
+    }
+    return true;
+  }
+
+  Band band_from(const IntegerLoops& loops, int64_t first, Use use) const {
     const int64_t rows = std::min(band_rows_, problem_.m.count() - first);
     auto* words = reinterpret_cast<int32_t*>(
         thread_memory(use, rows * (a_pitch_ * kWordBytes + sizeof(RowTerms))));
-    return {first, rows, words, reinterpret_cast<RowTerms*>(words + rows * a_pitch_)};
+    return {loops, first, rows, words, reinterpret_cast<RowTerms*>(words + rows * a_pitch_)};
   }
 
   void pack(const Addresses& addresses, const Band& band, int64_t begin, int64_t end) const {
@@ -118,9 +133,9 @@ class IntegerGemm : public Kernel {
                   .k = problem_.k,
                   .pitch = row_pitch_,
                   .zero_pitch = zero_pitch,
-                  .is_uniform = is_uniform_};
+                  .needs_sums = !problem_.is_centred};
     if (!sliding_)
-      return loops_.pack_rows(rows, band.a + begin * a_pitch_, a_pitch_, band.terms + begin);
+      return band.loops.pack_rows(rows, band.a + begin * a_pitch_, a_pitch_, band.terms + begin);
     const int64_t together = ceil_div(kGatheredBytes, rows.k);
     auto* gathered = reinterpret_cast<uint8_t*>(thread_memory(Use::results, together * rows.k));
     rows.bytes = gathered;
@@ -130,7 +145,7 @@ class IntegerGemm : public Kernel {
       rows.count = std::min(together, end - row);
       for (int64_t i = 0; i < rows.count; ++i, sliding_->advance(origin))
         gather(image, origin, *rows.zeros, gathered + i * rows.k);
-      loops_.pack_rows(rows, band.a + row * a_pitch_, a_pitch_, band.terms + row);
+      band.loops.pack_rows(rows, band.a + row * a_pitch_, a_pitch_, band.terms + row);
     }
   }
 
@@ -168,7 +183,7 @@ class IntegerGemm : public Kernel {
       int64_t ahead = (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms);
       for (int64_t m = 0; m < extent.rows; m += loops_.mr, ahead += ahead_step * quads_) {
         const int64_t row = first_row + m;
-        const auto& by_rows = is_wide ? loops_.wide : loops_.one_panel;
+        const auto& by_rows = is_wide ? band.loops.wide : band.loops.one_panel;
         by_rows[std::min<int64_t>(extent.rows - m, loops_.mr) - 1](
             {.a = band.a + row * a_pitch_,
              .a_terms = band.terms + row,
@@ -180,6 +195,7 @@ class IntegerGemm : public Kernel {
              .c_pitch = c_pitch,
              .ahead = ahead,
              .ahead_step = ahead_step,
+             .is_centred = problem_.is_centred,
              .is_uniform = is_uniform_});
       }
       n += is_wide ? loops_.nr : IntegerMatmul::kPanel;
@@ -197,6 +213,7 @@ class IntegerGemm : public Kernel {
   Epilogue epilogue_;
   std::optional<Sliding> sliding_;
   IntegerLoops loops_ = integer_loops();
+  std::optional<IntegerLoops> small_loops_ = small_weight_loops();
   int64_t quads_, a_pitch_, band_rows_ = 0;
   int64_t channels_ = problem_.k / problem_.window.size.product();
   int64_t row_pitch_ = problem_.m.strides[kBytes][0];

@@ -94,7 +94,7 @@ struct RowTerms {
 struct ByteRows {
   const uint8_t *bytes, *zeros;
   int64_t count, k, pitch, zero_pitch;
-  bool is_uniform;  // As for a tile, which then needs no sums of them.
+  bool needs_sums;  // For the zero points of B.
 };
 
 // Some packed rows of A, by the columns of B from `n` on. Pitches count words.
@@ -105,7 +105,8 @@ struct IntegerTile {
   int32_t* c;
   int64_t n, quads, a_pitch, c_pitch;
   int64_t ahead, ahead_step;  // Each quad prefetches one place. The first counts from `b`.
-  bool is_uniform;            // B has no zero point, and the rows of A share theirs.
+  bool is_centred;  // B has no zero point.
+  bool is_uniform;            // And the rows of A share theirs.
 };
 
 struct IntegerLoops {
@@ -120,5 +121,9 @@ struct IntegerLoops {
   ByRows wide, one_panel;
 };
 IntegerLoops integer_loops();
+// Faster ones for weights of at most this size, with tiles and rows no larger. Absent if the
+// processor gains nothing by it.
+constexpr int kMostSmallWeight = 64;
+std::optional<IntegerLoops> small_weight_loops();
 
 }  // namespace tilewright::cpu

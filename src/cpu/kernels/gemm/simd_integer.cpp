@@ -10,8 +10,9 @@
 //
 // The second is Winograd's inner product. It takes one multiplying instruction where widening alone
 // takes two, and its excess, a0 a1 + a2 a3 and b0 b1 + b2 b3, is summed once for each row and each
-// column. Both ways are exact. The instruction that multiplies bytes and adds pairs in 16 bits
-// saturates, and so is used only on 4-bit weights, at the end of this file.
+// column. Both ways are exact. So is x86's instruction that multiplies bytes and adds pairs in 16
+// bits, but only where no sum can saturate: on weights of at most 64 in size, as a quantiser's
+// `reduce_range` gives, and on 4-bit ones, at the end of this file.
 
 // Only this file gains from the instruction set that has VNNI.
 #undef HWY_DISABLED_TARGETS
@@ -38,8 +39,8 @@ namespace {
 constexpr int64_t kPanel = IntegerMatmul::kPanel;
 constexpr int kQuad = IntegerMatmul::kQuad;
 // The instruction for a quad. Arm's takes two signed factors, and Highway has no target for the
-// VNNI that came to AVX2.
-enum class Dot : uint8_t { none, vnni, avx_vnni, arm };
+// VNNI that came to AVX2. Small weights can go by `pairs`, in three.
+enum class Dot : uint8_t { none, pairs, vnni, avx_vnni, arm };
 #ifdef __ARM_FEATURE_DOTPROD
 constexpr Dot kTargetDot = Dot::arm;
 #else
@@ -47,7 +48,7 @@ constexpr Dot kTargetDot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL ? Dot::vnni
 #endif
 // These fill the registers: 16, or 32.
 template <Dot kDot>
-constexpr int kMr = kDot == Dot::none ? 4 : 6;
+constexpr int kMr = kDot == Dot::none || kDot == Dot::pairs ? 4 : 6;
 constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
 // What a quad of a packed row of A takes.
 template <Dot kDot>
@@ -78,9 +79,18 @@ HWY_INLINE Sum as_sum(Vector x) { return x; }
 HWY_INLINE Vector as_vector(Sum x) { return x; }
 #endif
 
+// Of bytes, in i16. The first factor has no sign.
+HWY_INLINE Vector small_dot2(Vector a, Vector b) {
+  return hn::BitCast(Words(), hn::SatWidenMulPairwiseAdd(
+                                  Halves(), hn::BitCast(hn::Repartition<uint8_t, Words>(), a),
+                                  hn::BitCast(hn::Repartition<int8_t, Words>(), b)));
+}
+HWY_INLINE Vector sum_halves(Vector x) { return dot2(x, hn::Set(Words(), 0x00010001)); }
+
 // The first factor has no sign, or no top bit.
 template <Dot kDot>
 HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
+  if constexpr (kDot == Dot::pairs) return hn::Add(sum, sum_halves(small_dot2(a, b)));
 #if HWY_TARGET == HWY_AVX2 && !HWY_COMPILER_MSVC
   if constexpr (kDot == Dot::avx_vnni) {
     Sum total = as_sum(sum);
@@ -101,7 +111,6 @@ void pack_rows(const ByteRows& given, int32_t* packed, int64_t pitch, RowTerms* 
   const Words d;
   const hn::Repartition<uint8_t, Words> d8;
   const Vector low_bytes = hn::Set(d, 0x00FF00FF);
-  const Vector ones = hn::Set(d, 0x00010001);
   const ByteRows a = given;
   for (int64_t row = 0; row < a.count; ++row) {
     const uint8_t* bytes = a.bytes + row * a.pitch;
@@ -113,7 +122,7 @@ void pack_rows(const ByteRows& given, int32_t* packed, int64_t pitch, RowTerms* 
       const Vector quads = hn::BitCast(d, hn::LoadN(d8, bytes + done, a.k - done));
       const Vector even = hn::And(quads, low_bytes);
       const Vector odd = hn::And(hn::ShiftRight<8>(quads), low_bytes);
-      if (!a.is_uniform) sum = hn::Add(sum, dot2(add_halves(even, odd), ones));
+      if (a.needs_sums) sum = hn::Add(sum, sum_halves(add_halves(even, odd)));
       if constexpr (kDot != Dot::none) {
         hn::StoreU(hn::Xor(quads, hn::BitCast(d, hn::Set(d8, kBias))), d, target);
       } else {
@@ -121,7 +130,7 @@ void pack_rows(const ByteRows& given, int32_t* packed, int64_t pitch, RowTerms* 
         hn::StoreInterleaved2(even, odd, d, target);
       }
     }
-    if (!a.is_uniform) terms[row].sum = static_cast<int32_t>(hn::ReduceSum(d, sum) - kBias * a.k);
+    if (a.needs_sums) terms[row].sum = static_cast<int32_t>(hn::ReduceSum(d, sum) - kBias * a.k);
     if (kDot == Dot::none) terms[row].pair_products = hn::ReduceSum(d, pairs);
     terms[row].zero = a.zeros[row * a.zero_pitch] - kBias;
   }
@@ -176,6 +185,7 @@ void microkernel(const IntegerTile& tile) {
   int32_t* const c = tile.c;
   const int64_t c_pitch = tile.c_pitch;
   const RowTerms* const rows = tile.a_terms;
+  const bool is_centred = tile.is_centred;
   const bool is_uniform = tile.is_uniform;
   HWY_UNROLL(4)
   for (int i = 0; i < kUsed; ++i) {
@@ -188,11 +198,9 @@ void microkernel(const IntegerTile& tile) {
     for (int row = 0; row < kRows; ++row) {
       Vector excess = shared;
       if (kDot == Dot::none) excess = hn::Add(excess, hn::Set(d, rows[row].pair_products));
-      if (!is_uniform) {
-        excess = hn::Add(excess,
-                         hn::Add(hn::Mul(hn::Set(d, rows[row].zero), sums),
-                                 hn::Mul(hn::Set(d, rows[row].sum), term(IntegerMatmul::kZero))));
-      }
+      if (!is_uniform) excess = hn::Add(excess, hn::Mul(hn::Set(d, rows[row].zero), sums));
+      if (!is_centred)
+        excess = hn::Add(excess, hn::Mul(hn::Set(d, rows[row].sum), term(IntegerMatmul::kZero)));
       hn::StoreU(hn::Sub(as_vector(acc[row][i]), excess), d, c + row * c_pitch + i * kLanes);
     }
   }
@@ -278,10 +286,7 @@ HWY_INLINE void multiply_nibbles(const NarrowedTile& narrowed, int64_t first_row
           int32_t quad = 0;
           hwy::CopyBytes<kQuad>(a + row * k + half * kQuad, &quad);
           if constexpr (kDot == Dot::none) {
-            const auto pairs = hn::SatWidenMulPairwiseAdd(
-                Halves(), hn::BitCast(hn::Repartition<uint8_t, Words>(), nibbles),
-                hn::BitCast(hn::Repartition<int8_t, Words>(), hn::Set(d, quad)));
-            sums[row] = add_halves(sums[row], hn::BitCast(d, pairs));
+            sums[row] = add_halves(sums[row], small_dot2(nibbles, hn::Set(d, quad)));
           } else {
             sums[row] = dot4<kDot>(nibbles, hn::Set(d, quad), sums[row]);
           }
@@ -295,7 +300,7 @@ HWY_INLINE void multiply_nibbles(const NarrowedTile& narrowed, int64_t first_row
       HWY_UNROLL(8)
       for (int row = 0; row < kRows; ++row) {
         const int64_t place = (first_row + row) * blocks + block;
-        const Vector sum = kDot == Dot::none ? dot2(sums[row], hn::Set(d, 0x00010001)) : sums[row];
+        const Vector sum = kDot == Dot::none ? sum_halves(sums[row]) : sums[row];
         auto value = hn::Mul(hn::ConvertTo(df, sum), hn::Set(df, tile.a[place]));
         if (a == end) value = hn::NegMulAdd(zeros, hn::Set(df, tile.a_sums[place]), value);
         acc[row] = hn::MulAdd(value, scales, acc[row]);
@@ -317,6 +322,8 @@ void multiply_narrowed(const NarrowedTile& tile) {
   }
 }
 
+constexpr bool kHasSmallDot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
 // `make` takes the best instruction that the processor has, as a constant.
 template <class Make>
 auto with_best_dot(const Make& make) {
@@ -337,8 +344,15 @@ IntegerLoops find_integer() {
   return with_best_dot([](auto dot) { return loops_with<dot()>(); });
 }
 
+std::optional<IntegerLoops> find_small() {
+  return with_best_dot([](auto dot) -> std::optional<IntegerLoops> {
+    if constexpr (dot() == Dot::none && kHasSmallDot) return loops_with<Dot::pairs>();
+    return std::nullopt;
+  });
+}
+
 NarrowedLoops find_narrowed() {
-  if constexpr (kTargetDot == Dot::none && !(HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)) {
+  if constexpr (kTargetDot == Dot::none && !kHasSmallDot) {
     return {};
   } else {
     return with_best_dot([](auto dot) { return NarrowedLoops{narrow, multiply_narrowed<dot()>}; });
@@ -352,10 +366,12 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_integer);
+HWY_EXPORT(find_small);
 HWY_EXPORT(find_narrowed);
 
 NarrowedLoops narrowed_loops() { return HWY_DYNAMIC_DISPATCH(find_narrowed)(); }
 IntegerLoops integer_loops() { return HWY_DYNAMIC_DISPATCH(find_integer)(); }
+std::optional<IntegerLoops> small_weight_loops() { return HWY_DYNAMIC_DISPATCH(find_small)(); }
 
 }  // namespace tilewright::cpu
 #endif
