@@ -177,7 +177,9 @@ Value integer_gemm(const Value& rows, const Value& row_zeros, const Value& b, co
   };
   const Value packed = row_major(concatenate(
       std::array{transpose(reshape(weights, {quads, kQuad, panels, kPanel}), {2, 0, 3, 1}),
-                 as_row(sums - zeros * k), as_row(is_centred && is_for_cpu ? by_column(Op::maximum, size) : zeros), as_row(is_for_cpu ? by_column(Op::add, pair_product) : zeros)},
+                 as_row(sums - zeros * k),
+                 as_row(is_centred && is_for_cpu ? by_column(Op::maximum, size) : zeros),
+                 as_row(is_for_cpu ? by_column(Op::add, pair_product) : zeros)},
       1));
 
   Step step{.primitive = IntegerMatmul{is_centred, window},

@@ -20,8 +20,8 @@ class Printer {
   virtual ~Printer() = default;
 
  protected:
-  // The statements, one to a line.
-  std::string body();
+  // The statements, in their order. With `folds`, one may be part of the next.
+  std::string body(bool folds = false);
   // The helpers that `source` needs. A helper may call those listed before it.
   static std::string helpers_for(std::string_view source, std::span<const Helper> helpers);
 
@@ -44,6 +44,8 @@ class Printer {
   const Kernel& kernel_;
 
  private:
+  std::string line_of(const Statement& statement, const std::string& own);
+
   std::vector<std::string> names_;
 };
 

@@ -128,6 +128,7 @@ std::string literal(DType type, uint64_t bits) {
     case DType::i32: return text("i32({})", static_cast<int32_t>(word));
     case DType::f32:
       // An infinity in a constant expression is an error, and a call is not a constant expression.
+      if (word == 0) return "0f";
       return std::isfinite(std::bit_cast<float>(word))
                  ? text("({:.9e}f)", std::bit_cast<float>(word))
                  : text("tw_bits({:#x}u)", word);
@@ -141,7 +142,7 @@ class WgslPrinter : Printer {
       : Printer(kernel), options_(options) {}
 
   std::string print() {
-    const std::string statements = body();
+    const std::string statements = body(true);
     std::string source = kernel_.uses_subgroups && options_.directives ? "enable subgroups;\n" : "";
     if (kernel_.matrices || std::ranges::count(kernel_.statements, kPair, &Statement::type))
       source += "enable f16;\n";

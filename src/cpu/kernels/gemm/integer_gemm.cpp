@@ -108,9 +108,9 @@ class IntegerGemm : public Kernel {
     constexpr int64_t kPanel = IntegerMatmul::kPanel;
     const auto* words = reinterpret_cast<const int32_t*>(addresses[kPanels]);
     for (int64_t n = 0; n < problem_.n.count(); n += kPanel) {
-      const std::span largest(
-          words + n * (quads_ + IntegerMatmul::kTerms) + (quads_ + IntegerMatmul::kLargest) * kPanel,
-          kPanel);
+      const std::span largest(words + n * (quads_ + IntegerMatmul::kTerms) +
+                                  (quads_ + IntegerMatmul::kLargest) * kPanel,
+                              kPanel);
       if (std::ranges::max(largest) > kMostSmallWeight) return false;
     }
     return true;

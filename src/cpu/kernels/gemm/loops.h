@@ -105,7 +105,7 @@ struct IntegerTile {
   int32_t* c;
   int64_t n, quads, a_pitch, c_pitch;
   int64_t ahead, ahead_step;  // Each quad prefetches one place. The first counts from `b`.
-  bool is_centred;  // B has no zero point.
+  bool is_centred;            // B has no zero point.
   bool is_uniform;            // And the rows of A share theirs.
 };
 

@@ -64,8 +64,15 @@ Val Patch::word(int line, int k, bool is_along_k) const {
   Val word = 0;
   for (int done = 0; done < kWordBits; done += run) {
     const Element& element = elements_[line * steps_ + k + done / bits * (is_along_k ? 1 : steps_)];
-    const Val field = select(element.inside, element.words[0], element.padding) >> element.shift;
-    word = word | (done + run == kWordBits ? field : field & ((1 << run) - 1)) << done;
+    Val field = select(element.inside, element.words[0], element.padding);
+    if (element.shift == done && run < kWordBits) {
+      field = field & (((int64_t{1} << run) - 1) << done);
+    } else {
+      field = field >> element.shift;
+      if (std::max(done, element.shift) + run < kWordBits) field = field & ((1 << run) - 1);
+      field = field << done;
+    }
+    word = word | field;
   }
   return dtype_ == DType::u8 ? word ^ (kByteBias * kEachByte) : word;
 }

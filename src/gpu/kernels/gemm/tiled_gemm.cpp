@@ -23,6 +23,8 @@
 //   tile, and they add up their accumulators through workgroup memory at the end.
 // - Split-K: several workgroups each take a range of K, and write partial sums, which a second
 //   launch adds in order. See reduce/split.h.
+#include <numeric>
+
 #include "core/arithmetic.h"
 #include "gpu/kernels/gemm/gemm.h"
 
@@ -166,6 +168,7 @@ class Accumulator {
  public:
   Accumulator(Builder& kernel, int count, DType type, bool has_byte_dots = false)
       : sums_(zeroed(kernel, count, type)), has_byte_dots_(has_byte_dots) {}
+  explicit Accumulator(const Vals& sums) : sums_(sums.begin(), sums.end()) {}
 
   // Adds `count` outer products. `factors` gives the column of A and the row of B for each.
   void add_outer_products(int count,
@@ -186,8 +189,11 @@ class Accumulator {
   void add(const std::function<Val(int place)>& term) const {
     for (int place = 0; const Variable& sum : sums_) sum.set(sum.get() + term(place++));
   }
-  void set(const Vals& sums) const {
-    for (size_t i = 0; i < sums.size(); ++i) sums_[i].set(sums[i]);
+  // These become the last, and the first are dropped.
+  void shift_in(const Vals& sums) const {
+    const size_t kept = sums_.size() - sums.size();
+    for (size_t i = 0; i < sums_.size(); ++i)
+      sums_[i].set(i < kept ? sums_[i + sums.size()].get() : sums[i - kept]);
   }
   Vals values() const { return values_of(sums_); }
 
@@ -209,39 +215,35 @@ class Accumulator {
   Vals first(int64_t count) const { return values_of(std::span(sums_).first(count)); }
 
   std::vector<Variable> sums_;
-  bool has_byte_dots_;
+  bool has_byte_dots_ = false;
 };
 
 // One round of a thread's sums of pairs. If any is not finite, they are all worked out again in
-// f32, from global memory.
+// f32, from global memory. That is rare, so it goes a vec4 at a time, to keep the shader short.
 Vals repaired(Builder& kernel, const GemmWork& work, const GemmTile& tile, const ThreadBlock& block,
               Val first_vector, const Vals& sums) {
   const int vectors_in_row = tile.thread_n / kVec4;
   const int slice_k = tile.k / tile.slices;
-  const Accumulator again(kernel, kSumsInRound, DType::f32);
-  again.set(sums);
-  kernel.when(any_reaches(sums), [&] {
-    again.set(Vals(kSumsInRound));
-    std::array<std::vector<Patch>, 2> patches;
-    for (int row = 0; row < kSumsInRound / tile.thread_n; ++row)
-      patches[kA].emplace_back(work, kA, block.m_of(first_vector / vectors_in_row + row), 1, 1);
-    for (int vector = 0; vector < vectors_in_row; ++vector)
-      patches[kB].emplace_back(work, kB, block.n_of(vector), kVec4, 1);
-    kernel.loop(work.k_begin + block.slice * slice_k, work.k_end, tile.k, [&](Val first) {
-      kernel.loop(first, min(first + slice_k, work.k_end), 1, [&](Val k) {
-        std::array<Vals, 2> factors;
-        for (const int input : {kA, kB}) {
-          for (Patch& patch : patches[input]) {
-            patch.fetch(k);
-            for (int line = 0; line < (input == kA ? 1 : kVec4); ++line)
-              factors[input].push_back(patch.value(line, 0));
-          }
-        }
-        again.add_outer_products(1, [&](int) { return factors; });
+  const Accumulator all(sums);
+  // Finite sums of runs are far too small for their total to overflow.
+  kernel.when(any_reaches({std::accumulate(sums.begin() + 1, sums.end(), sums[0])}), [&] {
+    kernel.loop(first_vector, first_vector + kSumsInRound / kVec4, 1, [&](Val vector) {
+      const Accumulator again(kernel, kVec4, DType::f32);
+      Patch a(work, kA, block.m_of(vector / vectors_in_row), 1, 1);
+      Patch b(work, kB, block.n_of(vector % vectors_in_row), kVec4, 1);
+      kernel.loop(work.k_begin + block.slice * slice_k, work.k_end, tile.k, [&](Val first) {
+        kernel.loop(first, min(first + slice_k, work.k_end), 1, [&](Val k) {
+          a.fetch(k);
+          b.fetch(k);
+          Vals row;
+          for (int line = 0; line < kVec4; ++line) row.push_back(b.value(line, 0));
+          again.add_outer_products(1, [&](int) { return std::array{Vals{a.value(0, 0)}, row}; });
+        });
       });
+      all.shift_in(again.values());
     });
   });
-  return again.values();
+  return all.values();
 }
 
 // How many vec4s of sums each thread hands over in one round of the sliced-K reduction.
