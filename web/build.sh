@@ -31,8 +31,8 @@ features+=(--enable-{nontrapping-float-to-int,mutable-globals,multivalue,referen
 # The lowest addresses are the far end of the stack.
 wasm-opt --low-memory-unused -Oz -Oz --strip-debug "${features[@]}" "$linked" -o build/tilewright.wasm
 # src/engine.ts finds the relaxed instructions by their bytes, so nothing else may look like one.
-instructions=$(wasm-dis "${features[@]}" build/tilewright.wasm | grep -c '(f32x4\.relaxed_')
-lookalikes=$(LC_ALL=C grep -oaP '\xfd\x85\x02' build/tilewright.wasm | wc -l)
+instructions=$(wasm-dis "${features[@]}" build/tilewright.wasm | grep -cE '\(\w+\.(relaxed_|dot_i8x16)')
+lookalikes=$(LC_ALL=C grep -oaP '\xfd[\x85\x93]\x02' build/tilewright.wasm | wc -l)
 [[ $instructions = "$lookalikes" ]] ||
   { echo "build.sh: $instructions relaxed instructions, but $lookalikes places with their bytes" >&2; exit 1; }
 mv build/tilewright.wasm dist/

@@ -288,6 +288,20 @@ void quantised_products(const Visit& visit) {
   visit(forcing("quads", multiplying_integers(DType::u8, DType::i8, 133, 72, 656)));
   visit(multiplying_integers(DType::u8, DType::i8, 140, 270, 400, 0, true));
   visit(multiplying_integers(DType::u8, DType::i8, 35, 37, 131, 1, true));
+  // A pair of products may leave 16 bits past 64 with unsigned bytes, and past 127 with signed
+  // ones.
+  for (const int largest : {64, 65, 127, 128}) {
+    Case test = multiplying_integers(DType::u8, DType::i8, 23, 37, 131, 0, true);
+    std::vector<Real> bytes(size_t{23} * 131);
+    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = i / 7 % 2 == 0 ? 0 : 255;
+    std::vector<Real> weights(size_t{131} * 37);
+    for (size_t i = 0; i < weights.size(); ++i)
+      weights[i] = std::min(largest * (static_cast<int>(i % 37 + i / 37 / 5) % 3 - 1), 127);
+    test.name += text(", up to {}", largest);
+    test.inputs[0] = Array::of(DType::u8, {23, 131}, bytes);
+    test.inputs[2] = Array::of(DType::i8, {131, 37}, weights);
+    visit(test);
+  }
 }
 
 }  // namespace tilewright::testing

@@ -4,13 +4,14 @@ const PAGES = { initial: 256, maximum: 32768 };
 // The memory's import, up to its flags, which say that it has a maximum and is shared.
 const MEMORY_IMPORT = [3, ...new TextEncoder().encode("env\x06memory"), 2, 3];
 const UNSHARED = 1;
-// f32x4.relaxed_madd; and v128.bitselect and nop, which have its type and length.
+// The relaxed multiply-add and dot product; and v128.bitselect and nop, which have their type and length.
 const RELAXED_MADD = [0xfd, 0x85, 0x02];
+const RELAXED_DOT = [0xfd, 0x93, 0x02];
 const STAND_IN = [0xfd, 0x52, 0x01];
-// A module with one function: unreachable, and then that instruction.
+// A module with one function: unreachable, and then those instructions.
 const PROBE = Uint8Array.of(
   ...[0, 0x61, 0x73, 0x6d, 1, 0, 0, 0, 1, 5, 1, 0x60, 0, 1, 0x7b, 3, 2, 1, 0],
-  ...[10, 8, 1, 6, 0, 0, ...RELAXED_MADD, 0x0b],
+  ...[10, 11, 1, 9, 0, 0, ...RELAXED_MADD, ...RELAXED_DOT, 0x0b],
 );
 
 export interface Engine {
@@ -45,6 +46,6 @@ function find(bytes: Uint8Array, wanted: number[], from = 0): number {
 export function fit(bytes: Uint8Array, { isShared, hasRelaxedSimd }: Engine): void {
   const memory = find(bytes, MEMORY_IMPORT);
   if (!isShared && memory >= 0) bytes[memory + MEMORY_IMPORT.length - 1] = UNSHARED;
-  for (let at = 0; !hasRelaxedSimd && (at = find(bytes, RELAXED_MADD, at)) >= 0; )
-    bytes.set(STAND_IN, at);
+  for (const instruction of hasRelaxedSimd ? [] : [RELAXED_MADD, RELAXED_DOT])
+    for (let at = 0; (at = find(bytes, instruction, at)) >= 0; ) bytes.set(STAND_IN, at);
 }

@@ -49,7 +49,7 @@ test("without relaxed SIMD, the module that is compiled has none", async () => {
     const { compile } = WebAssembly;
     WebAssembly.validate = () => false;
     WebAssembly.compile = (bytes) => {
-      if (bytes.join().includes(",253,133,2,")) throw new Error("it has a relaxed instruction");
+      if (/,253,(133|147),2,/.test(bytes.join())) throw new Error("it has a relaxed instruction");
       return compile(bytes);
     };
   });

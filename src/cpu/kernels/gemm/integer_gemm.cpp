@@ -59,7 +59,7 @@ class IntegerGemm : public Kernel {
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     const int64_t m = problem_.m.count();
     const int64_t n_blocks = ceil_div(problem_.n.count(), block_.columns);
-    const IntegerLoops& loops = has_small_weights(addresses) ? *small_loops_ : loops_;
+    const IntegerLoops& loops = has_small_weights(addresses) ? small_->loops : loops_;
     if (!shares_bands_) {
       return pool.run(ceil_div(m, band_rows_), [&](int64_t task) {
         const Band band = band_from(loops, task * band_rows_, Use::a);
@@ -104,14 +104,14 @@ class IntegerGemm : public Kernel {
   };
 
   bool has_small_weights(const Addresses& addresses) const {
-    if (!small_loops_ || !problem_.is_centred) return false;
+    if (!small_ || !problem_.is_centred) return false;
     constexpr int64_t kPanel = IntegerMatmul::kPanel;
     const auto* words = reinterpret_cast<const int32_t*>(addresses[kPanels]);
     for (int64_t n = 0; n < problem_.n.count(); n += kPanel) {
       const std::span largest(words + n * (quads_ + IntegerMatmul::kTerms) +
                                   (quads_ + IntegerMatmul::kLargest) * kPanel,
                               kPanel);
-      if (std::ranges::max(largest) > kMostSmallWeight) return false;
+      if (std::ranges::max(largest) > small_->largest) return false;
     }
     return true;
   }
@@ -170,21 +170,22 @@ class IntegerGemm : public Kernel {
 
   void multiply(const Addresses& addresses, const Band& band, int64_t first_row,
                 int64_t first_column) const {
+    const IntegerLoops& loops = band.loops;
     const Extent extent{std::min(block_.rows, band.rows - first_row),
                         std::min(block_.columns, problem_.n.count() - first_column)};
     const int64_t c_pitch = block_.columns + kLineWords;
     std::byte* c = thread_memory(Use::results, extent.rows * c_pitch * kWordBytes);
     const int64_t padded = round_up(extent.columns, IntegerMatmul::kPanel);
     const int64_t ahead_step =
-        std::min(ceil_div(loops_.nr, ceil_div(extent.rows, loops_.mr)), kLineWords);
+        std::min(ceil_div(loops.nr, ceil_div(extent.rows, loops.mr)), kLineWords);
     for (int64_t n = 0; n < extent.columns;) {
-      const bool is_wide = n + loops_.nr <= padded;
+      const bool is_wide = n + loops.nr <= padded;
       // B comes from main memory, so each tile prefetches a part of the next columns.
-      int64_t ahead = (first_column + n + loops_.nr) * (quads_ + IntegerMatmul::kTerms);
-      for (int64_t m = 0; m < extent.rows; m += loops_.mr, ahead += ahead_step * quads_) {
+      int64_t ahead = (first_column + n + loops.nr) * (quads_ + IntegerMatmul::kTerms);
+      for (int64_t m = 0; m < extent.rows; m += loops.mr, ahead += ahead_step * quads_) {
         const int64_t row = first_row + m;
-        const auto& by_rows = is_wide ? band.loops.wide : band.loops.one_panel;
-        by_rows[std::min<int64_t>(extent.rows - m, loops_.mr) - 1](
+        const auto& by_rows = is_wide ? loops.wide : loops.one_panel;
+        by_rows[std::min<int64_t>(extent.rows - m, loops.mr) - 1](
             {.a = band.a + row * a_pitch_,
              .a_terms = band.terms + row,
              .b = reinterpret_cast<const int32_t*>(addresses[kPanels]),
@@ -198,7 +199,7 @@ class IntegerGemm : public Kernel {
              .is_centred = problem_.is_centred,
              .is_uniform = is_uniform_});
       }
-      n += is_wide ? loops_.nr : IntegerMatmul::kPanel;
+      n += is_wide ? loops.nr : IntegerMatmul::kPanel;
     }
     const int64_t begin = band.first + first_row;
     for_each_row_span(problem_.m, begin, begin + extent.rows, [&](const RowSpan& rows) {
@@ -213,7 +214,7 @@ class IntegerGemm : public Kernel {
   Epilogue epilogue_;
   std::optional<Sliding> sliding_;
   IntegerLoops loops_ = integer_loops();
-  std::optional<IntegerLoops> small_loops_ = small_weight_loops();
+  std::optional<SmallWeightLoops> small_ = small_weight_loops();
   int64_t quads_, a_pitch_, band_rows_ = 0;
   int64_t channels_ = problem_.k / problem_.window.size.product();
   int64_t row_pitch_ = problem_.m.strides[kBytes][0];

@@ -6,6 +6,10 @@
 
 namespace tilewright::cpu {
 
+#ifdef __wasm__
+[[clang::import_module("host"), clang::import_name("has_relaxed_simd")]] bool has_relaxed_simd();
+#endif
+
 // C[mr, nr] (+)= A[mr, k] B[k, nr]. Pitches count elements.
 struct MicroTile {
   const std::byte* a;
@@ -121,9 +125,12 @@ struct IntegerLoops {
   ByRows wide, one_panel;
 };
 IntegerLoops integer_loops();
-// Faster ones for weights of at most this size, with tiles and rows no larger. Absent if the
-// processor gains nothing by it.
-constexpr int kMostSmallWeight = 64;
-std::optional<IntegerLoops> small_weight_loops();
+
+// Faster ones for centred weights of at most some size. Their packed rows are no longer.
+struct SmallWeightLoops {
+  int largest;
+  IntegerLoops loops;
+};
+std::optional<SmallWeightLoops> small_weight_loops();  // Absent if the processor has none.
 
 }  // namespace tilewright::cpu

@@ -192,10 +192,6 @@ GemmLoops loops_of() {
 
 }  // namespace
 
-#ifdef __wasm_relaxed_simd__
-[[clang::import_module("host"), clang::import_name("has_relaxed_simd")]] bool has_relaxed_simd();
-#endif
-
 GemmLoops find_gemm(DType type) {
 #ifdef __wasm_relaxed_simd__
   if (type == DType::f32 && has_relaxed_simd()) return loops_of<float, true>();

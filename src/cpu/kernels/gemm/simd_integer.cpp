@@ -39,7 +39,8 @@ namespace {
 constexpr int64_t kPanel = IntegerMatmul::kPanel;
 constexpr int kQuad = IntegerMatmul::kQuad;
 // The instruction for a quad. Arm's takes two signed factors, and Highway has no target for the
-// VNNI that came to AVX2. Small weights can go by `pairs`, in three.
+// VNNI that came to AVX2. Small weights can go by `pairs`, in three. WebAssembly's relaxed
+// instruction stands for `pairs` or for `arm`, as the engine reads its first factor.
 enum class Dot : uint8_t { none, pairs, vnni, avx_vnni, arm };
 #ifdef __ARM_FEATURE_DOTPROD
 constexpr Dot kTargetDot = Dot::arm;
@@ -90,6 +91,9 @@ HWY_INLINE Vector sum_halves(Vector x) { return dot2(x, hn::Set(Words(), 0x00010
 // The first factor has no sign, or no top bit.
 template <Dot kDot>
 HWY_INLINE Vector dot4(Vector a, Vector b, Vector sum) {
+#ifdef __wasm_relaxed_simd__
+  return Vector{__builtin_wasm_relaxed_dot_i8x16_i7x16_add_s_i32x4(b.raw, a.raw, sum.raw)};
+#endif
   if constexpr (kDot == Dot::pairs) return hn::Add(sum, sum_halves(small_dot2(a, b)));
 #if HWY_TARGET == HWY_AVX2 && !HWY_COMPILER_MSVC
   if constexpr (kDot == Dot::avx_vnni) {
@@ -344,9 +348,25 @@ IntegerLoops find_integer() {
   return with_best_dot([](auto dot) { return loops_with<dot()>(); });
 }
 
-std::optional<IntegerLoops> find_small() {
-  return with_best_dot([](auto dot) -> std::optional<IntegerLoops> {
-    if constexpr (dot() == Dot::none && kHasSmallDot) return loops_with<Dot::pairs>();
+// Two products have a sum in i16 up to these sizes of weight: with 255, and with -128.
+constexpr int kMostWithUnsigned = 64;
+[[maybe_unused]] constexpr int kMostWithSigned = 127;
+
+std::optional<SmallWeightLoops> find_small() {
+#ifdef __wasm_relaxed_simd__
+  // No sum of a pair may overflow, since V8's two compilers then give different answers on Arm.
+  if (has_relaxed_simd()) {
+    const volatile int32_t top_bit = 128;  // The compiler must not answer for the engine.
+    const Words d;
+    const int32_t read =
+        hn::GetLane(dot4<Dot::pairs>(hn::Set(d, top_bit), hn::Set(d, 1), hn::Zero(d)));
+    if (read == 128) return {{kMostWithUnsigned, loops_with<Dot::pairs>()}};
+    if (read == -128) return {{kMostWithSigned, loops_with<Dot::arm>()}};
+  }
+#endif
+  return with_best_dot([](auto dot) -> std::optional<SmallWeightLoops> {
+    if constexpr (dot() == Dot::none && kHasSmallDot)
+      return {{kMostWithUnsigned, loops_with<Dot::pairs>()}};
     return std::nullopt;
   });
 }
@@ -371,7 +391,7 @@ HWY_EXPORT(find_narrowed);
 
 NarrowedLoops narrowed_loops() { return HWY_DYNAMIC_DISPATCH(find_narrowed)(); }
 IntegerLoops integer_loops() { return HWY_DYNAMIC_DISPATCH(find_integer)(); }
-std::optional<IntegerLoops> small_weight_loops() { return HWY_DYNAMIC_DISPATCH(find_small)(); }
+std::optional<SmallWeightLoops> small_weight_loops() { return HWY_DYNAMIC_DISPATCH(find_small)(); }
 
 }  // namespace tilewright::cpu
 #endif
