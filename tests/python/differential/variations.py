@@ -232,6 +232,19 @@ def agrees(actual, wanted, tolerance, is_rounded):
     return np.allclose(real(actual), wanted, 0, tolerance * largest, equal_nan=True)
 
 
+def specified(case, results):
+    """A sliding cache may hold anything past its resident rows."""
+    if not case.attributes.get("sliding_window_cache"):
+        return results
+    totals, capacity = np.ravel(case.arguments[5]) + 1, results[1].shape[2]
+    step = capacity - case.attributes["local_window_size"] + 1
+    resident = totals - step * np.ceil(np.maximum(totals - capacity, 0) / step)
+    is_spare = np.arange(capacity)[:, None] >= resident.reshape(-1, 1, 1, 1)
+    return [
+        np.where(is_spare, np.zeros_like(y), y) if i in (1, 2) else y for i, y in enumerate(results)
+    ]
+
+
 def outcome(case, device):
     """One of refused, unjudged, right and wrong."""
     source, feed = case.model()
@@ -248,9 +261,8 @@ def outcome(case, device):
     is_rounded |= case.attributes.get("mode") in (b"linear", b"cubic")
     for wanted in verdicts(case):
         with np.errstate(all="ignore"):
-            if all(
-                agrees(*pair, tolerance, is_rounded) for pair in zip(results, wanted, strict=False)
-            ):
+            pairs = zip(specified(case, results), specified(case, wanted), strict=False)
+            if all(agrees(*pair, tolerance, is_rounded) for pair in pairs):
                 return "right"
         found = "wrong"
     return found
