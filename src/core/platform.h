@@ -62,7 +62,7 @@ void stay_loaded();
 
 // Has `handler` called, once or more, as the process ends, as early as the system allows. It must
 // be the same each time.
-void call_before_exit(void (*handler)());
+void call_before_exit(void (*handler)()) noexcept;
 
 // Aligned to a cache line, on huge pages where that pays. May be null.
 void* allocate_host(int64_t bytes);

@@ -114,7 +114,7 @@ void* Library::find(const char* symbol) const {
 }
 
 // The main thread's locals go before every global, even one that is made after this call.
-void call_before_exit(void (*handler)()) {
+void call_before_exit(void (*handler)()) noexcept {
   std::atexit(handler);
 #ifdef __APPLE__
   if (pthread_main_np() == 0) return;

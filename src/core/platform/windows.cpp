@@ -71,7 +71,7 @@ void* Library::find(const char* symbol) const {
   return reinterpret_cast<void*>(address);
 }
 
-void call_before_exit(void (*handler)()) { std::atexit(handler); }
+void call_before_exit(void (*handler)()) noexcept { std::atexit(handler); }
 
 void stay_loaded() {
   static const wchar_t inside = 0;
