@@ -19,15 +19,23 @@ struct LateGlobal {
   bool is_work_done = false;
 };
 
+LateGlobal& late_global() {
+  static LateGlobal global;
+  return global;
+}
+
 void leave_work_in_flight() {
+#ifdef _WIN32
+  late_global();  // There a DLL's globals go after all the program's, whenever they were made.
+#endif
   const Device device("webgpu");
   const Tensor x = Tensor::empty(DType::f32, {384, 384}, device);
   matmul(x, x);
   Backend& backend = *detail::Access::state(device).backend;
   backend.submit();
-  static LateGlobal global;
+  late_global();
   const auto on_done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void*, void*) {
-    global.is_work_done = true;
+    late_global().is_work_done = true;
   };
   wgpuQueueOnSubmittedWorkDone(
       wgpuDeviceGetQueue(static_cast<WGPUDevice>(webgpu::handle_of(backend))),

@@ -81,7 +81,7 @@ HWY_INLINE Vector as_vector(Sum x) { return x; }
 #endif
 
 // Of bytes, in i16. The first factor has no sign.
-HWY_INLINE Vector small_dot2(Vector a, Vector b) {
+[[maybe_unused]] HWY_INLINE Vector small_dot2(Vector a, Vector b) {
   return hn::BitCast(Words(), hn::SatWidenMulPairwiseAdd(
                                   Halves(), hn::BitCast(hn::Repartition<uint8_t, Words>(), a),
                                   hn::BitCast(hn::Repartition<int8_t, Words>(), b)));
