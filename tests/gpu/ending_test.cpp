@@ -14,9 +14,9 @@ namespace {
 // Stands for a driver's global, which is made when its first kernel is compiled.
 struct LateGlobal {
   ~LateGlobal() {
-    if (!is_work_done) std::_Exit(1);
+    if (has_work) std::_Exit(1);
   }
-  bool is_work_done = false;
+  bool has_work = false;
 };
 
 LateGlobal& late_global() {
@@ -24,18 +24,20 @@ LateGlobal& late_global() {
   return global;
 }
 
-void leave_work_in_flight() {
 #ifdef _WIN32
-  late_global();  // There a DLL's globals go after all the program's, whenever they were made.
+// There a DLL's globals go after all the program's, whenever they were made.
+[[maybe_unused]] const LateGlobal& made_first = late_global();
 #endif
+
+void leave_work_in_flight() {
   const Device device("webgpu");
   const Tensor x = Tensor::empty(DType::f32, {384, 384}, device);
   matmul(x, x);
   Backend& backend = *detail::Access::state(device).backend;
   backend.submit();
-  late_global();
+  late_global().has_work = true;
   const auto on_done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void*, void*) {
-    late_global().is_work_done = true;
+    late_global().has_work = false;
   };
   wgpuQueueOnSubmittedWorkDone(
       wgpuDeviceGetQueue(static_cast<WGPUDevice>(webgpu::handle_of(backend))),
