@@ -48,4 +48,14 @@ int64_t Space::offset(int operand, int64_t index) const {
   return total + index * strides[operand][0];
 }
 
+std::vector<int64_t> Space::offsets(int operand) const {
+  std::vector<int64_t> all = {0};
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    const size_t inner = all.size();
+    all.resize(inner * shape[axis]);
+    for (size_t i = inner; i < all.size(); ++i) all[i] = all[i - inner] + strides[operand][axis];
+  }
+  return all;
+}
+
 }  // namespace tilewright

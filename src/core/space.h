@@ -27,6 +27,7 @@ struct Space {
 
   // The operand's offset at the row-major position `index`.
   int64_t offset(int operand, int64_t index) const;
+  std::vector<int64_t> offsets(int operand) const;  // At every position.
 };
 
 }  // namespace tilewright

@@ -60,6 +60,12 @@ HWY_INLINE void prefetch_line(const void* address) {
 #endif
 }
 
+// The line that is `bytes` on, which may lie past the tensor.
+HWY_INLINE void prefetch_after(const void* address, int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  prefetch_line<0, 3>(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes));
+}
+
 // Walks the cache lines of some rows. A loop that steps it as it computes keeps memory busy
 // meanwhile.
 class Prefetcher {

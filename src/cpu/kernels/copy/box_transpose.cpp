@@ -37,18 +37,6 @@ constexpr int64_t kRunsAhead = 4;   // Of a buffer being streamed out, to prefet
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kLeastTaskBytes = 256 * kKiB;
 
-// The byte offset, by one operand of `space`, of each of its positions.
-std::vector<int64_t> offsets_of(const Space& space, int operand) {
-  std::vector<int64_t> offsets = {0};
-  for (int axis = space.rank() - 1; axis >= 0; --axis) {
-    const size_t inner = offsets.size();
-    offsets.resize(inner * space.shape[axis]);
-    for (size_t i = inner; i < offsets.size(); ++i)
-      offsets[i] = offsets[i - inner] + space.strides[operand][axis];
-  }
-  return offsets;
-}
-
 // A part of the tensor that boxes of one size cover exactly. A box is a stack of matrices whose
 // rows are contiguous in the source, and whose columns are contiguous in the target.
 class Piece {
@@ -80,10 +68,10 @@ class Piece {
       const int shorter = lengths[kTarget] < lengths[kSource] ? kTarget : kSource;
       grew = grow(shorter) || grow(1 - shorter);
     }
-    rows_ = offsets_of(space.select(axes[kTarget]), kSource);
-    columns_ = offsets_of(space.select(axes[kSource]), written);
+    rows_ = space.select(axes[kTarget]).offsets(kSource);
+    columns_ = space.select(axes[kSource]).offsets(written);
     const Space stack = space.select(rest).sorted_by(kSource);
-    matrices_ = {offsets_of(stack, kSource), offsets_of(stack, written)};
+    matrices_ = {stack.offsets(kSource), stack.offsets(written)};
 
     const auto is_dense = [](const std::vector<int64_t>& starts, int64_t length) {
       return std::ranges::adjacent_find(
@@ -157,7 +145,7 @@ class Piece {
     while (starts > 0 && strides[starts - 1] == run_bytes_) run_bytes_ *= space.shape[--starts];
     stream_ = stream_loop(run_bytes_);
     run_pitch_ = round_up(run_bytes_, kLineBytes) | kLineBytes;
-    runs_ = offsets_of(space.select(Dims::iota(starts)), kTarget);
+    runs_ = space.select(Dims::iota(starts)).offsets(kTarget);
     for (int64_t stride = run_pitch_; starts > 0; stride *= space.shape[starts])
       strides[--starts] = stride;
     space.strides.push_back(strides);

@@ -20,6 +20,13 @@ using TransposeLoop = void (*)(const Transposition& matrix, Prefetcher ahead);
 // The flags say that the rows, or the columns, follow each other with no gaps.
 TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target);
 
+// Lays runs of `length` elements end to end. Their starts count elements. It may write a line past
+// the last.
+using RunLoop = void (*)(const std::byte* source, std::span<const int64_t> starts, int64_t length,
+                         std::byte* target);
+// If it `repeats`, each run is its first element over and over.
+RunLoop run_loop(int bytes, bool repeats);
+
 // A copy of at least a line.
 using LineCopyLoop = void (*)(const std::byte* source, std::byte* target, int64_t bytes);
 LineCopyLoop line_copy_loop();

@@ -226,6 +226,29 @@ TransposeLoop transpose_of(Extent extent, bool dense_source, bool dense_target) 
   return extent.rows >= kLanes ? transpose_squares<Wide<T>> : transpose_squares<Narrow<T>>;
 }
 
+template <class T>
+void copy_runs(const std::byte* source, std::span<const int64_t> starts, int64_t length,
+               std::byte* target) {
+  const int64_t bytes = length * sizeof(T);
+  for (const int64_t start : starts) {
+    move_bytes(source + start * sizeof(T), target, bytes);
+    target += bytes;
+  }
+}
+
+template <class T>
+void repeat_runs(const std::byte* source, std::span<const int64_t> starts, int64_t length,
+                 std::byte* target) {
+  const Wide<T> d;
+  T* run = reinterpret_cast<T*>(target);
+  for (const int64_t start : starts) {
+    const auto value = hn::Set(d, reinterpret_cast<const T*>(source)[start]);
+    for (int64_t i = 0; i < length; i += static_cast<int64_t>(hn::Lanes(d)))
+      hn::StoreU(value, d, run + i);
+    run += length;
+  }
+}
+
 void copy_lines(const std::byte* source, std::byte* target, int64_t bytes) {
   const hn::ScalableTag<uint8_t> d;
   const auto move_line = [&](int64_t start) HWY_ATTR {
@@ -262,9 +285,7 @@ void store_plainly(const std::byte* source, std::byte* target, int64_t bytes, Pr
   int64_t done = 0;
   for (; done + kLineBytes <= bytes; done += kLineBytes) {
     ahead.step();
-    const uintptr_t later = reinterpret_cast<uintptr_t>(target) + done + kAheadBytes;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the tensor
-    prefetch_line<0, 3>(reinterpret_cast<const void*>(later));
+    prefetch_after(target + done, kAheadBytes);
     copy_lines(source + done, target + done, kLineBytes);
   }
   move_bytes(source + done, target + done, bytes - done);
@@ -282,6 +303,15 @@ TransposeLoop find_transpose(int64_t bytes, Extent extent, bool dense_source, bo
   }
 }
 
+RunLoop find_runs(int bytes, bool repeats) {
+  switch (bytes) {
+    case 1: return repeats ? repeat_runs<uint8_t> : copy_runs<uint8_t>;
+    case 2: return repeats ? repeat_runs<uint16_t> : copy_runs<uint16_t>;
+    case 4: return repeats ? repeat_runs<uint32_t> : copy_runs<uint32_t>;
+    default: return repeats ? repeat_runs<uint64_t> : copy_runs<uint64_t>;
+  }
+}
+
 LineCopyLoop find_line_copy() { return copy_lines; }
 bool has_avx512() { return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3; }
 StreamLoop find_stream(bool is_plain) { return HWY_ARCH_X86 && is_plain ? store_plainly : stream; }
@@ -293,6 +323,7 @@ HWY_AFTER_NAMESPACE();
 namespace tilewright::cpu {
 
 HWY_EXPORT(find_transpose);
+HWY_EXPORT(find_runs);
 HWY_EXPORT(find_line_copy);
 HWY_EXPORT(find_stream);
 #if HWY_ARCH_X86
@@ -301,6 +332,9 @@ HWY_EXPORT(has_avx512);
 
 TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target) {
   return HWY_DYNAMIC_DISPATCH(find_transpose)(bytes, extent, dense_source, dense_target);
+}
+RunLoop run_loop(int bytes, bool repeats) {
+  return HWY_DYNAMIC_DISPATCH(find_runs)(bytes, repeats);
 }
 LineCopyLoop line_copy_loop() { return HWY_DYNAMIC_DISPATCH(find_line_copy)(); }
 StreamLoop stream_loop(int64_t run_bytes) {

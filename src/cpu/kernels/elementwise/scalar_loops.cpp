@@ -62,6 +62,8 @@ void copy_words(const std::byte* source, int64_t source_stride, std::byte* targe
                 int64_t target_stride, int64_t count) {
   if (source_stride == 1 && target_stride == 1) {
     std::memcpy(target, source, count * sizeof(Word));
+  } else if (source_stride == 0 && target_stride == 1 && count > 0) {
+    std::fill_n(reinterpret_cast<Word*>(target), count, *reinterpret_cast<const Word*>(source));
   } else {
     convert<Word, decltype([](Word x) { return x; })>(source, source_stride, target, target_stride,
                                                       count);

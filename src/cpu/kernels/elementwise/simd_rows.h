@@ -23,19 +23,27 @@ HWY_INLINE void map_rows(const View* arguments, std::byte* target, int64_t pitch
   const View first = arguments[0];
   const View second = arguments[std::min(1, kArity - 1)];
   const View third = arguments[kArity - 1];
+  // A row's last vector steps back to be whole, since masked stores are slow. It is worked out
+  // first, as the target may be an argument.
+  const int64_t last = std::max<int64_t>(extent.columns - lanes, 0);
+  const bool is_short = extent.columns < lanes;
+  const auto end_of = [&](const T* values, int64_t step) HWY_ATTR {
+    return is_short ? hn::LoadN(d, values, extent.columns) : hn::LoadU(d, values + last * step);
+  };
   for (int64_t row = 0; row < extent.rows; ++row) {
     const T* a = row_of<T>(first, row);
     const T* b = row_of<T>(second, row);
     const T* c = row_of<T>(third, row);
     auto* results = reinterpret_cast<hn::TFromD<decltype(to)>*>(target + row * pitch);
-    int64_t rest = extent.columns;
-    for (; rest >= lanes; rest -= lanes, results += lanes, a += first.step * lanes,
-                          b += second.step * lanes, c += third.step * lanes) {
-      hn::StoreU(function(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), to, results);
+    const auto end = function(end_of(a, first.step), end_of(b, second.step), end_of(c, third.step));
+    for (int64_t i = 0; i < last;
+         i += lanes, a += first.step * lanes, b += second.step * lanes, c += third.step * lanes)
+      hn::StoreU(function(hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), to, results + i);
+    if (is_short) {
+      hn::StoreN(end, to, results, extent.columns);
+    } else {
+      hn::StoreU(end, to, results + last);
     }
-    if (rest > 0)
-      hn::StoreN(function(hn::LoadN(d, a, rest), hn::LoadN(d, b, rest), hn::LoadN(d, c, rest)), to,
-                 results, rest);
   }
 }
 

@@ -73,9 +73,16 @@ void reduce_along(const View& view, Extent extent, std::byte* totals) {
 template <Op kOp, int kRows, class T>
 HWY_INLINE void reduce_band(const View& view, int64_t first, int64_t columns, T* totals) {
   const hn::ScalableTag<T> d;
+  // A band's rows end too soon for the processor's own prefetchers to get far ahead.
+  constexpr int64_t kAheadBytes = 1024;
   const View source = view;
   for (int64_t i = 0; i < columns; i += static_cast<int64_t>(hn::Lanes(d))) {
+    if (i * sizeof(T) % kLineBytes == 0) {
+      HWY_UNROLL(4)
+      for (int row = 0; row < kRows; ++row) prefetch_after(row_of<T>(source, first + row) + i, kAheadBytes);
+    }
     auto total = hn::LoadU(d, row_of<T>(source, first) + i * source.step);
+    HWY_UNROLL(4)
     for (int row = 1; row < kRows; ++row)
       total = combine<kOp>(total, hn::LoadU(d, row_of<T>(source, first + row) + i * source.step));
     hn::StoreU(combine<kOp>(hn::LoadU(d, totals + i), total), d, totals + i);
