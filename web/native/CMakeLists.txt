@@ -52,8 +52,8 @@ set_source_files_properties("${PROJECT_SOURCE_DIR}/src/cpu/thread_pool.cpp" thre
   DIRECTORY "${PROJECT_SOURCE_DIR}" .
   PROPERTIES COMPILE_OPTIONS "-O2;-matomics" SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 # These must have no relaxed instruction but those that they ask for, which engine.ts can take out.
-set_source_files_properties("${PROJECT_SOURCE_DIR}/src/cpu/kernels/gemm/simd_gemm.cpp"
-  "${PROJECT_SOURCE_DIR}/src/cpu/kernels/gemm/simd_integer.cpp" DIRECTORY "${PROJECT_SOURCE_DIR}"
+list(FILTER kernels INCLUDE REGEX "/gemm/")
+set_source_files_properties(${kernels} DIRECTORY "${PROJECT_SOURCE_DIR}"
   PROPERTIES COMPILE_OPTIONS "-O2;-mrelaxed-simd;-ffp-contract=off" SKIP_PRECOMPILE_HEADERS ON)
 
 # For the tests: the same module with the case table in it.

@@ -27,6 +27,15 @@ HWY_INLINE void set_all(std::array<V, kCount>& vectors, V value) {
   for (size_t i = 0; i < kCount; ++i) vectors[i] = value;
 }
 
+// WebAssembly has a fused multiply-add only in its relaxed SIMD, which not every browser has.
+template <bool kIsRelaxed, class V>
+HWY_INLINE V multiply_add(V a, V b, V sum) {
+#ifdef __wasm_relaxed_simd__
+  if constexpr (kIsRelaxed) return V{__builtin_wasm_relaxed_madd_f32x4(a.raw, b.raw, sum.raw)};
+#endif
+  return hn::MulAdd(a, b, sum);
+}
+
 // An add, a multiply, a minimum or a maximum, in which NaN wins.
 template <Op kOp, class V>
 HWY_INLINE V combine(V a, V b) {

@@ -16,14 +16,12 @@
 // Highway wants that one first.
 #include <hwy/highway.h>
 
+#include "cpu/kernels/common/simd_halves.h"
 #include "cpu/kernels/elementwise/simd_rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
 namespace {
-
-// Where the processor has no f16 conversions, those of Highway do not keep infinities and NaN.
-constexpr bool kHasHalves = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2);
 
 HWY_INLINE Floats tanh(Floats x) {
   const hn::ScalableTag<float> d;
@@ -106,6 +104,7 @@ HWY_INLINE V compute(V a, V b, V c) {
   if constexpr (kOp == Op::abs) {
     if constexpr (hwy::IsSigned<hn::TFromV<V>>()) return hn::Abs(a);
   }
+  if constexpr (kOp == Op::narrow) return from_halves(d, to_halves(d, a));
   if constexpr (kOp == Op::sqrt) return hn::Sqrt(a);
   if constexpr (kOp == Op::exp) return exp(a);
   if constexpr (kOp == Op::log) return log(a);
@@ -241,6 +240,8 @@ ArithmeticLoop loop_of(Op op) {
 
 ArithmeticLoop find_loop(const Instruction& instruction, DType type) {
   if (instruction.op == Op::cast) return cast_loop(type, instruction.type);
+  if (instruction.op == Op::narrow && static_cast<DType>(instruction.index) == DType::f16)
+    return loop<Op::narrow, float>;
   return with_compute_type(type, [&]<class T>(T) { return loop_of<T>(instruction.op); });
 }
 
@@ -261,29 +262,26 @@ void narrow_to_bytes(const std::byte* source, std::byte* target, int64_t count) 
 
 void widen_halves(const std::byte* source, std::byte* target, int64_t count) {
   const hn::ScalableTag<float> d;
-  const hn::Rebind<hwy::float16_t, decltype(d)> dh;
+  const hn::Rebind<uint16_t, decltype(d)> dh;
   const auto* halves = reinterpret_cast<const uint16_t*>(source);
   auto* floats = reinterpret_cast<float*>(target);
   int64_t i = 0;
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count;
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count;
        i += lanes) {
-    hn::StoreU(hn::PromoteTo(
-                   d, hn::BitCast(dh, hn::LoadU(hn::RebindToUnsigned<decltype(dh)>(), halves + i))),
-               d, floats + i);
+    hn::StoreU(from_halves(d, hn::LoadU(dh, halves + i)), d, floats + i);
   }
   for (; i < count; ++i) floats[i] = f16_to_float(halves[i]);
 }
 
 void narrow_to_halves(const std::byte* source, std::byte* target, int64_t count) {
   const hn::ScalableTag<float> d;
-  const hn::Rebind<hwy::float16_t, decltype(d)> dh;
-  const hn::RebindToUnsigned<decltype(dh)> du;
+  const hn::Rebind<uint16_t, decltype(d)> dh;
   const auto* floats = reinterpret_cast<const float*>(source);
   auto* halves = reinterpret_cast<uint16_t*>(target);
   int64_t i = 0;
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); kHasHalves && i + lanes <= count;
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count;
        i += lanes) {
-    hn::StoreU(hn::BitCast(du, hn::DemoteTo(dh, hn::LoadU(d, floats + i))), du, halves + i);
+    hn::StoreU(to_halves(d, hn::LoadU(d, floats + i)), dh, halves + i);
   }
   for (; i < count; ++i) halves[i] = float_to_f16(floats[i]);
 }

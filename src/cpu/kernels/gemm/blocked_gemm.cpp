@@ -44,6 +44,7 @@ constexpr int64_t kTaskMultiplies = 512 * kKiB;
 // An A that meets this few panels, or a B whose rows are this close, is read where it lies.
 constexpr int64_t kFewPanels = 32;
 constexpr int64_t kNearRowBytes = 256;
+constexpr int64_t kEvenTiles = 3;
 
 struct GemmSchedule {
   Extent task;
@@ -194,8 +195,10 @@ class BlockedGemm : public Kernel {
         const int64_t epilogue_rows =
             round_up(ceil_div(2 * Evaluator::kCapacity, columns.size), kMr);
 
-        for (int64_t m_done = 0, stored = 0; m_done < block.m.size; m_done += kMr) {
-          const Range rows = block.m.part(m_done, kMr);
+        for (int64_t i = 0, m_done = 0, stored = 0, height = 0; i < m_tiles; ++i, m_done += height) {
+          // The last tiles share what is left, since one of two rows takes as long as one of four.
+          height = m_tiles - i > kEvenTiles ? kMr : ceil_div(block.m.size - m_done, m_tiles - i);
+          const Range rows{block.m.begin + m_done, height};
           const auto c_at = [&](int64_t row) {
             return c + ((reuses_c ? row - stored : row) * c_pitch_ + n_done) * bytes_;
           };
@@ -208,7 +211,7 @@ class BlockedGemm : public Kernel {
                          .k = kc.size,
                          .accumulates = k_done > 0};
           if (next_slab != 0) {
-            tile.ahead = next_slab + m_done / kMr * ahead_step * kc.size;
+            tile.ahead = next_slab + i * ahead_step * kc.size;
             tile.ahead_step = ahead_step;
           }
           if (reads_a_in_place_) {

@@ -42,7 +42,8 @@ struct GemmLoops {
   // memory.
   Microkernel one_row;
   // Packs B[k, n] as [n / nr][k][nr], and pads the last panel with zeros.
-  void (*pack)(const std::byte* b, int64_t pitch, Extent extent, std::byte* panels);
+  using Packer = void (*)(const std::byte* b, int64_t pitch, Extent extent, std::byte* panels);
+  Packer pack, pack_halves;
   void (*gemv)(const std::byte* matrix, int64_t pitch, Extent extent, const std::byte* vector,
                std::byte* results);
 };

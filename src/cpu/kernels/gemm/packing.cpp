@@ -9,8 +9,8 @@ void pack_panels(const GemmLoops& loops, const Patch& b, DType dtype, Extent ext
                  std::byte* panels) {
   const int stored = size_of(dtype);
   const int bytes = size_of(compute_type(dtype));
-  if (stored == bytes && b.column_stride == 1) {
-    loops.pack(b.data, b.row_stride, extent, panels);
+  if ((stored == bytes || dtype == DType::f16) && b.column_stride == 1) {
+    (dtype == DType::f16 ? loops.pack_halves : loops.pack)(b.data, b.row_stride, extent, panels);
     return;
   }
   const ConvertLoop load = load_loop(dtype);

@@ -157,14 +157,13 @@ class QuantisedGemv : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> plan_quantised(Chooser& chooser, const Step& step, int threads) {
-  // From here on, dequantising each weight once costs less than a narrower microkernel does.
-  constexpr int64_t kManyRows = 24;
   constexpr int64_t kLeastNarrowedBlock = 32;
   const QuantisedProblem problem(step);
   if (problem.may_narrow && problem.bits == 4 && problem.block >= kLeastNarrowedBlock &&
       narrowed_loops().narrow && chooser.offer("int8 panels"))
     return std::make_unique<QuantisedGemv>(step, true);
-  if (problem.is_plain_product && problem.m.count() >= kManyRows) {
+  // Past one tile of rows, dequantising each weight once costs less than doing so for each tile.
+  if (problem.is_plain_product && problem.m.count() > QuantisedTile::kMr) {
     if (auto kernel = plan_packed_gemm(chooser, step, threads)) return kernel;
   }
   return chooser.offer("panels") ? std::make_unique<QuantisedGemv>(step, false) : nullptr;

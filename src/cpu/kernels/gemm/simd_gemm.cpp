@@ -16,7 +16,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-#include "cpu/kernels/common/simd_math.h"
+#include "cpu/kernels/common/simd_halves.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -24,15 +24,6 @@ namespace {
 
 // Six rows of sums, one row of B and one broadcast fill the registers: 16, or 32.
 constexpr int kVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
-
-// WebAssembly has a fused multiply-add only in its relaxed SIMD, which not every browser has.
-template <bool kIsRelaxed, class V>
-HWY_INLINE V multiply_add(V a, V b, V sum) {
-#ifdef __wasm_relaxed_simd__
-  if constexpr (kIsRelaxed) return V{__builtin_wasm_relaxed_madd_f32x4(a.raw, b.raw, sum.raw)};
-#endif
-  return hn::MulAdd(a, b, sum);
-}
 
 template <class T, int kRows, int kUsed, bool kIsRelaxed>
 void microkernel(const MicroTile& tile) {
@@ -130,24 +121,31 @@ void multiply_row(const MicroTile& tile) {
 }
 
 // Goes through a few rows together: each is a stream for the prefetcher, and a panel gets a longer
-// run.
-template <class T>
+// run. A `Stored` of uint16_t holds f16.
+template <class T, class Stored = T>
 void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels) {
   constexpr int64_t kBand = 4;
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const hn::Rebind<Stored, decltype(d)> ds;
   const int64_t width = kVectors * lanes;
   for (int64_t band = 0; band < extent.rows; band += kBand) {
     for (int64_t column = 0; column < extent.columns; column += width) {
       for (int64_t row = band; row < std::min(band + kBand, extent.rows); ++row) {
-        const T* from = reinterpret_cast<const T*>(source) + row * pitch + column;
+        const Stored* from = reinterpret_cast<const Stored*>(source) + row * pitch + column;
         T* to = reinterpret_cast<T*>(panels) + column * extent.rows + row * width;
         hwy::Prefetch(from + 2 * kBand * pitch);
         const int64_t rest = extent.columns - column;
+        HWY_UNROLL(4)
         for (int64_t i = 0; i < width; i += lanes) {
-          hn::Store(rest >= width ? hn::LoadU(d, from + i)
-                                  : hn::LoadN(d, from + i, std::max<int64_t>(rest - i, 0)),
-                    d, to + i);
+          const auto values = rest >= width
+                                  ? hn::LoadU(ds, from + i)
+                                  : hn::LoadN(ds, from + i, std::max<int64_t>(rest - i, 0));
+          if constexpr (std::is_same_v<Stored, T>) {
+            hn::Store(values, d, to + i);
+          } else {
+            hn::Store(from_halves(d, values), d, to + i);
+          }
         }
       }
     }
@@ -187,6 +185,7 @@ GemmLoops loops_of() {
                      microkernel<T, 6, std::min(3, kVectors), kIsRelaxed>},
           .one_row = multiply_row<T, kIsRelaxed>,
           .pack = pack<T>,
+          .pack_halves = pack<float, uint16_t>,
           .gemv = gemv<T>};
 }
 

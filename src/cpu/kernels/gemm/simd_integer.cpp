@@ -372,6 +372,9 @@ std::optional<SmallWeightLoops> find_small() {
 }
 
 NarrowedLoops find_narrowed() {
+#ifdef __wasm_relaxed_simd__
+  if (has_relaxed_simd()) return {narrow, multiply_narrowed<Dot::pairs>};
+#endif
   if constexpr (kTargetDot == Dot::none && !kHasSmallDot) {
     return {};
   } else {

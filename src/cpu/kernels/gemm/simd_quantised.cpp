@@ -21,7 +21,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-#include "cpu/kernels/common/simd_math.h"
+#include "cpu/kernels/common/simd_halves.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewright::cpu::HWY_NAMESPACE {
@@ -30,40 +30,59 @@ namespace {
 constexpr int kWordBits = 32;
 constexpr int64_t kWordsAhead = 64;  // Of each column, to prefetch.
 
-template <int kBits, class D, class Words>
-HWY_INLINE auto weights_in(D d, Words words, int i) {
-  const hn::RebindToUnsigned<D> du;
+constexpr int64_t kPanel = QuantisedMatmul::kPanel;
+using Columns = hn::CappedTag<float, kPanel>;
+constexpr auto kLanes = static_cast<int>(hn::MaxLanes(Columns()));
+
+using Words = hn::Vec<hn::RebindToSigned<Columns>>;
+
+HWY_INLINE Words load_words(const uint32_t* words) {
+  return hn::LoadU(hn::DFromV<Words>(), reinterpret_cast<const int32_t*>(words));
+}
+
+// The bits of a word's first weight. If Clang knew them, it would convert weights as unsigned
+// numbers, for which a WebAssembly engine on x86 needs eight instructions.
+template <int kBits>
+HWY_INLINE Words first_mask() {
+  const std::conditional_t<HWY_ARCH_WASM, volatile int32_t, int32_t> mask =
+      static_cast<int32_t>((int64_t{1} << kBits) - 1);
+  return hn::Set(hn::DFromV<Words>(), int32_t{mask});
+}
+
+template <int kBits>
+HWY_INLINE hn::Vec<Columns> weights_in(Words words, Words mask, int i) {
+  const Columns d;
   if constexpr (kBits == kWordBits) {
     return hn::BitCast(d, words);
   } else if constexpr (kBits == kWordBits / 2) {
-    const auto halves =
-        hn::TruncateTo(hn::Rebind<uint16_t, D>(), i == 0 ? words : hn::ShiftRight<kBits>(words));
-    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
+    return from_high_halves(d, hn::BitCast(hn::RebindToUnsigned<Columns>(), i == 0 ? hn::ShiftLeft<kBits>(words) : words));
   } else {
-    const auto masked = (i + 1) * kBits == kWordBits
-                            ? hn::ShiftRight<kWordBits - kBits>(words)
-                            : hn::And(words, hn::Set(du, ((1U << kBits) - 1) << (kBits * i)));
-    return hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<D>(), masked));
+    return hn::ConvertTo(d, (i + 1) * kBits == kWordBits
+                                ? hn::And(hn::ShiftRight<kWordBits - kBits>(words), mask)
+                                : hn::And(words, hn::ShiftLeftSame(mask, kBits * i)));
   }
 }
 
-template <int kBits, int kRows>
+// Several rows share each unpacked vector. A single row takes the whole panel, whose vectors share
+// each element of A.
+template <int kBits, int kRows, bool kIsRelaxed>
 HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, int64_t column) {
-  constexpr int64_t kPanel = QuantisedMatmul::kPanel;
   constexpr int kInWord = kWordBits / kBits;
   constexpr int kStep = std::max(kInWord, QuantisedTile::kMr);
   constexpr bool kIsFloat = kBits >= kWordBits / 2;
-  constexpr int kChains = QuantisedTile::kMr / kRows;  // They hide the latency of the sums.
-  const hn::CappedTag<float, kPanel> d;
-  const hn::RebindToUnsigned<decltype(d)> du;
+  constexpr int kVectors = kRows == 1 ? kPanel / kLanes : 1;
+  constexpr int kSums = kRows * kVectors;
+  constexpr int kChains = std::max(QuantisedTile::kMr / kSums, 1);  // They hide the sums' latency.
+  const Columns d;
   const int64_t k = tile.k;
   const int64_t blocks = k / tile.block;
   const float* a = tile.a + first_row * k;
   const uint32_t* words = tile.words + column;
-  std::array<hn::Vec<decltype(d)>, kRows> acc;
+  const Words mask = first_mask<kBits>();
+  std::array<hn::Vec<Columns>, kSums> acc;
   set_all(acc, hn::Zero(d));
   for (int64_t block = 0; block < blocks; ++block) {
-    std::array<hn::Vec<decltype(d)>, QuantisedTile::kMr> sums;
+    std::array<hn::Vec<Columns>, size_t{kSums} * kChains> sums;
     set_all(sums, hn::Zero(d));
     for (const float* end = a + tile.block; a != end;
          a += kStep, words += kStep / kInWord * kPanel) {
@@ -71,47 +90,62 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
       for (int i = 0; i < kStep; ++i) {
         const uint32_t* word = words + i / kInWord * kPanel;
         if (i % kInWord == 0) hwy::Prefetch(word + kWordsAhead * kPanel);
-        const auto weights = weights_in<kBits>(d, hn::LoadU(du, word), i % kInWord);
         HWY_UNROLL(4)
-        for (int row = 0; row < kRows; ++row) {
-          auto& sum = sums[row + i % kChains];
-          sum = hn::MulAdd(weights, hn::Set(d, a[row * k + i]), sum);
+        for (int j = 0; j < kSums; ++j) {
+          auto& sum = sums[j + i % kChains * kSums];
+          sum = multiply_add<kIsRelaxed>(
+              weights_in<kBits>(load_words(word + j % kVectors * kLanes), mask, i % kInWord),
+              hn::Set(d, a[j / kVectors * k + i]), sum);
         }
       }
     }
-    for (int chain = 1; chain < kChains; ++chain) sums[0] = hn::Add(sums[0], sums[chain]);
-    const int64_t place = block * kPanel + column;
-    const auto zeros =
-        tile.zeros ? hn::LoadU(d, tile.zeros + place) : hn::Set(d, 1U << (kBits - 1));
     HWY_UNROLL(4)
-    for (int row = 0; row < kRows; ++row) {
-      const auto a_sum = hn::Set(d, tile.a_sums[(first_row + row) * blocks + block]);
-      acc[row] = hn::MulAdd(kIsFloat ? sums[row] : hn::NegMulAdd(zeros, a_sum, sums[row]),
-                            hn::LoadU(d, tile.scales + place), acc[row]);
+    for (int j = kSums; j < kSums * kChains; ++j) sums[j % kSums] = hn::Add(sums[j % kSums], sums[j]);
+    HWY_UNROLL(4)
+    for (int j = 0; j < kSums; ++j) {
+      const int64_t place = block * kPanel + column + j % kVectors * kLanes;
+      if constexpr (!kIsFloat) {
+        sums[j] = hn::NegMulAdd(
+            tile.zeros ? hn::LoadU(d, tile.zeros + place) : hn::Set(d, 1U << (kBits - 1)),
+            hn::Set(d, tile.a_sums[(first_row + j / kVectors) * blocks + block]), sums[j]);
+      }
+      acc[j] = multiply_add<kIsRelaxed>(sums[j], hn::LoadU(d, tile.scales + place), acc[j]);
     }
   }
-  for (int row = 0; row < kRows; ++row)
-    hn::StoreU(acc[row], d, tile.c + (first_row + row) * tile.c_pitch + column);
+  HWY_UNROLL(4)
+  for (int j = 0; j < kSums; ++j)
+    hn::StoreU(acc[j], d,
+               tile.c + (first_row + j / kVectors) * tile.c_pitch + column + j % kVectors * kLanes);
 }
 
-template <int kBits>
-void multiply_quantised(const QuantisedTile& tile) {
+template <int kBits, bool kIsRelaxed>
+void multiply_quantised(const QuantisedTile& given) {
   constexpr int kRows = QuantisedTile::kMr;
-  const auto lanes =
-      static_cast<int64_t>(hn::Lanes(hn::CappedTag<float, QuantisedMatmul::kPanel>()));
-  for (int64_t column = 0; column < QuantisedMatmul::kPanel; column += lanes) {
-    int64_t row = 0;
-    for (; row + kRows <= tile.m; row += kRows) multiply_packed<kBits, kRows>(tile, row, column);
-    for (; row < tile.m; ++row) multiply_packed<kBits, 1>(tile, row, column);
+  const QuantisedTile tile = given;
+  int64_t row = 0;
+  for (; row + kRows <= tile.m; row += kRows) {
+    for (int64_t column = 0; column < kPanel; column += kLanes)
+      multiply_packed<kBits, kRows, kIsRelaxed>(tile, row, column);
+  }
+  for (; row < tile.m; ++row) multiply_packed<kBits, 1, kIsRelaxed>(tile, row, 0);
+}
+
+template <bool kIsRelaxed>
+QuantisedLoop quantised_of(int bits) {
+  switch (bits) {
+    case 2: return multiply_quantised<2, kIsRelaxed>;
+    case 4: return multiply_quantised<4, kIsRelaxed>;
+    case 8: return multiply_quantised<8, kIsRelaxed>;
+    case 16: return multiply_quantised<16, kIsRelaxed>;
+    default: return multiply_quantised<32, kIsRelaxed>;
   }
 }
 
 template <int kBits>
 void unpack(const PackedPanel& panel, int64_t first, Extent extent, float* target, int64_t pitch) {
-  constexpr int64_t kPanel = QuantisedMatmul::kPanel;
   constexpr int kInWord = kWordBits / kBits;
-  const hn::CappedTag<float, kPanel> d;
-  const hn::RebindToUnsigned<decltype(d)> du;
+  const Columns d;
+  const Words mask = first_mask<kBits>();
   const int block_shift = std::countr_zero(static_cast<uint64_t>(panel.block));
   for (int64_t k = first; k < first + extent.rows; k += kInWord, target += kInWord * pitch) {
     const uint32_t* row = panel.words + k / kInWord * kPanel;
@@ -121,10 +155,10 @@ void unpack(const PackedPanel& panel, int64_t first, Extent extent, float* targe
       const auto scales = hn::LoadU(d, panel.scales + place);
       const auto zeros =
           panel.zeros ? hn::LoadU(d, panel.zeros + place) : hn::Set(d, 1U << (kBits - 1));
-      auto words = hn::LoadU(du, row + column);
-      HWY_UNROLL(4)
+      auto words = load_words(row + column);
+      HWY_UNROLL(16)
       for (int i = 0; i < kInWord; ++i, words = hn::ShiftRight<kBits>(words))
-        hn::Store(hn::Mul(hn::Sub(weights_in<kBits>(d, words, 0), zeros), scales), d,
+        hn::Store(hn::Mul(hn::Sub(weights_in<kBits>(words, mask, 0), zeros), scales), d,
                   target + i * pitch + column);
     }
   }
@@ -138,9 +172,10 @@ UnpackLoop find_unpack(int bits) {
 }
 
 QuantisedLoop find_quantised(int bits) {
-  if (bits == 2) return multiply_quantised<2>;
-  if (bits > 8) return bits == 16 ? multiply_quantised<16> : multiply_quantised<32>;
-  return bits == 4 ? multiply_quantised<4> : multiply_quantised<8>;
+#ifdef __wasm_relaxed_simd__
+  if (has_relaxed_simd()) return quantised_of<true>(bits);
+#endif
+  return quantised_of<false>(bits);
 }
 
 }  // namespace tilewright::cpu::HWY_NAMESPACE
