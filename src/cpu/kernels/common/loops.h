@@ -13,6 +13,13 @@
 
 #include "primitive/step.h"
 
+// A WebAssembly engine moves the loads of an unrolled loop up, and then has to spill its sums.
+#ifdef __wasm__
+#define TILEWRIGHT_UNROLL_NATIVELY(times) HWY_UNROLL(1)
+#else
+#define TILEWRIGHT_UNROLL_NATIVELY(times) HWY_UNROLL(times)
+#endif
+
 namespace tilewright::cpu {
 
 constexpr int64_t kLineBytes = 64;  // A cache line, and the widest vector.

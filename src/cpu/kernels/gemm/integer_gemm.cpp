@@ -179,13 +179,16 @@ class IntegerGemm : public Kernel {
     const int64_t ahead_step =
         std::min(ceil_div(loops.nr, ceil_div(extent.rows, loops.mr)), kLineWords);
     for (int64_t n = 0; n < extent.columns;) {
+      const bool is_row = extent.rows == 1 && n + loops.row_columns <= padded;
       const bool is_wide = n + loops.nr <= padded;
+      int64_t width = is_wide ? loops.nr : IntegerMatmul::kPanel;
+      if (is_row) width = loops.row_columns;
       // B comes from main memory, so each tile prefetches a part of the next columns.
-      int64_t ahead = (first_column + n + loops.nr) * (quads_ + IntegerMatmul::kTerms);
+      int64_t ahead = (first_column + n + width) * (quads_ + IntegerMatmul::kTerms);
       for (int64_t m = 0; m < extent.rows; m += loops.mr, ahead += ahead_step * quads_) {
         const int64_t row = first_row + m;
         const auto& by_rows = is_wide ? loops.wide : loops.one_panel;
-        by_rows[std::min<int64_t>(extent.rows - m, loops.mr) - 1](
+        (is_row ? loops.one_row : by_rows[std::min<int64_t>(extent.rows - m, loops.mr) - 1])(
             {.a = band.a + row * a_pitch_,
              .a_terms = band.terms + row,
              .b = reinterpret_cast<const int32_t*>(addresses[kPanels]),
@@ -199,7 +202,7 @@ class IntegerGemm : public Kernel {
              .is_centred = problem_.is_centred,
              .is_uniform = is_uniform_});
       }
-      n += is_wide ? loops.nr : IntegerMatmul::kPanel;
+      n += width;
     }
     const int64_t begin = band.first + first_row;
     for_each_row_span(problem_.m, begin, begin + extent.rows, [&](const RowSpan& rows) {

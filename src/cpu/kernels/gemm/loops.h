@@ -124,6 +124,9 @@ struct IntegerLoops {
   void (*pack_rows)(const ByteRows& a, int32_t* packed, int64_t pitch, RowTerms* terms);
   // The second serves where NR would pass the last panel.
   ByRows wide, one_panel;
+  // A single row has registers for more columns, and so for more streams from memory.
+  ByRows::value_type one_row;
+  int64_t row_columns;
 };
 IntegerLoops integer_loops();
 

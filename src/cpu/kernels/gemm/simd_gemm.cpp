@@ -49,7 +49,7 @@ void microkernel(const MicroTile& tile) {
     HWY_UNROLL(4)
     for (int i = 0; i < kUsed; ++i) acc[row][i] = hn::Zero(d);
   }
-  HWY_UNROLL(4)
+  TILEWRIGHT_UNROLL_NATIVELY(4)
   for (const T* end = a + tile.k; a != end; ++a, b += b_pitch) {
     prefetch_line<0, 2>(ahead);
     ahead += ahead_step;

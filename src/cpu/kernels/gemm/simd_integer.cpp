@@ -218,13 +218,16 @@ IntegerLoops::ByRows by_rows(std::integer_sequence<int, kRows...>) {
 template <Dot kDot>
 IntegerLoops loops_with() {
   constexpr int kInPanel = std::min<int64_t>(kVectors, kPanel / kLanes);
+  constexpr int kRowVectors = 4;
   constexpr auto kRows = std::make_integer_sequence<int, kMr<kDot>>();
   return {.mr = kMr<kDot>,
           .nr = kVectors * kLanes,
           .quad_words = kQuadWords<kDot>,
           .pack_rows = pack_rows<kDot>,
           .wide = by_rows<kDot, kVectors>(kRows),
-          .one_panel = by_rows<kDot, kInPanel>(kRows)};
+          .one_panel = by_rows<kDot, kInPanel>(kRows),
+          .one_row = microkernel<kDot, 1, kRowVectors>,
+          .row_columns = kRowVectors * kLanes};
 }
 
 // For 4-bit weights, a word's low nibbles meet one quad of A, and its high nibbles the next:
@@ -263,9 +266,12 @@ using Reals = hn::RebindToFloat<Words>;
   }
 }
 
+// Several rows share each vector of nibbles. A single row takes the whole panel.
 template <Dot kDot, int kRows>
 HWY_INLINE void multiply_nibbles(const NarrowedTile& narrowed, int64_t first_row, int64_t column) {
   constexpr int kRunWords = 4;  // Their products fit an i16.
+  constexpr int kUsed = kRows == 1 ? kPanel / kLanes : 1;
+  constexpr int kSums = kRows * kUsed;
   const Words d;
   const Reals df;
   const QuantisedTile& tile = narrowed.rest;
@@ -273,57 +279,62 @@ HWY_INLINE void multiply_nibbles(const NarrowedTile& narrowed, int64_t first_row
   const int64_t blocks = k / tile.block;
   const int8_t* a = narrowed.a + first_row * k;
   const auto* words = reinterpret_cast<const int32_t*>(tile.words) + column;
-  std::array<hn::Vec<Reals>, kRows> acc;
+  std::array<hn::Vec<Reals>, kSums> acc;
   set_all(acc, hn::Zero(df));
   for (int64_t block = 0; block < blocks; ++block) {
     for (const int8_t* end = a + tile.block; a != end;) {
-      std::array<Vector, kRows> sums;
+      std::array<Vector, kSums> sums;
       set_all(sums, hn::Zero(d));
-      HWY_UNROLL(8)
-      for (int half = 0; half < 2 * kRunWords; ++half) {
-        if (half % 2 == 0) hwy::Prefetch(words + (half / 2 + 64) * kPanel);
-        const Vector word = hn::LoadU(d, words + half / 2 * kPanel);
-        const Vector nibbles =
-            hn::And(half % 2 == 0 ? word : hn::ShiftRight<4>(word), hn::Set(d, 0x0F0F0F0F));
-        HWY_UNROLL(8)
-        for (int row = 0; row < kRows; ++row) {
+      TILEWRIGHT_UNROLL_NATIVELY(4)
+      for (int i = 0; i < kRunWords; ++i, a += kInWord, words += kPanel) {
+        hwy::Prefetch(words + 64 * kPanel);
+        HWY_UNROLL(16)
+        for (int j = 0; j < 2 * kSums; ++j) {
+          const int half = j / kSums;
+          Vector& sum = sums[j % kSums];
+          const Vector word = hn::LoadU(d, words + j % kUsed * kLanes);
+          const Vector nibbles =
+              hn::And(half == 0 ? word : hn::ShiftRight<4>(word), hn::Set(d, 0x0F0F0F0F));
           int32_t quad = 0;
-          hwy::CopyBytes<kQuad>(a + row * k + half * kQuad, &quad);
+          hwy::CopyBytes<kQuad>(a + j % kSums / kUsed * k + half * kQuad, &quad);
           if constexpr (kDot == Dot::none) {
-            sums[row] = add_halves(sums[row], small_dot2(nibbles, hn::Set(d, quad)));
+            sum = add_halves(sum, small_dot2(nibbles, hn::Set(d, quad)));
           } else {
-            sums[row] = dot4<kDot>(nibbles, hn::Set(d, quad), sums[row]);
+            sum = dot4<kDot>(nibbles, hn::Set(d, quad), sum);
           }
         }
       }
-      a += kRunWords * kInWord;
-      words += kRunWords * kPanel;
-      const auto scales = hn::LoadU(df, tile.scales + block * kPanel + column);
-      const auto zeros =
-          tile.zeros ? hn::LoadU(df, tile.zeros + block * kPanel + column) : hn::Set(df, kInWord);
       HWY_UNROLL(8)
-      for (int row = 0; row < kRows; ++row) {
-        const int64_t place = (first_row + row) * blocks + block;
-        const Vector sum = kDot == Dot::none ? sum_halves(sums[row]) : sums[row];
-        auto value = hn::Mul(hn::ConvertTo(df, sum), hn::Set(df, tile.a[place]));
-        if (a == end) value = hn::NegMulAdd(zeros, hn::Set(df, tile.a_sums[place]), value);
-        acc[row] = hn::MulAdd(value, scales, acc[row]);
+      for (int j = 0; j < kSums; ++j) {
+        const int64_t in_a = (first_row + j / kUsed) * blocks + block;
+        const int64_t in_b = block * kPanel + column + j % kUsed * kLanes;
+        const Vector sum = kDot == Dot::none ? sum_halves(sums[j]) : sums[j];
+        auto value = hn::Mul(hn::ConvertTo(df, sum), hn::Set(df, tile.a[in_a]));
+        if (a == end) {
+          value =
+              hn::NegMulAdd(tile.zeros ? hn::LoadU(df, tile.zeros + in_b) : hn::Set(df, kInWord),
+                            hn::Set(df, tile.a_sums[in_a]), value);
+        }
+        acc[j] = hn::MulAdd(value, hn::LoadU(df, tile.scales + in_b), acc[j]);
       }
     }
   }
-  for (int row = 0; row < kRows; ++row)
-    hn::StoreU(acc[row], df, tile.c + (first_row + row) * tile.c_pitch + column);
+  HWY_UNROLL(8)
+  for (int j = 0; j < kSums; ++j)
+    hn::StoreU(acc[j], df,
+               tile.c + (first_row + j / kUsed) * tile.c_pitch + column + j % kUsed * kLanes);
 }
 
 template <Dot kDot>
-void multiply_narrowed(const NarrowedTile& tile) {
+void multiply_narrowed(const NarrowedTile& given) {
   constexpr int kRows = 2 * kVectors;
-  for (int64_t column = 0; column < kPanel; column += kLanes) {
-    int64_t row = 0;
-    for (; row + kRows <= tile.rest.m; row += kRows)
+  const NarrowedTile tile = given;
+  int64_t row = 0;
+  for (; row + kRows <= tile.rest.m; row += kRows) {
+    for (int64_t column = 0; column < kPanel; column += kLanes)
       multiply_nibbles<kDot, kRows>(tile, row, column);
-    for (; row < tile.rest.m; ++row) multiply_nibbles<kDot, 1>(tile, row, column);
   }
+  for (; row < tile.rest.m; ++row) multiply_nibbles<kDot, 1>(tile, row, 0);
 }
 
 constexpr bool kHasSmallDot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;

@@ -49,17 +49,18 @@ HWY_INLINE Words first_mask() {
   return hn::Set(hn::DFromV<Words>(), int32_t{mask});
 }
 
+// A word's last weight is shifted down, since its top bit would be a sign. The others stay in
+// place, under `mask`.
 template <int kBits>
-HWY_INLINE hn::Vec<Columns> weights_in(Words words, Words mask, int i) {
+HWY_INLINE hn::Vec<Columns> weights_in(Words words, Words mask, bool is_last) {
   const Columns d;
   if constexpr (kBits == kWordBits) {
     return hn::BitCast(d, words);
   } else if constexpr (kBits == kWordBits / 2) {
-    return from_high_halves(d, hn::BitCast(hn::RebindToUnsigned<Columns>(), i == 0 ? hn::ShiftLeft<kBits>(words) : words));
+    return from_high_halves(d, hn::BitCast(hn::RebindToUnsigned<Columns>(),
+                                           is_last ? words : hn::ShiftLeft<kBits>(words)));
   } else {
-    return hn::ConvertTo(d, (i + 1) * kBits == kWordBits
-                                ? hn::And(hn::ShiftRight<kWordBits - kBits>(words), mask)
-                                : hn::And(words, hn::ShiftLeftSame(mask, kBits * i)));
+    return hn::ConvertTo(d, hn::And(is_last ? hn::ShiftRight<kWordBits - kBits>(words) : words, mask));
   }
 }
 
@@ -78,7 +79,7 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
   const int64_t blocks = k / tile.block;
   const float* a = tile.a + first_row * k;
   const uint32_t* words = tile.words + column;
-  const Words mask = first_mask<kBits>();
+  const Words lowest = first_mask<kBits>();
   std::array<hn::Vec<Columns>, kSums> acc;
   set_all(acc, hn::Zero(d));
   for (int64_t block = 0; block < blocks; ++block) {
@@ -86,17 +87,26 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
     set_all(sums, hn::Zero(d));
     for (const float* end = a + tile.block; a != end;
          a += kStep, words += kStep / kInWord * kPanel) {
-      HWY_UNROLL(16)
-      for (int i = 0; i < kStep; ++i) {
-        const uint32_t* word = words + i / kInWord * kPanel;
-        if (i % kInWord == 0) hwy::Prefetch(word + kWordsAhead * kPanel);
+      HWY_UNROLL(4)
+      for (int first = 0; first < kStep; first += kInWord) {
+        const uint32_t* row = words + first / kInWord * kPanel;
+        hwy::Prefetch(row + kWordsAhead * kPanel);
+        std::array<Words, kVectors> word;
         HWY_UNROLL(4)
-        for (int j = 0; j < kSums; ++j) {
-          auto& sum = sums[j + i % kChains * kSums];
-          sum = multiply_add<kIsRelaxed>(
-              weights_in<kBits>(load_words(word + j % kVectors * kLanes), mask, i % kInWord),
-              hn::Set(d, a[j / kVectors * k + i]), sum);
-        }
+        for (int j = 0; j < kVectors; ++j) word[j] = load_words(row + j * kLanes);
+        const auto add = [&](int i, Words mask, bool is_last) HWY_ATTR {
+          HWY_UNROLL(4)
+          for (int j = 0; j < kSums; ++j) {
+            auto& sum = sums[j + i % kChains * kSums];
+            sum = multiply_add<kIsRelaxed>(weights_in<kBits>(word[j % kVectors], mask, is_last),
+                                           hn::Set(d, a[j / kVectors * k + i]), sum);
+          }
+        };
+        Words mask = lowest;
+        TILEWRIGHT_UNROLL_NATIVELY(16)
+        for (int i = 0; i < kInWord - 1; ++i, mask = hn::ShiftLeft<kBits % kWordBits>(mask))
+          add(first + i, mask, false);
+        add(first + kInWord - 1, lowest, true);
       }
     }
     HWY_UNROLL(4)
@@ -158,7 +168,7 @@ void unpack(const PackedPanel& panel, int64_t first, Extent extent, float* targe
       auto words = load_words(row + column);
       HWY_UNROLL(16)
       for (int i = 0; i < kInWord; ++i, words = hn::ShiftRight<kBits>(words))
-        hn::Store(hn::Mul(hn::Sub(weights_in<kBits>(words, mask, 0), zeros), scales), d,
+        hn::Store(hn::Mul(hn::Sub(weights_in<kBits>(words, mask, false), zeros), scales), d,
                   target + i * pitch + column);
     }
   }
