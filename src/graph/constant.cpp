@@ -196,7 +196,11 @@ std::shared_ptr<Constant> ConstantStore::literal(std::span<const std::byte> cont
 
 std::shared_ptr<Constant> ConstantStore::derive(int64_t bytes, Constant::Recipe recipe) {
   const auto is_deep = [](const auto& input) { return input->depth() >= kMaxDepth; };
-  if ((bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, &Constant::is_small)) ||
+  // What is summed from a weight stays a recipe, or each new plan would read the weight again.
+  const auto is_cheap = [](const auto& input) {
+    return input->is_small() && input->stored_bytes_ <= kSmallBytes;
+  };
+  if ((bytes <= kSmallBytes && std::ranges::all_of(recipe.inputs, is_cheap)) ||
       std::ranges::any_of(recipe.inputs, is_deep))
     return literal(contents_of(*Constant(bytes, std::move(recipe), host_).on_host()));
   forget_unused();

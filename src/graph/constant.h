@@ -81,8 +81,9 @@ class ConstantStore {
   explicit ConstantStore(Backend& host) : host_(host) {}
 
   std::shared_ptr<Constant> literal(std::span<const std::byte> contents);
-  // A large one is computed when first needed. A small one becomes a literal, so that equal shapes
-  // are one constant. So does the end of a long chain, which lets go of the chain.
+  // A large one is computed when first needed. A small one that owes nothing to a weight becomes a
+  // literal, so that equal shapes are one constant. So does the end of a long chain, which lets go
+  // of the chain.
   std::shared_ptr<Constant> derive(int64_t bytes, Constant::Recipe recipe);
 
  private:

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/call.h"
 #include "cases/table.h"
+#include "ops/elementwise.h"
 
 namespace tilewright::testing {
 
@@ -92,6 +94,43 @@ void integer_functions(const Visit& visit, DType dtype) {
   visit(unary("negative", negative, [](Real a) { return -a; }, pair[0]));
 }
 
+// Every f16, each tie between two of them, and the f32 on either side of that.
+void half_casts(const Visit& visit) {
+  constexpr int kInfinite = 0x7C00;
+  const auto half = [](int code) {
+    return std::ldexp(Real(code % 1024 + (code >= 1024 ? 1024 : 0)), std::max(code / 1024, 1) - 25);
+  };
+  std::vector<Real> given = {kNan, kInfinity, -kInfinity, 1e30, -1e-30};
+  std::vector<Real> rounded = {kNan, kInfinity, -kInfinity, kInfinity, 0};
+  for (int code = 0; code < kInfinite; ++code) {
+    const Real below = half(code);
+    const Real above = code + 1 < kInfinite ? half(code + 1) : kInfinity;
+    const auto tie = static_cast<float>((below + half(code + 1)) / 2);
+    for (const Real sign : {1, -1}) {
+      given.insert(given.end(), {sign * std::nextafter(tie, 0.0F), sign * tie,
+                                 sign * std::nextafter(tie, 1e9F)});
+      rounded.insert(rounded.end(),
+                     {sign * below, sign * (code % 2 == 0 ? below : above), sign * above});
+    }
+  }
+  const auto convert = [](const graph::Value& x, DType to) {
+    return x.dtype == to ? ops::cast(ops::round_to(x, DType::f16), to) : ops::cast(x, to);
+  };
+  for (const auto& types : {std::pair(DType::f32, DType::f16), std::pair(DType::f16, DType::f32),
+                            std::pair(DType::f32, DType::f32)}) {
+    const DType to = types.second;
+    visit({text("every f16, from {} to {}", types.first, to),
+           {listing(types.first, types.first == DType::f16 ? rounded : given)},
+           [=](Inputs in, const Out& out) {
+             return detail::eager("table halves", out, convert, in[0], to);
+           },
+           [=](const auto&) {
+             return Expected{to, {std::ssize(rounded)}, rounded, std::vector<Real>(rounded.size())};
+           },
+           false});
+  }
+}
+
 }  // namespace
 
 void broadcasts(const Visit& visit) {
@@ -107,11 +146,11 @@ void broadcasts(const Visit& visit) {
                                                        {{401, 3}, {3}},
                                                        {{401, 3}, {401, 1}},
                                                        {{9, 1}, {1, 6}},
-{{1501, 23}, {23}},
-{{3, 37, 37}, {3, 1, 37}},
-{{2, 1, 61, 1}, {2, 3, 61, 20}},
-{{31, 1, 3, 1}, {31, 5, 1, 9}},
-{{9, 1, 70}, {9, 3, 70}},
+                                                       {{1501, 23}, {23}},
+                                                       {{3, 37, 37}, {3, 1, 37}},
+                                                       {{2, 1, 61, 1}, {2, 3, 61, 20}},
+                                                       {{31, 1, 3, 1}, {31, 5, 1, 9}},
+                                                       {{9, 1, 70}, {9, 3, 70}},
                                                        {{2, 3, 5, 7}, {3, 1, 7}},
                                                        {{1, 1, 3, 4}, {3, 4}},
                                                        {{2, 0}, {2, 1}},
@@ -142,6 +181,7 @@ void functions(const Visit& visit) {
 }
 
 void casts(const Visit& visit) {
+  half_casts(visit);
   for (int i = 0; i < kDTypeCount * kDTypeCount; ++i) {
     const auto from = static_cast<DType>(i / kDTypeCount);
     const auto to = static_cast<DType>(i % kDTypeCount);

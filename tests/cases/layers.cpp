@@ -129,6 +129,7 @@ struct PackedSizes {
   DType dtype = DType::f32;
   bool has_zeros = false, every_variant = false;
   int skew = 0;
+  bool may_narrow = false;  // The rows are then such that int8 loses nothing.
 };
 
 Case multiplying_packed(const PackedSizes& s) {
@@ -141,15 +142,24 @@ Case multiplying_packed(const PackedSizes& s) {
     for (Real& zero : zeros) zero = std::fmod(zero, 1 << s.bits);
     inputs.push_back(Array::of(DType::u8, blocks, zeros));
   }
+  if (s.may_narrow) {
+    std::vector<Real> levels = Array::random_bits(DType::i8, {s.m, s.k}).values();
+    for (int64_t i = 0; Real& level : levels) {
+      level = std::ldexp(i % s.block == 5 ? -127 : std::max<Real>(level, -127),
+                         -7 - static_cast<int>(i / s.block % 3));
+      ++i;
+    }
+    inputs[0] = Array::of(s.dtype, {s.m, s.k}, levels);
+  }
   const auto build = [](const Value& x, const Value& weights, const Value& scales,
-                        const std::optional<Value>& zeros, int bits) {
-    return ops::quantised_matmul(x, weights, scales, zeros, bits);
+                        const std::optional<Value>& zeros, int bits, bool may_narrow) {
+    return ops::quantised_matmul(x, weights, scales, zeros, bits, {}, may_narrow);
   };
   return {text("{}-bit product {} {} by {} by {}", s.bits, s.dtype, s.m, s.n, s.k),
           inputs,
           [=](Inputs in, const Out& out) {
             return detail::eager("table packed", out, build, in[0], in[1], in[2], if_given(in, 3),
-                                 s.bits);
+                                 s.bits, s.may_narrow);
           },
           [=](const auto& in) { return reference::quantised_matmul(in, s.bits); },
           s.every_variant,
@@ -277,6 +287,10 @@ void quantised_products(const Visit& visit) {
                             .skew = 1}));
   visit(multiplying_packed({.m = 2, .n = 33, .k = 192, .bits = 8, .block = 64, .has_zeros = true}));
   visit(multiplying_packed({.m = 9, .n = 1, .k = 64, .bits = 2, .skew = 1}));
+  visit(multiplying_packed({.m = 4, .n = 21, .k = 96, .bits = 2, .has_zeros = true}));
+  visit(multiplying_packed({.m = 1, .n = 37, .k = 192, .may_narrow = true}));
+  visit(multiplying_packed(
+      {.m = 43, .n = 37, .k = 192, .block = 64, .has_zeros = true, .may_narrow = true}));
   visit(multiplying_by_experts(DType::f16, 1, 67, 256));
   visit(multiplying_by_experts(DType::f32, 37, 19, 40));
   visit(multiplying_bytes(1, 37, 2050));

@@ -50,6 +50,13 @@ void transposes(const Visit& visit) {
       visit(transposing(dtype, {6, 7, 5, 6, 7, 5}, {5, 4, 3, 2, 1, 0}, skew));
       visit(transposing(dtype, {3, 2, 5, 4, 3, 2, 7, 3}, {6, 2, 0, 7, 4, 1, 5, 3}, skew));
     }
+    // A few channels, whose pixels are dense only in groups.
+    for (const int64_t group : {6, 16, 32, 48}) {
+      for (const int64_t channels : {2, 3, 4}) {
+        visit(transposing(dtype, {5, channels, 7, group}, {2, 0, 3, 1}));
+        visit(transposing(dtype, {7, 5, group, channels}, {1, 3, 0, 2}));
+      }
+    }
     visit(transposing(dtype, Shape(8, 2), {7, 6, 5, 4, 3, 2, 1, 0}));
     visit(transposing(dtype, Shape(12, 2), {11, 0, 9, 2, 7, 4, 5, 6, 3, 8, 1, 10}));
     visit(transposing(dtype, {3, 0, 5}, {2, 0, 1}));

@@ -19,7 +19,8 @@ device = tw.Device(sys.argv[2])
 def held_by(path):
     before = resident_bytes(os.getpid())
     model = tw.Model(path, device)
-    model.run({"x": np.ones((1, 2048), model.inputs[0].dtype)})["y"].numpy()
+    for rows in (3, 1):
+        model.run({"x": np.ones((rows, 2048), model.inputs[0].dtype)})["y"].numpy()
     device.release_memory()
     return model, resident_bytes(os.getpid()) - before
 warm = held_by(sys.argv[1])
@@ -39,6 +40,14 @@ def integers(dtype):
     return [node("MatMulInteger", ["x", "w"], ["y"])], np.ones((1, K), np.uint8), {"w": weights}
 
 
+def narrow_integers():
+    """The sums of their columns are small enough to be taken for literals."""
+    weights = {f"w{i}": np.full((K, 1000), i, np.int8) for i in range(16)}
+    nodes = [node("MatMulInteger", ["x", name], [f"{name}x"]) for name in weights]
+    nodes += [node("Concat", [f"{name}x" for name in weights], ["y"], axis=1)]
+    return nodes, np.ones((1, K), np.uint8), weights
+
+
 def siblings():
     nodes = [node("MatMul", ["x", name], [f"{name}x"]) for name in "ab"]
     weights = {"a": floats(K, N), "b": floats(K, N) + 1}
@@ -47,12 +56,13 @@ def siblings():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize(
-    "make", [four_bits, lambda: integers(np.int8), lambda: integers(np.uint8), siblings]
+    "make",
+    [four_bits, lambda: integers(np.int8), lambda: integers(np.uint8), narrow_integers, siblings],
 )
 def test_the_host_keeps_no_second_copy(make, tmp_path):
     nodes, x, weights = make()
     path = tmp_path / "model.onnx"
-    path.write_bytes(build(nodes, {"x": x}, weights))
+    path.write_bytes(build(nodes, {"x": x}, weights, open_axes=True))
     held = int(subprocess.check_output([sys.executable, "-c", MEASURE, path, "cpu"]))
     assert held < 1.2 * path.stat().st_size
 

@@ -39,8 +39,7 @@ HWY_INLINE hn::Vec<D> from_halves(D d, hn::Vec<hn::Rebind<uint16_t, D>> halves) 
   if constexpr (kHasHalves) {
     return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
   } else {
-    return from_high_halves(
-        d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
+    return from_high_halves(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
   }
 }
 

@@ -73,12 +73,15 @@ class Piece {
     const Space stack = space.select(rest).sorted_by(kSource);
     matrices_ = {stack.offsets(kSource), stack.offsets(written)};
 
-    const auto is_dense = [](const std::vector<int64_t>& starts, int64_t length) {
-      return std::ranges::adjacent_find(
-                 starts, [&](int64_t a, int64_t b) { return b - a != length; }) == starts.end();
+    // The positions come from axes, so every gap is at a multiple of the first.
+    const auto dense_group = [](const std::vector<int64_t>& starts, int64_t length) -> int64_t {
+      const auto last =
+          std::ranges::adjacent_find(starts, [&](int64_t a, int64_t b) { return b - a != length; });
+      return last == starts.end() ? 0 : last - starts.begin() + 1;
     };
     const Extent whole{std::ssize(rows_), std::ssize(columns_)};
-    has_dense_source_ = is_dense(rows_, lengths[kSource]);
+    const int64_t dense_rows = dense_group(rows_, lengths[kSource]);
+    has_dense_source_ = dense_rows == 0;
     // Whole vectors of rows, and a last strip that takes what is left over.
     const int64_t granule = bytes_ <= kWidestLane ? kStoreBytes / bytes_ : 1;
     strip_rows_ = std::min(round_up(ceil_div(kStripBytes, lengths[kSource]), granule), whole.rows);
@@ -88,8 +91,9 @@ class Piece {
       for (int64_t row = 0; row <= 2 * strip_rows_; ++row)
         packed_rows_.push_back(row * (round_up(lengths[kSource], kLineBytes) | kLineBytes));
     }
-    transpose_ = transpose_loop(bytes_, {strip_rows_, whole.columns}, has_dense_source_,
-                                strips_ == 1 && is_dense(columns_, lengths[kTarget]));
+    transpose_ = transpose_loop(bytes_, {strip_rows_, whole.columns},
+                                {packed_rows_.empty() ? dense_rows : 1,
+                                 strips_ == 1 ? dense_group(columns_, lengths[kTarget]) : 1});
   }
 
   int64_t count() const { return boxes_.count(); }

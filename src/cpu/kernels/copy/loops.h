@@ -17,8 +17,9 @@ struct Transposition {
 };
 
 using TransposeLoop = void (*)(const Transposition& matrix, Prefetcher ahead);
-// The flags say that the rows, or the columns, follow each other with no gaps.
-TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target);
+// `dense` has the size of the groups of rows that follow each other with no gaps in the source, and
+// likewise of columns in the target. It is 0 for a side that is all one group.
+TransposeLoop transpose_loop(int64_t bytes, Extent extent, Extent dense);
 
 // Lays runs of `length` elements end to end. Their starts count elements. It may write a line past
 // the last.

@@ -167,61 +167,73 @@ void transpose_partial_squares(const Transposition& given, Prefetcher ahead) {
   ahead.finish();
 }
 
-// Interleaved channels to planes.
-template <class T, int kChannels>
-void split_channels(const Transposition& matrix, Prefetcher ahead) {
-  const Wide<T> d;
+// Interleaved channels to planes. Each vector of pixels must be dense.
+template <class D, int kChannels>
+void split_channels(const Transposition& given, Prefetcher ahead) {
+  using T = hn::TFromD<D>;
+  const D d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const T* source = reinterpret_cast<const T*>(matrix.source + matrix.row_offsets[0]);
+  const Transposition matrix = given;
   std::array<T*, kChannels> planes;
   for (int i = 0; i < kChannels; ++i)
     planes[i] = reinterpret_cast<T*>(matrix.target + matrix.column_offsets[i]);
   for (int64_t next = 0, count = matrix.extent.rows; next < count; next += lanes) {
     const int64_t pixel = std::min(next, count - lanes);
+    const T* source = reinterpret_cast<const T*>(matrix.source + matrix.row_offsets[pixel]);
     ahead.step(kChannels * lanes * sizeof(T));
-    std::array<hn::Vec<Wide<T>>, 4> v;
-    if constexpr (kChannels == 2) hn::LoadInterleaved2(d, source + 2 * pixel, v[0], v[1]);
-    if constexpr (kChannels == 3) hn::LoadInterleaved3(d, source + 3 * pixel, v[0], v[1], v[2]);
-    if constexpr (kChannels == 4)
-      hn::LoadInterleaved4(d, source + 4 * pixel, v[0], v[1], v[2], v[3]);
+    std::array<hn::Vec<D>, 4> v;
+    if constexpr (kChannels == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
+    if constexpr (kChannels == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
+    if constexpr (kChannels == 4) hn::LoadInterleaved4(d, source, v[0], v[1], v[2], v[3]);
+    HWY_UNROLL(4)
     for (int i = 0; i < kChannels; ++i) hn::StoreU(v[i], d, planes[i] + pixel);
   }
   ahead.finish();
 }
 
-template <class T, int kChannels>
-void join_channels(const Transposition& matrix, Prefetcher ahead) {
-  const Wide<T> d;
+template <class D, int kChannels>
+void join_channels(const Transposition& given, Prefetcher ahead) {
+  using T = hn::TFromD<D>;
+  const D d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  T* target = reinterpret_cast<T*>(matrix.target + matrix.column_offsets[0]);
+  const Transposition matrix = given;
   std::array<const T*, kChannels> planes;
   for (int i = 0; i < kChannels; ++i)
     planes[i] = reinterpret_cast<const T*>(matrix.source + matrix.row_offsets[i]);
   for (int64_t next = 0, count = matrix.extent.columns; next < count; next += lanes) {
     const int64_t pixel = std::min(next, count - lanes);
+    T* target = reinterpret_cast<T*>(matrix.target + matrix.column_offsets[pixel]);
     ahead.step(kChannels * lanes * sizeof(T));
-    std::array<hn::Vec<Wide<T>>, 4> v;
+    std::array<hn::Vec<D>, 4> v;
+    HWY_UNROLL(4)
     for (int i = 0; i < kChannels; ++i) v[i] = hn::LoadU(d, planes[i] + pixel);
-    if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], d, target + 2 * pixel);
-    if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target + 3 * pixel);
-    if constexpr (kChannels == 4)
-      hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target + 4 * pixel);
+    if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], d, target);
+    if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target);
+    if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target);
   }
   ahead.finish();
 }
 
+// Null unless one side has a few channels, and the other whole vectors of dense pixels.
+template <class D>
+TransposeLoop channel_loop(Extent extent, Extent dense) {
+  const auto suits = [](int64_t channels, int64_t pixels, int64_t group) {
+    constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
+    return channels >= 2 && channels <= 4 && pixels >= kLanes && group % kLanes == 0;
+  };
+  if (suits(extent.columns, extent.rows, dense.rows)) {
+    return std::array{split_channels<D, 2>, split_channels<D, 3>,
+                      split_channels<D, 4>}[extent.columns - 2];
+  }
+  if (!suits(extent.rows, extent.columns, dense.columns)) return nullptr;
+  return std::array{join_channels<D, 2>, join_channels<D, 3>, join_channels<D, 4>}[extent.rows - 2];
+}
+
 template <class T>
-TransposeLoop transpose_of(Extent extent, bool dense_source, bool dense_target) {
+TransposeLoop transpose_of(Extent extent, Extent dense) {
   constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Wide<T>()));
-  const auto is_few = [](int64_t channels) { return channels >= 2 && channels <= 4; };
-  if (dense_source && is_few(extent.columns) && extent.rows >= kLanes) {
-    return std::array{split_channels<T, 2>, split_channels<T, 3>,
-                      split_channels<T, 4>}[extent.columns - 2];
-  }
-  if (dense_target && is_few(extent.rows) && extent.columns >= kLanes) {
-    return std::array{join_channels<T, 2>, join_channels<T, 3>,
-                      join_channels<T, 4>}[extent.rows - 2];
-  }
+  if (const TransposeLoop loop = channel_loop<Wide<T>>(extent, dense)) return loop;
+  if (const TransposeLoop loop = channel_loop<Narrow<T>>(extent, dense)) return loop;
   if (std::min(extent.rows, extent.columns) < kSide<T>) return transpose_partial_squares<T>;
   return extent.rows >= kLanes ? transpose_squares<Wide<T>> : transpose_squares<Narrow<T>>;
 }
@@ -293,12 +305,12 @@ void store_plainly(const std::byte* source, std::byte* target, int64_t bytes, Pr
 
 }  // namespace
 
-TransposeLoop find_transpose(int64_t bytes, Extent extent, bool dense_source, bool dense_target) {
+TransposeLoop find_transpose(int64_t bytes, Extent extent, Extent dense) {
   switch (bytes) {
-    case 1: return transpose_of<uint8_t>(extent, dense_source, dense_target);
-    case 2: return transpose_of<uint16_t>(extent, dense_source, dense_target);
-    case 4: return transpose_of<uint32_t>(extent, dense_source, dense_target);
-    case 8: return transpose_of<uint64_t>(extent, dense_source, dense_target);
+    case 1: return transpose_of<uint8_t>(extent, dense);
+    case 2: return transpose_of<uint16_t>(extent, dense);
+    case 4: return transpose_of<uint32_t>(extent, dense);
+    case 8: return transpose_of<uint64_t>(extent, dense);
     default: return transpose_elements;
   }
 }
@@ -330,8 +342,8 @@ HWY_EXPORT(find_stream);
 HWY_EXPORT(has_avx512);
 #endif
 
-TransposeLoop transpose_loop(int64_t bytes, Extent extent, bool dense_source, bool dense_target) {
-  return HWY_DYNAMIC_DISPATCH(find_transpose)(bytes, extent, dense_source, dense_target);
+TransposeLoop transpose_loop(int64_t bytes, Extent extent, Extent dense) {
+  return HWY_DYNAMIC_DISPATCH(find_transpose)(bytes, extent, dense);
 }
 RunLoop run_loop(int bytes, bool repeats) {
   return HWY_DYNAMIC_DISPATCH(find_runs)(bytes, repeats);

@@ -7,8 +7,8 @@
 // Short rows would be mostly tails and setting up, so many are joined into one long row:
 //
 //   for each stretch of the output:
-//     lay out in L1 each operand that is broadcast along it, or has gaps, unless it is there already
-//     run the formula on that one row
+//     lay out in L1 each operand that is broadcast along it, or has gaps, unless it is there
+//     already run the formula on that one row
 #include "cpu/kernels/common/epilogue.h"
 #include "cpu/kernels/common/row_span.h"
 #include "cpu/kernels/planner.h"

@@ -266,8 +266,7 @@ void widen_halves(const std::byte* source, std::byte* target, int64_t count) {
   const auto* halves = reinterpret_cast<const uint16_t*>(source);
   auto* floats = reinterpret_cast<float*>(target);
   int64_t i = 0;
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count;
-       i += lanes) {
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count; i += lanes) {
     hn::StoreU(from_halves(d, hn::LoadU(dh, halves + i)), d, floats + i);
   }
   for (; i < count; ++i) floats[i] = f16_to_float(halves[i]);
@@ -279,8 +278,7 @@ void narrow_to_halves(const std::byte* source, std::byte* target, int64_t count)
   const auto* floats = reinterpret_cast<const float*>(source);
   auto* halves = reinterpret_cast<uint16_t*>(target);
   int64_t i = 0;
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count;
-       i += lanes) {
+  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count; i += lanes) {
     hn::StoreU(to_halves(d, hn::LoadU(d, floats + i)), dh, halves + i);
   }
   for (; i < count; ++i) halves[i] = float_to_f16(floats[i]);

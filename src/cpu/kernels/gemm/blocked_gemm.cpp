@@ -195,7 +195,8 @@ class BlockedGemm : public Kernel {
         const int64_t epilogue_rows =
             round_up(ceil_div(2 * Evaluator::kCapacity, columns.size), kMr);
 
-        for (int64_t i = 0, m_done = 0, stored = 0, height = 0; i < m_tiles; ++i, m_done += height) {
+        for (int64_t i = 0, m_done = 0, stored = 0, height = 0; i < m_tiles;
+             ++i, m_done += height) {
           // The last tiles share what is left, since one of two rows takes as long as one of four.
           height = m_tiles - i > kEvenTiles ? kMr : ceil_div(block.m.size - m_done, m_tiles - i);
           const Range rows{block.m.begin + m_done, height};

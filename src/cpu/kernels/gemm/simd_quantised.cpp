@@ -60,7 +60,8 @@ HWY_INLINE hn::Vec<Columns> weights_in(Words words, Words mask, bool is_last) {
     return from_high_halves(d, hn::BitCast(hn::RebindToUnsigned<Columns>(),
                                            is_last ? words : hn::ShiftLeft<kBits>(words)));
   } else {
-    return hn::ConvertTo(d, hn::And(is_last ? hn::ShiftRight<kWordBits - kBits>(words) : words, mask));
+    return hn::ConvertTo(d,
+                         hn::And(is_last ? hn::ShiftRight<kWordBits - kBits>(words) : words, mask));
   }
 }
 
@@ -110,7 +111,8 @@ HWY_INLINE void multiply_packed(const QuantisedTile& tile, int64_t first_row, in
       }
     }
     HWY_UNROLL(4)
-    for (int j = kSums; j < kSums * kChains; ++j) sums[j % kSums] = hn::Add(sums[j % kSums], sums[j]);
+    for (int j = kSums; j < kSums * kChains; ++j)
+      sums[j % kSums] = hn::Add(sums[j % kSums], sums[j]);
     HWY_UNROLL(4)
     for (int j = 0; j < kSums; ++j) {
       const int64_t place = block * kPanel + column + j % kVectors * kLanes;

@@ -79,7 +79,8 @@ HWY_INLINE void reduce_band(const View& view, int64_t first, int64_t columns, T*
   for (int64_t i = 0; i < columns; i += static_cast<int64_t>(hn::Lanes(d))) {
     if (i * sizeof(T) % kLineBytes == 0) {
       HWY_UNROLL(4)
-      for (int row = 0; row < kRows; ++row) prefetch_after(row_of<T>(source, first + row) + i, kAheadBytes);
+      for (int row = 0; row < kRows; ++row)
+        prefetch_after(row_of<T>(source, first + row) + i, kAheadBytes);
     }
     auto total = hn::LoadU(d, row_of<T>(source, first) + i * source.step);
     HWY_UNROLL(4)
