@@ -252,6 +252,20 @@ void attentions(const Visit& visit) {
                    .window = 37,
                    .has_sinks = true}));
   visit(attending({.queries = 1, .keys = 1100, .head = 16, .is_causal = true, .window = 530}));
+  for (const DType dtype : {DType::f32, DType::f16}) {
+    visit(attending({.queries = 1,
+                     .keys = 301,
+                     .head = 64,
+                     .width = 40,
+                     .heads = 54,
+                     .kv_heads = 2,
+                     .dtype = dtype,
+                     .is_causal = true,
+                     .window = 250,
+                     .has_sinks = true}));
+    visit(attending(
+        {.queries = 4, .keys = 150, .head = 64, .dtype = dtype, .is_causal = true, .window = 70}));
+  }
   // Heads that end inside a slice.
   visit(
       forcing("sliced tile",

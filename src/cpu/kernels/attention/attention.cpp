@@ -9,8 +9,10 @@
 //     P = softmax of each row of S
 //     O = epilogue(P V)
 //
-// A single query, as in decoding, is a GEMV that reads the KV cache where it lies.
+// A few queries, as in decoding, would not repay the packing. They meet the KV cache a block at a
+// time, where it lies or as floats in L1, and the heads that share a cache go together.
 #include <cmath>
+#include <utility>
 
 #include "cpu/kernels/common/epilogue.h"
 #include "cpu/kernels/gemm/loops.h"
@@ -24,6 +26,8 @@ namespace {
 using enum AttentionProblem::Input;
 constexpr int64_t kBandRows = 4 * GemmLoops::kMr;
 constexpr int kBytes = sizeof(float);
+constexpr int64_t kFewQueries = 4;
+constexpr int64_t kCacheBlockBytes = 16 * kKiB;
 
 class AttentionKernel : public Kernel {
  public:
@@ -34,9 +38,18 @@ class AttentionKernel : public Kernel {
         first_score_operand_(static_cast<int>(step.inputs.size())),
         score_operands_(static_cast<int>(step.prologue.operands.size())),
         masked_(std::get<Attention>(step.primitive).masked),
-        task_rows_(
-            round_up(ceil_div(problem_.rows.count(), ceil_div(2 * threads, problem_.batch.count())),
-                     kBandRows)) {}
+        is_direct_(problem_.rows.count() <= kFewQueries) {
+    const auto is_shared = [&](int input) { return problem_.batch.strides[input].back() == 0; };
+    if (problem_.rows.count() == 1 && is_shared(kKeys) && is_shared(kValues) &&
+        (!problem_.has_ends || is_shared(kEnds))) {
+      const Space single = std::exchange(problem_.rows, problem_.batch.pop_axis());
+      // A cache's own rows are its keys.
+      for (const int input : {kKeys, kValues}) problem_.rows.strides[input] = single.strides[input];
+      problem_.batch = problem_.batch.merged();
+    }
+    const int64_t parts = threads > 1 ? ceil_div(2 * threads, problem_.batch.count()) : 1;
+    task_rows_ = round_up(ceil_div(problem_.rows.count(), parts), is_direct_ ? 1 : kBandRows);
+  }
 
   void run(const Addresses& addresses, ThreadPool& pool) const override {
     const int64_t row_tasks = ceil_div(problem_.rows.count(), task_rows_);
@@ -50,6 +63,10 @@ class AttentionKernel : public Kernel {
  private:
   struct Keys {
     int64_t start, end;
+  };
+  struct CacheBlock {
+    const std::byte* data;
+    int64_t pitch, first, count;
   };
 
   Keys keys_of(const Patches& inputs, int64_t row) const {
@@ -79,16 +96,10 @@ class AttentionKernel : public Kernel {
     const int64_t count = end_of(last_row - 1);
     const int64_t pitch = round_up(count + 1, std::max(loops_.nr, kLineBytes / kBytes));
     const int64_t sums_pitch = round_up(width, loops_.nr);
-    // A single query would not repay the packing.
-    const auto has_rows = [&](int input) {
-      return problem_.operands[input].dtype == DType::f32 && inputs[input].column_stride == 1;
-    };
-    const bool is_direct =
-        last_row - first_row == 1 && has_rows(kKeys) && has_rows(kValues) && width == sums_pitch;
     std::byte* keys =
-        is_direct ? nullptr : thread_memory(Use::b, pitch * (head + sums_pitch) * kBytes);
-    std::byte* values = is_direct ? inputs[kValues].data : keys + pitch * head * kBytes;
-    if (!is_direct) {
+        is_direct_ ? nullptr : thread_memory(Use::b, pitch * (head + sums_pitch) * kBytes);
+    std::byte* values = is_direct_ ? nullptr : keys + pitch * head * kBytes;
+    if (!is_direct_) {
       pack_panels(loops_,
                   {inputs[kKeys].data, inputs[kKeys].column_stride, inputs[kKeys].row_stride},
                   problem_.operands[kKeys].dtype, {head, count}, keys);
@@ -108,8 +119,12 @@ class AttentionKernel : public Kernel {
       for (int64_t i = 0; i < rows; ++i)
         load_loop(query_type)(inputs[kQueries].moved(row + i, 0, size_of(query_type)).data,
                               inputs[kQueries].column_stride, queries + i * head * kBytes, 1, head);
-      if (is_direct) {
-        loops_.gemv(inputs[kKeys].data, inputs[kKeys].row_stride, {end, head}, queries, dots);
+      if (is_direct_) {
+        for_each_block(inputs, kKeys, skipped, {end, head}, head, [&](const CacheBlock& block) {
+          for (int64_t i = 0; i < rows; ++i)
+            loops_.gemv(block.data, block.pitch, {block.count, head}, queries + i * head * kBytes,
+                        dots + (i * pitch + block.first) * kBytes);
+        });
       } else {
         multiply({.a = queries,
                   .b = keys + skipped * head * kBytes,
@@ -133,14 +148,28 @@ class AttentionKernel : public Kernel {
                     {start_of(row + i) - skipped, std::min(end_of(row + i) - skipped, end)},
                     reinterpret_cast<const float*>(sink));
       }
-      multiply({.a = weights,
-                .b = values + skipped * loops_.nr * kBytes,
-                .c = sums,
-                .a_pitch = pitch,
-                .b_pitch = is_direct ? inputs[kValues].row_stride : loops_.nr,
-                .c_pitch = sums_pitch,
-                .k = end},
-               is_direct ? 1 : count, {rows, width});
+      MicroTile tile{.a = weights,
+                     .b = nullptr,
+                     .c = sums,
+                     .a_pitch = pitch,
+                     .b_pitch = loops_.nr,
+                     .c_pitch = sums_pitch,
+                     .k = end};
+      if (is_direct_) {
+        std::fill_n(reinterpret_cast<float*>(sums), rows * sums_pitch, 0.0F);
+        tile.accumulates = true;
+        for_each_block(inputs, kValues, skipped, {end, width}, sums_pitch,
+                       [&](const CacheBlock& block) {
+                         tile.a = weights + block.first * kBytes;
+                         tile.b = block.data;
+                         tile.b_pitch = block.pitch;
+                         tile.k = block.count;
+                         multiply(tile, 1, {rows, width});
+                       });
+      } else {
+        tile.b = values + skipped * loops_.nr * kBytes;
+        multiply(tile, count, {rows, width});
+      }
       epilogue_.write({sums, sums_pitch, 1}, {rows, width}, problem_.operands, addresses,
                       problem_.rows, problem_.columns, [&](int i) {
                         return problem_.batch.offset(i, batch) + problem_.rows.offset(i, row);
@@ -148,8 +177,42 @@ class AttentionKernel : public Kernel {
     }
   }
 
+  // Visits some rows of a cache, from `start` on, as floats. Each may be read up to `padded`.
+  template <class Visitor>
+  void for_each_block(const Patches& inputs, int input, int64_t start, Extent extent,
+                      int64_t padded, const Visitor& visit) const {
+    const DType dtype = problem_.operands[input].dtype;
+    const ConvertLoop load = load_loop(dtype);
+    const bool has_rows = inputs[input].column_stride == 1 && padded == extent.columns;
+    const int64_t most = ceil_div(kCacheBlockBytes, padded * kBytes);
+    for (int64_t first = 0; first < extent.rows; first += most) {
+      const Patch cache = inputs[input].moved(start + first, 0, size_of(dtype));
+      const int64_t count = std::min(most, extent.rows - first);
+      if (has_rows && dtype == DType::f32) {
+        visit(CacheBlock{cache.data, cache.row_stride, first, count});
+        continue;
+      }
+      std::byte* floats = thread_memory(Use::b, most * padded * kBytes);
+      if (padded > extent.columns) std::fill_n(floats, count * padded * kBytes, std::byte{0});
+      const int64_t together = has_rows && cache.row_stride == padded ? count : 1;
+      for (int64_t i = 0; i < count; i += together)
+        load(cache.moved(i, 0, size_of(dtype)).data, cache.column_stride,
+             floats + i * padded * kBytes, 1, together * extent.columns);
+      visit(CacheBlock{floats, padded, first, count});
+    }
+  }
+
   void multiply(const MicroTile& corner, int64_t packed_k, Extent extent) const {
-    for (int64_t column = 0; column < extent.columns; column += loops_.nr) {
+    const int64_t wide = GemmLoops::kRowPanels * loops_.nr;
+    int64_t column = 0;
+    for (; extent.rows == 1 && column + wide <= extent.columns; column += wide) {
+      MicroTile tile = corner;
+      tile.b += column * packed_k * kBytes;
+      tile.c += column * kBytes;
+      tile.panel_pitch = packed_k * loops_.nr;
+      loops_.one_row(tile);
+    }
+    for (; column < extent.columns; column += loops_.nr) {
       for (int64_t row = 0; row < extent.rows; row += GemmLoops::kMr) {
         MicroTile tile = corner;
         tile.a += row * tile.a_pitch * kBytes;
@@ -180,7 +243,8 @@ class AttentionKernel : public Kernel {
   Epilogue epilogue_;
   int first_score_operand_, score_operands_;
   Attention::Masked masked_;
-  int64_t task_rows_;
+  bool is_direct_;
+  int64_t task_rows_ = 0;
   GemmLoops loops_ = gemm_loops(DType::f32);
   NormaliseLoop softmax_ = normalise_loop(Normalise::Kind::softmax, DType::f32);
 };
