@@ -329,10 +329,12 @@ void pack_weights(Graph& graph, int64_t panel) {
     auto* conv = std::get_if<Conv>(&step.primitive);
     const int64_t k = weights.layout.shape[0];
     const int64_t columns = weights.layout.shape[1];
-    if (weights.dtype != DType::f32 || (conv && conv->groups > 1) || columns < panel) return;
+    if ((weights.dtype != DType::f32 && weights.dtype != DType::f16) ||
+        (conv && conv->groups > 1) || columns < panel)
+      return;
     const int64_t whole = columns / panel;
     const Layout layout = Layout::row_major({ceil_div(columns, panel), k, panel});
-    const Value zero = graph.scalar(0.0, DType::f32);
+    const Value zero = graph.scalar(0.0, weights.dtype);
     std::vector<Step> steps;
     const auto copy = [&](const Operand& source, const Layout& target) {
       steps.push_back({.primitive = Copy{},
@@ -355,7 +357,7 @@ void pack_weights(Graph& graph, int64_t panel) {
 
     const Sizes& shape = step.inputs[1].layout.shape;
     const Dims padded = {k, layout.shape[0] * panel};
-    step.inputs[1] = graph.emit(DType::f32, layout, std::move(steps))
+    step.inputs[1] = graph.emit(weights.dtype, layout, std::move(steps))
                          .viewed(Layout::row_major(padded).broadcast_to(
                              shape.slice(0, shape.size() - 2) + padded))
                          .operand();

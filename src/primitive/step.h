@@ -55,7 +55,7 @@ struct Normalise {
 // output[..., m, n] = epilogue(inputs[0][..., m, k] times inputs[1][..., k, n]), for floats and
 // k > 0. The leading axes are the same in all three.
 struct Matmul {
-  // If this is not 0, inputs[1] is one matrix of f32, stored as [n / panel, k, panel] and
+  // If this is not 0, inputs[1] is one matrix of f32 or f16, stored as [n / panel, k, panel] and
   // padded with zeros.
   int64_t panel = 0;
   bool is_exact = false;  // Otherwise a GPU may multiply f16 in f16, and add short runs in it.

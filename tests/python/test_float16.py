@@ -65,3 +65,17 @@ def test_without_the_feature_every_sum_is_f32(kind):
     device = tw.Device(kind.id, disable=["f16"])
     product = tw.matmul(tw.asarray(a, device=device), tw.asarray(b, device=device))
     np.testing.assert_array_equal(product.numpy(), (a.astype(float) @ b).astype(H))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 13])
+@pytest.mark.parametrize("columns", [100, 1030])
+@pytest.mark.parametrize("are_weights", [True, False])
+def test_the_cpu_widens_a_transposed_factor_as_it_goes(rows, columns, are_weights):
+    x, w = floats(rows, 420).astype(H), floats(columns, 420).astype(H)
+    w[3, 7], w[4], w[columns - 1, 419] = np.inf, w[4] * H(1e-5), np.nan
+    feed, constants = ({"x": x}, {"w": w}) if are_weights else ({"x": x, "w": w}, {})
+    source = build([node("Gemm", ["x", "w"], ["y"], transB=1)], feed, constants)
+    y = tw.Model(source, "cpu").run(feed)["y"].numpy()
+    wanted = (x.astype(float)[:, None] * w).sum(-1).astype(H)
+    assert_close(y, wanted, 1e-3)
+    np.testing.assert_allclose(y[:, 4], wanted[:, 4], 2e-3, 1e-7)

@@ -54,10 +54,22 @@ def siblings():
     return [*nodes, node("Mul", ["ax", "bx"], ["y"])], floats(1, K), weights
 
 
+def halves():
+    x, weights = (array.astype(np.float16) for array in (floats(1, K), floats(K, 2 * N + 1)))
+    return [node("MatMul", ["x", "w"], ["y"])], x, {"w": weights}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize(
     "make",
-    [four_bits, lambda: integers(np.int8), lambda: integers(np.uint8), narrow_integers, siblings],
+    [
+        four_bits,
+        lambda: integers(np.int8),
+        lambda: integers(np.uint8),
+        narrow_integers,
+        siblings,
+        halves,
+    ],
 )
 def test_the_host_keeps_no_second_copy(make, tmp_path):
     nodes, x, weights = make()

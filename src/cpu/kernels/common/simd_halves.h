@@ -16,21 +16,23 @@ namespace tilewright::cpu::HWY_NAMESPACE {
 
 constexpr bool kHasHalves = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2);
 
-// Of the f16 in the high half of each word.
+// Of f16 whose bits have been widened as signed integers.
 template <class D>
-HWY_INLINE hn::Vec<D> from_high_halves(D d, hn::Vec<hn::RebindToUnsigned<D>> words) {
-  const hn::RebindToUnsigned<D> du;
+HWY_INLINE hn::Vec<D> from_wide_halves(D d, hn::Vec<hn::RebindToSigned<D>> words) {
   if constexpr (kHasHalves) {
-    const auto halves = hn::TruncateTo(hn::Rebind<uint16_t, D>(), hn::ShiftRight<16>(words));
+    const auto halves =
+        hn::TruncateTo(hn::Rebind<uint16_t, D>(), hn::BitCast(hn::RebindToUnsigned<D>(), words));
     return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
   } else {
-    const auto size = hn::ShiftRight<3>(hn::And(words, hn::Set(du, 0x7FFF0000)));
-    const auto normal = hn::BitCast(d, hn::Add(size, hn::Set(du, (127 - 15) << 23)));
+    const hn::RebindToSigned<D> di;
+    const auto bits = hn::ShiftLeft<13>(words);
+    // The largest exponent becomes that of f32, so the product keeps infinities and NaN.
+    const auto raised =
+        hn::Add(hn::And(bits, hn::Set(di, 0x0FFFE000)), hn::Set(di, (255 - 31) << 23));
+    const auto normal = hn::Mul(hn::BitCast(d, raised), hn::Set(d, 0x1p-112F));
     // This takes off the leading 1 that a subnormal lacks, and is larger for any other.
     const auto subnormal = hn::Sub(hn::Add(normal, normal), hn::Set(d, 0x1p-14F));
-    const auto unbounded = hn::IfThenElseZero(hn::Ge(normal, hn::Set(d, 0x1p16F)), hn::Inf(d));
-    return hn::Or3(hn::Min(normal, subnormal), unbounded,
-                   hn::And(hn::BitCast(d, words), hn::SignBit(d)));
+    return hn::OrAnd(hn::Min(normal, subnormal), hn::BitCast(d, bits), hn::SignBit(d));
   }
 }
 
@@ -39,7 +41,8 @@ HWY_INLINE hn::Vec<D> from_halves(D d, hn::Vec<hn::Rebind<uint16_t, D>> halves) 
   if constexpr (kHasHalves) {
     return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
   } else {
-    return from_high_halves(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
+    return from_wide_halves(
+        d, hn::PromoteTo(hn::RebindToSigned<D>(), hn::BitCast(hn::Rebind<int16_t, D>(), halves)));
   }
 }
 

@@ -72,6 +72,7 @@ struct Slab {
   const std::byte* first_panel;
   int64_t pitch;        // Elements between its rows.
   int64_t panel_bytes;  // Between its panels.
+  bool is_halves = false;
 };
 
 class BlockedGemm : public Kernel {
@@ -186,9 +187,10 @@ class BlockedGemm : public Kernel {
         const Slab slab = packed_ ? unpacked(addresses, kc, columns) : slab_of(b, kc, columns);
         // Packed weights come from main memory, so each tile prefetches a part of the next slab.
         int64_t next_slab = 0;
-        if (problem_.panel > 0 && columns.end() < block.n.end()) {
+        const bool is_prepacked = problem_.panel > 0 && stored_ == bytes_;
+        if (is_prepacked && columns.end() < block.n.end()) {
           next_slab = nc * problem_.k * bytes_;
-        } else if (problem_.panel > 0 && kc.end() < k.end()) {
+        } else if (is_prepacked && kc.end() < k.end()) {
           next_slab = (kc.size * problem_.panel - n_done * problem_.k) * bytes_;
         }
         // Enough rows to repay the epilogue's setting up.
@@ -247,12 +249,13 @@ class BlockedGemm : public Kernel {
 
   void multiply_panels(MicroTile tile, const Slab& slab, Extent rest,
                        std::optional<TileEpilogue> epilogue = {}) const {
-    tile.panel_pitch = slab.panel_bytes / bytes_;
+    tile.panel_pitch = slab.panel_bytes / (slab.is_halves ? stored_ : bytes_);
+    const auto one_row = slab.is_halves ? loops_.one_row_of_halves : loops_.one_row;
     if (epilogue) tile.epilogue = &*epilogue;
     while (rest.columns > 0) {
       const bool is_row =
           !epilogue && rest.rows == 1 && rest.columns >= GemmLoops::kRowPanels * loops_.nr;
-      is_row ? loops_.one_row(tile) : loops_.multiply(tile, rest);
+      is_row ? one_row(tile) : loops_.multiply(tile, rest);
       const int64_t panels = is_row ? GemmLoops::kRowPanels : 1;
       tile.b += panels * slab.panel_bytes;
       tile.c += panels * loops_.nr * bytes_;
@@ -271,10 +274,7 @@ class BlockedGemm : public Kernel {
   // B was packed beforehand, or is read where it lies, or is packed now.
   Slab slab_of(const std::byte* b, Range k, Range n) const {
     const int64_t row_bytes = loops_.nr * bytes_;
-    if (problem_.panel > 0)
-      return {.first_panel = b + (n.begin * problem_.k + k.begin * problem_.panel) * bytes_,
-              .pitch = loops_.nr,
-              .panel_bytes = problem_.k * row_bytes};
+    if (problem_.panel > 0) return prepacked(b, k, n);
     const int64_t k_stride = problem_.k_strides[kB];
     const std::byte* corner = b + (k.begin * k_stride + problem_.n.offset(kB, n.begin)) * stored_;
     if (reads_b_in_place_)
@@ -283,6 +283,22 @@ class BlockedGemm : public Kernel {
     pack_panels(loops_, {const_cast<std::byte*>(corner), k_stride, problem_.n.strides[kB][0]},
                 problem_.operands[kB].dtype, {k.size, n.size}, panels);
     return {.first_panel = panels, .pitch = loops_.nr, .panel_bytes = k.size * row_bytes};
+  }
+
+  // Panels of f16 become floats first, unless a single row would read those only once.
+  Slab prepacked(const std::byte* b, Range k, Range n) const {
+    const int64_t nr = loops_.nr;
+    const Slab slab{.first_panel = b + (n.begin * problem_.k + k.begin * nr) * stored_,
+                    .pitch = nr,
+                    .panel_bytes = problem_.k * nr * stored_,
+                    .is_halves = stored_ != bytes_};
+    if (!slab.is_halves || (problem_.m.count() == 1 && n.size % (GemmLoops::kRowPanels * nr) == 0))
+      return slab;
+    const int64_t panel_bytes = k.size * nr * bytes_;
+    std::byte* panels = thread_memory(Use::b, ceil_div(n.size, nr) * panel_bytes);
+    for (int64_t i = 0; i < ceil_div(n.size, nr); ++i)
+      load_(slab.first_panel + i * slab.panel_bytes, 1, panels + i * panel_bytes, 1, k.size * nr);
+    return {.first_panel = panels, .pitch = nr, .panel_bytes = panel_bytes};
   }
 
   Slab unpacked(const Addresses& addresses, Range k, Range n) const {

@@ -40,7 +40,7 @@ struct GemmLoops {
   std::array<Microkernel, 3> narrow;         // All the rows, by one, two or three vectors.
   // By kRowPanels panels. Their sums hide the latency of a multiply-add, and their streams that of
   // memory.
-  Microkernel one_row;
+  Microkernel one_row, one_row_of_halves;  // In the second, B is f16.
   // Packs B[k, n] as [n / nr][k][nr], and pads the last panel with zeros.
   using Packer = void (*)(const std::byte* b, int64_t pitch, Extent extent, std::byte* panels);
   Packer pack, pack_halves;

@@ -97,20 +97,32 @@ void microkernel(const MicroTile& tile) {
   }
 }
 
-template <class T, bool kIsRelaxed>
+// A uint16_t holds an f16.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> as_computed(D d, V stored) {
+  if constexpr (std::is_same_v<hn::TFromV<V>, uint16_t>) {
+    return from_halves(d, stored);
+  } else {
+    return stored;
+  }
+}
+
+template <class T, bool kIsRelaxed, class Stored = T>
 void multiply_row(const MicroTile& tile) {
   constexpr int kSums = GemmLoops::kRowPanels * kVectors;
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const T* a = reinterpret_cast<const T*>(tile.a);
-  const T* b = reinterpret_cast<const T*>(tile.b);
+  const hn::Rebind<Stored, decltype(d)> ds;
+  const auto* b = reinterpret_cast<const Stored*>(tile.b);
   std::array<hn::Vec<decltype(d)>, kSums> acc;
   set_all(acc, hn::Zero(d));
   for (const T* end = a + tile.k; a != end; ++a, b += tile.b_pitch) {
     HWY_UNROLL(16)
     for (int i = 0; i < kSums; ++i) {
-      const T* place = b + i / kVectors * tile.panel_pitch + i % kVectors * lanes;
-      acc[i] = multiply_add<kIsRelaxed>(hn::Set(d, *a), hn::LoadU(d, place), acc[i]);
+      const Stored* place = b + i / kVectors * tile.panel_pitch + i % kVectors * lanes;
+      acc[i] =
+          multiply_add<kIsRelaxed>(hn::Set(d, *a), as_computed(d, hn::LoadU(ds, place)), acc[i]);
     }
   }
   HWY_UNROLL(16)
@@ -121,7 +133,7 @@ void multiply_row(const MicroTile& tile) {
 }
 
 // Goes through a few rows together: each is a stream for the prefetcher, and a panel gets a longer
-// run. A `Stored` of uint16_t holds f16.
+// run.
 template <class T, class Stored = T>
 void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* panels) {
   constexpr int64_t kBand = 4;
@@ -141,11 +153,7 @@ void pack(const std::byte* source, int64_t pitch, Extent extent, std::byte* pane
           const auto values = rest >= width
                                   ? hn::LoadU(ds, from + i)
                                   : hn::LoadN(ds, from + i, std::max<int64_t>(rest - i, 0));
-          if constexpr (std::is_same_v<Stored, T>) {
-            hn::Store(values, d, to + i);
-          } else {
-            hn::Store(from_halves(d, values), d, to + i);
-          }
+          hn::Store(as_computed(d, values), d, to + i);
         }
       }
     }
@@ -184,6 +192,7 @@ GemmLoops loops_of() {
           .narrow = {microkernel<T, 6, 1, kIsRelaxed>, microkernel<T, 6, 2, kIsRelaxed>,
                      microkernel<T, 6, std::min(3, kVectors), kIsRelaxed>},
           .one_row = multiply_row<T, kIsRelaxed>,
+          .one_row_of_halves = multiply_row<float, kIsRelaxed, uint16_t>,
           .pack = pack<T>,
           .pack_halves = pack<float, uint16_t>,
           .gemv = gemv<T>};

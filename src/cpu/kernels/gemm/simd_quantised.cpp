@@ -57,8 +57,8 @@ HWY_INLINE hn::Vec<Columns> weights_in(Words words, Words mask, bool is_last) {
   if constexpr (kBits == kWordBits) {
     return hn::BitCast(d, words);
   } else if constexpr (kBits == kWordBits / 2) {
-    return from_high_halves(d, hn::BitCast(hn::RebindToUnsigned<Columns>(),
-                                           is_last ? words : hn::ShiftLeft<kBits>(words)));
+    return from_wide_halves(d,
+                            hn::ShiftRight<kBits>(is_last ? words : hn::ShiftLeft<kBits>(words)));
   } else {
     return hn::ConvertTo(d,
                          hn::And(is_last ? hn::ShiftRight<kWordBits - kBits>(words) : words, mask));
