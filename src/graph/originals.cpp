@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/arithmetic.h"
+#include "core/platform.h"
 
 namespace tilewright::graph {
 
@@ -64,7 +65,11 @@ bool cover(const std::vector<Step>& steps, int64_t bytes, Backend& host) {
   }
   if (count * size != bytes) return false;
   if (steps.size() == 1) return steps[0].output.layout.is_dense();
-  std::vector<uint8_t> marks(count);
+  // A vector's memory would stay in the C library's heap.
+  const std::unique_ptr<void, void (*)(void*)> memory(allocate_host(count), free_host);
+  if (!memory) return false;
+  const std::span marks(static_cast<uint8_t*>(memory.get()), count);
+  std::ranges::fill(marks, 0);
   const Buffer buffer{marks.data(), count};
   host.compile(marking)->run(std::array{&buffer});
   return std::ranges::count(marks, 0) == 0;
