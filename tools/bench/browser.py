@@ -50,7 +50,7 @@ _MODELS = [name for name in workloads.ALL if name != "Whisper-tiny decoder"]  # 
 # The others would take minutes there.
 _ON_WASM: tuple[str, ...] = ("ResNet-50", "MobileNetV2", "MiniLM 1x128", workloads.SENTENCES)
 _ON_WASM += ("MiniLM 1x16 int8", "MiniLM 1x128 int8", "BERT 1x512 int8", "GPT-2 int8")
-_ON_WASM += ("ResNet-18 int8", "MobileNetV2 int8", "SmolLM2 4-bit")
+_ON_WASM += ("ResNet-18 int8", "MobileNetV2 int8", "SmolLM2 4-bit", "MiniLM 1x128 f16", "GPT-2 f16")
 _TUNED = ("ResNet-50", "MiniLM 1x128", "Whisper-base encoder f16")
 # From a camera's frame to a canvas. Each has the channels of its model's result.
 _VIDEOS = {"Video filter": 3, "Video mask": 1}

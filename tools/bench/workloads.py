@@ -55,6 +55,7 @@ DECODERS = {
     "SmolLM2 4-bit": ("smollm2", (32,)),
     "Llama 1B q4f16": ("llama_1b", (128, 131, 512, 4000)),
     "GPT-2 with Concat": ("gpt2", (32,)),
+    "GPT-2 f16": ("gpt2_fp16", (32,)),
     "GPT-2 int8": ("gpt2_int8", (32,)),
     "Whisper-tiny decoder": ("whisper_decoder", (4,)),
 }
