@@ -26,8 +26,6 @@ class Tuner {
 
   bool queue_batch();
   void record(double seconds);
-  // Whether the clock has shown that the next batch will be brief, whatever its estimate.
-  bool is_brief() const { return program_ && runs_ > 1; }
 
   double progress() const { return static_cast<double>(next_) / static_cast<double>(total_); }
   const std::vector<Contest>& contests() const { return contests_; }

@@ -2,7 +2,7 @@
 
 import { kernelMilliseconds } from "./meter.js";
 import { check } from "./sessions.js";
-import { median, milliseconds } from "./timing.js";
+import { latency, median, milliseconds } from "./timing.js";
 
 export async function measureTuning(job, note) {
   for (const [name, value] of Object.entries(job.passesFor ?? {}))
@@ -23,6 +23,7 @@ export async function measureTuning(job, note) {
     for (let i = 0; i < 3 * job.rounds; ++i)
       times.push(await kernelMilliseconds(model.device.gpuDevice, run));
     note("tuning, milliseconds of kernels", detail, median(times));
+    note("tuning, milliseconds of a run", detail, await latency(job, run));
   };
   await time("as loaded");
   if (!job.passesFor) return;

@@ -246,7 +246,6 @@ std::vector<Function> all_functions() {
   bind("begin_tuning", [](Loaded* model, const NamedShapes& shapes) {
     return new graph::Tuner((*model)->steps_for(shapes_of(shapes)), *(*model)->device.backend);
   });
-  bind("is_brief", [](graph::Tuner* tuner) { return tuner->is_brief(); });
   bind("queue_batch", [](graph::Tuner* tuner) { return tuner->queue_batch(); });
   bind("record_batch", [](graph::Tuner* tuner, double seconds) {
     tuner->record(seconds);

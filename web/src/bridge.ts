@@ -28,8 +28,6 @@ export class Bridge {
   #isLookingAhead = false;
   /** Settles once every pipeline so far has compiled. */
   compiled: Promise<unknown> = Promise.resolve();
-  /** Whether dispatches go at the pace of their estimates. */
-  isPaced = true;
 
   constructor(device: GPUDevice) {
     this.queue = new Queue(device);
@@ -193,7 +191,6 @@ imports.gpu = {
     const pipeline = bridge.get<Pipeline>(pipelineNumber);
     const group = bridge.later<GPUBindGroup>(groupNumber);
     const stamps = bridge.stopwatch.stamps();
-    if (!bridge.isPaced) seconds = 0;
     if (!pipeline.ready) queue.enqueue(() => pipeline.compiled);
     queue.enqueue(() => queue.dispatch(pipeline.ready!, group(), width, height, seconds, stamps));
   },

@@ -3,7 +3,8 @@
 
 import type { Bytes } from "./download.js";
 import { errorOf, type TilewrightError } from "./error.js";
-import { batchDone, promptly } from "./waiting.js";
+import { LONG_BATCH_SECONDS, Pacer } from "./pacer.js";
+import { promptly } from "./waiting.js";
 
 // GPUBufferUsage and its like are not global in Node.
 export const enum Usage {
@@ -21,8 +22,6 @@ const MAP_READ = 1;
 const FIRST_BATCH_DISPATCHES = 16;
 const FIRST_BATCH_SECONDS = 2.5e-4;
 const BATCH_GROWTH = 4;
-// By estimate. At most two such batches are in flight, so that the page's frames get between them.
-const LONG_BATCH_SECONDS = 0.02;
 const MAX_KEPT_STAGING = 2 ** 25;
 // Every device has buffers of this size.
 const MAX_SHARED_READ = 2 ** 28;
@@ -57,11 +56,11 @@ export class Queue {
   #pass?: GPUComputePassEncoder;
   #dispatches = 0;
   #seconds = 0;
-  #longBatch?: Promise<unknown>;
   #batchScale = 1;
   #sharedRead?: SharedRead;
   #willSubmit = false;
   #verified: Promise<unknown> = Promise.resolve();
+  readonly #pacer = new Pacer();
   readonly #waiting = new Set<(error: Error) => void>();
   readonly #staging = new Map<number, GPUBuffer[]>();
 
@@ -147,11 +146,7 @@ export class Queue {
       this.submit();
       this.#batchScale *= BATCH_GROWTH;
     }
-    if (isLong) {
-      const before = this.#longBatch;
-      this.#longBatch = batchDone(this.device);
-      return before;
-    }
+    if (isLong) return this.#pacer.follow(this.device);
     if (this.#willSubmit) return;
     this.#willSubmit = true;
     // A backlog's tasks are microtasks themselves, so this goes after the last of them.

@@ -27,16 +27,6 @@ export function winnersFor(device: Device, tuning: Tuning): Winners {
   return {};
 }
 
-/** On a GPU that is faster than described, pacing would take longer than the kernels do. */
-function queueBatch(tuner: number, bridge: Device["bridge"]): number {
-  try {
-    if (bridge) bridge.isPaced = !call<number>("is_brief", tuner);
-    return call<number>("queue_batch", tuner);
-  } finally {
-    if (bridge) bridge.isPaced = true;
-  }
-}
-
 /** Drives a Tuner of src/graph/tuner.h, and frees it. */
 export async function findWinners(
   tuner: number,
@@ -48,7 +38,7 @@ export async function findWinners(
     signal?.throwIfAborted();
     for (let share = 0; share <= 1; ) {
       const start = performance.now();
-      if (!queueBatch(tuner, bridge)) break;
+      if (!call<number>("queue_batch", tuner)) break;
       await Promise.all([bridge?.compiled, bridge?.queue.finish()]);
       const end = performance.now();
       const done = call<number>("record_batch", tuner, (end - start) / 1e3);

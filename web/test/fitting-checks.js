@@ -21,6 +21,30 @@ function openPhone() {
   return tw.Device.open("webgpu", { disable: ["f16"] });
 }
 
+/** The submissions of a GEMM, and how many are in flight, on a clock that each moves by `millisecondsOf`. */
+async function longGemm(millisecondsOf, count = 1) {
+  const device = await openPhone();
+  const x = tw.zeros([4096, 4096], { device });
+  await device.synchronize();
+  const { queue } = device.gpuDevice;
+  let [submitted, finished, most, last, now] = [0, 0, 0, 0, 0];
+  performance.now = () => now;
+  queue.submit = (commands) => {
+    most = Math.max(most, (last = ++submitted - finished));
+    GPUQueue.prototype.submit.call(queue, commands);
+  };
+  queue.onSubmittedWorkDone = async (before = submitted) => {
+    await GPUQueue.prototype.onSubmittedWorkDone.call(queue);
+    while (finished < before) now += millisecondsOf(finished++);
+  };
+  const { dispatches } = await countCalls(() => {
+    for (let i = 0; i < count; ++i) tw.matmul(x, x).dispose();
+    return device.synchronize();
+  });
+  delete performance.now;
+  return { dispatches, submitted, most, last };
+}
+
 export const checks = {
   async "tuning keeps to its budget, and its winners can be restored"() {
     for (const options of [{ device: "webgpu" }, { device: "cpu", worker: true }]) {
@@ -88,35 +112,14 @@ export const checks = {
   },
 
   async "long work on a phone's GPU goes in short submissions, a few at a time"() {
-    const device = await openPhone();
-    const x = tw.zeros([4096, 4096], { device });
-    await device.synchronize();
-    const { queue } = device.gpuDevice;
-    let [submitted, finished, most] = [0, 0, 0];
-    queue.submit = (commands) => {
-      most = Math.max(most, ++submitted - finished);
-      GPUQueue.prototype.submit.call(queue, commands);
-    };
-    queue.onSubmittedWorkDone = async (before = submitted) => {
-      await GPUQueue.prototype.onSubmittedWorkDone.call(queue);
-      finished = Math.max(finished, before);
-    };
-    const { dispatches } = await countCalls(() => (tw.matmul(x, x), device.synchronize()));
+    const { dispatches, submitted, most } = await longGemm(() => 20);
     // A Mali-G710 of 7 cores does at most 0.76 TFLOP/s.
     const least = (2 * 4096 ** 3) / 0.76e12 / 0.1;
     same([dispatches >= least, submitted >= least, most <= 3], [true, true, true]);
   },
 
-  async "tuning is not paced on a GPU that is faster than described"() {
-    const device = await openPhone();
-    const { queue } = device.gpuDevice;
-    let submitted = 0;
-    queue.submit = (commands) => (++submitted, GPUQueue.prototype.submit.call(queue, commands));
-    const model = await tw.Model.load(urlOf("inline"), { device });
-    const [stop, batches] = [new AbortController(), []];
-    const onProgress = () => batches.push(submitted) === 6 && stop.abort();
-    const options = { shapes: { x0: [200_000, 160] }, seconds: 300, signal: stop.signal };
-    await model.tune({ ...options, onProgress }).catch(() => {});
-    same([batches.length, batches[5] - batches[4] <= 4], [6, true]);
+  async "a GPU that is faster than described has more in flight, until it slows down"() {
+    const { most, last } = await longGemm((number) => (number < 3 ? 4 : 20), 3);
+    same([most >= 8, most <= 12, last <= 3], [true, true, true]);
   },
 };
