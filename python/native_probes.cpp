@@ -78,6 +78,9 @@ void bind_probes(nb::module_& module) {
   module.def("force", [](const Device& device, const std::string& words) {
     detail::Access::state(device).set_choices({.forced = words});
   });
+  module.def("force_hot", [](const Device& device, const std::string& words) {
+    detail::Access::state(device).set_choices({.forced = words, .is_hot = true});
+  });
   module.def("skip_passes", [](const Device& device, const std::vector<std::string>& names) {
     detail::Access::state(device).set_choices({.skipped_passes = names});
   });
@@ -90,6 +93,7 @@ void bind_probes(nb::module_& module) {
         {"peak_bytes", counters.peak_bytes},
         {"allocations", counters.allocations},
         {"pipelines", counters.pipelines},
+        {"hot_pipelines", counters.hot_pipelines},
         {"bindings", counters.bindings},
         {"waits", backend.waits},
         {"plans", backend.plans},

@@ -22,10 +22,10 @@ bool run(const std::function<void()>& job) {
 
 }  // namespace
 
-void Background::add(std::function<void()> job, [[maybe_unused]] bool has_thread) {
+void Background::add(std::function<void()> job, Turn turn, [[maybe_unused]] bool has_thread) {
   const std::scoped_lock lock(mutex_);
-  if (jobs_.size() == kMaxJobs) jobs_.pop_front();
-  jobs_.push_back(std::move(job));
+  if (turn == Turn::last && jobs_.size() >= kMaxJobs) jobs_.erase(jobs_.begin() + urgent_);
+  jobs_.insert(turn == Turn::first ? jobs_.begin() + urgent_++ : jobs_.end(), std::move(job));
 #ifndef __wasm__
   constexpr int kCoresForWorker = 4;  // A job compiles on several.
   if (!has_thread || workers_ > (usable_cores() - 1) / kCoresForWorker) return;
@@ -51,6 +51,7 @@ std::function<void()> Background::take(bool is_worker) {
   }
   std::function<void()> job = std::move(jobs_.front());
   jobs_.pop_front();
+  if (urgent_ > 0) --urgent_;
   return job;
 }
 

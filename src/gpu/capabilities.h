@@ -67,7 +67,7 @@ struct Capabilities : Hardware {
   MatrixShape matrices = {};
   bool byte_matrices = false;  // The matrix units multiply bytes too.
   bool wide_indices = false;
-  bool keeps_kernels = false;  // On disk, so that each is compiled only once.
+  bool keeps_kernels = false;  // On disk. Each is compiled only once, and so in its hot form.
   // In seconds, by estimate. Watchdogs allow about 2, and a page draws nothing meanwhile.
   double longest_dispatch = 0.04;
   Costs costs = {};

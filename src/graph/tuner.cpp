@@ -64,7 +64,7 @@ Tuner::~Tuner() {
 
 ScheduledStep Tuner::scheduled(const Trial& trial) const {
   const Contest& contest = contests_[trial.contest];
-  return {contest.step, contest.variants[trial.variant]};
+  return {contest.step, contest.variants[trial.variant], true};
 }
 
 void Tuner::begin(const Trial& trial) {

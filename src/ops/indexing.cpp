@@ -63,6 +63,19 @@ void require_within(const Value& x, const Value& indices, int axis) {
         indices.shape(), x.shape(), axis);
 }
 
+// Whether they are a run of a short constant that counts up from 0 and stays below `size`, as the
+// position ids of an encoder are.
+bool counts_up(const Value& indices, Size size) {
+  const auto& constant = indices.graph->nodes[indices.node].constant;
+  if (!constant || !constant->is_small() || indices.dtype != DType::i64) return false;
+  const int64_t count = constant->bytes() / size_of(DType::i64);
+  for (int64_t i = 0;
+       const Number& number : constant->numbers(DType::i64, Layout::row_major({count}))) {
+    if (std::get<int64_t>(number) != i++) return false;
+  }
+  return count <= size && indices.layout.is_row_major();
+}
+
 // The row-major number of each tuple of coordinates, among the axes of `x` up to those that they
 // cover.
 Value flat_positions(const Value& x, const Value& indices, int64_t shared) {
@@ -164,6 +177,11 @@ Value take(const Value& x, const Value& indices, int64_t axis) {
     const Value picked = pick(x, along, index->front());
     return reshape(picked, picked.shape().slice(0, along) + indices.shape() +
                                picked.shape().slice(along, picked.rank()));
+  }
+  if (counts_up(indices, x.shape()[along])) {
+    const Value run = x.viewed(x.layout.sliced(along, indices.layout.offset, indices.count()));
+    return reshape(
+        run, x.shape().slice(0, along) + indices.shape() + x.shape().slice(along + 1, x.rank()));
   }
   require_in_range(indices, along, x.shape()[along], -x.shape()[along]);
   return gather(x, indices, along);

@@ -39,6 +39,7 @@ struct Buffer {
 struct ScheduledStep {
   Step step;
   std::string variant = {};
+  bool is_hot = false;  // Its kernels start in the form that they would come to with use.
 };
 
 // A fixed list of steps, ready to run on any buffers. A slot that no step uses may be null.
@@ -72,8 +73,9 @@ struct Counters {
   int64_t pooled_bytes = 0;
   int64_t allocations = 0;  // Made by the driver or the system, rather than reused.
   int64_t pipelines = 0;
-  int64_t bindings = 0;    // Bind groups made.
-  int64_t peak_bytes = 0;  // The most that was live at once.
+  int64_t bindings = 0;       // Bind groups made.
+  int64_t peak_bytes = 0;     // The most that was live at once.
+  int64_t hot_pipelines = 0;  // Second forms of kernels, which `pipelines` leaves out.
 };
 
 // What a device that works on a stream offers, to share memory safely with other libraries.
@@ -128,6 +130,10 @@ class Backend {
   virtual void compile_kernels(std::span<const ScheduledStep> /*steps*/) {
   }  // And keeps no program.
   Background background;
+  // A software adapter would take its cores from the run, and so gets no thread for its jobs.
+  void defer(std::function<void()> job, Background::Turn turn) {
+    background.add(std::move(job), turn, can_wait() && !info().software);
+  }
 
   virtual Counters counters() const = 0;
   // The graph counts these two: its reads of results, and the plans that it has made.

@@ -89,13 +89,20 @@ std::vector<Trial> start_trials(const Case& test, const Device& device, bool has
     inputs.push_back(Fenced(input.dtype, input.shape, input.bytes, test.skew, device).tensor());
 
   std::vector<Trial> trials;
-  const auto run = [&](const graph::Choices& choices) {
+  const auto run_as = [&](const graph::Choices& choices) {
     state.set_choices(choices);
     const Fenced output(expected->dtype, expected->shape, {}, test.skew, device);
     const Tensor result = test.run(inputs, test.allocates ? Out() : output.tensor());
-    trials.push_back({text("{} with skew {}, as \"{}\"", test.name, test.skew, choices.forced),
+    trials.push_back({text("{} with skew {}, as \"{}\"{}", test.name, test.skew, choices.forced,
+                           choices.is_hot ? ", hot" : ""),
                       expected, output, test.allocates ? Out(result) : Out()});
     state.set_choices({});
+  };
+  // A software GPU takes too long to compile the hot form of each.
+  const auto run = [&](const graph::Choices& choices) {
+    run_as(choices);
+    if (device.info().kind == "webgpu" && !device.info().software)
+      run_as({.forced = choices.forced, .is_hot = true});
   };
   std::vector<Step> steps;
   run({.seen = &steps});

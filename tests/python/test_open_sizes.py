@@ -65,6 +65,27 @@ def test_a_hundred_lengths_share_a_plan_and_a_few_kernels(kind):
     assert held(kind) - before < 2**20
 
 
+@pytest.mark.parametrize(
+    ("first", "step", "rows"), [(0, 1, 64), (3, 1, 80), (0, 2, 64), (0, 1, 40)]
+)
+def test_position_ids_need_no_gather(kind, first, step, rows):
+    text = f"""g (float[n] x) => (float[1, m, 8] y)
+        <int64[1] first = {{{first}}}, int64[1] axis = {{1}}, int64[1] step = {{{step}}}> {{
+        n = Shape(x) end = Add(first, n) some = Slice(ids, first, end, axis, step)
+        p = Gather(table, some) y = Neg(p) }}"""
+    proto = onnx.load_from_string(source_of(text))
+    weights = {"ids": np.arange(64)[None], "table": floats(rows, 8)}
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in weights.items())
+    source = proto.SerializeToString()
+    model = tw.Model(source, kind)
+    run_all(source, model, [{"x": floats(n)} for n in (20, 33, 1, 0, min(rows, 70))])
+    steps = {dispatch.primitive for dispatch in model.explain({"x": [20]}).dispatches}
+    assert ("gather" in steps) == (step != 1 or rows < 64)
+    if rows < 64:
+        with pytest.raises(tw.Error, match="is out of range for axis 0 of size 40"):
+            model.run({"x": floats(50)})["y"].numpy()
+
+
 def test_other_lengths_are_compiled_after_the_first_run(kind):
     source = encoder(48)
     model = tw.Model(source, kind)

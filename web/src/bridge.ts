@@ -9,6 +9,8 @@ interface Pipeline {
   layout: GPUBindGroupLayout;
   compiled: Promise<void>;
   ready?: GPUComputePipeline;
+  /** It fails the device only if a run needs it. */
+  fault?: string;
 }
 
 const COMPUTE_STAGE = 4;
@@ -128,7 +130,8 @@ function compile(bridge: Bridge, label: string, code: string, bindings: Uint8Arr
       })
       .then(
         (ready) => void (pipeline.ready = ready),
-        (error: Error) => queue.fail(`a ${label} kernel did not compile: ${error.message}`),
+        (error: Error) =>
+          void (pipeline.fault = `a ${label} kernel did not compile: ${error.message}`),
       ),
   };
   bridge.compiled = bridge.compiled.then(() => pipeline.compiled);
@@ -166,6 +169,9 @@ imports.gpu = {
     return bridge.add(() => pipeline);
   },
 
+  is_ready: (device: number, pipeline: number) =>
+    Boolean(bridges[device].get<Pipeline>(pipeline).ready),
+
   bind(device: number, pipeline: number, ranges: number, count: number): number {
     const bridge = bridges[device];
     const { layout } = bridge.get<Pipeline>(pipeline);
@@ -191,7 +197,10 @@ imports.gpu = {
     const pipeline = bridge.get<Pipeline>(pipelineNumber);
     const group = bridge.later<GPUBindGroup>(groupNumber);
     const stamps = bridge.stopwatch.stamps();
-    if (!pipeline.ready) queue.enqueue(() => pipeline.compiled);
+    if (!pipeline.ready)
+      queue.enqueue(() =>
+        pipeline.compiled.then(() => pipeline.fault && queue.fail(pipeline.fault)),
+      );
     queue.enqueue(() => queue.dispatch(pipeline.ready!, group(), width, height, seconds, stamps));
   },
 

@@ -256,7 +256,15 @@ export class Device implements DeviceInfo {
 
   /** Waits for all the work given to it so far. */
   async synchronize(): Promise<void> {
+    this.compileAhead();
     await this.bridge?.queue.finish();
+  }
+
+  /** @internal Hot forms, and the kernels that other lengths will need. A software adapter would take its cores from the run. */
+  compileAhead(): void {
+    const { address, bridge, software } = this;
+    if (bridge && !software && call<number>("has_work_ahead", address))
+      void bridge.compileAhead(() => call<number>("compile_ahead", address));
   }
 
   /** Gives back what it keeps only to repeat work faster: idle buffers, and plans other than each model's latest. The WebAssembly heap cannot shrink, but reuses that room. */

@@ -210,13 +210,6 @@ export class LocalRunner implements Runner {
     }
   }
 
-  /** The kernels that other lengths will need. A software adapter would take its cores from the run. */
-  #compileAhead(): void {
-    const { address, bridge, software } = this.device;
-    if (bridge && !software && call<number>("has_work_ahead", address))
-      void bridge.compileAhead(() => call<number>("compile_ahead", address));
-  }
-
   #follow<Result>(
     started: Started,
     signal: AbortSignal | undefined,
@@ -241,7 +234,7 @@ export class LocalRunner implements Runner {
         // The CPU's work holds up the timer of a signal.
         if (signal && performance.now() - rested > REST_MILLISECONDS) await rest();
         signal?.throwIfAborted();
-        this.#compileAhead();
+        this.device.compileAhead();
         return await finish(run);
       } finally {
         call("free_run", run);

@@ -71,6 +71,7 @@ export class Tensor implements Disposable {
       bridge && size > 0
         ? bridge.queue.read([{ buffer: bridge.get(handle), offset, size }])
         : [size > 0 ? bytesAt(handle + offset, size).slice() : new Uint8Array()];
+    this.device.compileAhead();
     const [[bytes]] = await Promise.all([reading, plain.check()]).finally(() => plain.dispose());
     return new ARRAYS[this.dtype](bytes.buffer);
   }

@@ -118,6 +118,44 @@ export const checks = {
     same([dispatches >= least, submitted >= least, most <= 3], [true, true, true]);
   },
 
+  async "a kernel that gets much use takes its hot form, if that compiles"() {
+    const device = await openPhone();
+    const { gpuDevice } = device;
+    const { createComputePipelineAsync } = GPUDevice.prototype;
+    const { setPipeline } = GPUComputePassEncoder.prototype;
+    const used = new Set();
+    GPUComputePassEncoder.prototype.setPipeline = (pipeline) => used.add(pipeline);
+    for (const [dtype, compiles] of [
+      ["float32", true],
+      ["float16", false],
+    ]) {
+      const x = tw.zeros([64, 64], { device, dtype });
+      const multiply = (count) => {
+        for (let i = 0; i < count; ++i) tw.matmul(x, x).dispose();
+        return device.synchronize();
+      };
+      await device.synchronize();
+      used.clear();
+      await multiply(1);
+      const asked = new Promise((resolve) => {
+        gpuDevice.createComputePipelineAsync = (descriptor) => {
+          const made = compiles
+            ? createComputePipelineAsync.call(gpuDevice, descriptor)
+            : Promise.reject(new Error("too long"));
+          made.then(resolve, resolve);
+          return made;
+        };
+      });
+      await multiply(250);
+      await asked;
+      delete gpuDevice.createComputePipelineAsync;
+      await device.synchronize();
+      await multiply(1);
+      same(used.size, compiles ? 2 : 1);
+    }
+    GPUComputePassEncoder.prototype.setPipeline = setPipeline;
+  },
+
   async "a GPU that is faster than described has more in flight, until it slows down"() {
     const { most, last } = await longGemm((number) => (number < 3 ? 4 : 20), 3);
     same([most >= 8, most <= 12, last <= 3], [true, true, true]);

@@ -118,6 +118,18 @@ class Builder {
   const MatrixShape& matrices() const { return kernel_.matrices; }
   int threads() const { return kernel_.threads; }
 
+  // This is the hot form. It keeps the brief one's order of the arguments, if there is one.
+  void set_hot(std::vector<int> uniform_sources) {
+    kernel_.is_hot = true;
+    kernel_.uniform_sources = std::move(uniform_sources);
+  }
+  // How much of a loop to write out, in the form that this is.
+  int unrolled(int brief, int hot) {
+    has_two_forms_ |= brief != hot;
+    return kernel_.is_hot ? hot : brief;
+  }
+  bool has_two_forms() const { return has_two_forms_; }
+
   Memory input() { return declare({MemoryUse::Role::input}); }
   Memory table() { return declare({MemoryUse::Role::table}); }
   Memory shared(int64_t bytes) { return declare({MemoryUse::Role::shared, bytes}); }
@@ -164,6 +176,7 @@ class Builder {
   Memory declare(const MemoryUse& use);
 
   Kernel kernel_;
+  bool has_two_forms_ = false;
   std::span<const std::byte> arguments_;
   // Value numbering: a pure value is written once in its scope, which shortens the source.
   std::map<std::tuple<Kind, DType, Op, uint64_t, std::vector<int>>, int> in_scope_;

@@ -4,6 +4,7 @@
 // in u32 words, so a kernel can move any element bit for bit on a device that has no such type.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -133,6 +134,12 @@ struct Kernel {
   // the kernel's argument struct.
   std::vector<int> uniform_sources;
   std::vector<Statement> statements;
+
+  // A compiler's time goes by the length of the source, so a kernel may have two forms: a brief one
+  // to start with, and a hot one whose loops are written out. They take the same arguments, and do
+  // the same operations in the same order.
+  bool is_hot = false;
+  std::function<const Kernel&()> hot_form;  // Of a brief one. It is generated when first asked for.
 };
 
 }  // namespace tilewright::gpu

@@ -104,27 +104,53 @@ void Planner::plan(const Step& step) {
   std::visit(planner_for, step.primitive)(*this, step);
 }
 
-const Kernel& Planner::kernel_for(const Generator& generator, const void* variant) const {
-  struct Key {
-    std::tuple<const Generator*, int, DType> kind;
-    const void* variant;
-    bool operator<(const Key& other) const {
-      return kind != other.kind ? kind < other.kind
-                                : std::get<0>(kind)->is_less(variant, other.variant);
-    }
-  };
+struct Planner::Key {
+  const Generator* generator;
+  const void* variant;
+  int threads;
+  DType index_type;
+  bool is_hot;
+  const Kernel* brief = nullptr;
+
+  bool operator<(const Key& other) const {
+    const auto kind = [](const Key& key) {
+      return std::tie(key.generator, key.threads, key.index_type, key.is_hot, key.brief);
+    };
+    return kind(*this) != kind(other) ? kind(*this) < kind(other)
+                                      : generator->is_less(variant, other.variant);
+  }
+};
+
+const Kernel& Planner::kernel_for(const Key& key) {
   static std::mutex mutex;
   static auto& kernels = *new std::map<Key, Kernel>;
-  const std::scoped_lock lock(mutex);
-  Key key{{&generator, threads(), index_type_}, variant};
+  std::unique_lock lock(mutex);
   if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
-  const std::vector<std::byte> blank(generator.argument_bytes);
-  Builder builder(generator.name, index_type_, blank);
-  builder.set_threads(threads());
-  generator.generate(variant, builder, blank.data());
-  Kernel kernel = std::move(builder).finish();
-  key.variant = generator.copy(variant);
-  return kernels.emplace(key, std::move(kernel)).first->second;
+  if (key.brief) lock.unlock();  // A run that plans must not wait for the background.
+  const std::vector<std::byte> blank(key.generator->argument_bytes);
+  Builder builder(key.generator->name, key.index_type, blank);
+  builder.set_threads(key.threads);
+  if (key.is_hot) builder.set_hot(key.brief ? key.brief->uniform_sources : std::vector<int>());
+  key.generator->generate(key.variant, builder, blank.data());
+  const bool has_hot_form = builder.has_two_forms() && !key.is_hot;
+  Kernel made = std::move(builder).finish();
+  Key kept = key;
+  if (key.brief) {
+    expect(made.uniform_sources == key.brief->uniform_sources, "the same arguments in both forms");
+    lock.lock();
+  } else {
+    kept.variant = key.generator->copy(key.variant);
+  }
+  Kernel& kernel = kernels.emplace(kept, std::move(made)).first->second;
+  if (!has_hot_form) return kernel;
+  kept.is_hot = true;
+  kept.brief = &kernel;
+  kernel.hot_form = [kept]() -> const Kernel& { return kernel_for(kept); };
+  return kernel;
+}
+
+const Kernel& Planner::kernel_for(const Generator& generator, const void* variant) const {
+  return kernel_for({&generator, variant, threads(), index_type_, device_.keeps_kernels});
 }
 
 void Planner::add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid) {
@@ -181,6 +207,9 @@ Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   Lowering& lowering = planner.lowering_;
   if (lowering.launches.empty())
     fail("{} has no variant \"{}\" on this device", step.step.name(), step.variant);
+  for (Launch& launch : lowering.launches) {
+    if (step.is_hot && launch.kernel->hot_form) launch.kernel = &launch.kernel->hot_form();
+  }
   return {paced(std::move(lowering.launches), step.step, device), lowering.scratch_bytes};
 }
 

@@ -95,6 +95,8 @@ class Planner : public Chooser {
     const void* (*copy)(const void*);
     void (*generate)(const void*, Builder&, const void* arguments);
   };
+  struct Key;
+  static const Kernel& kernel_for(const Key& key);
   const Kernel& kernel_for(const Generator& generator, const void* variant) const;
 
   Planner(const Capabilities& device, std::optional<std::string> wanted)

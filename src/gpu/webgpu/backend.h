@@ -5,7 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "gpu/builder/wgsl.h"
-#include "gpu/webgpu/pipelines.h"
+#include "gpu/webgpu/hot_kernels.h"
 #include "primitive/buffer_pool.h"
 
 namespace tilewright::webgpu {
@@ -18,6 +18,7 @@ class WebGpu : public Backend {
   explicit WebGpu(std::unique_ptr<Driver> opened)
       : driver(std::move(opened)),
         pipelines(*driver),
+        hot_kernels(*driver, pipelines, *this),
         pool_({driver->info().id,
                driver->info().limits.at("max_buffer_bytes") / kBindingAlignment * kBindingAlignment,
                [this](int64_t bytes) { return driver->create_tensor_buffer(bytes); },
@@ -86,13 +87,15 @@ class WebGpu : public Backend {
 
   Counters counters() const override {
     Counters counters = pool_.counters();
-    counters.pipelines = pipelines.count();
+    counters.pipelines = pipelines.first_forms;
+    counters.hot_pipelines = pipelines.hot_forms;
     counters.bindings = bindings;
     return counters;
   }
 
   const std::unique_ptr<Driver> driver;
   Pipelines pipelines;
+  HotKernels hot_kernels;  // The driver's lock guards it.
   std::atomic<int64_t> bindings = 0;
 
  private:

@@ -30,6 +30,7 @@ struct Site {
 
   const gpu::Kernel* kernel;
   void* pipeline;
+  HotKernels::Use* use;
   Range arguments, table;
   std::vector<Bound> bound = {};
 };
@@ -118,6 +119,7 @@ class Commands : public Program {
             sites_->by_launch.try_emplace({places[i], dispatches->size(), launch.kernel, table});
         if (is_new)
           found->second = {launch.kernel, pipelines[next]->get(),
+                           device_.hot_kernels.use_of(*launch.kernel),
                            sites_->reserve(std::ssize(launch.arguments)), sites_->reserve(table)};
         dispatches->emplace_back(std::move(launch), &found->second);
         ++next;
@@ -163,7 +165,12 @@ class Commands : public Program {
           bound.insert(bound.begin(),
                        bind(*dispatch.site, std::span(buffers).first(dispatch.slots.size()), ids));
     }
-    device_.driver->dispatch(found->pipeline, found->group.get(), dispatch.workgroups,
+    // Both forms have the same layout, and so take the same bind group.
+    const Site& site = *dispatch.site;
+    void* hot = site.use && found->pipeline == site.pipeline
+                    ? device_.hot_kernels.count(*site.use, dispatch.seconds)
+                    : nullptr;
+    device_.driver->dispatch(hot ? hot : found->pipeline, found->group.get(), dispatch.workgroups,
                              dispatch.seconds);
   }
 
@@ -181,8 +188,11 @@ class Commands : public Program {
       bindings.push_back({sites_->buffer.get(), site.table.offset, site.table.size});
       key.windows.push_back(1);
     }
-    void* pipeline = std::ranges::max(key.windows) > 1 ? device_.pipelines.find({&key, 1})[0]->get()
-                                                       : site.pipeline;
+    void* pipeline = site.pipeline;
+    if (std::ranges::max(key.windows) > 1) {
+      if (site.use) key.kernel = &site.kernel->hot_form();  // So much data makes it hot at once.
+      pipeline = device_.pipelines.find({&key, 1})[0]->get();
+    }
     ++device_.bindings;
     return {ids, pipeline, device_.driver->bind(pipeline, bindings)};
   }

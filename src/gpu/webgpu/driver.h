@@ -39,6 +39,7 @@ class Driver {
 
   // These are called on one at a time, and take effect in order.
   virtual void destroy_tensor_buffer(void* buffer) = 0;
+  virtual bool is_ready(void* /*pipeline*/) { return true; }  // A browser compiles it later.
   // `seconds` is an estimate.
   virtual void dispatch(void* pipeline, void* group, int64_t workgroups, double seconds) = 0;
   // The seconds on the device of each of the `count` dispatches that `dispatch_one` makes.

@@ -29,7 +29,11 @@ Object Pipelines::compile(const Key& key) const {
 }
 
 std::vector<const Object*> Pipelines::find(std::span<const Key> keys) {
-  return pipelines_.find(keys, [&](const Key& key) { return compile(key); });
+  return pipelines_.find(keys, [&](const Key& key) {
+    Object pipeline = compile(key);
+    ++(key.kernel->is_hot ? hot_forms : first_forms);
+    return pipeline;
+  });
 }
 
 }  // namespace tilewright::webgpu

@@ -19,7 +19,7 @@ class Pipelines {
 
   // Those that are new are compiled side by side.
   std::vector<const Object*> find(std::span<const Key> keys);
-  int64_t count() const { return pipelines_.count(); }
+  std::atomic<int64_t> first_forms = 0, hot_forms = 0;  // That have been compiled.
 
   // The length of each binding of a buffer that takes several.
   const int64_t window_bytes;

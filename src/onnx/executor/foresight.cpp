@@ -48,8 +48,7 @@ void Executor::compile_ahead(const std::shared_ptr<const Segment>& segment,
         steps = alive->plan->open_steps(*alive->sizes.evaluate(trial));
       device.compile_kernels(steps);
     };
-    // A software adapter would take its cores from the run.
-    device_.background.add(job, device_.can_wait() && !device_.info().software);
+    device_.defer(job, Background::Turn::last);
   }
 }
 

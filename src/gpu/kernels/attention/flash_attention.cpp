@@ -79,15 +79,17 @@ void add_q_k(const std::vector<Variable>& dots, const ThreadShare& own, const Sh
 
 std::vector<Variable> multiply_q_k(Builder& kernel, const ThreadShare& own, const SharedTile& q,
                                    const SharedTile& k, int vectors, bool has_pairs) {
-  constexpr int kMaxUnroll = 4;
+  constexpr int kRunVectors = 4;
   constexpr float kCoarseScore = 512;
   const int64_t count = std::ssize(own.queries) * kThreadKeys;
   std::vector<Variable> dots = zeroed(kernel, count, DType::f32);
-  const int unroll = alignment_of(vectors, kMaxUnroll);
-  kernel.loop(0, vectors, unroll, [&](Val first) {
+  const int run = alignment_of(vectors, kRunVectors);
+  const int unroll = kernel.unrolled(1, run);
+  kernel.loop(0, vectors, has_pairs ? run : unroll, [&](Val first) {
     if (!has_pairs) return add_q_k(dots, own, q, k, first, unroll);
     const std::vector<Variable> runs = zeroed(kernel, count, kPair);
-    add_q_k(runs, own, q, k, first, unroll);
+    const auto add_from = [&](Val done) { add_q_k(runs, own, q, k, first + done, unroll); };
+    unroll == run ? add_from(0) : kernel.loop(0, run, unroll, add_from);
     for (int64_t i = 0; i < count; ++i) dots[i].set(dots[i].get() + pair_sum(runs[i].get()));
   });
   kernel.when(has_pairs ? any_reaches(values_of(dots), kCoarseScore) : 0, [&] {
@@ -124,13 +126,14 @@ void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p
     });
   };
   if (!has_pairs) {
-    return for_all(2, [&](int query, int vector, Val weight, const Vals& values) {
-      own.softmaxes[query].accumulate(base + vector, weight, values);
-    });
+    return for_all(kernel.unrolled(1, 2),
+                   [&](int query, int vector, Val weight, const Vals& values) {
+                     own.softmaxes[query].accumulate(base + vector, weight, values);
+                   });
   }
   const std::vector<Variable> runs =
       zeroed(kernel, std::ssize(own.queries) * vectors * kVec4, kPair);
-  for_all(2, [&](int query, int vector, Val weight, const Vals& values) {
+  for_all(kernel.unrolled(1, 2), [&](int query, int vector, Val weight, const Vals& values) {
     for (int lane = 0; lane < kVec4; ++lane) {
       const Variable& run = runs[(query * vectors + vector) * kVec4 + lane];
       run.set(multiply_add(weight, values[lane], run.get()));

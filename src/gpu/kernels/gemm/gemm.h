@@ -157,15 +157,6 @@ class Patch {
   Vals quads_;  // As [word][line].
 };
 
-// How much of a kernel is written out, and how much is left to loops. Where compiled kernels cannot
-// be kept, every visit waits for the compiler, whose time goes by the length of the source.
-struct Unrolling {
-  int k;
-  bool epilogue;
-  bool first_fetch;  // It goes before the loop, and not in a round that multiplies nothing.
-  auto operator<=>(const Unrolling&) const = default;
-};
-
 // The software-pipelined main loop, in which global loads are in flight during the arithmetic:
 //
 //   for each K tile:
@@ -173,23 +164,25 @@ struct Unrolling {
 //     multiply(the buffer that holds the current tiles)
 //     commit the prefetched tiles to workgroup memory; barrier
 //
-// A buffer is given by its offset, in vectors.
+// A buffer is given by its offset, in vectors. Unless it `fetches_first`, the first tiles come in a
+// round that multiplies nothing, and the loaders' code is written only once.
 template <class Loader>
 void for_each_k_tile(Builder& kernel, const GemmWork& work, const GemmTile& tile, Loader& a,
-                     Loader& b, int64_t buffer_vectors, const Unrolling& unrolling,
+                     Loader& b, int64_t buffer_vectors, bool fetches_first,
                      const std::function<void(Val buffer)>& multiply) {
   const Variable buffer(kernel.literal(int64_t{0}, DType::u32));
-  if (unrolling.first_fetch) {
+  if (fetches_first) {
     for (Loader* loader : {&a, &b}) loader->prefetch(work.k_begin);
     for (const Loader* loader : {&a, &b}) loader->commit(0);
     kernel.barrier();
   }
-  const Val first = unrolling.first_fetch ? work.k_begin + tile.k : work.k_begin;
-  kernel.loop(first, work.k_end + tile.k, tile.k, [&](Val k) {
+  kernel.loop(work.k_begin, work.k_end + (fetches_first ? 0 : tile.k), tile.k, [&](Val k) {
+    const Val ahead = fetches_first ? k + tile.k : k;
     // The last round fetches its own tiles again, which costs less than a branch.
-    for (Loader* loader : {&a, &b}) loader->prefetch(select(k < work.k_end, k, k - tile.k));
+    const Val fetched = select(ahead < work.k_end, ahead, fetches_first ? k : k - tile.k);
+    for (Loader* loader : {&a, &b}) loader->prefetch(fetched);
     const Val current = tile.buffers == 2 ? buffer.get() : 0;
-    kernel.when(unrolling.first_fetch ? 1 : work.k_begin < k, [&] { multiply(current); });
+    kernel.when(fetches_first ? 1 : work.k_begin < k, [&] { multiply(current); });
     const Val next = tile.buffers == 2 ? current ^ buffer_vectors : 0;
     if (tile.buffers == 2) buffer.set(next);
     if (tile.buffers == 1) kernel.barrier();
@@ -206,7 +199,7 @@ struct TiledGemm {
 
   GemmForm form;
   GemmTile tile;
-  Unrolling unrolling;
+  bool unrolls_epilogue;
 
   void generate(Builder& kernel, const Arguments& args) const;
   auto operator<=>(const TiledGemm&) const = default;
@@ -220,7 +213,7 @@ struct MmaGemm {
 
   GemmForm form;
   GemmTile tile;
-  Unrolling unrolling;
+  bool unrolls_epilogue, fetches_first;
 
   void generate(Builder& kernel, const Arguments& args) const;
   auto operator<=>(const MmaGemm&) const = default;

@@ -161,7 +161,7 @@ void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
       }
     }
   };
-  for_each_k_tile(kernel, work, tile, a, b, buffer_vectors(tile), unrolling,
+  for_each_k_tile(kernel, work, tile, a, b, buffer_vectors(tile), fetches_first,
                   [&](Val buffer) { kernel.in_subgroups([&] { multiply_tiles(buffer); }); });
 
   // Here the threads share out each fragment as if every subgroup were as wide as it may be.
@@ -190,7 +190,7 @@ void MmaGemm::generate(Builder& kernel, const Arguments& args) const {
                                     owner * vectors + vector));
     });
   };
-  if (unrolling.epilogue) {
+  if (unrolls_epilogue) {
     // The loads for a row of fragments are in flight together.
     for (int row = 0; row < std::ssize(acc); row += fragments_across) {
       std::vector<GemmWork::Target> targets;

@@ -224,21 +224,12 @@ void offer_gemv(Planner& planner, const Step& step, const GemmProblem& problem) 
                   "streamed ");
 }
 
-Unrolling unrolling_for(const GemmProblem& problem, const GemmForm& form, const GemmTile& tile,
-                        const Capabilities& device) {
+// Only CUDA and HIP gain by it.
+bool unrolls_epilogue(const GemmForm& form, const GemmTile& tile, const Capabilities& device) {
   constexpr size_t kLongEpilogue = 8;
   // The largest tile has no registers to spare, and would spill its sums inside the main loop.
   const bool is_crowded = !tile.matrices && tile.m * tile.n == kTiles[0].m * kTiles[0].n;
-  if (device.keeps_kernels)
-    return {.k = tile.k,
-            .epilogue = form.signature.epilogue.size() <= (is_crowded ? 1 : kLongEpilogue),
-            .first_fetch = true};
-  // A whole K tile doubles the time to compile, and gains a few percent on long GEMMs alone. The
-  // MMA kernel is slow to compile, and loses nothing by fetching in one place.
-  constexpr int64_t kWorthUnrolling = int64_t{1} << 33;
-  return {.k = multiplies_at_least(problem, kWorthUnrolling) ? tile.k : kVec4,
-          .epilogue = false,
-          .first_fetch = !tile.matrices};
+  return device.keeps_kernels && form.signature.epilogue.size() <= (is_crowded ? 1 : kLongEpilogue);
 }
 
 std::string_view kind_of(const GemmTile& tile) {
@@ -279,11 +270,12 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
   const Grid grid{.workgroups = tile_count(problem, tile) * splits,
                   .slots = slots_of(problem.operands)};
   const GemmForm form(gemm, problem, tile, weights.packing, planner.device());
-  const Unrolling unrolling = unrolling_for(typical, form, tile, planner.device());
+  const bool unrolls = unrolls_epilogue(form, tile, planner.device());
   if (tile.matrices) {
-    planner.launch(MmaGemm{form, tile, unrolling}, args, grid);
+    // It is slow to compile, and on WebGPU loses nothing by fetching in one place.
+    planner.launch(MmaGemm{form, tile, unrolls, planner.device().keeps_kernels}, args, grid);
   } else {
-    planner.launch(TiledGemm{form, tile, unrolling}, args, grid);
+    planner.launch(TiledGemm{form, tile, unrolls}, args, grid);
   }
   if (split_k) split_k->launch_merge(planner, output_count(typical));
 }

@@ -161,7 +161,8 @@ struct ThreadBlock {
   Val x, y, slice;
 };
 
-constexpr int kSumsInRound = 4 * kVec4;
+// The loads for the epilogue of so many vec4s are in flight together.
+constexpr int kVectorsInFlight = 4;
 
 // A thread's block of C, row-major, in registers.
 class Accumulator {
@@ -196,13 +197,13 @@ class Accumulator {
       sums_[i].set(i < kept ? sums_[i + sums.size()].get() : sums[i - kept]);
   }
   Vals values() const { return values_of(sums_); }
+  Vals first(int64_t count) const { return values_of(std::span(sums_).first(count)); }
 
   // Gives `take` the sums, a group at a time, with the number of the group's first vec4. A loop
   // cannot index registers, so it takes the first few each time and moves the others up.
-  void drain(Builder& kernel, bool is_unrolled,
+  void drain(Builder& kernel, int64_t group,
              const std::function<void(Val first_vector, const Vals& sums)>& take) const {
     const int64_t count = std::ssize(sums_);
-    const int64_t group = is_unrolled ? count : kSumsInRound;
     const auto take_group = [&](Val first_vector) {
       const Vals sums = first(group);
       for (int64_t i = group; i < count; ++i) sums_[i - group].set(sums_[i].get());
@@ -212,35 +213,42 @@ class Accumulator {
   }
 
  private:
-  Vals first(int64_t count) const { return values_of(std::span(sums_).first(count)); }
-
   std::vector<Variable> sums_;
   bool has_byte_dots_ = false;
 };
 
-// One round of a thread's sums of pairs. If any is not finite, they are all worked out again in
-// f32, from global memory. That is rare, so it goes a vec4 at a time, to keep the shader short.
+// One group of a thread's sums of pairs. A vec4 with one that is not finite is worked out again in
+// f32, from global memory. That is rare, so it goes in a loop, to keep the shader short.
 Vals repaired(Builder& kernel, const GemmWork& work, const GemmTile& tile, const ThreadBlock& block,
               Val first_vector, const Vals& sums) {
   const int vectors_in_row = tile.thread_n / kVec4;
   const int slice_k = tile.k / tile.slices;
   const Accumulator all(sums);
   // Finite sums of runs are far too small for their total to overflow.
-  kernel.when(any_reaches({std::accumulate(sums.begin() + 1, sums.end(), sums[0])}), [&] {
-    kernel.loop(first_vector, first_vector + kSumsInRound / kVec4, 1, [&](Val vector) {
-      const Accumulator again(kernel, kVec4, DType::f32);
-      Patch a(work, kA, block.m_of(vector / vectors_in_row), 1, 1);
-      Patch b(work, kB, block.n_of(vector % vectors_in_row), kVec4, 1);
-      kernel.loop(work.k_begin + block.slice * slice_k, work.k_end, tile.k, [&](Val first) {
-        kernel.loop(first, min(first + slice_k, work.k_end), 1, [&](Val k) {
-          a.fetch(k);
-          b.fetch(k);
-          Vals row;
-          for (int line = 0; line < kVec4; ++line) row.push_back(b.value(line, 0));
-          again.add_outer_products(1, [&](int) { return std::array{Vals{a.value(0, 0)}, row}; });
-        });
+  const auto overflows = [](const Vals& some) {
+    return any_reaches({std::accumulate(some.begin() + 1, some.end(), some[0])});
+  };
+  const auto redo = [&](Val vector) {
+    const Accumulator again(kernel, kVec4, DType::f32);
+    Patch a(work, kA, block.m_of(vector / vectors_in_row), 1, 1);
+    Patch b(work, kB, block.n_of(vector % vectors_in_row), kVec4, 1);
+    kernel.loop(work.k_begin + block.slice * slice_k, work.k_end, tile.k, [&](Val first) {
+      kernel.loop(first, min(first + slice_k, work.k_end), 1, [&](Val k) {
+        a.fetch(k);
+        b.fetch(k);
+        Vals row;
+        for (int line = 0; line < kVec4; ++line) row.push_back(b.value(line, 0));
+        again.add_outer_products(1, [&](int) { return std::array{Vals{a.value(0, 0)}, row}; });
       });
-      all.shift_in(again.values());
+    });
+    return again.values();
+  };
+  kernel.when(overflows(sums), [&] {
+    if (sums.size() == kVec4) return all.shift_in(redo(first_vector));
+    kernel.loop(first_vector, first_vector + std::ssize(sums) / kVec4, 1, [&](Val vector) {
+      const Accumulator one(all.first(kVec4));
+      kernel.when(overflows(one.values()), [&] { one.shift_in(redo(vector)); });
+      all.shift_in(one.values());
     });
   });
   return all.values();
@@ -264,8 +272,10 @@ void store_sums(Builder& kernel, const GemmWork& work, const GemmTile& tile,
   const Val slice = tile.slices > 1 ? block.slice : 0;
   const auto vector = [&](int64_t i) { return part_of(sums, i * kVec4, kVec4); };
   std::vector<GemmWork::Target> targets;
-  for (int64_t first = 0; first < std::ssize(sums) / kVec4; first += in_round) {
-    for (int64_t i = 0; first % kVec4 == 0 && i < kVec4; i += in_round) {
+  const int64_t vectors = std::ssize(sums) / kVec4;
+  const int64_t in_flight = std::min<int64_t>(vectors, kVectorsInFlight);
+  for (int64_t first = 0; first < vectors; first += in_round) {
+    for (int64_t i = 0; first % in_flight == 0 && i < in_flight; i += in_round) {
       const Val number = slice + first_vector + (first + i);
       targets.push_back(
           work.target(block.m_of(number / vectors_in_row), block.n_of(number % vectors_in_row)));
@@ -327,7 +337,7 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
   const Accumulator row_sums(kernel, sums_rows ? tile.thread_m : 0, type, form.has_byte_dots);
 
   const int slice_k = tile.cells() / tile.slices;
-  const int unrolled_k = std::min(slice_k, unrolling.k);
+  const int unrolled_k = kernel.unrolled(std::min(slice_k, kVec4), slice_k);
   const auto multiply_tiles = [&](Val buffer) {
     const Accumulator run(kernel, has_pairs ? count : 0, kPair);
     const auto multiply_from = [&](Val done) {
@@ -343,7 +353,8 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
     unrolled_k == slice_k ? multiply_from(0) : kernel.loop(0, slice_k, unrolled_k, multiply_from);
     if (has_pairs) acc.add([pairs = run.values()](int place) { return pair_sum(pairs[place]); });
   };
-  for_each_k_tile(kernel, work, tile, a, b, buffer_cells(tile) / kVec4, unrolling, multiply_tiles);
+  for_each_k_tile(kernel, work, tile, a, b, buffer_cells(tile) / kVec4, kernel.unrolled(0, 1) == 1,
+                  multiply_tiles);
 
   if (sums_rows) {
     Vals zeros;
@@ -354,7 +365,10 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
       return apply(Op::negate, rows[place / tile.thread_n]) * zeros[place % tile.thread_n];
     });
   }
-  acc.drain(kernel, unrolling.epilogue && !has_pairs, [&](Val first_vector, const Vals& sums) {
+  const int group = unrolls_epilogue && !has_pairs
+                        ? count
+                        : kVec4 * kernel.unrolled(vectors_in_round(tile), kVectorsInFlight);
+  acc.drain(kernel, group, [&](Val first_vector, const Vals& sums) {
     store_sums(kernel, work, tile, block, for_slices, first_vector,
                has_pairs ? repaired(kernel, work, tile, block, first_vector, sums) : sums);
   });

@@ -16,6 +16,7 @@ void TILEWRIGHT_BRIDGE(destroy_buffer)(int device, void* buffer);
 void TILEWRIGHT_BRIDGE(release)(int device, void* object);
 void* TILEWRIGHT_BRIDGE(compile)(int device, const char* name, size_t name_size, const char* code,
                                  size_t code_size, const Access* bindings, size_t count);
+bool TILEWRIGHT_BRIDGE(is_ready)(int device, void* pipeline);
 // Each range is an object, an offset and a size.
 void* TILEWRIGHT_BRIDGE(bind)(int device, void* pipeline, const double* ranges, size_t count);
 void TILEWRIGHT_BRIDGE(dispatch)(int device, void* pipeline, void* group, uint32_t width,
@@ -65,6 +66,8 @@ class BrowserDriver : public Driver {
   }
 
   void destroy_tensor_buffer(void* buffer) override { bridge::destroy_buffer(device_, buffer); }
+
+  bool is_ready(void* pipeline) override { return bridge::is_ready(device_, pipeline); }
 
   void dispatch(void* pipeline, void* group, int64_t workgroups, double seconds) override {
     const auto [width, height] = gpu::wrap_grid(workgroups);
