@@ -134,7 +134,8 @@ void explain(const Options& options) {
 void tune(const Options& options) {
   const Model model(path_of(options.model), options.device);
   Backend& backend = *detail::Access::state(model.device()).backend;
-  graph::Tuner tuner(detail::Access::state(model).steps_for(shapes_of(model, options)), backend);
+  graph::Tuner tuner(detail::Access::state(model).steps_for(shapes_of(model, options)), backend,
+                     backend.info().software ? Form::brief : Form::hot);
   Progress progress("tuning");
   for (auto start = std::chrono::steady_clock::now(); tuner.queue_batch();
        start = std::chrono::steady_clock::now()) {

@@ -79,7 +79,7 @@ void bind_probes(nb::module_& module) {
     detail::Access::state(device).set_choices({.forced = words});
   });
   module.def("force_hot", [](const Device& device, const std::string& words) {
-    detail::Access::state(device).set_choices({.forced = words, .is_hot = true});
+    detail::Access::state(device).set_choices({.forced = words, .form = Form::hot});
   });
   module.def("skip_passes", [](const Device& device, const std::vector<std::string>& names) {
     detail::Access::state(device).set_choices({.skipped_passes = names});

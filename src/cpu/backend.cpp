@@ -74,7 +74,7 @@ class Kernels : public Program {
   };
 
   std::shared_ptr<const Entry> prepare(const ScheduledStep& scheduled) const {
-    const auto& [step, variant, is_hot] = scheduled;
+    const auto& [step, variant, form] = scheduled;
     Chooser chooser(variant);
     auto entry = std::make_shared<Entry>(plan(chooser, step, pool_.threads()));
     if (!entry->kernel) fail("{} has no variant \"{}\" on this device", step.name(), variant);

@@ -28,7 +28,7 @@ std::map<std::string, std::string> emit_sources(std::span<const Step> steps,
   std::map<std::string, std::string> sources;
   std::set<const Kernel*> seen;
   for (const Step& step : steps) {
-    for (const Launch& launch : Planner::lower({step, "", true}, dialect.device).launches) {
+    for (const Launch& launch : Planner::lower({step, "", Form::hot}, dialect.device).launches) {
       if (seen.insert(launch.kernel).second)
         sources.emplace(text("{:03}_{}.{}", sources.size(), launch.kernel->name, dialect.extension),
                         dialect.print(*launch.kernel));
@@ -51,7 +51,7 @@ std::vector<std::string> standard_wgsl(std::span<const Step> steps, bool every_v
                                      with_matrices("intel-xe", {8, 16, 16, 32, false}),
                                      with_matrices("nvidia-h100", kNvidiaMatrices)}) {
     for (const Step& step : steps) {
-      std::vector<ScheduledStep> ways = {{step}, {step, "", true}};
+      std::vector<ScheduledStep> ways = {{step}, {step, "", Form::hot}};
       if (every_variant) {
         for (const std::string& variant : Planner::variants(step, device))
           ways.push_back({step, variant});

@@ -16,7 +16,7 @@ struct Choices {
   std::map<std::string, std::string> tuned = {};
   std::vector<Step>* seen = nullptr;  // Receives each step that is planned.
   std::vector<std::string> skipped_passes = {};
-  bool is_hot = false;  // As in ScheduledStep.
+  Form form = Form::by_use;
 
   // Empty, or one of the variants that the back end offers for the step.
   std::string variant_for(const Step& step, const Backend& backend) const;

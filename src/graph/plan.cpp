@@ -133,7 +133,7 @@ PlanKey Plan::key_of(const SizeValues& sizes) const {
 ScheduledStep Plan::scheduled(Step step, const SizeValues& sizes, const Choices& choices) const {
   close_sizes(step, std::cref(sizes));
   std::string variant = choices.variant_for(step, backend_);
-  return {std::move(step), std::move(variant), choices.is_hot};
+  return {std::move(step), std::move(variant), choices.form};
 }
 
 // All but its program.

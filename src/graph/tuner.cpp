@@ -11,6 +11,7 @@ namespace {
 
 // Waiting for a device can take longer than many kernels, so a batch must outlast it by far.
 constexpr double kBatchSeconds = 0.01;
+constexpr double kOvershoot = 1.25, kMostGrowth = 16;  // Of a batch that was too short.
 constexpr int kRounds = 3, kLeastRounds = 2;
 constexpr double kClearLead = 1.05;  // A smaller one is noise.
 constexpr double kHopeless = 1.4;
@@ -23,7 +24,8 @@ size_t Tuner::Contest::winner() const {
   return *best * kClearLead < seconds[0] ? best - seconds.begin() : 0;
 }
 
-Tuner::Tuner(std::span<const Step> steps, Backend& backend) : backend_(backend) {
+Tuner::Tuner(std::span<const Step> steps, Backend& backend, Form form)
+    : backend_(backend), form_(form) {
   std::vector<size_t> borrowed;
   for (const Step& step : steps) {
     const std::string signature = class_signature_of(step);
@@ -64,7 +66,7 @@ Tuner::~Tuner() {
 
 ScheduledStep Tuner::scheduled(const Trial& trial) const {
   const Contest& contest = contests_[trial.contest];
-  return {contest.step, contest.variants[trial.variant], true};
+  return {contest.step, contest.variants[trial.variant], form_};
 }
 
 void Tuner::begin(const Trial& trial) {
@@ -114,7 +116,8 @@ void Tuner::record(double seconds) {
   }
   // A later batch that is short shows that the first had only met a stall.
   if (seconds < (rounds_ == 0 ? kBatchSeconds : kBatchSeconds / 2)) {
-    runs_ *= seconds < kBatchSeconds / 4 ? 4 : 2;
+    runs_ = std::llround(static_cast<double>(runs_) *
+                         std::clamp(kOvershoot * kBatchSeconds / seconds, 2.0, kMostGrowth));
     rounds_ = 0;
     return;
   }

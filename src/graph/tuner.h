@@ -20,7 +20,8 @@ class Tuner {
     size_t winner() const;  // The default, unless another is clearly faster.
   };
 
-  Tuner(std::span<const Step> steps, Backend& backend);
+  // Hot forms are what will run. Brief ones rank much the same, and compile in a third of the time.
+  Tuner(std::span<const Step> steps, Backend& backend, Form form);
   Tuner(const Tuner&) = delete;
   ~Tuner();
 
@@ -41,6 +42,7 @@ class Tuner {
   void begin(const Trial& trial);
 
   Backend& backend_;
+  Form form_;
   std::vector<Contest> contests_;
   std::vector<Trial> trials_;
   size_t next_ = 0, total_ = 1;

@@ -35,11 +35,14 @@ struct Buffer {
   uint64_t id = 0;  // Unique, for caches of bindings; zero for the caller's addresses.
 };
 
+// Of the kernels that have two. See gpu/builder/kernel.h.
+enum class Form : uint8_t { by_use, brief, hot };
+
 // A step and the name of the variant to run it with. An empty name leaves that to the back end.
 struct ScheduledStep {
   Step step;
   std::string variant = {};
-  bool is_hot = false;  // Its kernels start in the form that they would come to with use.
+  Form form = Form::by_use;
 };
 
 // A fixed list of steps, ready to run on any buffers. A slot that no step uses may be null.

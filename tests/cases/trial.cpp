@@ -94,7 +94,7 @@ std::vector<Trial> start_trials(const Case& test, const Device& device, bool has
     const Fenced output(expected->dtype, expected->shape, {}, test.skew, device);
     const Tensor result = test.run(inputs, test.allocates ? Out() : output.tensor());
     trials.push_back({text("{} with skew {}, as \"{}\"{}", test.name, test.skew, choices.forced,
-                           choices.is_hot ? ", hot" : ""),
+                           choices.form == Form::hot ? ", hot" : ""),
                       expected, output, test.allocates ? Out(result) : Out()});
     state.set_choices({});
   };
@@ -102,7 +102,7 @@ std::vector<Trial> start_trials(const Case& test, const Device& device, bool has
   const auto run = [&](const graph::Choices& choices) {
     run_as(choices);
     if (device.info().kind == "webgpu" && !device.info().software)
-      run_as({.forced = choices.forced, .is_hot = true});
+      run_as({.forced = choices.forced, .form = Form::hot});
   };
   std::vector<Step> steps;
   run({.seen = &steps});

@@ -84,4 +84,4 @@ def test_only_a_kernel_that_gets_much_use_is_compiled_again(webgpu):
         return counters(webgpu)["hot_pipelines"] - before
 
     before, first = counters(webgpu)["hot_pipelines"], model.run(feed)["y"].numpy().tobytes()
-    assert [hot_pipelines_after(runs) for runs in (3, 250, 250)] == [0, 1, 1]
+    assert [hot_pipelines_after(runs) for runs in (3, 120, 120)] == [0, 1, 1]

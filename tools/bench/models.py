@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import tilewright as tw
@@ -16,6 +17,7 @@ from .timing import Method
 from .workloads import NETWORKS, SENTENCES, Workload
 
 MEASURES = ["device", "host", "node", "decoding", "sentences", "load"]
+_SETTLING_SECONDS = 1.5
 _ERROR = "the worst error, in millionths of the largest result"
 # The others would take minutes there.
 _ON_CPU = [*workloads.FIVE, "LSTM", "GRU", SENTENCES]
@@ -34,7 +36,8 @@ class Models:
     def __init__(self, devices: list[tw.Device], method: Method, peers: bool) -> None:
         self._devices = {f"{OURS} {device.kind}": device.id for device in devices}
         self._threads = devices[0].limits.get("threads", 0)
-        self._method = method
+        is_webgpu = any(device.kind == "webgpu" for device in devices)
+        self._method = replace(method, settling=_SETTLING_SECONDS) if is_webgpu else method
         self._peers = peers
 
     def _latency(self, workload: Workload, measures: list[str]) -> Tables:

@@ -44,8 +44,9 @@ class Ours:
         self._start = partial(operation, out=self._out) if has_out else operation
 
     def runner(self, forced: str = "") -> Runner:
-        """With the first variant whose name has the words `forced`."""
-        prepare = partial(_native.force, self._device._handle, forced)
+        """With the first variant whose name has the words `forced`, in its hot form."""
+        force = _native.force if self._device.software else _native.force_hot
+        prepare = partial(force, self._device._handle, forced)
         return Runner(self._start, self._out.numpy, self._device.synchronize, prepare=prepare)
 
     def variants(self) -> list[list[str]]:

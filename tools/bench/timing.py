@@ -1,5 +1,6 @@
 """Times several contestants in turn, so that a noisy machine slows them all alike."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -7,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
+
+_HOT_RUNS, _HOT_SECONDS = 120, 0.3
 
 
 @dataclass
@@ -34,9 +37,20 @@ class Method:
     seconds: float = 0.1
     rounds: int = 5
     rest: float = 0
+    settling: float = 0
+
+    def _settle(self, runners: dict[str, Runner]) -> None:
+        """Each runs enough for its kernels to be hot, and those have `settling` to compile."""
+        for runner in runners.values():
+            runner.prepare()
+            runner.seconds(1)
+            runner.seconds(min(_HOT_RUNS, math.ceil(_HOT_SECONDS / runner.seconds(1))))
+        time.sleep(self.settling)
 
     def time(self, runners: dict[str, Runner]) -> dict[str, tuple[float, float]]:
         """Microseconds for one run of each, and the range of the batches as a share of that."""
+        if self.settling:
+            self._settle(runners)
         counts = {}
         for name, runner in runners.items():
             runner.prepare()

@@ -1,6 +1,7 @@
 // Counts what a page asks of WebGPU, and times its compute passes on the device.
 
 import { promptly } from "../dist/waiting.js";
+import { milliseconds } from "./timing.js";
 
 const COUNTED = {
   waits: [
@@ -53,6 +54,20 @@ export async function countCalls(action) {
   watches.push(["GPUQueue", "submit", ([commands]) => (counts.submissions += commands.length > 0)]);
   await watching(watches, action);
   return counts;
+}
+
+/** Repeats `action` until a second has passed with no new shader, and gives its longest time. */
+export async function settle(action, mostMilliseconds = 6000) {
+  const began = performance.now();
+  let [last, longest] = [began, 0];
+  const see = () => (last = performance.now());
+  await watching([["GPUDevice", "createShaderModule", see]], async () => {
+    for (let now = began; now - last < 1000 && now - began < mostMilliseconds; ) {
+      const taken = await milliseconds(action);
+      [longest, now] = [Math.max(longest, taken), performance.now()];
+    }
+  });
+  return longest;
 }
 
 /** From now on, the bytes of the buffers that have been made and not destroyed, and their peak. */

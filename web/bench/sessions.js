@@ -1,6 +1,13 @@
 // The program that runs on every runtime with onnxruntime-web's interface.
 
-import { countCalls, emptyRun, kernelMilliseconds, longestFrame, watchBuffers } from "./meter.js";
+import {
+  countCalls,
+  emptyRun,
+  kernelMilliseconds,
+  longestFrame,
+  settle,
+  watchBuffers,
+} from "./meter.js";
 import { latency, median, milliseconds } from "./timing.js";
 
 // y = Neg(x), of one float32.
@@ -91,6 +98,8 @@ class Contest {
     const { feeds: arrays, expected } = this.job.first;
     const feeds = this.feeds(arrays);
     const run = () => this.first(feeds);
+    if (this.onGpu)
+      this.note("the longest run while it settles, milliseconds", "", await settle(run));
     this.check(await run(), expected);
     this.note(
       "latency with host arrays in and out, microseconds",

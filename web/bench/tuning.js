@@ -1,6 +1,6 @@
 // A model's kernels on a GPU that may pass for another, before and after tuning.
 
-import { kernelMilliseconds } from "./meter.js";
+import { kernelMilliseconds, settle } from "./meter.js";
 import { check } from "./sessions.js";
 import { latency, median, milliseconds } from "./timing.js";
 
@@ -18,6 +18,7 @@ export async function measureTuning(job, note) {
     return values;
   };
   const time = async (detail) => {
+    await settle(run);
     check(await run(), job.first.expected, job.tolerance);
     const times = [];
     for (let i = 0; i < 3 * job.rounds; ++i)

@@ -244,7 +244,8 @@ std::vector<Function> all_functions() {
   bind("free_model", destroy<Loaded>);
 
   bind("begin_tuning", [](Loaded* model, const NamedShapes& shapes) {
-    return new graph::Tuner((*model)->steps_for(shapes_of(shapes)), *(*model)->device.backend);
+    return new graph::Tuner((*model)->steps_for(shapes_of(shapes)), *(*model)->device.backend,
+                            Form::brief);
   });
   bind("queue_batch", [](graph::Tuner* tuner) { return tuner->queue_batch(); });
   bind("record_batch", [](graph::Tuner* tuner, double seconds) {

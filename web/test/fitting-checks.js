@@ -146,7 +146,7 @@ export const checks = {
           return made;
         };
       });
-      await multiply(250);
+      await multiply(1100);
       await asked;
       delete gpuDevice.createComputePipelineAsync;
       await device.synchronize();

@@ -243,9 +243,17 @@ class CppPrinter : Printer {
   }
 
  private:
+  // A constant that is added to an index of workgroup memory is added to the pointer instead. An
+  // unsigned sum might wrap, and so could not become the instruction's own offset.
   std::string piece(const Statement& statement, std::string_view qualifier) const {
-    return text("reinterpret_cast<{}{}*>(m{})[{}]", qualifier, piece_type(statement.immediate),
-                statement.memory, name(statement, 0));
+    const std::string pointer = text("reinterpret_cast<{}{}*>(m{})", qualifier,
+                                     piece_type(statement.immediate), statement.memory);
+    const Statement& index = kernel_.statements[statement.arguments[0]];
+    if (kernel_.memories[statement.memory].role == MemoryUse::Role::shared &&
+        index.kind == Kind::apply && index.op == Op::add &&
+        kernel_.statements[index.arguments[1]].kind == Kind::literal)
+      return text("({} + {})[{}]", pointer, name(index, 0), name(index, 1));
+    return text("{}[{}]", pointer, name(statement, 0));
   }
 
   std::string store(const Statement& statement) const {

@@ -208,7 +208,8 @@ Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   if (lowering.launches.empty())
     fail("{} has no variant \"{}\" on this device", step.step.name(), step.variant);
   for (Launch& launch : lowering.launches) {
-    if (step.is_hot && launch.kernel->hot_form) launch.kernel = &launch.kernel->hot_form();
+    if (step.form == Form::hot && launch.kernel->hot_form)
+      launch.kernel = &launch.kernel->hot_form();
   }
   return {paced(std::move(lowering.launches), step.step, device), lowering.scratch_bytes};
 }

@@ -90,6 +90,11 @@ class Commands : public Program {
     }
     const auto scratch = scratch_bytes_ > 0 ? device_.allocate(scratch_bytes_) : nullptr;
     const WebGpu::LockedDriver locked = device_.in_order();
+    // The times are those that it will come to. A software GPU's kernels stay as they are.
+    for (const Dispatch* dispatch : all) {
+      if (dispatch->site->use && !device_.info().software)
+        device_.hot_kernels.hurry(*dispatch->site->use);
+    }
     load_arguments();
     return locked->time(all.size(), [&](size_t i) { queue(*all[i], slots, scratch.get()); });
   }
@@ -118,9 +123,10 @@ class Commands : public Program {
         const auto [found, is_new] =
             sites_->by_launch.try_emplace({places[i], dispatches->size(), launch.kernel, table});
         if (is_new)
-          found->second = {launch.kernel, pipelines[next]->get(),
-                           device_.hot_kernels.use_of(*launch.kernel),
-                           sites_->reserve(std::ssize(launch.arguments)), sites_->reserve(table)};
+          found->second = {
+              launch.kernel, pipelines[next]->get(),
+              steps[i].form == Form::brief ? nullptr : device_.hot_kernels.use_of(*launch.kernel),
+              sites_->reserve(std::ssize(launch.arguments)), sites_->reserve(table)};
         dispatches->emplace_back(std::move(launch), &found->second);
         ++next;
       }

@@ -4,8 +4,9 @@ namespace tilewright::webgpu {
 
 namespace {
 
-// By estimate. A hot form saves about a tenth, and takes a core a third of a second to compile.
-constexpr double kHotSeconds = 0.01;
+// By estimate. A hot form saves about a tenth. A browser parses it on the thread that submits work,
+// which holds that up for some tens of milliseconds, so there it must be more likely to pay.
+constexpr double kHotSeconds = 0.005, kHotSecondsInBrowser = 0.05;
 // A short kernel waits on latency, which its estimate leaves out and its hot form hides.
 constexpr double kLeastCounted = 5e-5;
 
@@ -16,28 +17,24 @@ HotKernels::Use* HotKernels::use_of(const gpu::Kernel& kernel) {
 }
 
 void* HotKernels::count(Use& use, double seconds) {
-  if (use.seconds < kHotSeconds &&
-      (use.seconds += std::max(seconds, kLeastCounted)) >= kHotSeconds) {
-    const std::scoped_lock lock(mutex_);
-    waiting_.push_back(&use);
-    if (waiting_.size() == 1)
-      backend_.defer([this] { compile_waiting(); }, Background::Turn::first);
-  }
+  const double enough = driver_.is_browser() ? kHotSecondsInBrowser : kHotSeconds;
+  const bool was_hot = use.seconds >= enough;
+  use.seconds += std::max(seconds, kLeastCounted);
+  if (!was_hot && use.seconds >= enough)
+    backend_.defer([this, &use] { compile(use); }, Background::Turn::first);
   void* pipeline = use.pipeline;
   if (pipeline && !use.is_ready) use.is_ready = driver_.is_ready(pipeline);
   return use.is_ready ? pipeline : nullptr;
 }
 
-void HotKernels::compile_waiting() {
-  std::vector<Use*> uses;
-  {
-    const std::scoped_lock lock(mutex_);
-    uses.swap(waiting_);
-  }
-  std::vector<Pipelines::Key> keys;
-  for (const Use* use : uses) keys.push_back({&use->kernel->hot_form()});
-  for (size_t i = 0; const Object* pipeline : pipelines_.find(keys))
-    uses[i++]->pipeline = pipeline->get();
+void HotKernels::hurry(Use& use) {
+  compile(use);
+  use.is_ready = true;
+}
+
+void HotKernels::compile(Use& use) {
+  const Pipelines::Key key{&use.kernel->hot_form()};
+  use.pipeline = pipelines_.find({&key, 1})[0]->get();
 }
 
 }  // namespace tilewright::webgpu

@@ -6,7 +6,7 @@
 
 namespace tilewright::webgpu {
 
-// But for its own jobs, it is called by one thread at a time.
+// It is called by one thread at a time.
 class HotKernels {
  public:
   struct Use {
@@ -22,16 +22,15 @@ class HotKernels {
   Use* use_of(const gpu::Kernel& kernel);  // Null if it has only one form.
   // Counts a dispatch with this estimate. Gives the hot pipeline once it can run with no wait.
   void* count(Use& use, double seconds);
+  void hurry(Use& use);  // From now on it is hot, even if that takes a wait.
 
  private:
-  void compile_waiting();
+  void compile(Use& use);
 
   Driver& driver_;
   Pipelines& pipelines_;
   Backend& backend_;
   std::map<const gpu::Kernel*, Use> uses_;
-  std::mutex mutex_;  // Of the next.
-  std::vector<Use*> waiting_;
 };
 
 }  // namespace tilewright::webgpu

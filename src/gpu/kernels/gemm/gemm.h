@@ -199,6 +199,7 @@ struct TiledGemm {
 
   GemmForm form;
   GemmTile tile;
+  int hot_unrolled_k;
   bool unrolls_epilogue;
 
   void generate(Builder& kernel, const Arguments& args) const;

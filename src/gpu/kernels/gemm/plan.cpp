@@ -86,10 +86,10 @@ double estimate(const GemmProblem& problem, const GemmTile& tile, int64_t splits
                 const Capabilities& device, bool is_typical = false) {
   const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, tile.k), splits));
   constexpr double kIdleTiles = 0.75;
+  constexpr double kFewTiles = 3;
   const double even =
       static_cast<double>(tile_count(problem, tile) * splits) / device.compute_units;
-  const double on_unit =
-      is_typical && splits == 1 && even > 2 ? even + kIdleTiles : std::ceil(even);
+  const double on_unit = is_typical && even > kFewTiles ? even + kIdleTiles : std::ceil(even);
   const int sums = tile.m * tile.n * tile.slices / tile.threads();
   const bool has_runs = tile.depth == kPairs && !tile.matrices;
   const int64_t registers = accumulator_registers(tile) + kOtherRegisters;
@@ -188,7 +188,7 @@ std::vector<GemmCandidate> rank_candidates(const GemmProblem& problem, const Wei
                                       problem.k / (kMinSplitK * (tile.matrices ? 1 : tile.depth)));
       if (wanted < 2) continue;
       const int64_t splits = ceil_div(k_tiles, ceil_div(k_tiles, wanted));
-      const double cycles = estimate(problem, tile, splits, device);
+      const double cycles = estimate(problem, tile, splits, device, is_typical);
       if (cycles < best.cycles) best = {tile, splits, cycles};
     }
     candidates.push_back(best);
@@ -208,7 +208,11 @@ GemmProblem typical_of(GemmProblem problem, const Step& step, const Capabilities
   const bool has_open_rows =
       (step.output.open_axes & ((1 << (step.output.layout.rank() - 1)) - 1)) != 0;
   problem.batch = typical_space(problem.batch, has_open_rows && !problem.window, device);
+  // On many rows a tile that leaves its last wave half empty costs more than another kernel does.
+  constexpr int64_t kManyRows = 2048;
+  const int64_t rows = problem.m.count();
   problem.m = typical_space(problem.m, has_open_rows, device);
+  if (has_open_rows && rows > kManyRows) problem.m.shape.back() = power_above(rows);
   problem.n = typical_space(problem.n, is_open_from_end(step.output, 1), device);
   if (!problem.window && is_open_from_end(step.inputs[kA], 1)) problem.k = power_below(problem.k);
   return problem;
@@ -222,6 +226,15 @@ void offer_gemv(Planner& planner, const Step& step, const GemmProblem& problem) 
   const int b = static_cast<int>(sum.prologue.operands.size()) - 1;
   offer_reduction(planner, sum, RowProblem(sum, follows_b ? std::optional(b) : std::nullopt),
                   "streamed ");
+}
+
+// Steps of K that the main loop of a hot kernel holds. A whole tile is faster by a few percent, but
+// each launch first waits some microseconds for that much code to reach a unit's cache.
+int unrolled_k(const GemmProblem& problem, const GemmTile& tile, const Capabilities& device) {
+  constexpr int64_t kLongForUnit = int64_t{1} << 25;
+  constexpr int kShortUnroll = 8;
+  const bool is_long = multiplies_at_least(problem, kLongForUnit * device.compute_units);
+  return std::min(tile.cells() / tile.slices, is_long ? tile.k : kShortUnroll);
 }
 
 // Only CUDA and HIP gain by it.
@@ -275,7 +288,8 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
     // It is slow to compile, and on WebGPU loses nothing by fetching in one place.
     planner.launch(MmaGemm{form, tile, unrolls, planner.device().keeps_kernels}, args, grid);
   } else {
-    planner.launch(TiledGemm{form, tile, unrolls}, args, grid);
+    planner.launch(TiledGemm{form, tile, unrolled_k(typical, tile, planner.device()), unrolls},
+                   args, grid);
   }
   if (split_k) split_k->launch_merge(planner, output_count(typical));
 }

@@ -337,7 +337,7 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
   const Accumulator row_sums(kernel, sums_rows ? tile.thread_m : 0, type, form.has_byte_dots);
 
   const int slice_k = tile.cells() / tile.slices;
-  const int unrolled_k = kernel.unrolled(std::min(slice_k, kVec4), slice_k);
+  const int unrolled_k = kernel.unrolled(std::min(slice_k, kVec4), hot_unrolled_k);
   const auto multiply_tiles = [&](Val buffer) {
     const Accumulator run(kernel, has_pairs ? count : 0, kPair);
     const auto multiply_from = [&](Val done) {
