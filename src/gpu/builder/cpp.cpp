@@ -53,6 +53,7 @@ constexpr auto kCudaHelpers = std::to_array<Helper>({
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
   return c;
 })"},
+    {"tw_opaque", R"(__device__ inline u32 tw_opaque(u32 x) { asm("" : "+r"(x)); return x; })"},
     {"tw_shuffle",
      "__device__ inline u32 tw_shuffle(u32 x, int bits) { return __shfl_xor_sync(~0u, x, bits); }"},
     {"TwSums", "struct TwSums { float s[8]; };"},
@@ -243,16 +244,17 @@ class CppPrinter : Printer {
   }
 
  private:
-  // A constant that is added to an index of workgroup memory is added to the pointer instead. An
-  // unsigned sum might wrap, and so could not become the instruction's own offset.
+  // A constant that is added to an index of workgroup memory should become the instruction's own
+  // offset. Where NVRTC knows the bits of the rest, it spends two instructions on each load
+  // instead.
   std::string piece(const Statement& statement, std::string_view qualifier) const {
     const std::string pointer = text("reinterpret_cast<{}{}*>(m{})", qualifier,
                                      piece_type(statement.immediate), statement.memory);
     const Statement& index = kernel_.statements[statement.arguments[0]];
-    if (kernel_.memories[statement.memory].role == MemoryUse::Role::shared &&
+    if (is_cuda_ && kernel_.memories[statement.memory].role == MemoryUse::Role::shared &&
         index.kind == Kind::apply && index.op == Op::add &&
         kernel_.statements[index.arguments[1]].kind == Kind::literal)
-      return text("({} + {})[{}]", pointer, name(index, 0), name(index, 1));
+      return text("({} + tw_opaque({}))[{}]", pointer, name(index, 0), name(index, 1));
     return text("{}[{}]", pointer, name(statement, 0));
   }
 
