@@ -34,6 +34,7 @@ struct Costs {
   double gemv = 0.17;  // For each multiplication.
   double attention_merge = 7000;
   double key_tile_latency = 1500;
+  double loop_length = 180;  // Of a launch, which repay one more multiply-add in its main loop.
 
   // These count multiplications.
   double shared_load = 0.7;  // Taking one value from workgroup memory.

@@ -19,7 +19,7 @@ def strip(source: Path, target: Path) -> None:
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) > _LARGEST_KEPT:
             values = numpy_helper.to_array(tensor)
-            moments = json.dumps([float(values.mean()), float(values.std())])
+            moments = json.dumps([values.mean(dtype=float), values.std(dtype=float)])
             tensor.CopyFrom(
                 onnx.TensorProto(
                     name=tensor.name,

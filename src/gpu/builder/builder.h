@@ -118,15 +118,16 @@ class Builder {
   const MatrixShape& matrices() const { return kernel_.matrices; }
   int threads() const { return kernel_.threads; }
 
-  // This is the hot form. It keeps the brief one's order of the arguments, if there is one.
-  void set_hot(std::vector<int> uniform_sources) {
-    kernel_.is_hot = true;
+  // This is a hot form. It keeps the brief one's order of the arguments, if there is one.
+  void set_hot(int loop_length, std::vector<int> uniform_sources) {
+    kernel_.loop_length = loop_length;
     kernel_.uniform_sources = std::move(uniform_sources);
   }
+  int loop_length() const { return kernel_.loop_length; }
   // How much of a loop to write out, in the form that this is.
   int unrolled(int brief, int hot) {
     has_two_forms_ |= brief != hot;
-    return kernel_.is_hot ? hot : brief;
+    return loop_length() > 0 ? hot : brief;
   }
   bool has_two_forms() const { return has_two_forms_; }
 

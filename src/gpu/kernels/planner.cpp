@@ -72,6 +72,12 @@ double estimate_seconds(const Step& step, int64_t workgroups, const Capabilities
                   moving_seconds(bytes_of(step), device));
 }
 
+int loop_length_for(double seconds, const Capabilities& device) {
+  const double length = seconds / cycle_seconds(device) / device.costs.loop_length;
+  return static_cast<int>(
+      power_below(std::llround(std::clamp<double>(length, kShortestLoop, kLongestLoop))));
+}
+
 void Planner::plan(const Step& step) {
   // Leaves the top bit for the overshoot of tails and grids.
   constexpr int64_t kNarrowLimit = int64_t{1} << 31;
@@ -109,12 +115,12 @@ struct Planner::Key {
   const void* variant;
   int threads;
   DType index_type;
-  bool is_hot;
+  int loop_length;
   const Kernel* brief = nullptr;
 
   bool operator<(const Key& other) const {
     const auto kind = [](const Key& key) {
-      return std::tie(key.generator, key.threads, key.index_type, key.is_hot, key.brief);
+      return std::tie(key.generator, key.threads, key.index_type, key.loop_length, key.brief);
     };
     return kind(*this) != kind(other) ? kind(*this) < kind(other)
                                       : generator->is_less(variant, other.variant);
@@ -130,9 +136,9 @@ const Kernel& Planner::kernel_for(const Key& key) {
   const std::vector<std::byte> blank(key.generator->argument_bytes);
   Builder builder(key.generator->name, key.index_type, blank);
   builder.set_threads(key.threads);
-  if (key.is_hot) builder.set_hot(key.brief ? key.brief->uniform_sources : std::vector<int>());
+  builder.set_hot(key.loop_length, key.brief ? key.brief->uniform_sources : std::vector<int>());
   key.generator->generate(key.variant, builder, blank.data());
-  const bool has_hot_form = builder.has_two_forms() && !key.is_hot;
+  const bool has_hot_form = builder.has_two_forms() && key.loop_length == 0;
   Kernel made = std::move(builder).finish();
   Key kept = key;
   if (key.brief) {
@@ -143,14 +149,18 @@ const Kernel& Planner::kernel_for(const Key& key) {
   }
   Kernel& kernel = kernels.emplace(kept, std::move(made)).first->second;
   if (!has_hot_form) return kernel;
-  kept.is_hot = true;
   kept.brief = &kernel;
-  kernel.hot_form = [kept]() -> const Kernel& { return kernel_for(kept); };
+  kernel.hot_form = [kept](int loop_length) -> const Kernel& {
+    Key hot = kept;
+    hot.loop_length = loop_length;
+    return kernel_for(hot);
+  };
   return kernel;
 }
 
 const Kernel& Planner::kernel_for(const Generator& generator, const void* variant) const {
-  return kernel_for({&generator, variant, threads(), index_type_, device_.keeps_kernels});
+  return kernel_for(
+      {&generator, variant, threads(), index_type_, device_.keeps_kernels ? kLongestLoop : 0});
 }
 
 void Planner::add(const Kernel& kernel, std::span<const std::byte> arguments, Grid grid) {
@@ -207,11 +217,12 @@ Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   Lowering& lowering = planner.lowering_;
   if (lowering.launches.empty())
     fail("{} has no variant \"{}\" on this device", step.step.name(), step.variant);
+  lowering.launches = paced(std::move(lowering.launches), step.step, device);
   for (Launch& launch : lowering.launches) {
     if (step.form == Form::hot && launch.kernel->hot_form)
-      launch.kernel = &launch.kernel->hot_form();
+      launch.kernel = &launch.kernel->hot_form(loop_length_for(launch.seconds, device));
   }
-  return {paced(std::move(lowering.launches), step.step, device), lowering.scratch_bytes};
+  return std::move(lowering);
 }
 
 std::vector<const Kernel*> Planner::kernels(std::span<const ScheduledStep> steps,

@@ -111,6 +111,10 @@ class Planner : public Chooser {
 
 // Of the step on so many workgroups, whichever its variant. It errs on the long side.
 double estimate_seconds(const Step& step, int64_t workgroups, const Capabilities& device);
+// For the hot form of a launch with this estimate. A longer loop is faster, but each launch first
+// waits for its code to reach the units' caches.
+constexpr int kShortestLoop = 128, kLongestLoop = 2048;
+int loop_length_for(double seconds, const Capabilities& device);
 
 void plan_copy(Planner& planner, const Step& step);
 void plan_map(Planner& planner, const Step& step);

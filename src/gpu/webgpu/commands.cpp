@@ -93,7 +93,7 @@ class Commands : public Program {
     // The times are those that it will come to. A software GPU's kernels stay as they are.
     for (const Dispatch* dispatch : all) {
       if (dispatch->site->use && !device_.info().software)
-        device_.hot_kernels.hurry(*dispatch->site->use);
+        device_.hot_kernels.hurry(*dispatch->site->use, dispatch->seconds);
     }
     load_arguments();
     return locked->time(all.size(), [&](size_t i) { queue(*all[i], slots, scratch.get()); });
@@ -196,7 +196,8 @@ class Commands : public Program {
     }
     void* pipeline = site.pipeline;
     if (std::ranges::max(key.windows) > 1) {
-      if (site.use) key.kernel = &site.kernel->hot_form();  // So much data makes it hot at once.
+      // So much data makes it hot at once.
+      if (site.use) key.kernel = &site.kernel->hot_form(gpu::kLongestLoop);
       pipeline = device_.pipelines.find({&key, 1})[0]->get();
     }
     ++device_.bindings;

@@ -21,19 +21,20 @@ void* HotKernels::count(Use& use, double seconds) {
   const bool was_hot = use.seconds >= enough;
   use.seconds += std::max(seconds, kLeastCounted);
   if (!was_hot && use.seconds >= enough)
-    backend_.defer([this, &use] { compile(use); }, Background::Turn::first);
+    backend_.defer([this, &use, seconds] { compile(use, seconds); }, Background::Turn::first);
   void* pipeline = use.pipeline;
   if (pipeline && !use.is_ready) use.is_ready = driver_.is_ready(pipeline);
   return use.is_ready ? pipeline : nullptr;
 }
 
-void HotKernels::hurry(Use& use) {
-  compile(use);
+void HotKernels::hurry(Use& use, double seconds) {
+  if (!use.pipeline) compile(use, seconds);
   use.is_ready = true;
 }
 
-void HotKernels::compile(Use& use) {
-  const Pipelines::Key key{&use.kernel->hot_form()};
+void HotKernels::compile(Use& use, double seconds) {
+  const Pipelines::Key key{
+      &use.kernel->hot_form(gpu::loop_length_for(seconds, driver_.capabilities()))};
   use.pipeline = pipelines_.find({&key, 1})[0]->get();
 }
 

@@ -22,10 +22,10 @@ class HotKernels {
   Use* use_of(const gpu::Kernel& kernel);  // Null if it has only one form.
   // Counts a dispatch with this estimate. Gives the hot pipeline once it can run with no wait.
   void* count(Use& use, double seconds);
-  void hurry(Use& use);  // From now on it is hot, even if that takes a wait.
+  void hurry(Use& use, double seconds);  // From now on it is hot, even if that takes a wait.
 
  private:
-  void compile(Use& use);
+  void compile(Use& use, double seconds);
 
   Driver& driver_;
   Pipelines& pipelines_;

@@ -31,7 +31,7 @@ Object Pipelines::compile(const Key& key) const {
 std::vector<const Object*> Pipelines::find(std::span<const Key> keys) {
   return pipelines_.find(keys, [&](const Key& key) {
     Object pipeline = compile(key);
-    ++(key.kernel->is_hot ? hot_forms : first_forms);
+    ++(key.kernel->loop_length > 0 ? hot_forms : first_forms);
     return pipeline;
   });
 }

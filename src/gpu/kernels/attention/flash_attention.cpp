@@ -31,7 +31,6 @@ using enum AttentionProblem::Input;
 namespace {
 
 constexpr int kThreadKeys = kVec4;
-constexpr int kMostWrittenOut = 8;  // With more, the loads that are in flight spill the sums.
 
 // What one thread owns. Its keys, and its vectors of O, are interleaved with those of its row
 // group.
@@ -84,7 +83,7 @@ std::vector<Variable> multiply_q_k(Builder& kernel, const ThreadShare& own, cons
   constexpr float kCoarseScore = 512;
   const int64_t count = std::ssize(own.queries) * kThreadKeys;
   std::vector<Variable> dots = zeroed(kernel, count, DType::f32);
-  const int run = alignment_of(vectors, has_pairs ? kRunVectors : kMostWrittenOut);
+  const int run = alignment_of(vectors, kRunVectors);
   const int unroll = kernel.unrolled(1, run);
   kernel.loop(0, vectors, has_pairs ? run : unroll, [&](Val first) {
     if (!has_pairs) return add_q_k(dots, own, q, k, first, unroll);
@@ -120,8 +119,6 @@ void for_each_term(const ThreadShare& own, const SharedTile& p, const SharedTile
 void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p,
                     const SharedTile& v, int head_vectors, bool has_pairs, int base = 0) {
   const auto vectors = static_cast<int>(ceil_div(head_vectors, own.group_size));
-  const int unroll_scorers =
-      kernel.unrolled(1, alignment_of(own.group_size, vectors <= 2 ? kMostWrittenOut : 2));
   const auto for_all = [&](int unroll, const auto& visit) {
     kernel.loop(0, own.group_size, unroll, [&](Val first) {
       for (int i = 0; i < unroll; ++i)
@@ -129,13 +126,14 @@ void accumulate_p_v(Builder& kernel, const ThreadShare& own, const SharedTile& p
     });
   };
   if (!has_pairs) {
-    return for_all(unroll_scorers, [&](int query, int vector, Val weight, const Vals& values) {
-      own.softmaxes[query].accumulate(base + vector, weight, values);
-    });
+    return for_all(kernel.unrolled(1, 2),
+                   [&](int query, int vector, Val weight, const Vals& values) {
+                     own.softmaxes[query].accumulate(base + vector, weight, values);
+                   });
   }
   const std::vector<Variable> runs =
       zeroed(kernel, std::ssize(own.queries) * vectors * kVec4, kPair);
-  for_all(unroll_scorers, [&](int query, int vector, Val weight, const Vals& values) {
+  for_all(kernel.unrolled(1, 2), [&](int query, int vector, Val weight, const Vals& values) {
     for (int lane = 0; lane < kVec4; ++lane) {
       const Variable& run = runs[(query * vectors + vector) * kVec4 + lane];
       run.set(multiply_add(weight, values[lane], run.get()));

@@ -199,8 +199,7 @@ struct TiledGemm {
 
   GemmForm form;
   GemmTile tile;
-  int hot_unrolled_k;
-  bool unrolls_epilogue;
+  bool unrolls_epilogue;  // In its hot form.
 
   void generate(Builder& kernel, const Arguments& args) const;
   auto operator<=>(const TiledGemm&) const = default;

@@ -228,21 +228,13 @@ void offer_gemv(Planner& planner, const Step& step, const GemmProblem& problem) 
                   "streamed ");
 }
 
-// Steps of K that the main loop of a hot kernel holds. A whole tile is faster by a few percent, but
-// each launch first waits some microseconds for that much code to reach a unit's cache.
-int unrolled_k(const GemmProblem& problem, const GemmTile& tile, const Capabilities& device) {
-  constexpr int64_t kLongForUnit = int64_t{1} << 25;
-  constexpr int kShortUnroll = 8;
-  const bool is_long = multiplies_at_least(problem, kLongForUnit * device.compute_units);
-  return std::min(tile.cells() / tile.slices, is_long ? tile.k : kShortUnroll);
-}
-
-// Only CUDA and HIP gain by it.
+// WebGPU gains by it only where there is nothing to it, as in a split.
 bool unrolls_epilogue(const GemmForm& form, const GemmTile& tile, const Capabilities& device) {
   constexpr size_t kLongEpilogue = 8;
   // The largest tile has no registers to spare, and would spill its sums inside the main loop.
   const bool is_crowded = !tile.matrices && tile.m * tile.n == kTiles[0].m * kTiles[0].n;
-  return device.keeps_kernels && form.signature.epilogue.size() <= (is_crowded ? 1 : kLongEpilogue);
+  return form.signature.epilogue.size() <=
+         (is_crowded || !device.keeps_kernels ? 1 : kLongEpilogue);
 }
 
 std::string_view kind_of(const GemmTile& tile) {
@@ -286,10 +278,10 @@ void offer_tiled(Planner& planner, const Step& step, const GemmProblem& whole,
   const bool unrolls = unrolls_epilogue(form, tile, planner.device());
   if (tile.matrices) {
     // It is slow to compile, and on WebGPU loses nothing by fetching in one place.
-    planner.launch(MmaGemm{form, tile, unrolls, planner.device().keeps_kernels}, args, grid);
+    const bool is_kept = planner.device().keeps_kernels;
+    planner.launch(MmaGemm{form, tile, unrolls && is_kept, is_kept}, args, grid);
   } else {
-    planner.launch(TiledGemm{form, tile, unrolled_k(typical, tile, planner.device()), unrolls},
-                   args, grid);
+    planner.launch(TiledGemm{form, tile, unrolls}, args, grid);
   }
   if (split_k) split_k->launch_merge(planner, output_count(typical));
 }

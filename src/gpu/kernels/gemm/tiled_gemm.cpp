@@ -337,7 +337,7 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
   const Accumulator row_sums(kernel, sums_rows ? tile.thread_m : 0, type, form.has_byte_dots);
 
   const int slice_k = tile.cells() / tile.slices;
-  const int unrolled_k = kernel.unrolled(std::min(slice_k, kVec4), hot_unrolled_k);
+  const int unrolled_k = std::min(slice_k, std::max(kernel.loop_length() / count, kVec4));
   const auto multiply_tiles = [&](Val buffer) {
     const Accumulator run(kernel, has_pairs ? count : 0, kPair);
     const auto multiply_from = [&](Val done) {
@@ -365,9 +365,9 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
       return apply(Op::negate, rows[place / tile.thread_n]) * zeros[place % tile.thread_n];
     });
   }
-  const int group = unrolls_epilogue && !has_pairs
-                        ? count
-                        : kVec4 * kernel.unrolled(vectors_in_round(tile), kVectorsInFlight);
+  const int group =
+      kernel.unrolled(kVec4 * vectors_in_round(tile),
+                      unrolls_epilogue && !has_pairs ? count : kVec4 * kVectorsInFlight);
   acc.drain(kernel, group, [&](Val first_vector, const Vals& sums) {
     store_sums(kernel, work, tile, block, for_slices, first_vector,
                has_pairs ? repaired(kernel, work, tile, block, first_vector, sums) : sums);

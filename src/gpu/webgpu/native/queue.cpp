@@ -16,7 +16,8 @@ constexpr double kBatchSeconds = 1e-3;
 // Bounds the memory that queued work holds.
 constexpr size_t kMaxInFlight = 16;
 constexpr std::chrono::milliseconds kPollTime{2};
-constexpr double kLongSeconds = 4e-3;  // By estimate, and so not worth polling for.
+// By estimate: too long to poll for, and long enough to wake in.
+constexpr double kLongSeconds = 4e-3, kWakingSeconds = 1e-3;
 // Uploads go through a few buffers of each power of two from this up.
 constexpr int64_t kLeastUploadBytes = 4 * kKiB;
 
@@ -91,16 +92,16 @@ void Queue::submit() {
   end_pass();
   const Owned<WGPUCommandBuffer> commands(wgpuCommandEncoderFinish(encoder(), nullptr));
   encoder_.reset();
-  unsent_seconds_ = 0;
+  const double seconds = std::exchange(unsent_seconds_, 0);
   // Submitting invalid commands would end the process. Without them, no tensor can be believed.
   if (const std::string error = context_.take_error(); !error.empty()) context_.lose(error);
   context_.check("record its work");
   WGPUCommandBuffer list = commands.get();
-  in_flight_.push_back(wgpuQueueSubmitForIndex(queue_.get(), 1, &list));
+  in_flight_.push_back({wgpuQueueSubmitForIndex(queue_.get(), 1, &list), seconds});
   for (Upload* upload : std::exchange(sent_, {}))
     map(upload->buffer.get(), WGPUMapMode_Write, upload->bytes, upload->is_mapped);
   if (in_flight_.size() > kMaxInFlight) {
-    wgpuDevicePoll(context_.device(), true, &in_flight_.front());
+    wgpuDevicePoll(context_.device(), true, &in_flight_.front().index);
     in_flight_.pop_front();
   }
 }
@@ -116,12 +117,16 @@ void Queue::watch_work() {
 
 void Queue::finish() {
   submit();
-  // Waking from a driver's wait can take longer than a small model runs, so short work is polled
-  // for.
+  // Waking from a driver's wait can take longer than a small model runs. So short work is polled
+  // for, and so is the end of long work.
   watch_work();
+  double rest = 0;
+  auto earlier = in_flight_.rbegin();
+  for (; earlier != in_flight_.rend() && rest < kWakingSeconds; ++earlier) rest += earlier->seconds;
+  if (std::exchange(unfinished_seconds_, 0) >= kLongSeconds && earlier != in_flight_.rend())
+    wgpuDevicePoll(context_.device(), true, &earlier->index);
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
-  const bool polls =
-      std::exchange(unfinished_seconds_, 0) < kLongSeconds && !context_.info.software;
+  const bool polls = rest < kLongSeconds && !context_.info.software;
   while (watches_ > 0 && polls && std::chrono::steady_clock::now() < deadline)
     wgpuDevicePoll(context_.device(), false, nullptr);
   wgpuDevicePoll(context_.device(), true, nullptr);

@@ -50,7 +50,11 @@ class Queue {
   double unsent_seconds_ = 0, unfinished_seconds_ = 0;  // By estimate.
   std::list<Upload> uploads_;
   std::vector<Upload*> sent_;  // Since the last submission.
-  std::deque<WGPUSubmissionIndex> in_flight_;
+  struct Submission {
+    WGPUSubmissionIndex index;
+    double seconds;
+  };
+  std::deque<Submission> in_flight_;
   Owned<WGPUBuffer> staging_;
   int64_t staging_bytes_ = 0;
   bool is_mapped_ = false;  // Set by a callback.
