@@ -24,7 +24,8 @@ bool run(const std::function<void()>& job) {
 
 void Background::add(std::function<void()> job, Turn turn, [[maybe_unused]] bool has_thread) {
   const std::scoped_lock lock(mutex_);
-  if (turn == Turn::last && jobs_.size() >= kMaxJobs) jobs_.erase(jobs_.begin() + urgent_);
+  if (turn == Turn::last && jobs_.size() - urgent_ >= kMaxJobs)
+    jobs_.erase(jobs_.begin() + urgent_);
   jobs_.insert(turn == Turn::first ? jobs_.begin() + urgent_++ : jobs_.end(), std::move(job));
 #ifndef __wasm__
   constexpr int kCoresForWorker = 4;  // A job compiles on several.

@@ -123,11 +123,12 @@ class Builder {
     kernel_.loop_length = loop_length;
     kernel_.uniform_sources = std::move(uniform_sources);
   }
-  int loop_length() const { return kernel_.loop_length; }
+  // Of a main loop that has so many multiply-adds in all. It is 0 in the brief form.
+  int loop_length(int whole) { return std::min(kernel_.loop_length, kernel_.longest_loop = whole); }
   // How much of a loop to write out, in the form that this is.
   int unrolled(int brief, int hot) {
     has_two_forms_ |= brief != hot;
-    return loop_length() > 0 ? hot : brief;
+    return kernel_.loop_length > 0 ? hot : brief;
   }
   bool has_two_forms() const { return has_two_forms_; }
 

@@ -138,7 +138,8 @@ struct Kernel {
   // A compiler's time goes by the length of the source, so a kernel may have two forms: a brief one
   // to start with, and a hot one whose loops are written out. They take the same arguments, and do
   // the same operations in the same order.
-  int loop_length = 0;  // If it is hot: the multiply-adds that a loop's body may hold.
+  int loop_length = 0;   // If it is hot: the multiply-adds that a loop's body may hold.
+  int longest_loop = 1;  // No hot form makes use of more.
   std::function<const Kernel&(int loop_length)> hot_form;  // It is generated when first asked for.
 };
 

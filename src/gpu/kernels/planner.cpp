@@ -25,6 +25,7 @@ int64_t largest_index(const Step& step) {
 }
 
 constexpr std::string_view kBorrowed = "like ";
+constexpr int kShortestLoop = 128, kLongestLoop = 2048;
 
 double cycle_seconds(const Capabilities& device) { return 1e-6 / device.megahertz; }
 
@@ -72,10 +73,11 @@ double estimate_seconds(const Step& step, int64_t workgroups, const Capabilities
                   moving_seconds(bytes_of(step), device));
 }
 
-int loop_length_for(double seconds, const Capabilities& device) {
+int loop_length_for(const Kernel& kernel, double seconds, const Capabilities& device) {
   const double length = seconds / cycle_seconds(device) / device.costs.loop_length;
-  return static_cast<int>(
-      power_below(std::llround(std::clamp<double>(length, kShortestLoop, kLongestLoop))));
+  const int64_t repaid =
+      power_below(std::llround(std::clamp<double>(length, kShortestLoop, kLongestLoop)));
+  return std::min(static_cast<int>(repaid), kernel.longest_loop);
 }
 
 void Planner::plan(const Step& step) {
@@ -220,7 +222,8 @@ Lowering Planner::lower(const ScheduledStep& step, const Capabilities& device) {
   lowering.launches = paced(std::move(lowering.launches), step.step, device);
   for (Launch& launch : lowering.launches) {
     if (step.form == Form::hot && launch.kernel->hot_form)
-      launch.kernel = &launch.kernel->hot_form(loop_length_for(launch.seconds, device));
+      launch.kernel =
+          &launch.kernel->hot_form(loop_length_for(*launch.kernel, launch.seconds, device));
   }
   return std::move(lowering);
 }

@@ -113,8 +113,7 @@ class Planner : public Chooser {
 double estimate_seconds(const Step& step, int64_t workgroups, const Capabilities& device);
 // For the hot form of a launch with this estimate. A longer loop is faster, but each launch first
 // waits for its code to reach the units' caches.
-constexpr int kShortestLoop = 128, kLongestLoop = 2048;
-int loop_length_for(double seconds, const Capabilities& device);
+int loop_length_for(const Kernel& kernel, double seconds, const Capabilities& device);
 
 void plan_copy(Planner& planner, const Step& step);
 void plan_map(Planner& planner, const Step& step);

@@ -197,7 +197,7 @@ class Commands : public Program {
     void* pipeline = site.pipeline;
     if (std::ranges::max(key.windows) > 1) {
       // So much data makes it hot at once.
-      if (site.use) key.kernel = &site.kernel->hot_form(gpu::kLongestLoop);
+      if (site.use) key.kernel = &site.kernel->hot_form(site.kernel->longest_loop);
       pipeline = device_.pipelines.find({&key, 1})[0]->get();
     }
     ++device_.bindings;

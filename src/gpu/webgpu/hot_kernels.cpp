@@ -18,24 +18,28 @@ HotKernels::Use* HotKernels::use_of(const gpu::Kernel& kernel) {
 
 void* HotKernels::count(Use& use, double seconds) {
   const double enough = driver_.is_browser() ? kHotSecondsInBrowser : kHotSeconds;
-  const bool was_hot = use.seconds >= enough;
-  use.seconds += std::max(seconds, kLeastCounted);
-  if (!was_hot && use.seconds >= enough)
-    backend_.defer([this, &use, seconds] { compile(use, seconds); }, Background::Turn::first);
-  void* pipeline = use.pipeline;
-  if (pipeline && !use.is_ready) use.is_ready = driver_.is_ready(pipeline);
-  return use.is_ready ? pipeline : nullptr;
+  const int length = gpu::loop_length_for(*use.kernel, seconds, driver_.capabilities());
+  if (length > use.loop_length) use.seconds += std::max(seconds, kLeastCounted);
+  if (use.seconds >= enough) {
+    use.seconds = 0;
+    use.loop_length = length;
+    backend_.defer([this, &use, length] { use.coming = compile(use, length); },
+                   Background::Turn::first);
+  }
+  void* coming = use.coming;
+  if (coming != use.pipeline && driver_.is_ready(coming)) use.pipeline = coming;
+  return use.pipeline;
 }
 
 void HotKernels::hurry(Use& use, double seconds) {
-  if (!use.pipeline) compile(use, seconds);
-  use.is_ready = true;
+  use.loop_length =
+      std::max(use.loop_length, gpu::loop_length_for(*use.kernel, seconds, driver_.capabilities()));
+  use.coming = use.pipeline = compile(use, use.loop_length);
 }
 
-void HotKernels::compile(Use& use, double seconds) {
-  const Pipelines::Key key{
-      &use.kernel->hot_form(gpu::loop_length_for(seconds, driver_.capabilities()))};
-  use.pipeline = pipelines_.find({&key, 1})[0]->get();
+void* HotKernels::compile(const Use& use, int loop_length) {
+  const Pipelines::Key key{&use.kernel->hot_form(loop_length)};
+  return pipelines_.find({&key, 1})[0]->get();
 }
 
 }  // namespace tilewright::webgpu

@@ -11,9 +11,10 @@ class HotKernels {
  public:
   struct Use {
     const gpu::Kernel* kernel;
-    double seconds = 0;
-    std::atomic<void*> pipeline = nullptr;  // Of its hot form.
-    bool is_ready = false;
+    int loop_length = 0;  // Of the last hot form that was asked for.
+    double seconds = 0;   // Since then, of the dispatches that would repay a longer one.
+    std::atomic<void*> coming = nullptr;
+    void* pipeline = nullptr;
   };
 
   HotKernels(Driver& driver, Pipelines& pipelines, Backend& backend)
@@ -25,7 +26,7 @@ class HotKernels {
   void hurry(Use& use, double seconds);  // From now on it is hot, even if that takes a wait.
 
  private:
-  void compile(Use& use, double seconds);
+  void* compile(const Use& use, int loop_length);
 
   Driver& driver_;
   Pipelines& pipelines_;

@@ -9,7 +9,8 @@
 namespace tilewright::gpu {
 
 // The size that stands for those of its class. The first classes end at 1, at 4, and at what leaves
-// most of the device idle. Each after those is eight times as wide.
+// most of the device idle. Each after those is eight times as wide. A GEMM
+// divides its many rows further.
 inline int64_t typical_size(int64_t size, const Capabilities& device) {
   constexpr int64_t kFew = 4;
   constexpr int kWidening = 8;

@@ -337,7 +337,8 @@ void TiledGemm::generate(Builder& kernel, const Arguments& args) const {
   const Accumulator row_sums(kernel, sums_rows ? tile.thread_m : 0, type, form.has_byte_dots);
 
   const int slice_k = tile.cells() / tile.slices;
-  const int unrolled_k = std::min(slice_k, std::max(kernel.loop_length() / count, kVec4));
+  const int unrolled_k =
+      std::min(slice_k, std::max(kernel.loop_length(slice_k * count) / count, kVec4));
   const auto multiply_tiles = [&](Val buffer) {
     const Accumulator run(kernel, has_pairs ? count : 0, kPair);
     const auto multiply_from = [&](Val done) {
