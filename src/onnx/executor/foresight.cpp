@@ -8,7 +8,7 @@ namespace tilewright::onnx {
 namespace {
 
 // One in each class of gpu/kernels/common/size_class.h, with and without whole vectors.
-constexpr auto kTrialSizes = std::to_array<int64_t>({3, 24, 101, 208, 701, 1024, 3001});
+constexpr auto kTrialSizes = std::to_array<int64_t>({3, 24, 101, 208, 701, 1024, 3001, 6001});
 constexpr int64_t kReach = 64;  // Sizes that are further off by this factor may never come.
 constexpr size_t kMaxMoved = 4;
 constexpr int64_t kMaxKernels = 128;  // Of the device, after the plan was made.
