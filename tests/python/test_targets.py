@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from devices import THOROUGH
+from devices import THOROUGH, leave_to_thorough
 from graphs import build, floats, node
 
 import zoo
@@ -63,6 +63,17 @@ def test_real_models_fit(name, shapes):
     path = zoo.path(name, random=name == "mobilenet_v2")
     for target in LIMITS:
         assert_within(target, _native.launches_on(target, str(path), shapes))
+
+
+def test_partial_sums_keep_a_run_within_its_memory():
+    leave_to_thorough()
+    path = zoo.path("whisper_encoder")
+    # Most is alive in an MLP: its input, the residual, and a hidden layer of four times the width.
+    alive = 1500 * 384 * (1 + 1 + 4) * 4
+    for target in LIMITS:
+        line = ["tilewright", "explain", path, "--target", target, "--json"]
+        plan = json.loads(subprocess.check_output(line))
+        assert plan["peak_bytes"] <= 1.1 * path.stat().st_size + 1.3 * alive, target
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
