@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/dims.h"
 #include "core/platform.h"
 #include "handles.h"
 

@@ -1,6 +1,7 @@
 // The transposing kernels, which read and write whole runs of neighbours.
 #pragma once
 
+#include "gpu/kernels/common/elements.h"
 #include "gpu/kernels/planner.h"
 #include "primitive/problem.h"
 
