@@ -8,6 +8,7 @@
 #include <iostream>
 #include <iterator>
 #include <string>
+#include <vector>
 
 int main(int, char** arguments) {
   const HMODULE dxc = LoadLibraryExA(arguments[1], nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
@@ -19,10 +20,14 @@ int main(int, char** arguments) {
   for (int number = 0; std::ifstream file{std::to_string(number) + ".hlsl"}; ++number) {
     const std::string text(std::istreambuf_iterator<char>(file), {});
     const DxcBuffer source{text.data(), text.size(), CP_UTF8};
-    const wchar_t* options[] = {L"-T", L"cs_6_0", L"-HV", L"2018", L"-Ges", L"-no-warnings"};
+    std::vector options = {L"-T", L"cs_6_0", L"-HV", L"2018", L"-Ges", L"-no-warnings"};
+    if (text.find("half2") != std::string::npos) {  // Or else a half would be a float.
+      options[1] = L"cs_6_2";
+      options.push_back(L"-enable-16bit-types");
+    }
     IDxcResult* result = nullptr;
     HRESULT status =
-        compiler->Compile(&source, options, std::size(options), nullptr, IID_PPV_ARGS(&result));
+        compiler->Compile(&source, options.data(), options.size(), nullptr, IID_PPV_ARGS(&result));
     if (FAILED(status)) return 1;
     result->GetStatus(&status);
     passed += SUCCEEDED(status);

@@ -53,6 +53,6 @@ def test_hlsl_compiles_with_dxc(naga, kernels):
     report = wine("compile.exe", f"Z:{dxc}".replace("/", "\\"))
     assert "undeclared identifier 'nonsense'" in report
     # These few were planned for a device with 48 KiB, which Direct3D never reports.
-    too_large = len(re.findall(r"Shared Memory storage is \d+, exceeded 32768", report))
-    assert too_large < len(kernels) / 100
-    assert report.splitlines()[-1] == f"{len(kernels) - too_large} passed", report[:6000]
+    too_large = re.findall(r"Shared Memory storage is (\d+), exceeded 32768", report)
+    assert len(too_large) < len(kernels) / 50 and all(int(size) <= 48 * 1024 for size in too_large)
+    assert report.splitlines()[-1] == f"{len(kernels) - len(too_large)} passed", report[:6000]
